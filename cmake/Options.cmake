@@ -1,0 +1,14 @@
+# Flags go on our own targets, so that a host which adds this project keeps its own.
+function(topcell_options target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  # Without contraction, a * b + c has the same bits wherever the compiler inlines it.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off $<$<BOOL:${TOPCELL_WERROR}>:-Werror>)
+endfunction()
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_program(TOPCELL_CCACHE ccache)
+  if(TOPCELL_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${TOPCELL_CCACHE})
+  endif()
+endif()

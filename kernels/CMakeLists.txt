@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(topcell_kernels STATIC ${sources})
+topcell_options(topcell_kernels)
+target_include_directories(topcell_kernels PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(topcell_kernels PRIVATE TBB::tbb)

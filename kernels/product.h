@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/view.h"
+
+namespace topcell::kernels {
+
+struct ProductOptions {
+  /// n contiguous elements that are added to each row of the finished product.
+  const void* bias = nullptr;
+  /// Whether the finished product is added to what `out` holds.
+  bool accumulate = false;
+};
+
+/// Contiguous out[..., m, n] = a[..., m, k] b[..., k, n], all of one dtype. The inputs are strided, and their leading
+/// dimensions broadcast to those of `out`. The order of each sum depends on m, n and k alone.
+void product(View out, View a, View b, ProductOptions options = {});
+
+}  // namespace topcell::kernels

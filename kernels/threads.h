@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace topcell::kernels {
+
+/// Calls `task(context, i)` for each i in [0, count), on several threads if there are any.
+void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);
+
+/// Waking a worker takes tens of microseconds, so less work than this stays on the calling thread.
+inline constexpr double parallel_nanoseconds = 60'000;
+
+/// Calls `task(i)` for each i in [0, count). `nanoseconds` estimates all of them on one thread.
+/// Split by shape alone: then one thread and many run the same tasks, and give the same bits.
+template <class Task>
+void for_tasks(int64_t count, double nanoseconds, const Task& task) {
+  if (count > 1 && nanoseconds >= parallel_nanoseconds) {
+    run_tasks(count, [](const void* context, int64_t i) { (*static_cast<const Task*>(context))(i); }, &task);
+  } else {
+    for (int64_t i = 0; i < count; ++i) task(i);
+  }
+}
+
+}  // namespace topcell::kernels
