@@ -5,6 +5,7 @@
 namespace topcell::kernels {
 
 /// Calls `task(context, i)` for each i in [0, count), on several threads if there are any.
+/// A task's exception reaches the caller. Inside a task, it runs on that task's thread alone.
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);
 
 /// Waking a worker takes tens of microseconds, so less work than this stays on the calling thread.
@@ -19,6 +20,15 @@ void for_tasks(int64_t count, double nanoseconds, const Task& task) {
   } else {
     for (int64_t i = 0; i < count; ++i) task(i);
   }
+}
+
+/// Calls `task(begin, end)` on consecutive ranges of `grain` indices (the last may be shorter) that cover [0, count).
+template <class Task>
+void for_ranges(int64_t count, int64_t grain, double nanoseconds, const Task& task) {
+  for_tasks(count <= grain ? count > 0 : (count + grain - 1) / grain, nanoseconds, [&](int64_t i) {
+    const int64_t begin = i * grain;
+    task(begin, count - begin < grain ? count : begin + grain);
+  });
 }
 
 }  // namespace topcell::kernels
