@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/isa.h"
+#include "kernels/matrix.h"
+
+namespace topcell::kernels {
+
+/// out[m, n] = a[m, k] b[k, n], with the `ProductOptions`. The rows of `out` are contiguous.
+template <class T>
+struct Product {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix<T> out;
+  Matrix<const T> a;
+  Matrix<const T> b;
+  bool accumulate = false;
+  const T* bias = nullptr;
+
+  /// Stores one element's finished sum.
+  void finish(int64_t i, int64_t j, T sum) const {
+    if (bias) sum += bias[j];
+    out.at(i)[j] = accumulate ? sum + out.at(i)[j] : sum;
+  }
+};
+
+/// Runs on the calling thread. The order of each sum depends only on k, and on whether m or n is 1.
+/// Wide files call their own build's directly; others go through the table.
+template <class T>
+void multiply(const Product<T>& product);
+
+struct ProductTable {
+  void (*floats)(const Product<float>&);
+  void (*doubles)(const Product<double>&);
+};
+
+TOPCELL_DECLARE_WIDE(ProductTable, product);
+
+}  // namespace topcell::kernels
