@@ -1,0 +1,43 @@
+#include "kernels/copy.h"
+
+#include <cstdlib>
+
+#include "kernels/convert.h"
+#include "kernels/dense.h"
+#include "kernels/move.h"
+#include "kernels/walk.h"
+
+namespace topcell::kernels {
+namespace {
+
+constexpr int64_t run_tile = 16384;
+constexpr int64_t transposed_side = 64;
+
+void move(View out, View in) {
+  Walk walk(out, {&in, 1});
+  const int64_t bytes = item_size(out.dtype);
+  const Axis &columns = walk.columns(), &rows = walk.rows();
+  int64_t elements = run_tile, widest = run_tile;
+  if (rows.size > 1 && (std::abs(columns.strides[0]) > bytes || std::abs(columns.strides[1]) > bytes)) {
+    walk.face(std::abs(columns.strides[1]) > bytes ? 1 : 0);
+    widest = transposed_side;
+    elements = widest * widest;
+  }
+  walk.for_tiles(walk.tile_shape(elements, widest), [&](const Tile& tile) {
+    move_grid(walk.grid(0, out.data, tile), walk.grid(1, in.data, tile), tile.rows, tile.columns, bytes);
+  });
+}
+
+}  // namespace
+
+void copy(View out, View in) {
+  if (out.dtype == in.dtype) return move(out, in);
+  if (element_count(out) == 0) return;
+  const MapLoop conversion = conversion_loop(out.dtype, in.dtype);
+  if (is_contiguous(out) && element_count(in) == element_count(out)) return map(conversion, out, {&in, 1});
+  const DenseScratch converted(in, out.dtype);
+  map(conversion, converted.view(), {&in, 1});
+  move(out, converted.view());
+}
+
+}  // namespace topcell::kernels

@@ -1,0 +1,77 @@
+#include "kernels/map.h"
+
+#include "kernels/move.h"
+#include "kernels/scratch.h"
+#include "kernels/walk.h"
+
+namespace topcell::kernels {
+namespace {
+
+constexpr int max_inputs = max_operands - 1;
+// Gathered tiles stay in the first-level cache.
+constexpr int64_t gathered_tile = 2048;
+constexpr int64_t gathered_width = 64;
+constexpr int64_t gathered_tile_bytes = gathered_tile * sizeof(double);
+// Rows shorter than this are joined, since a call for each would cost more than gathering them.
+constexpr int64_t short_row = 8;
+
+// How a map is cut into calls of its loop. Bit k of each mask is for input k.
+struct Plan {
+  TileShape tile;
+  // Whether one call serves all the rows of a tile.
+  bool joined = false;
+  unsigned repeated = 0;
+  unsigned gathered = 0;
+};
+
+Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
+  const Axis &columns = walk.columns(), &rows = walk.rows();
+  Plan plan;
+  plan.joined = columns.size < short_row && rows.size > 1 && rows.strides[0] == columns.size * out_bytes;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const int64_t stride = columns.strides[k + 1];
+    const bool even = !plan.joined || rows.strides[k + 1] == stride * columns.size;
+    if (even && stride == 0) {
+      plan.repeated |= 1 << k;
+    } else if (!even || stride != item_size(inputs[k].dtype)) {
+      if (!plan.gathered && !plan.joined) walk.face(k + 1);
+      plan.gathered |= 1 << k;
+    }
+  }
+  const int64_t tile = plan.gathered ? gathered_tile : serial_map_limit;
+  plan.tile = walk.tile_shape(tile, plan.gathered && rows.size > 1 ? gathered_width : tile);
+  return plan;
+}
+
+}  // namespace
+
+void map(MapLoop loop, View out, std::span<const View> inputs) {
+  Walk walk(out, inputs);
+  const Plan plan = plan_for(walk, item_size(out.dtype), inputs);
+  const auto run_tile = [&](const Tile& tile, char* buffers) {
+    const void* starts[max_inputs];
+    int64_t row_strides[max_inputs];
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      Grid grid = walk.grid(k + 1, inputs[k].data, tile);
+      if (plan.gathered >> k & 1) {
+        const int64_t bytes = item_size(inputs[k].dtype);
+        const Grid dense{buffers + k * gathered_tile_bytes, tile.columns * bytes, bytes};
+        move_grid(dense, grid, tile.rows, tile.columns, bytes);
+        grid = dense;
+      }
+      starts[k] = grid.data;
+      row_strides[k] = grid.row_stride;
+    }
+    char* to = out.as<char>() + tile.offsets[0];
+    if (plan.joined) return loop(to, starts, plan.repeated, tile.rows * tile.columns);
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      loop(to + row * walk.rows().strides[0], starts, plan.repeated, tile.columns);
+      for (size_t k = 0; k < inputs.size(); ++k) starts[k] = static_cast<const char*>(starts[k]) + row_strides[k];
+    }
+  };
+  walk.for_tiles(plan.tile, [&](const Tile& tile) {
+    run_tile(tile, plan.gathered ? Scratch(max_inputs * gathered_tile_bytes).as<char>() : nullptr);
+  });
+}
+
+}  // namespace topcell::kernels

@@ -1,0 +1,83 @@
+#include "kernels/wide/reduce.h"
+
+#include "kernels/wide/packet.h"
+
+namespace topcell::kernels {
+namespace {
+
+using enum Reduction;
+
+template <class T, Reduction reduction>
+constexpr T identity = reduction == sum    ? 0
+                       : reduction == prod ? 1
+                       : reduction == max  ? -infinity<T>
+                                           : infinity<T>;
+
+template <Reduction reduction, class P>
+[[gnu::always_inline]] inline P combine(P a, P b) {
+  if constexpr (reduction == sum) return a + b;
+  if constexpr (reduction == prod) return a * b;
+  return reduction == max ? maximum(a, b) : minimum(a, b);
+}
+
+// Four running results, which hide the latency of each step.
+template <class T, Reduction reduction>
+struct Four {
+  static constexpr int elements = 4 * lanes<T>;
+  Packet<T> a = broadcast(identity<T, reduction>), b = a, c = a, d = a;
+
+  void take(const T* from) {
+    a = combine<reduction>(a, load(from));
+    b = combine<reduction>(b, load(from + lanes<T>));
+    c = combine<reduction>(c, load(from + 2 * lanes<T>));
+    d = combine<reduction>(d, load(from + 3 * lanes<T>));
+  }
+};
+
+template <class T, Reduction reduction>
+[[gnu::flatten]] void rows(void* out, const void* in, int64_t count, int64_t length) {
+  using P = Packet<T>;
+  constexpr int step = Four<T, reduction>::elements;
+  const auto both = [](P a, P b) { return combine<reduction>(a, b); };
+  const int64_t body = length - length % step;
+  for (int64_t i = 0; i < count; ++i) {
+    const T* row = static_cast<const T*>(in) + i * length;
+    Four<T, reduction> four;
+    for (int64_t at = 0; at < body; at += step) four.take(row + at);
+    P result = body > 0 ? both(both(four.a, four.b), both(four.c, four.d)) : four.a;
+    for_packets<T>(length - body,
+                   [&](auto place) { result = both(result, place.load(row + body, identity<T, reduction>)); });
+    static_cast<T*>(out)[i] = fold_lanes(result, both)[0];
+  }
+}
+
+template <class T, Reduction reduction>
+[[gnu::flatten]] void columns(void* to, const void* from, int64_t count, int64_t length, int64_t stride) {
+  constexpr int step = Four<T, reduction>::elements;
+  T* out = static_cast<T*>(to);
+  const T* in = static_cast<const T*>(from);
+  for (; count >= step; count -= step, in += step, out += step) {
+    Four<T, reduction> four;
+    for (int64_t i = 0; i < length; ++i) four.take(in + i * stride);
+    store(out, four.a);
+    store(out + lanes<T>, four.b);
+    store(out + 2 * lanes<T>, four.c);
+    store(out + 3 * lanes<T>, four.d);
+  }
+  for_packets<T>(count, [=](auto place) {
+    Packet<T> result = broadcast(identity<T, reduction>);
+    for (int64_t i = 0; i < length; ++i) result = combine<reduction>(result, place.load(in + i * stride));
+    place.store(out, result);
+  });
+}
+
+template <class T, Reduction reduction>
+constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>};
+
+}  // namespace
+
+TOPCELL_DEFINE_WIDE(ReduceTable, reduce){
+    {loops<float, sum>, loops<float, prod>, loops<float, max>, loops<float, min>},
+    {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>}};
+
+}  // namespace topcell::kernels

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kernels/isa.h"
+#include "kernels/reduce.h"
+
+namespace topcell::kernels {
+
+/// One reduction on one dtype. With a `length` of 0, each gives the identity.
+struct ReduceLoops {
+  /// Reduces each of `count` consecutive rows of `length` elements.
+  void (*rows)(void* out, const void* in, int64_t count, int64_t length);
+  /// Reduces each of `count` neighbouring columns of `length` elements that are `stride` apart, from first to last.
+  void (*columns)(void* out, const void* in, int64_t count, int64_t length, int64_t stride);
+};
+
+/// Indexed by `Reduction`.
+struct ReduceTable {
+  ReduceLoops floats[4];
+  ReduceLoops doubles[4];
+};
+
+TOPCELL_DECLARE_WIDE(ReduceTable, reduce);
+
+}  // namespace topcell::kernels
