@@ -12,6 +12,14 @@ template <int count, class Body>
   for (int i = 0; i < count; ++i) body(i);
 }
 
+/// Elements 0, 2, 4 and so on of two packets.
+template <class T>
+[[gnu::always_inline]] inline Packet<T> load_every_other(const T* from) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return __builtin_shufflevector(load(from), load(from + lanes<T>), (2 * i)...);
+  }(std::make_integer_sequence<int, lanes<T>>{});
+}
+
 /// A tile's sums fill three quarters of the registers; the rest hold a row of b and an element of a.
 inline constexpr int tile_rows = 6;
 inline constexpr int tile_packets = packet_registers / 8;

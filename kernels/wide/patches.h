@@ -1,0 +1,151 @@
+#pragma once
+
+#include "kernels/convolution.h"
+#include "kernels/scratch.h"
+#include "kernels/wide/tile.h"
+
+// Note [Patches]
+// A convolution works on one patch of its output at a time: a few small images, a band of rows, or a piece of one row.
+// What the patch reads of one group is copied once, with its zero padding. Tap t of pixel p is then at
+// `pixel_offsets[p] + tap_offsets[t]` in the copy, so the tile kernel reads the windows where they lie.
+
+namespace topcell::kernels {
+
+/// How one axis of a patch's input is copied: as one run from the first tap to the last, or as a run for each tap.
+struct PatchAxis {
+  int64_t runs;
+  int64_t run_length;
+  /// From one element of a run to the next, in the input.
+  int64_t input_step;
+  /// From one output to the next and from one tap to the next, in the copy.
+  int64_t output_step;
+  int64_t tap_step;
+
+  PatchAxis(const WindowAxis& axis, int64_t outputs, bool needs_adjacent_outputs) {
+    const int64_t span = (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+    const bool one_run =
+        axis.kernel > 0 && span <= axis.kernel * outputs && (axis.stride == 1 || !needs_adjacent_outputs);
+    runs = one_run ? 1 : axis.kernel;
+    run_length = one_run ? span : outputs;
+    input_step = one_run ? 1 : axis.stride;
+    output_step = one_run ? axis.stride : 1;
+    tap_step = one_run ? axis.dilation : outputs;
+  }
+
+  int64_t size() const { return runs * run_length; }
+
+  /// The elements [begin, end) of a run that starts at `origin` lie inside an input of that size.
+  std::pair<int64_t, int64_t> inside(int64_t origin, int64_t input) const {
+    const auto before = [&](int64_t limit) {
+      return std::min(run_length, divide_up(std::max<int64_t>(limit - origin, 0), input_step));
+    };
+    return {before(0), before(input)};
+  }
+};
+
+/// Where a patch starts in the output, and its extents. Its pixels are adjacent in each output plane.
+struct Patch {
+  int64_t image, row, column;
+  int64_t images, rows, columns;
+
+  int64_t plane() const { return rows * columns; }
+  int64_t pixels() const { return images * plane(); }
+};
+
+/// The patches of a convolution whose output is not empty. See Note [Patches].
+template <class T>
+class Patches {
+ public:
+  const Convolution shape;
+  /// A group's input channels, its output channels, and the taps of one output.
+  const int64_t sources = shape.in_channels / shape.groups;
+  const int64_t results = shape.out_channels / shape.groups;
+  const int64_t taps = sources * shape.height.kernel * shape.width.kernel;
+  /// Packets run along a group's output channels. Where those are too few to fill them, they run along a row.
+  const bool along_rows = 2 * results < std::min<int64_t>(lanes<T>, shape.width.output);
+  const Patch largest = largest_patch();
+
+  explicit Patches(const Convolution& convolution) : shape(convolution) {
+    int64_t* offset = offsets_.as<int64_t>();
+    const auto add_grid = [&](int64_t origin, int64_t rows, int64_t row_step, int64_t columns, int64_t column_step) {
+      for (int64_t y = 0; y < rows; ++y) {
+        for (int64_t x = 0; x < columns; ++x) *offset++ = origin + y * row_step * across_.size() + x * column_step;
+      }
+    };
+    for (int64_t source = 0; source < sources; ++source) {
+      add_grid(source * plane_, shape.height.kernel, down_.tap_step, shape.width.kernel, across_.tap_step);
+    }
+    for (int64_t image = 0; image < largest.images; ++image) {
+      add_grid(image * sources * plane_, largest.rows, down_.output_step, largest.columns, across_.output_step);
+    }
+  }
+
+  const int64_t* tap_offsets() const { return offsets_.as<int64_t>(); }
+  const int64_t* pixel_offsets() const { return tap_offsets() + taps; }
+
+  int64_t count() const { return divide_up(shape.batch, largest.images) * bands_ * pieces_; }
+
+  Patch operator[](int64_t index) const {
+    const int64_t image = index / (bands_ * pieces_) * largest.images;
+    const int64_t row = index / pieces_ % bands_ * largest.rows, column = index % pieces_ * largest.columns;
+    return {image,
+            row,
+            column,
+            std::min(largest.images, shape.batch - image),
+            std::min(largest.rows, shape.height.output - row),
+            std::min(largest.columns, shape.width.output - column)};
+  }
+
+  /// An estimate for all patches of all groups.
+  double nanoseconds() const {
+    const double pixels = static_cast<double>(shape.batch * shape.groups * shape.height.output * shape.width.output);
+    return pixels * static_cast<double>((taps + 8) * (results + 2) * sizeof(T)) / 200;
+  }
+
+  /// The size of a copy, with room to read a whole packet at its last element.
+  int64_t copy_bytes() const { return (largest.images * sources * plane_ + lanes<T>)*sizeof(T); }
+
+  void copy_input(T* copy, const T* in, int64_t group, const Patch& patch) const {
+    const WindowAxis &h = shape.height, &w = shape.width;
+    std::memset(copy, 0, copy_bytes());
+    for (int64_t run_down = 0; run_down < down_.runs; ++run_down) {
+      const int64_t y = patch.row * h.stride - h.padding + run_down * h.dilation;
+      const auto [top, bottom] = down_.inside(y, h.input);
+      for (int64_t run_across = 0; run_across < across_.runs; ++run_across) {
+        const int64_t x = patch.column * w.stride - w.padding + run_across * w.dilation;
+        const auto [left, right] = across_.inside(x, w.input);
+        if (top == bottom || left == right) continue;
+        T* to = copy + (run_down * down_.run_length + top) * across_.size() + run_across * across_.run_length + left;
+        const int64_t corner = (y + top * down_.input_step) * w.input + x + left * across_.input_step;
+        for (int64_t image = patch.image; image < patch.image + patch.images; ++image) {
+          for (int64_t source = 0; source < sources; ++source, to += plane_) {
+            const T* from = in + (image * shape.in_channels + group * sources + source) * h.input * w.input + corner;
+            copy_matrix<T>({to, across_.size()}, {from, down_.input_step * w.input, across_.input_step}, bottom - top,
+                           right - left);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  Patch largest_patch() const {
+    const int64_t pixels = along_rows ? 2048 : block_depth, height = shape.height.output, width = shape.width.output;
+    return {0,
+            0,
+            0,
+            even_piece(shape.batch, std::max<int64_t>(1, pixels / (height * width))),
+            even_piece(height, std::max<int64_t>(1, pixels / width)),
+            even_piece(width, pixels)};
+  }
+
+  const int64_t bands_ = divide_up(shape.height.output, largest.rows);
+  const int64_t pieces_ = divide_up(shape.width.output, largest.columns);
+  const PatchAxis down_{shape.height, largest.rows, false};
+  const PatchAxis across_{shape.width, largest.columns, along_rows};
+  // Odd, so that the planes do not all fall into the same sets of the cache.
+  const int64_t plane_ = down_.size() * across_.size() | 1;
+  const Scratch offsets_{(taps + largest.pixels()) * int64_t{sizeof(int64_t)}};
+};
+
+}  // namespace topcell::kernels
