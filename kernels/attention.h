@@ -14,9 +14,9 @@ struct Attention {
   View key;
   /// [..., keys, value_width]
   View value;
-  /// [..., queries, value_width]. `attend` writes it; its gradient reads it.
+  /// [..., queries, value_width]. `attend` writes it; its gradient ignores it, so it need not be kept.
   View out;
-  /// Contiguous [..., queries]: the log of each softmax's denominator. Written and read like `out`.
+  /// Contiguous [..., queries]: the log of each softmax's denominator. `attend` writes it; its gradient reads it.
   void* log_sum_exp;
   double scale;
   /// Whether query i sees only the keys 0 to i.
