@@ -1,6 +1,7 @@
 #include "kernels/copy.h"
 
 #include <cstdlib>
+#include <cstring>
 
 #include "kernels/convert.h"
 #include "kernels/dense.h"
@@ -31,10 +32,16 @@ void move(View out, View in) {
 }  // namespace
 
 void copy(View out, View in) {
-  if (out.dtype == in.dtype) return move(out, in);
-  if (element_count(out) == 0) return;
+  const int64_t count = element_count(out);
+  if (count == 0) return;
+  const bool one_to_one = is_contiguous(out) && element_count(in) == count;
+  if (out.dtype == in.dtype) {
+    if (!one_to_one || count > run_tile || !is_contiguous(in)) return move(out, in);
+    std::memcpy(out.data, in.data, count * item_size(out.dtype));
+    return;
+  }
   const MapLoop conversion = conversion_loop(out.dtype, in.dtype);
-  if (is_contiguous(out) && element_count(in) == element_count(out)) return map(conversion, out, {&in, 1});
+  if (one_to_one) return map(conversion, out, {&in, 1});
   const DenseScratch converted(in, out.dtype);
   map(conversion, converted.view(), {&in, 1});
   move(out, converted.view());

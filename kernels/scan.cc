@@ -4,16 +4,20 @@
 namespace topcell::kernels {
 namespace {
 
-// Calls `body(start, line)` for each line: its first element, and its number.
-template <class Body>
-void for_each_line(const Lines& lines, const Body& body) {
-  for_line_blocks(lines, 0.7, [&](LineBlock block) {
-    for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
-      for (int64_t inner = block.inner_begin; inner < block.inner_begin + block.width; ++inner) {
-        body(outer * lines.length * lines.inner + inner, outer * lines.inner + inner);
-      }
-    }
-  });
+template <class T>
+void running_totals(T* out, const T* in, int64_t length, int64_t stride, int64_t width) {
+  // As in PyTorch, a float32 total is kept in float64.
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  if (width == 1) {
+    Total total = 0;
+    for (int64_t at = 0; at < length * stride; at += stride) out[at] = static_cast<T>(total += in[at]);
+    return;
+  }
+  Total totals[widest_line_block];
+  for (int64_t j = 0; j < width; ++j) totals[j] = 0;
+  for (int64_t at = 0; at < length * stride; at += stride) {
+    for (int64_t j = 0; j < width; ++j) out[at + j] = static_cast<T>(totals[j] += in[at + j]);
+  }
 }
 
 template <bool largest, class T>
@@ -35,20 +39,24 @@ int64_t place_of_extreme(const T* line, int64_t length, int64_t stride) {
 void arg_extreme(bool largest, int64_t* out, const void* in, Lines lines) {
   with_type(lines.dtype, [&]<class T>() {
     const auto find = largest ? place_of_extreme<true, T> : place_of_extreme<false, T>;
-    for_each_line(lines, [&](int64_t start, int64_t line) {
-      out[line] = find(static_cast<const T*>(in) + start, lines.length, lines.inner);
+    for_line_blocks(lines, 0.7, [&](LineBlock block) {
+      for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
+        const T* slice = static_cast<const T*>(in) + outer * lines.length * lines.inner;
+        for (int64_t j = block.inner_begin; j < block.inner_begin + block.width; ++j) {
+          out[outer * lines.inner + j] = find(slice + j, lines.length, lines.inner);
+        }
+      }
     });
   });
 }
 
 void cumsum(void* out, const void* in, Lines lines) {
   with_type(lines.dtype, [&]<class T>() {
-    for_each_line(lines, [&](int64_t start, int64_t) {
-      // As in PyTorch, a float32 total is kept in float64.
-      std::conditional_t<std::is_floating_point_v<T>, double, uint64_t> total = 0;
-      for (int64_t i = 0, at = start; i < lines.length; ++i, at += lines.inner) {
-        total += static_cast<const T*>(in)[at];
-        static_cast<T*>(out)[at] = static_cast<T>(total);
+    for_line_blocks(lines, 0.7, [&](LineBlock block) {
+      for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
+        const int64_t start = outer * lines.length * lines.inner + block.inner_begin;
+        running_totals(static_cast<T*>(out) + start, static_cast<const T*>(in) + start, lines.length, lines.inner,
+                       block.width);
       }
     });
   });

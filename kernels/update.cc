@@ -18,7 +18,7 @@ void update(Loop UpdateLoops::* member, double nanoseconds_each, Weights weights
 }  // namespace
 
 void adam_update(Weights weights, void* mean, void* mean_square, const AdamStep& step) {
-  update(&UpdateLoops::adam, 0.4, weights, mean, mean_square, step);
+  update(&UpdateLoops::adam, 0.3, weights, mean, mean_square, step);
 }
 
 void sgd_update(Weights weights, void* velocity, const SgdStep& step) {

@@ -27,6 +27,7 @@ struct AdamStep {
 };
 
 /// Updates the weights and the running means of the gradient and of its square, as `torch.optim.Adam` does.
+/// A denormal mean is stored as 0.
 void adam_update(Weights weights, void* mean, void* mean_square, const AdamStep& step);
 
 struct SgdStep {

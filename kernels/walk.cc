@@ -81,7 +81,8 @@ Walk::Walk(View out, std::span<const View> inputs) {
       ++rank;
     }
   }
-  while (rank < 2) axes[rank++] = {1, {}};
+  if (rank == 0) axes[rank++] = {1, {}};
+  if (rank == 1) axes[rank++] = {1, {}};
 }
 
 void Walk::face(int operand) {

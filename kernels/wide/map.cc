@@ -105,13 +105,14 @@ constexpr double gelu_cubic = gelu_linear * 0.044715;
 
 template <class P>
 P gelu_gate(P x) {
-  return packet_sigmoid(x * multiply_add(x * x, constant<P>(gelu_cubic), constant<P>(gelu_linear)));
+  return x * multiply_add(x * x, constant<P>(gelu_cubic), constant<P>(gelu_linear));
 }
 
-// The derivative of x s, where s = sigmoid(v), given x dv/dx.
+// The derivative of x s, where s = sigmoid(v), is s + x v' s (1 - s). With e = exp(-|v|), s (1 - s) = e / (1 + e)².
 template <class P>
-P gated_slope(P s, P x_dv) {
-  return s * multiply_add(x_dv, 1 - s, constant<P>(1));
+P gated_slope(P v, P x_dv) {
+  const P e = packet_exp(-packet_abs(v)), larger = 1 / (e + 1), smaller = e * larger;
+  return multiply_add(x_dv * smaller, larger, v < 0 ? smaller : larger);
 }
 
 // A dtype that a function lacks here falls to its row in kernels/map_functions.cc.
@@ -129,7 +130,7 @@ constexpr MapRow rows[] = {
     floats("tanh", [](auto x) { return packet_tanh(x); }),
     floats("sigmoid", [](auto x) { return packet_sigmoid(x); }),
     floats("silu", [](auto x) { return x * packet_sigmoid(x); }),
-    floats("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
+    floats("gelu_tanh", [](auto x) { return x * packet_sigmoid(gelu_gate(x)); }),
     float32_only("erf", [](auto x) { return packet_erf(x); }),
     float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
@@ -149,8 +150,8 @@ constexpr MapRow rows[] = {
 
     floats("relu_backward", []<class P>(P dy, P y) { return y <= 0 ? P{} : dy; }),
     floats("tanh_backward", []<class P>(P dy, P y) { return dy * multiply_add(-y, y, constant<P>(1)); }),
-    floats("sigmoid_backward", [](auto dy, auto y) { return dy * (1 - y) * y; }),
-    floats("silu_backward", [](auto dy, auto x) { return dy * gated_slope(packet_sigmoid(x), x); }),
+    floats("sigmoid_backward", [](auto dy, auto y) { return dy * ((1 - y) * y); }),
+    floats("silu_backward", [](auto dy, auto x) { return dy * gated_slope(x, x); }),
     floats("gelu_tanh_backward",
            []<class P>(P dy, P x) {
              const P dv = multiply_add(x * x, constant<P>(3 * gelu_cubic), constant<P>(gelu_linear));

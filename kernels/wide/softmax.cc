@@ -65,37 +65,84 @@ struct Arrays {
   bool zero_if_masked;
 };
 
-constexpr auto softmax = []<class T>(Arrays<T> a, auto line) {
+// Consecutive rows, or one `Line` across columns. A rule takes each of its steps on all of them in turn: the steps of
+// one short row depend on each other, and would leave the processor waiting.
+template <class T, bool across>
+struct Group {
+  static constexpr int capacity = across ? 1 : lanes<T>;
+  Line<T, across> first;
+  int64_t count;
+  int64_t length;
+
+  template <class Body>
+  void each(Body body) const {
+    Line<T, across> line = first;
+    for (int64_t k = 0; k < (across ? 1 : count); ++k, line.start += length) body(line, k);
+  }
+};
+
+// A number for each line of a group, in one lane each, so that one division or logarithm serves them all.
+template <class T, bool across>
+struct PerLine {
+  Packet<T> all = broadcast<T>(1);
+
+  void set(int64_t k, Packet<T> value) {
+    all = across ? value : lane_numbers<Packet<T>>() == static_cast<LaneOf<MaskOf<Packet<T>>>>(k) ? value : all;
+  }
+  Packet<T> operator[](int64_t k) const { return across ? all : broadcast<T>(all[k]); }
+};
+
+constexpr auto softmax = []<class T, bool across>(Arrays<T> a, Group<T, across> group) {
   using P = Packet<T>;
-  P shift = line.largest(a.values);
-  if (a.zero_if_masked) shift = shift == -infinity<T> ? P{} : shift;
-  // The last packet stays in a register: loading what a masked store has just written would stall.
-  const P last = packet_exp(line.last().load(a.values, -infinity<T>) - shift);
-  const P total = line.sum(last, [&](auto place) {
-    const P e = packet_exp(place.load(a.values) - shift);
-    place.store(a.out, e);
-    return e;
+  // The last packets are kept aside: loading what a masked store has just written would stall.
+  P shifts[Group<T, across>::capacity], lasts[Group<T, across>::capacity];
+  group.each([&](auto line, int64_t k) {
+    const P shift = line.largest(a.values);
+    shifts[k] = a.zero_if_masked ? (shift == -infinity<T> ? P{} : shift) : shift;
   });
-  const P scale = total == 0 ? P{} : 1 / total;
-  for (int64_t i = 0; i < line.leading; ++i) line.place(i).store(a.out, line.place(i).load(a.out) * scale);
-  line.last().store(a.out, last * scale);
+  PerLine<T, across> totals;
+  group.each([&](auto line, int64_t k) {
+    lasts[k] = packet_exp(line.last().load(a.values, -infinity<T>) - shifts[k]);
+    totals.set(k, line.sum(lasts[k], [&](auto place) {
+      const P e = packet_exp(place.load(a.values) - shifts[k]);
+      place.store(a.out, e);
+      return e;
+    }));
+  });
+  const PerLine<T, across> scales{totals.all == 0 ? P{} : 1 / totals.all};
+  group.each([&](auto line, int64_t k) {
+    const P scale = scales[k];
+    for (int64_t i = 0; i < line.leading; ++i) line.place(i).store(a.out, line.place(i).load(a.out) * scale);
+    line.last().store(a.out, lasts[k] * scale);
+  });
 };
 
-constexpr auto log_softmax = []<class T>(Arrays<T> a, auto line) {
-  const Packet<T> shift = line.largest(a.values);
-  const Packet<T> log_total =
-      packet_log(line.sum([&](auto place) { return packet_exp(place.load(a.values, -infinity<T>) - shift); }));
-  line.each([&](auto place) { place.store(a.out, place.load(a.values) - shift - log_total); });
+constexpr auto log_softmax = []<class T, bool across>(Arrays<T> a, Group<T, across> group) {
+  Packet<T> shifts[Group<T, across>::capacity];
+  group.each([&](auto line, int64_t k) { shifts[k] = line.largest(a.values); });
+  PerLine<T, across> totals;
+  group.each([&](auto line, int64_t k) {
+    totals.set(k, line.sum([&](auto place) { return packet_exp(place.load(a.values, -infinity<T>) - shifts[k]); }));
+  });
+  const PerLine<T, across> logs{packet_log(totals.all)};
+  group.each([&](auto line, int64_t k) {
+    const Packet<T> shift = shifts[k], log_total = logs[k];
+    line.each([&](auto place) { place.store(a.out, place.load(a.values) - shift - log_total); });
+  });
 };
 
-constexpr auto softmax_backward = []<class T>(Arrays<T> a, auto line) {
-  const Packet<T> dot = line.sum([&](auto place) { return place.load(a.dy) * place.load(a.values); });
-  line.each([&](auto place) { place.store(a.out, place.load(a.values) * (place.load(a.dy) - dot)); });
+constexpr auto softmax_backward = []<class T>(Arrays<T> a, auto group) {
+  group.each([&](auto line, int64_t) {
+    const Packet<T> dot = line.sum([&](auto place) { return place.load(a.dy) * place.load(a.values); });
+    line.each([&](auto place) { place.store(a.out, place.load(a.values) * (place.load(a.dy) - dot)); });
+  });
 };
 
-constexpr auto log_softmax_backward = []<class T>(Arrays<T> a, auto line) {
-  const Packet<T> total = line.sum([&](auto place) { return place.load(a.dy); });
-  line.each([&](auto place) { place.store(a.out, place.load(a.dy) - packet_exp(place.load(a.values)) * total); });
+constexpr auto log_softmax_backward = []<class T>(Arrays<T> a, auto group) {
+  group.each([&](auto line, int64_t) {
+    const Packet<T> total = line.sum([&](auto place) { return place.load(a.dy); });
+    line.each([&](auto place) { place.store(a.out, place.load(a.dy) - packet_exp(place.load(a.values)) * total); });
+  });
 };
 
 template <class T, const auto& rule>
@@ -104,16 +151,19 @@ template <class T, const auto& rule>
                          static_cast<const T*>(operands.dy), operands.zero_if_masked};
   if (lines.inner == 1) {
     const int64_t leading = (lines.length - 1) / lanes<T>;
-    for (int64_t row = block.outer_begin; row < block.outer_end; ++row) {
-      rule(arrays, Line<T, false>{row * lines.length, leading, lanes<T>, lines.length - leading * lanes<T>});
+    // A group stays in the first-level cache.
+    const int64_t rows = lines.length <= 256 ? lanes<T> : 1;
+    for (int64_t row = block.outer_begin; row < block.outer_end; row += rows) {
+      const Line<T, false> first{row * lines.length, leading, lanes<T>, lines.length - leading * lanes<T>};
+      rule(arrays, Group<T, false>{first, std::min(rows, block.outer_end - row), lines.length});
     }
     return;
   }
   for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
     const int64_t start = outer * lines.length * lines.inner + block.inner_begin;
     for (int64_t at = 0; at < block.width; at += lanes<T>) {
-      rule(arrays,
-           Line<T, true>{start + at, lines.length - 1, lines.inner, std::min<int64_t>(lanes<T>, block.width - at)});
+      const int64_t width = std::min<int64_t>(lanes<T>, block.width - at);
+      rule(arrays, Group<T, true>{{start + at, lines.length - 1, lines.inner, width}, 1, 0});
     }
   }
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/wide/packet.h"
+#include "kernels/wide/packet_math.h"
 
 namespace topcell::kernels {
 namespace {
@@ -32,7 +32,7 @@ template <class T>
   using P = Packet<T>;
   T* means = from<T>(mean, begin);
   T* squares = from<T>(mean_square, begin);
-  const P rate = broadcast<T>(step.lr / (1 - std::pow(step.beta1, step.step)));
+  const P rate = broadcast<T>(-step.lr / (1 - std::pow(step.beta1, step.step)));
   const P unbias = broadcast<T>(1 / std::sqrt(1 - std::pow(step.beta2, step.step)));
   const P gain1 = broadcast<T>(1 - step.beta1), gain2 = broadcast<T>(1 - step.beta2);
   const P beta1 = broadcast<T>(step.beta1), beta2 = broadcast<T>(step.beta2), eps = broadcast<T>(step.eps);
@@ -40,9 +40,10 @@ template <class T>
   update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [=](auto place, P w, P g) {
     const P m = multiply_add(gain1, g, beta1 * place.load(means));
     const P v = multiply_add(gain2 * g, g, beta2 * place.load(squares));
-    place.store(means, m);
+    // Under zero gradients the mean would decay to a denormal, stay there, and slow every later step.
+    place.store(means, packet_abs(m) < std::numeric_limits<T>::min() ? P{} : m);
     place.store(squares, v);
-    return w * shrink - rate * m / multiply_add(square_root(v), unbias, eps);
+    return multiply_add(rate, m / multiply_add(square_root(v), unbias, eps), w * shrink);
   });
 }
 
