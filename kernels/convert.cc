@@ -1,6 +1,7 @@
 #include "kernels/convert.h"
 
 #include <bit>
+#include <cmath>
 #include <limits>
 
 namespace topcell::kernels {
@@ -17,7 +18,7 @@ constexpr uint32_t round_off(uint32_t bits, int count) {
 struct Bfloat16 {
   uint16_t bits;
 
-  explicit Bfloat16(float x) : bits(x != x ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(x), 16)) {}
+  explicit Bfloat16(float x) : bits(std::isnan(x) ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(x), 16)) {}
   float value() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
@@ -33,7 +34,7 @@ struct Float16 {
     // Floats from ½ to 1 are 2⁻²⁴ apart, as float16 denormals are, so the addition does their rounding.
     const uint32_t denormal = std::bit_cast<uint32_t>(size + 0.5f) - std::bit_cast<uint32_t>(0.5f);
     const uint32_t finite = size < 0x1p-14f ? denormal : round_off(magnitude - bias_difference, dropped_bits);
-    bits = (all & float_sign) >> 16 | (x != x ? 0x7e00 : size >= 0x1p16f ? infinity : finite);
+    bits = (all & float_sign) >> 16 | (std::isnan(x) ? 0x7e00 : size >= 0x1p16f ? infinity : finite);
   }
 
   float value() const {
@@ -49,7 +50,7 @@ template <class T>
 int64_t saturate(T x) {
   using Limits = std::numeric_limits<int64_t>;
   if (x > T(-0x1p63) && x < T(0x1p63)) return static_cast<int64_t>(x);
-  return x != x ? 0 : x < 0 ? Limits::min() : Limits::max();
+  return std::isnan(x) ? 0 : x < 0 ? Limits::min() : Limits::max();
 }
 
 // As in PyTorch, a 16-bit float is reached through float32.

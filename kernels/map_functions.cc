@@ -128,7 +128,7 @@ constexpr MapRow rows[] = {
     integers("abs", [](auto x) { return x > 0 ? wrapping(x) : -wrapping(x); }),
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
-    all("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
+    integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
     floats("expm1", [](auto x) { return std::expm1(x); }),
     floats("log1p", [](auto x) { return std::log1p(x); }),
     floats("log2", [](auto x) { return std::log2(x); }),

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/lines.h"
 #include "kernels/reduce.h"
 
@@ -26,7 +28,7 @@ int64_t place_of_extreme(const T* line, int64_t length, int64_t stride) {
   int64_t place = 0;
   for (int64_t i = 0; i < length; ++i) {
     const T x = line[i * stride];
-    if (x != x) return i;
+    if (std::isnan(x)) return i;
     const bool better = largest ? x > best : x < best;
     place = better ? i : place;
     best = better ? x : best;

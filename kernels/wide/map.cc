@@ -120,6 +120,9 @@ constexpr MapRow rows[] = {
     {},
     floats("neg", [](auto x) { return -x; }),
     floats("abs", [](auto x) { return packet_abs(x); }),
+    floats("sign", []<class P>(P x) { return x > 0   ? constant<P>(1)
+                                             : x < 0 ? constant<P>(-1)
+                                                     : P{}; }),
     floats("relu", []<class P>(P x) { return x < 0 ? P{} : x; }),
     floats("square", [](auto x) { return x * x; }),
     floats("reciprocal", [](auto x) { return 1 / x; }),

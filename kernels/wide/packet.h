@@ -139,18 +139,23 @@ template <class P>
 #endif
 }
 
+template <class P>
+[[gnu::always_inline]] inline MaskOf<P> is_nan(P x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 /// The larger of each pair, or NaN if either is.
 template <class P>
 [[gnu::always_inline]] inline P maximum(P a, P b) {
   const P larger = a > b ? a : b;
-  return a != a ? a : larger;
+  return is_nan(a) ? a : larger;
 }
 
 /// The smaller of each pair, or NaN if either is.
 template <class P>
 [[gnu::always_inline]] inline P minimum(P a, P b) {
   const P smaller = a < b ? a : b;
-  return a != a ? a : smaller;
+  return is_nan(a) ? a : smaller;
 }
 
 /// Combines all lanes by halves, in a fixed order, and leaves the result in lane 0.

@@ -191,7 +191,9 @@ void expect_same_bits_anywhere(std::string_view name) {
   static const auto both = operands<T>();
   const auto& [a, b] = both;
   const std::vector<T> whole = run<T>(name, a, b);
-  const auto same = [](T x, T y) { return x != x ? y != y : x == y && std::signbit(x) == std::signbit(y); };
+  const auto same = [](T x, T y) {
+    return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+  };
   const MapLoop loop = map_loop(find_map(name), dtype_of<T>);
   for (size_t at = 0, count = 1; at + count <= a.size(); at += count, count = count % 19 + 1) {
     std::array<T, 20> out;
