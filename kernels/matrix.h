@@ -33,8 +33,9 @@ template <class T>
 Matrix<T> matrix_of(const View& view, const View& whole, int64_t index) {
   T* data = view.as<T>();
   for (int d = view.rank - 3, of_whole = whole.rank - 3; d >= 0 && index > 0; --d, --of_whole) {
-    if (view.sizes[d] != 1) data += index % whole.sizes[of_whole] * view.strides[d];
-    index /= whole.sizes[of_whole];
+    const int64_t size = whole.sizes[of_whole], outer = index < size ? 0 : index / size;
+    if (view.sizes[d] != 1) data += (index - outer * size) * view.strides[d];
+    index = outer;
   }
   return {data, view.strides[view.rank - 2], view.strides[view.rank - 1]};
 }

@@ -2,9 +2,10 @@
 
 #include <cmath>
 
+#include "kernels/matrix.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
-#include "kernels/wide/tile.h"
+#include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
 namespace {

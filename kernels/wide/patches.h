@@ -6,7 +6,7 @@
 
 // Note [Patches]
 // A convolution works on one patch of its output at a time: a few small images, a band of rows, or a piece of one row.
-// What the patch reads of one group is copied once, with its zero padding. Tap t of pixel p is then at
+// What the patch reads of a bundle of groups is copied once, with its zero padding. Tap t of pixel p is then at
 // `pixel_offsets[p] + tap_offsets[t]` in the copy, so the tile kernel reads the windows where they lie.
 
 namespace topcell::kernels {
@@ -52,7 +52,25 @@ struct Patch {
   int64_t pixels() const { return images * plane(); }
 };
 
-/// The patches of a convolution whose output is not empty. See Note [Patches].
+/// What the lanes of a packet follow.
+enum class Along {
+  /// The output channels of one group. This uses the tile kernel.
+  channels,
+  /// The same channel of neighbouring groups, where a group has too few channels: a depthwise convolution.
+  groups,
+  /// The pixels of a row, where groups are few as well.
+  rows,
+};
+
+/// The most channels that share the packets which are loaded along a row.
+inline constexpr int row_channels = 3;
+
+/// Output channels that are computed together: `first`, `first + step` and so on.
+struct Panel {
+  int64_t first, count, step;
+};
+
+/// How a convolution whose output is not empty is cut up. See Note [Patches].
 template <class T>
 class Patches {
  public:
@@ -61,15 +79,25 @@ class Patches {
   const int64_t sources = shape.in_channels / shape.groups;
   const int64_t results = shape.out_channels / shape.groups;
   const int64_t taps = sources * shape.height.kernel * shape.width.kernel;
-  /// Packets run along a group's output channels. Where those are too few to fill them, they run along a row.
-  const bool along_rows = 2 * results < std::min<int64_t>(lanes<T>, shape.width.output);
+  const Along along = results < std::min<int64_t>(lanes<T>, shape.groups) && 2 * shape.groups >= lanes<T>
+                          ? Along::groups
+                      : 2 * results <= std::min<int64_t>(lanes<T>, shape.width.output) ? Along::rows
+                                                                                       : Along::channels;
+  /// A bundle is the groups whose input is copied together, element by element.
+  const int64_t bundle_size = along == Along::groups ? lanes<T> : 1;
+  const int64_t bundles = divide_up(shape.groups, bundle_size);
+  /// How many of one group's channels a panel takes, the panels of a bundle, and the room for a panel's channels.
+  const int64_t panel_results = along == Along::channels ? panel_width<T> : along == Along::rows ? row_channels : 1;
+  const int64_t panels = divide_up(results, panel_results);
+  const int64_t width = along == Along::rows ? row_channels : round_up(std::min(results, panel_results), lanes<T>);
   const Patch largest = largest_patch();
 
   explicit Patches(const Convolution& convolution) : shape(convolution) {
     int64_t* offset = offsets_.as<int64_t>();
     const auto add_grid = [&](int64_t origin, int64_t rows, int64_t row_step, int64_t columns, int64_t column_step) {
       for (int64_t y = 0; y < rows; ++y) {
-        for (int64_t x = 0; x < columns; ++x) *offset++ = origin + y * row_step * across_.size() + x * column_step;
+        for (int64_t x = 0; x < columns; ++x)
+          *offset++ = (origin + y * row_step * across_.size() + x * column_step) * bundle_size;
       }
     };
     for (int64_t source = 0; source < sources; ++source) {
@@ -96,6 +124,12 @@ class Patches {
             std::min(largest.columns, shape.width.output - column)};
   }
 
+  Panel panel(int64_t bundle, int64_t index) const {
+    const int64_t first = bundle * bundle_size * results + index * panel_results;
+    if (along == Along::groups) return {first, groups_in(bundle), results};
+    return {first, std::min(panel_results, results - index * panel_results), 1};
+  }
+
   /// An estimate for all patches of all groups.
   double nanoseconds() const {
     const double pixels = static_cast<double>(shape.batch * shape.groups * shape.height.output * shape.width.output);
@@ -103,9 +137,9 @@ class Patches {
   }
 
   /// The size of a copy, with room to read a whole packet at its last element.
-  int64_t copy_bytes() const { return (largest.images * sources * plane_ + lanes<T>)*sizeof(T); }
+  int64_t copy_bytes() const { return (largest.images * sources * plane_ * bundle_size + lanes<T>)*sizeof(T); }
 
-  void copy_input(T* copy, const T* in, int64_t group, const Patch& patch) const {
+  void copy_input(T* copy, const T* in, int64_t bundle, const Patch& patch) const {
     const WindowAxis &h = shape.height, &w = shape.width;
     std::memset(copy, 0, copy_bytes());
     for (int64_t run_down = 0; run_down < down_.runs; ++run_down) {
@@ -115,13 +149,13 @@ class Patches {
         const int64_t x = patch.column * w.stride - w.padding + run_across * w.dilation;
         const auto [left, right] = across_.inside(x, w.input);
         if (top == bottom || left == right) continue;
-        T* to = copy + (run_down * down_.run_length + top) * across_.size() + run_across * across_.run_length + left;
-        const int64_t corner = (y + top * down_.input_step) * w.input + x + left * across_.input_step;
+        int64_t to = (run_down * down_.run_length + top) * across_.size() + run_across * across_.run_length + left;
+        const T* corner = in + (y + top * down_.input_step) * w.input + x + left * across_.input_step;
         for (int64_t image = patch.image; image < patch.image + patch.images; ++image) {
-          for (int64_t source = 0; source < sources; ++source, to += plane_) {
-            const T* from = in + (image * shape.in_channels + group * sources + source) * h.input * w.input + corner;
-            copy_matrix<T>({to, across_.size()}, {from, down_.input_step * w.input, across_.input_step}, bottom - top,
-                           right - left);
+          const int64_t first = image * shape.in_channels + bundle * bundle_size * sources;
+          for (int64_t channel = first; channel < first + sources; ++channel, to += plane_) {
+            copy_runs(copy + to * bundle_size, corner + channel * h.input * w.input, bottom - top, right - left,
+                      groups_in(bundle));
           }
         }
       }
@@ -129,20 +163,32 @@ class Patches {
   }
 
  private:
+  int64_t groups_in(int64_t bundle) const { return std::min(bundle_size, shape.groups - bundle * bundle_size); }
+
+  void copy_runs(T* to, const T* corner, int64_t rows, int64_t columns, int64_t groups) const {
+    const Matrix<const T> from{corner, down_.input_step * shape.width.input, across_.input_step};
+    if (along != Along::groups) return copy_matrix<T>({to, across_.size()}, from, rows, columns);
+    const int64_t group_stride = sources * shape.height.input * shape.width.input;
+    for (int64_t y = 0; y < rows; ++y, to += across_.size() * lanes<T>) {
+      copy_matrix<T>({to, lanes<T>}, {from.at(y), from.column_stride, group_stride}, columns, groups);
+    }
+  }
+
   Patch largest_patch() const {
-    const int64_t pixels = along_rows ? 2048 : block_depth, height = shape.height.output, width = shape.width.output;
+    const int64_t pixels = along == Along::rows ? 1024 : block_depth, down = shape.height.output,
+                  across = shape.width.output;
     return {0,
             0,
             0,
-            even_piece(shape.batch, std::max<int64_t>(1, pixels / (height * width))),
-            even_piece(height, std::max<int64_t>(1, pixels / width)),
-            even_piece(width, pixels)};
+            even_piece(shape.batch, std::max<int64_t>(1, pixels / (down * across))),
+            even_piece(down, std::max<int64_t>(1, pixels / across)),
+            even_piece(across, pixels)};
   }
 
   const int64_t bands_ = divide_up(shape.height.output, largest.rows);
   const int64_t pieces_ = divide_up(shape.width.output, largest.columns);
   const PatchAxis down_{shape.height, largest.rows, false};
-  const PatchAxis across_{shape.width, largest.columns, along_rows};
+  const PatchAxis across_{shape.width, largest.columns, along == Along::rows};
   // Odd, so that the planes do not all fall into the same sets of the cache.
   const int64_t plane_ = down_.size() * across_.size() | 1;
   const Scratch offsets_{(taps + largest.pixels()) * int64_t{sizeof(int64_t)}};

@@ -1,70 +1,107 @@
 #include "kernels/wide/pooling.h"
 
-#include "kernels/wide/tile.h"
+#include <algorithm>
+
+#include "kernels/matrix.h"
+#include "kernels/scratch.h"
+#include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
 namespace {
 
-// Lane i is `array[first + i * stride]` if i < count and that lies inside the array, and unspecified otherwise.
-template <class T>
-[[gnu::noinline]] Packet<T> load_one_by_one(const T* array, int64_t size, int64_t first, int64_t stride,
-                                            int64_t count) {
-  T elements[lanes<T>] = {};
-  for (int64_t i = 0; i < count; ++i) elements[i] = array[std::clamp<int64_t>(first + i * stride, 0, size - 1)];
-  return load(elements);
+// Every `stride`-th element of that many packets.
+template <int stride, class T>
+Packet<T> load_strided(const T* from) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return __builtin_shufflevector(load(from), load(from + (stride - 1) * lanes<T>), (stride * i)...);
+  }(std::make_integer_sequence<int, lanes<T>>{});
 }
 
-// A packet holds neighbouring outputs of a row. It loads past the row's ends, and masks those lanes by their columns.
-// Only a `fixed_stride` that is not 0 loads whole packets.
-template <class T, int fixed_stride>
-[[gnu::flatten]] void max_pool_plane(const Pooling& shape, int64_t plane, T* out, int32_t* places, const T* in) {
-  using Mask = MaskOf<Packet<T>>;
-  using Lane = LaneOf<Mask>;
-  const WindowAxis h = shape.height, w = shape.width;
-  const int64_t size = shape.planes * h.input * w.input;
-  for (int64_t x = 0; x < w.output; x += lanes<T>) {
-    const int64_t count = std::min<int64_t>(lanes<T>, w.output - x);
-    const Mask lane = lane_numbers<Packet<T>>();
-    const Mask distances = (lane < static_cast<Lane>(count) ? lane : 0) * static_cast<Lane>(w.stride);
-    for (int64_t y = 0; y < h.output; ++y) {
-      Packet<T> best = broadcast(-infinity<T>);
-      Mask place = Mask{} - 1;
-      for (int64_t i = 0, row = y * h.stride - h.padding; i < h.kernel; ++i, row += h.dilation) {
-        if (row < 0 || row >= h.input || size == 0) continue;
-        for (int64_t j = 0, column = x * w.stride - w.padding; j < w.kernel; ++j, column += w.dilation) {
-          const int64_t first = (plane * h.input + row) * w.input + column;
-          const bool is_safe = fixed_stride > 0 && first >= 0 && first + fixed_stride * lanes<T> <= size;
-          const Packet<T> value = !is_safe            ? load_one_by_one(in, size, first, w.stride, count)
-                                  : fixed_stride == 1 ? load(in + first)
-                                                      : load_every_other(in + first);
-          const Mask columns = distances + static_cast<Lane>(column);
-          const Mask wins = (columns >= 0) & (columns < static_cast<Lane>(w.input)) &
-                            ((value > best) | (value != value) | (place < 0));
-          best = wins ? value : best;
-          place = wins ? columns + static_cast<Lane>(row * w.input) : place;
+// Calls `tap(row, column)` in order for the window of output (y, x), but for rows that are padding.
+template <class Tap>
+void for_taps(const WindowAxis& h, const WindowAxis& w, int64_t y, int64_t x, Tap tap) {
+  for (int64_t i = 0, row = y * h.stride - h.padding; i < h.kernel; ++i, row += h.dilation) {
+    if (row < 0 || row >= h.input) continue;
+    for (int64_t j = 0, column = x * w.stride - w.padding; j < w.kernel; ++j, column += w.dilation) tap(row, column);
+  }
+}
+
+template <class T>
+[[gnu::flatten]] void pool_one_by_one(WindowAxis h, WindowAxis w, T* out, int32_t* places, const T* in) {
+  for (int64_t y = 0; y < h.output; ++y) {
+    for (int64_t x = 0; x < w.output; ++x) {
+      T best = -infinity<T>;
+      int64_t place = -1;
+      for_taps(h, w, y, x, [&](int64_t row, int64_t column) {
+        if (column < 0 || column >= w.input) return;
+        const int64_t at = row * w.input + column;
+        if (in[at] != in[at] || place < 0) [[unlikely]] {
+          best = in[at];
+          place = at;
         }
-      }
-      const int64_t at = (plane * h.output + y) * w.output + x;
-      store_first(out + at, best, count);
-      if constexpr (sizeof(T) == sizeof(int32_t)) {
-        store_first(places + at, place, count);
-      } else {
-        for (int64_t i = 0; i < count; ++i) places[at + i] = static_cast<int32_t>(place[i]);
-      }
+        // Arithmetic, since a branch here would be mispredicted.
+        place += (at - place) * (in[at] > best);
+        best = std::max(best, in[at]);
+      });
+      *out++ = best;
+      *places++ = static_cast<int32_t>(place);
     }
   }
 }
 
-void max_pool_any(const Pooling& shape, int64_t plane, void* out, int32_t* places, const void* in) {
+// A packet holds neighbouring outputs of a row. It loads past the row's ends, and masks those lanes by their columns.
+template <class T, int stride>
+[[gnu::flatten]] void pool_by_packets(WindowAxis h, WindowAxis w, T* out, int32_t* places, const T* in) {
+  using Mask = MaskOf<Packet<T>>;
+  using Lane = LaneOf<Mask>;
+  for (int64_t y = 0; y < h.output; ++y, out += w.output, places += w.output) {
+    for_packets<T>(w.output, [&](auto outputs) {
+      Packet<T> best = broadcast(-infinity<T>);
+      Mask place = Mask{} - 1;
+      for_taps(h, w, y, outputs.at, [&](int64_t row, int64_t column) {
+        const Packet<T> value = load_strided<stride>(in + row * w.input + column);
+        const Mask columns = lane_numbers<Packet<T>>() * stride + static_cast<Lane>(column);
+        const Mask inside = (columns >= 0) & (columns < static_cast<Lane>(w.input));
+        const Mask wins = inside & ((value > best) | (value != value) | (place < 0));
+        best = wins ? value : best;
+        place = wins ? columns + static_cast<Lane>(row * w.input) : place;
+      });
+      outputs.store(out, best);
+      if constexpr (sizeof(T) == sizeof(int32_t)) {
+        store_first(places + outputs.at, place, outputs.count);
+      } else {
+        for (int64_t i = 0; i < outputs.count; ++i) places[outputs.at + i] = static_cast<int32_t>(place[i]);
+      }
+    });
+  }
+}
+
+template <class T>
+void pool_plane(const Pooling& shape, int64_t plane, T* out, int32_t* places, const T* in) {
+  const WindowAxis &h = shape.height, &w = shape.width;
+  const int64_t inputs = h.input * w.input, outputs = h.output * w.output;
+  out += plane * outputs;
+  places += plane * outputs;
+  in += plane * inputs;
+  if (w.stride > 2 || w.output == 1) return pool_one_by_one(h, w, out, places, in);
+  const auto pool = w.stride == 1 ? pool_by_packets<T, 1> : pool_by_packets<T, 2>;
+  // The packets of the first and last planes would load from beyond the array, so they read a copy that has margins.
+  const int64_t overhang = round_up(w.output, lanes<T>) * w.stride + (w.kernel - 1) * w.dilation;
+  if (w.padding <= plane * inputs && overhang <= (shape.planes - plane - 1) * inputs)
+    return pool(h, w, out, places, in);
+  const Scratch copy((w.padding + inputs + overhang) * sizeof(T));
+  std::copy_n(in, inputs, copy.as<T>() + w.padding);
+  pool(h, w, out, places, copy.as<T>() + w.padding);
+}
+
+void max_pool_plane(const Pooling& shape, int64_t plane, void* out, int32_t* places, const void* in) {
   with_float_type(shape.dtype, [&]<class T>() {
-    const int64_t stride = shape.width.stride;
-    const auto pool = stride == 1 ? max_pool_plane<T, 1> : stride == 2 ? max_pool_plane<T, 2> : max_pool_plane<T, 0>;
-    pool(shape, plane, static_cast<T*>(out), places, static_cast<const T*>(in));
+    pool_plane(shape, plane, static_cast<T*>(out), places, static_cast<const T*>(in));
   });
 }
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(PoolingTable, pooling){max_pool_any};
+TOPCELL_DEFINE_WIDE(PoolingTable, pooling){max_pool_plane};
 
 }  // namespace topcell::kernels

@@ -89,7 +89,7 @@ void multiply_vector(const Product<T>& product) {
   for (int64_t first = 0; first < length; first += vector_columns) {
     const int64_t count = std::min(vector_columns, length - first);
     alignas(packet_bytes) T sums[vector_columns];
-    std::fill_n(sums, round_up(count, lanes<T>), T{0});
+    for (int64_t e = 0; e < count; e += lanes<T>) store(sums + e, Packet<T>{});
     for (int64_t p = 0; p < product.k; p += vector_depth) {
       add_vector_product(sums, x.from(0, p), matrix.from(p, first), count, std::min(vector_depth, product.k - p));
     }
@@ -97,39 +97,48 @@ void multiply_vector(const Product<T>& product) {
   }
 }
 
-// A copy of b costs about as much as three rows of a do. It pays if many rows will read it, and b is spread too widely
-// for the caches.
+// Whether one block of depth, with a line every `stride`, is spread too widely for the caches to keep it.
 template <class T>
-bool reads_b_in_place(const Product<T>& product) {
-  const int64_t spread = std::min(product.k, block_depth) * std::abs(product.b.row_stride) * int64_t{sizeof(T)};
-  return product.b.column_stride == 1 && (product.m <= 2 * tile_rows || spread <= (128 << 10));
+bool is_scattered(int64_t k, int64_t stride) {
+  return std::min(k, block_depth) * std::abs(stride) * int64_t{sizeof(T)} > (128 << 10);
 }
+
+// Where the rows of a are not contiguous, this many are copied at a time.
+constexpr int64_t packed_rows = 16 * tile_rows;
 
 // Columns [j, j + columns) of the product, one block of depth at a time.
 template <class T>
-void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool in_place) {
+void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool packs_b) {
   const int64_t depth = even_piece(product.k, block_depth), width = round_up(columns, panel_width<T>);
-  const int64_t packed_size = in_place ? 0 : depth * width;
+  const bool packs_a = product.a.row_stride == 1 && is_scattered<T>(product.k, product.a.column_stride);
   const bool keeps_out = product.accumulate && depth < product.k;
-  const Scratch memory((packed_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
-  const Matrix<T> out = product.out.from(0, j);
-  const Matrix<T> partial = keeps_out ? Matrix<T>{memory.as<T>() + packed_size, width} : out;
+  const int64_t b_size = packs_b ? depth * width : 0, a_size = packs_a ? depth * packed_rows : 0;
+  const Scratch memory((b_size + a_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
+  const Matrix<T> packed_b{memory.as<T>(), panel_width<T>}, packed_a{packed_b.data + b_size, packed_rows};
+  const Matrix<T> out = product.out.from(0, j), partial = keeps_out ? Matrix<T>{packed_a.data + a_size, width} : out;
+  const int64_t band = packs_a ? packed_rows : product.m;
   for (int64_t p = 0; p == 0 || p < product.k; p += depth) {
-    Block<T> block{product.m, columns, std::min(depth, product.k - p), product.a.from(0, p)};
-    if (in_place) {
-      block.b = product.b.at(p, j);
-      block.b_stride = product.b.row_stride;
-      block.panel_stride = panel_width<T>;
-    } else {
-      pack_panels(memory.as<T>(), product.b.from(p, j), block.depth, columns);
-      block.b = memory.as<T>();
-    }
+    const int64_t steps = std::min(depth, product.k - p);
     const bool is_last = p + depth >= product.k;
-    block.out = is_last ? out : partial;
-    if (p > 0) block.add(partial.data, partial.row_stride);
-    if (is_last && product.bias) block.add(product.bias + j, 0);
-    if (is_last && product.accumulate) block.add(out.data, out.row_stride);
-    multiply_block(block);
+    for (int64_t c = 0; packs_b && c < columns; c += panel_width<T>) {
+      pack_rows(packed_b.from(0, c * steps), product.b.from(p, j + c), steps, std::min(panel_width<T>, columns - c));
+    }
+    for (int64_t i = 0; i < product.m; i += band) {
+      Block<T> block(std::min(band, product.m - i), columns, steps, (is_last ? out : partial).from(i),
+                     product.a.from(i, p), product.b.from(p, j));
+      if (packs_a) {
+        pack_rows(packed_a, block.a.transposed(), steps, block.rows);
+        block.a = packed_a.transposed();
+      }
+      if (packs_b) {
+        block.b = packed_b;
+        block.panel_stride *= steps;
+      }
+      if (p > 0) block.add(partial.at(i), partial.row_stride);
+      if (is_last && product.bias) block.add(product.bias + j, 0);
+      if (is_last && product.accumulate) block.add(out.at(i), out.row_stride);
+      multiply_block(block);
+    }
   }
 }
 
@@ -137,19 +146,19 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
 
 template <class T>
 void multiply(const Product<T>& product) {
-  if (product.m == 0 || product.n == 0) return;
-  if ((product.m == 1 || product.n == 1) && product.k >= 2 * lanes<T>) return multiply_vector(product);
-  // A block of b fills part of the second-level cache; for few rows of a, which read it few times, the first-level one.
-  constexpr int64_t block_elements = (192 << 10) / sizeof(T);
-  const int64_t whole = product.n % lanes<T> == 0 ? product.n : product.n / panel_width<T> * panel_width<T>;
-  const int64_t in_place = reads_b_in_place(product) ? whole : 0;
+  const int64_t n = product.n;
+  if (product.m == 0 || n == 0) return;
+  if ((product.m == 1 || n == 1) && product.k >= 2 * lanes<T>) return multiply_vector(product);
+  // A copy of b costs about as much as three rows of a do. A last panel that ends within a packet always needs one.
+  const bool few_rows = product.m <= 2 * tile_rows;
+  const bool in_place = product.b.column_stride == 1 && (few_rows || !is_scattered<T>(product.k, product.b.row_stride));
+  const int64_t unpacked = !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
+  // A block of b fills part of the second-level cache. For few rows, a panel is used as soon as it is packed.
+  const int64_t bytes = few_rows && !in_place ? 0 : 256 << 10;
   int64_t step = panel_width<T>;
-  if (product.m > 2 * tile_rows || in_place > 0) {
-    while (step < product.n && 2 * step * std::min(product.k, block_depth) <= block_elements) step *= 2;
-  }
-  for (int64_t j = 0; j < in_place; j += step) multiply_columns(product, j, std::min(step, in_place - j), true);
-  for (int64_t j = in_place; j < product.n; j += step)
-    multiply_columns(product, j, std::min(step, product.n - j), false);
+  while (step < n && step * std::min(product.k, block_depth) * int64_t{sizeof(T)} < bytes) step *= 2;
+  for (int64_t j = 0; j < unpacked; j += step) multiply_columns(product, j, std::min(step, unpacked - j), false);
+  for (int64_t j = unpacked; j < n; j += step) multiply_columns(product, j, std::min(step, n - j), true);
 }
 
 template void multiply(const Product<float>&);

@@ -29,7 +29,7 @@ template <class T, int rows, int packets>
   each_sum([](Packet<T>& sum, int, int) { sum = Packet<T>{}; });
 
   const T* a[rows];
-  const int64_t b_stride = block.b_stride;
+  const int64_t b_stride = block.b.row_stride;
   const auto step = [&](int64_t offset) {
     each_sum([&](Packet<T>& sum, int r, int c) { sum = multiply_add(broadcast(a[r][offset]), load(b + c), sum); });
     b += b_stride;
@@ -105,20 +105,30 @@ template <class T>
   unrolled<side>([&](int r) { *reinterpret_cast<Unaligned*>(to + r * to_stride) = strips[r]; });
 }
 
-// The last strips along each extent overlap those before them.
+// Calls `body(start)` for pieces of size `step` that cover [begin, end). The last may overlap what comes before it.
+template <class Body>
+void cover(int64_t begin, int64_t end, int64_t step, Body body) {
+  for (int64_t start = begin; start < end; start += step) body(std::min(start, end - step));
+}
+
+// The side whose lines are further apart is likelier to be out of the cache, so the inner loop runs along its lines.
 template <class T>
 [[gnu::flatten]] void transpose(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
-  constexpr int64_t band = 128;
-  for (int64_t top = 0; top < rows; top += band) {
-    for (int64_t next = 0; next < columns; next += long_side<T>) {
-      const int64_t j = std::min(next, columns - long_side<T>);
-      const auto strips_at = [&](int64_t i) {
-        transpose_strips(to.at(i) + j, to.row_stride, from.at(0, j) + i, from.column_stride);
-      };
-      const int64_t end = std::min(rows, top + band);
-      int64_t i = top;
-      for (; i + short_side<T> <= end; i += short_side<T>) strips_at(i);
-      if (i < end) strips_at(end - short_side<T>);
+  constexpr int64_t band = 512;
+  const auto strips_at = [&](int64_t i, int64_t j) {
+    transpose_strips(to.at(i) + j, to.row_stride, from.at(0, j) + i, from.column_stride);
+  };
+  if (to.row_stride > from.column_stride) {
+    for (int64_t left = 0; left < columns; left += band) {
+      cover(0, rows, short_side<T>, [&](int64_t i) {
+        cover(left, std::min(columns, left + band), long_side<T>, [&](int64_t j) { strips_at(i, j); });
+      });
+    }
+  } else {
+    for (int64_t top = 0; top < rows; top += band) {
+      cover(0, columns, long_side<T>, [&](int64_t j) {
+        cover(top, std::min(rows, top + band), short_side<T>, [&](int64_t i) { strips_at(i, j); });
+      });
     }
   }
 }
@@ -131,7 +141,7 @@ void multiply_block(const Block<T>& block) {
     // The last two tiles share their rows evenly, since one of few rows would wait on its own sums.
     const int64_t left = block.rows - i;
     rows = left <= tile_rows ? left : std::min<int64_t>(tile_rows, (left + 1) / 2);
-    const T* panel = block.b;
+    const T* panel = block.b.data;
     for (int64_t j = 0; j < block.columns; j += panel_width<T>, panel += block.panel_stride) {
       const int64_t packets = std::min<int64_t>(tile_packets, divide_up(block.columns - j, lanes<T>));
       tiles<T>[(rows - 1) * tile_packets + packets - 1](block, i, j, panel);

@@ -55,6 +55,8 @@ void check(int64_t batch, int64_t in_channels, int64_t out_channels, int64_t gro
 TEST(Convolution, ThreeByThree) {
   check(6, 1, 32, 1, axis(12, 3, 1, 1), axis(19, 3, 1, 1));
   check(4, 32, 64, 1, axis(7, 3, 1, 1), axis(7, 3, 1, 1));
+  check(2, 3, 270, 1, axis(4, 3, 1, 1), axis(6, 3, 1, 1));
+  check(2, 5, 7, 1, axis(6, 3, 1, 1), axis(35, 3, 1, 1));
   check(1, 67, 70, 1, axis(5, 3), axis(4, 3));
 }
 
@@ -66,6 +68,8 @@ TEST(Convolution, OneByOne) {
 
 TEST(Convolution, Depthwise) {
   check(4, 24, 24, 24, axis(17, 3, 1, 1), axis(35, 3, 1, 1));
+  check(2, 57, 38, 19, axis(9, 3, 2, 1), axis(11, 3, 2, 2, 2));
+  check(3, 17, 17, 17, axis(5, 1, 3), axis(9, 2, 4));
   check(1, 5, 10, 5, axis(17, 5, 2, 2), axis(38, 3, 2, 1));
 }
 
@@ -82,7 +86,8 @@ TEST(Convolution, RandomGeometry) {
     return WindowAxis{from(1, 12), from(1, 7), from(1, 4), from(1, 4), from(0, 4), from(1, 3)};
   };
   for (int i = 0; i < 80; ++i) {
-    const int64_t batch = from(1, 2), groups = from(1, 3), sources = from(1, 11), results = from(1, 11);
+    const int64_t batch = from(1, 2), groups = i % 8 == 0 ? 9 : from(1, 3), sources = from(1, 11),
+                  results = from(1, 11);
     const WindowAxis height = any_axis(), width = any_axis();
     check(batch, groups * sources, groups * results, groups, height, width);
   }

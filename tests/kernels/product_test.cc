@@ -43,6 +43,7 @@ TEST(Product, SeveralBlocksOfEachExtent) {
   check_every_layout(301, 19, 70);
   check_every_layout(29, 277, 35);
   check_every_layout(7, 21, 1100);
+  check_every_layout(199, 5, 380);
   check_every_layout(61, 150, 530);
 }
 
