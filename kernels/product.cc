@@ -33,7 +33,8 @@ struct Cuts {
 
 // Thin products are bound by memory, so each extent counts for a few more than it has.
 double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
-  return 20 + static_cast<double>(m + 3) * static_cast<double>(n + 3) * static_cast<double>((k + 3) * item_bytes) / 200;
+  return 20 +
+         static_cast<double>(m + 3) * static_cast<double>(n + 3) * static_cast<double>((k + 3) * item_bytes) * 0.005;
 }
 
 // Each piece of rows packs b anew, and each piece of columns reads a anew. So pieces stay large, but for the sake of

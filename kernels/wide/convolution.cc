@@ -19,8 +19,8 @@ class Correlator {
     // With few patches, the panels are shared out too, though each slice of them copies the patch again.
     const int64_t slices = bundles * patches_.count() < 8 ? divide_up(patches_.results, 128) : 1;
     for_tasks(bundles * patches_.count() * slices, patches_.nanoseconds(), [&](int64_t task) {
-      const int64_t slice = task % slices, bundle = task / slices % bundles;
-      const Patch patch = patches_[task / slices / bundles];
+      const int64_t slice = task % slices, bundle = task / slices / patches_.count();
+      const Patch patch = patches_[task / slices % patches_.count()];
       const Scratch copy(patches_.copy_bytes());
       patches_.copy_input(copy.as<T>(), static_cast<const T*>(job_.in), bundle, patch);
       for (int64_t index = panels * slice / slices; index < panels * (slice + 1) / slices; ++index) {
@@ -247,47 +247,48 @@ class WeightGradient {
     multiply_block(block);
   }
 
-  // For a few taps at a time, calls `for_pixels(add)`, where `add(d_out, place)` adds the product of `d_out` and the
-  // packet at that place from each tap. Then calls `finish(tap, sum)`.
-  template <class ForPixels, class Finish>
-  void sum_by_tap(const T* copy, ForPixels for_pixels, Finish finish) const {
-    constexpr int together = 5;
-    for (int64_t first = 0; first < patches_.taps; first += together) {
-      const T* from[together];
-      Packet<T> sums[together] = {};
-      unrolled<together>(
-          [&](int t) { from[t] = copy + patches_.tap_offsets()[std::min(first + t, patches_.taps - 1)]; });
-      for_pixels([&](Packet<T> d_out, auto place) {
-        unrolled<together>([&](int t) { sums[t] = multiply_add(d_out, place.load(from[t]), sums[t]); });
-      });
-      unrolled<together>([&](int t) {
-        if (first + t < patches_.taps) finish(first + t, sums[t]);
+  static constexpr int taps_together = 5;
+
+  // The last taps are repeated to make a whole number of those.
+  const T* tap_in(const T* copy, int64_t tap) const {
+    return copy + patches_.tap_offsets()[std::min(tap, patches_.taps - 1)];
+  }
+
+  [[gnu::flatten]] void along_groups(Matrix<T> sums, int64_t pixels, const T* d_out, const T* copy) const {
+    for (int64_t first = 0; first < patches_.taps; first += taps_together) {
+      Packet<T> partial[taps_together] = {};
+      for (int64_t p = 0; p < pixels; ++p) {
+        const Packet<T> d = load(d_out + p * lanes<T>);
+        const T* window = copy + patches_.pixel_offsets()[p];
+        unrolled<taps_together>(
+            [&](int t) { partial[t] = multiply_add(d, load(tap_in(window, first + t)), partial[t]); });
+      }
+      unrolled<taps_together>([&](int t) {
+        if (first + t < patches_.taps) store(sums.at(first + t), load(sums.at(first + t)) + partial[t]);
       });
     }
   }
 
-  [[gnu::flatten]] void along_groups(Matrix<T> sums, int64_t pixels, const T* d_out, const T* copy) const {
-    const auto for_pixels = [&](auto add) {
-      for (int64_t p = 0; p < pixels; ++p) add(load(d_out + p * lanes<T>), WholePacket<T>{patches_.pixel_offsets()[p]});
-    };
-    sum_by_tap(copy, for_pixels, [&](int64_t tap, Packet<T> sum) { store(sums.at(tap), load(sums.at(tap)) + sum); });
-  }
-
   [[gnu::flatten]] void along_rows(Matrix<T> sums, Patch patch, Panel channel, const T* copy) const {
-    const auto for_pixels = [&](auto add) {
+    for (int64_t first = 0; first < patches_.taps; first += taps_together) {
+      const T* from[taps_together];
+      Packet<T> partial[taps_together] = {};
+      unrolled<taps_together>([&](int t) { from[t] = tap_in(copy, first + t); });
       const int64_t* offset = patches_.pixel_offsets();
       for (int64_t image = 0; image < patch.images; ++image) {
         const T* row = d_out_of(patch, image, channel).data;
         for (int64_t y = 0; y < patch.rows; ++y, row += patch.columns, offset += patch.columns) {
           for_packets<T>(patch.columns, [&](auto place) {
-            const Packet<T> d_out = place.load(row);
-            place.at += *offset;
-            add(d_out, place);
+            const Packet<T> d = place.load(row);
+            unrolled<taps_together>(
+                [&](int t) { partial[t] = multiply_add(d, place.load(from[t] + *offset), partial[t]); });
           });
         }
       }
-    };
-    sum_by_tap(copy, for_pixels, [&](int64_t tap, Packet<T> sum) { *sums.at(tap) += sum_of_lanes(sum); });
+      unrolled<taps_together>([&](int t) {
+        if (first + t < patches_.taps) *sums.at(first + t) += sum_of_lanes(partial[t]);
+      });
+    }
   }
 
   const Patches<T> patches_;

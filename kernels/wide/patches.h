@@ -34,6 +34,11 @@ struct PatchAxis {
 
   int64_t size() const { return runs * run_length; }
 
+  bool meets_padding(const WindowAxis& axis, int64_t first_output) const {
+    const int64_t origin = first_output * axis.stride - axis.padding;
+    return origin < 0 || origin + (runs - 1) * axis.dilation + (run_length - 1) * input_step >= axis.input;
+  }
+
   /// The elements [begin, end) of a run that starts at `origin` lie inside an input of that size.
   std::pair<int64_t, int64_t> inside(int64_t origin, int64_t input) const {
     const auto before = [&](int64_t limit) {
@@ -79,10 +84,7 @@ class Patches {
   const int64_t sources = shape.in_channels / shape.groups;
   const int64_t results = shape.out_channels / shape.groups;
   const int64_t taps = sources * shape.height.kernel * shape.width.kernel;
-  const Along along = results < std::min<int64_t>(lanes<T>, shape.groups) && 2 * shape.groups >= lanes<T>
-                          ? Along::groups
-                      : 2 * results <= std::min<int64_t>(lanes<T>, shape.width.output) ? Along::rows
-                                                                                       : Along::channels;
+  const Along along = best_direction();
   /// A bundle is the groups whose input is copied together, element by element.
   const int64_t bundle_size = along == Along::groups ? lanes<T> : 1;
   const int64_t bundles = divide_up(shape.groups, bundle_size);
@@ -141,7 +143,7 @@ class Patches {
 
   void copy_input(T* copy, const T* in, int64_t bundle, const Patch& patch) const {
     const WindowAxis &h = shape.height, &w = shape.width;
-    std::memset(copy, 0, copy_bytes());
+    if (down_.meets_padding(h, patch.row) || across_.meets_padding(w, patch.column)) std::memset(copy, 0, copy_bytes());
     for (int64_t run_down = 0; run_down < down_.runs; ++run_down) {
       const int64_t y = patch.row * h.stride - h.padding + run_down * h.dilation;
       const auto [top, bottom] = down_.inside(y, h.input);
@@ -163,6 +165,15 @@ class Patches {
   }
 
  private:
+  // Going along groups takes two transpositions, which long unstrided rows can do without.
+  Along best_direction() const {
+    const bool fits_rows = 2 * results <= std::min<int64_t>(lanes<T>, shape.width.output);
+    const bool fits_groups = results < std::min<int64_t>(lanes<T>, shape.groups) && 2 * shape.groups >= lanes<T>;
+    const bool has_long_rows = shape.width.stride == 1 && shape.width.output >= 24;
+    if (fits_rows && (has_long_rows || !fits_groups)) return Along::rows;
+    return fits_groups ? Along::groups : Along::channels;
+  }
+
   int64_t groups_in(int64_t bundle) const { return std::min(bundle_size, shape.groups - bundle * bundle_size); }
 
   void copy_runs(T* to, const T* corner, int64_t rows, int64_t columns, int64_t groups) const {
@@ -174,9 +185,11 @@ class Patches {
     }
   }
 
+  // Where there is little arithmetic for each element, long runs of memory matter more than the cache does.
   Patch largest_patch() const {
-    const int64_t pixels = along == Along::rows ? 1024 : block_depth, down = shape.height.output,
-                  across = shape.width.output;
+    const bool is_light = along != Along::channels || (taps == sources && taps <= 256);
+    const int64_t pixels = along == Along::rows && sources <= 16 ? 4096 : is_light ? 1024 : block_depth;
+    const int64_t down = shape.height.output, across = shape.width.output;
     return {0,
             0,
             0,

@@ -93,7 +93,13 @@ void multiply_vector(const Product<T>& product) {
     for (int64_t p = 0; p < product.k; p += vector_depth) {
       add_vector_product(sums, x.from(0, p), matrix.from(p, first), count, std::min(vector_depth, product.k - p));
     }
-    for (int64_t e = 0; e < count; ++e) product.finish(is_row ? 0 : first + e, is_row ? first + e : 0, sums[e]);
+    for (int64_t i = 0; !is_row && i < count; ++i) product.finish(first + i, 0, sums[i]);
+    for_packets<T>(is_row ? count : 0, [&](auto place) {
+      Packet<T> sum = load(sums + place.at);
+      place.at += first;
+      if (product.bias) sum += place.load(product.bias);
+      place.store(product.out.data, product.accumulate ? sum + place.load(product.out.data) : sum);
+    });
   }
 }
 
@@ -114,24 +120,26 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
   const bool keeps_out = product.accumulate && depth < product.k;
   const int64_t b_size = packs_b ? depth * width : 0, a_size = packs_a ? depth * packed_rows : 0;
   const Scratch memory((b_size + a_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
-  const Matrix<T> packed_b{memory.as<T>(), panel_width<T>}, packed_a{packed_b.data + b_size, packed_rows};
-  const Matrix<T> out = product.out.from(0, j), partial = keeps_out ? Matrix<T>{packed_a.data + a_size, width} : out;
+  T *packed_b = memory.as<T>(), *packed_a = packed_b + b_size;
+  const Matrix<T> out = product.out.from(0, j);
+  const Matrix<T> partial{keeps_out ? packed_a + a_size : out.data, keeps_out ? width : out.row_stride};
   const int64_t band = packs_a ? packed_rows : product.m;
   for (int64_t p = 0; p == 0 || p < product.k; p += depth) {
     const int64_t steps = std::min(depth, product.k - p);
     const bool is_last = p + depth >= product.k;
     for (int64_t c = 0; packs_b && c < columns; c += panel_width<T>) {
-      pack_rows(packed_b.from(0, c * steps), product.b.from(p, j + c), steps, std::min(panel_width<T>, columns - c));
+      pack_rows<T>({packed_b + c * steps, panel_width<T>}, product.b.from(p, j + c), steps,
+                   std::min(panel_width<T>, columns - c));
     }
     for (int64_t i = 0; i < product.m; i += band) {
-      Block<T> block(std::min(band, product.m - i), columns, steps, (is_last ? out : partial).from(i),
-                     product.a.from(i, p), product.b.from(p, j));
+      const Matrix<T> to{is_last ? out.at(i) : partial.at(i), is_last ? out.row_stride : partial.row_stride};
+      Block<T> block(std::min(band, product.m - i), columns, steps, to, product.a.from(i, p), product.b.from(p, j));
       if (packs_a) {
-        pack_rows(packed_a, block.a.transposed(), steps, block.rows);
-        block.a = packed_a.transposed();
+        pack_rows<T>({packed_a, packed_rows}, product.a.from(i, p).transposed(), steps, block.rows);
+        block.a = {packed_a, 1, packed_rows};
       }
       if (packs_b) {
-        block.b = packed_b;
+        block.b = {packed_b, panel_width<T>};
         block.panel_stride *= steps;
       }
       if (p > 0) block.add(partial.at(i), partial.row_stride);
