@@ -32,6 +32,8 @@ inline int64_t matrix_count(const View& view) {
 template <class T>
 Matrix<T> matrix_of(const View& view, const View& whole, int64_t index) {
   T* data = view.as<T>();
+  // An empty view may have no memory, and a null pointer may not be moved.
+  if (!data) return {nullptr, 0, 0};
   for (int d = view.rank - 3, of_whole = whole.rank - 3; d >= 0 && index > 0; --d, --of_whole) {
     const int64_t size = whole.sizes[of_whole], outer = index < size ? 0 : index / size;
     if (view.sizes[d] != 1) data += (index - outer * size) * view.strides[d];

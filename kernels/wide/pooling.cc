@@ -1,6 +1,7 @@
 #include "kernels/wide/pooling.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/matrix.h"
 #include "kernels/scratch.h"
@@ -35,7 +36,7 @@ template <class T>
       for_taps(h, w, y, x, [&](int64_t row, int64_t column) {
         if (column < 0 || column >= w.input) return;
         const int64_t at = row * w.input + column;
-        if (in[at] != in[at] || place < 0) [[unlikely]] {
+        if (std::isnan(in[at]) || place < 0) [[unlikely]] {
           best = in[at];
           place = at;
         }
@@ -62,7 +63,8 @@ template <class T, int stride>
         const Packet<T> value = load_strided<stride>(in + row * w.input + column);
         const Mask columns = lane_numbers<Packet<T>>() * stride + static_cast<Lane>(column);
         const Mask inside = (columns >= 0) & (columns < static_cast<Lane>(w.input));
-        const Mask wins = inside & ((value > best) | (value != value) | (place < 0));
+        const Mask is_nan = ~(value <= infinity<T>);
+        const Mask wins = inside & ((value > best) | is_nan | (place < 0));
         best = wins ? value : best;
         place = wins ? columns + static_cast<Lane>(row * w.input) : place;
       });
