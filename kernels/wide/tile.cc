@@ -19,18 +19,18 @@ template <class T>
   }
 }
 
-// The rows from i and the columns from j, whose panel is `b`.
+// The rows from i and the columns from j, whose panel is `b`. Clang's `flatten` does not reach the nested lambdas.
 template <class T, int rows, int packets>
 [[gnu::flatten]] void tile(const Block<T>& block, int64_t i, int64_t j, const T* b) {
   Packet<T> sums[rows * packets];
-  const auto each_sum = [&](auto body) {
+  const auto each_sum = [&](auto body) __attribute__((always_inline)) {
     unrolled<rows * packets>([&](int s) { body(sums[s], s / packets, s % packets * lanes<T>); });
   };
   each_sum([](Packet<T>& sum, int, int) { sum = Packet<T>{}; });
 
   const T* a[rows];
   const int64_t b_stride = block.b.row_stride;
-  const auto step = [&](int64_t offset) {
+  const auto step = [&](int64_t offset) __attribute__((always_inline)) {
     each_sum([&](Packet<T>& sum, int r, int c) { sum = multiply_add(broadcast(a[r][offset]), load(b + c), sum); });
     b += b_stride;
   };
