@@ -1,0 +1,149 @@
+#pragma once
+
+#include <topcell/abstract.h>
+#include <topcell/tensor.h>
+
+#include <functional>
+#include <memory>
+
+namespace topcell {
+namespace detail {
+
+class CellState;
+
+/// The tensors among a function's arguments.
+template <class... Arguments>
+Tensors tensors_among(const Arguments&... arguments) {
+  Tensors tensors;
+  [[maybe_unused]] const auto add = [&]<class T>(const T& argument) {
+    if constexpr (std::convertible_to<T, Tensors>) {
+      for (const Tensor& tensor : Tensors(argument)) tensors.push_back(tensor);
+    }
+  };
+  (add(arguments), ...);
+  return tensors;
+}
+
+}  // namespace detail
+
+/// How a gradient was computed, cheapest first.
+enum class Outcome : uint8_t {
+  none,         ///< The tape has given no gradient, or only recorded ones.
+  reused,       ///< A saved gradient graph ran and nothing was built.
+  interpreted,  ///< Nothing saved ran: the cache is off, sealed or backed off, or the tape has no cell.
+  recorded,     ///< A path or a gradient request was new; its graph was built and saved.
+  rebuilt,      ///< The top cell was rebuilt with unknown shapes.
+};
+
+std::string_view name_of(Outcome outcome);
+std::ostream& operator<<(std::ostream& out, Outcome outcome);
+
+/// Why a step did not reuse a graph.
+struct Miss {
+  enum class Cause : uint8_t {
+    first_step,   ///< The cell held nothing.
+    new_path,     ///< Another op, attribute, dtype or wiring.
+    new_sizes,    ///< The same program, on sizes that its top cell does not serve.
+    new_rank,     ///< An argument of another rank.
+    new_request,  ///< Other outputs, wanted inputs or seeds.
+    backed_off,   ///< Too many new paths in a row; the cell has stopped saving them.
+    over_budget,  ///< The path's graph is larger than the cell's whole budget.
+  };
+
+  std::string cell;
+  int64_t step = 0;  ///< Counted from 1.
+  Outcome outcome = Outcome::none;
+  Cause cause = Cause::first_step;
+  int64_t node = -1;    ///< The first op that differed, counted from 0; -1 if it was an argument, or none did.
+  std::string subject;  ///< What differed, such as `argument 0` or `input 1 of mul`.
+  std::string was;
+  std::string is;
+  std::string now;  ///< What a rebuilt top cell holds in its place.
+  std::string file;
+  int line = 0;
+  double build_seconds = 0;
+};
+
+/// One line, such as `train, step 12: new path at op 7 (model.cc:31): was relu, is tanh.`
+std::ostream& operator<<(std::ostream& out, const Miss& miss);
+
+/// A step that gave several gradients counts once, under the dearest outcome.
+struct CellStats {
+  std::string name;
+  int64_t steps = 0;
+  int64_t recorded = 0;
+  int64_t rebuilt = 0;
+  int64_t reused = 0;
+  int64_t interpreted = 0;
+  int64_t top_cells = 0;
+  int64_t evictions = 0;
+  int64_t bytes = 0;
+  double build_seconds = 0;
+};
+
+/// `train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted`
+std::ostream& operator<<(std::ostream& out, const CellStats& stats);
+
+/// The first and the latest misses of a cell.
+struct Explanation {
+  std::vector<Miss> misses;
+  int64_t omitted = 0;
+};
+
+/// One line for each miss.
+std::ostream& operator<<(std::ostream& out, const Explanation& explanation);
+
+struct CellOptions {
+  /// If false, every gradient is interpreted.
+  bool cache = true;
+  /// If false, the cell keeps one static top cell for each shape instead of rebuilding with unknown ones.
+  bool unknown_shapes = true;
+  /// Past this many saved bytes, the least recently used top cells go.
+  int64_t budget = int64_t{64} << 20;
+};
+
+struct SealOptions {
+  /// If true, `gradient` throws a miss's reason instead of running uncached.
+  bool throw_on_miss = false;
+};
+
+/// The identity of a training step, and the top cells saved for it. Several threads may use one at once.
+class Cell {
+ public:
+  explicit Cell(std::string_view name = "cell", CellOptions options = {});
+  Cell(Cell&&) noexcept = default;
+  Cell& operator=(Cell&&) noexcept = default;
+
+  /// Declares the arguments, so that no size within the declaration causes a rebuild. Forgets what was saved.
+  void set_inputs(std::vector<Spec> inputs);
+  /// What the cell now holds for an argument: sizes, `unknown` or `unknown_rank`.
+  Abstract abstract(size_t argument) const;
+
+  /// Calls `function` under this cell's declared inputs, which widen the steps of the tapes that are open.
+  template <class Function, class... Arguments>
+  decltype(auto) operator()(Function&& function, Arguments&&... arguments) const {
+    declare(detail::tensors_among(arguments...));
+    return std::forward<Function>(function)(std::forward<Arguments>(arguments)...);
+  }
+
+  /// Ends warm-up: does all deferred work now, and from then on builds and evicts nothing.
+  void seal(SealOptions options = {});
+  /// Forgets every top cell, count and miss, and unseals. Options, declared inputs and the callback stay.
+  void clear();
+
+  const std::string& name() const;
+  CellStats stats() const;
+  Explanation explain() const;
+  /// Calls `callback` with each miss as it happens, on the thread that had it.
+  void on_miss(std::function<void(const Miss&)> callback);
+
+  /// For the library.
+  const std::shared_ptr<detail::CellState>& state() const;
+
+ private:
+  void declare(const Tensors& arguments) const;
+
+  std::shared_ptr<detail::CellState> state_;
+};
+
+}  // namespace topcell

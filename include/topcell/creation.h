@@ -1,0 +1,70 @@
+#pragma once
+
+// New tensors. Making one is no op: a tape takes it as a constant, and it may be written.
+
+#include <topcell/tensor.h>
+
+#include <optional>
+
+namespace topcell {
+
+struct TensorOptions {
+  /// If left out: `float32`, or whatever the function says.
+  std::optional<DType> dtype = {};
+};
+
+/// A 0-d tensor: `boolean`, `int64` or `float32`, as the number is.
+Tensor scalar(Scalar value, TensorOptions options = {});
+/// A tensor of one value, with a dtype as for `scalar`.
+Tensor full(const Sizes& shape, Scalar value, TensorOptions options = {});
+Tensor zeros(const Sizes& shape, TensorOptions options = {});
+Tensor ones(const Sizes& shape, TensorOptions options = {});
+/// The same, with the shape and the dtype of `input`.
+Tensor full_like(Input input, Scalar value, TensorOptions options = {});
+Tensor zeros_like(Input input, TensorOptions options = {});
+Tensor ones_like(Input input, TensorOptions options = {});
+
+/// A copy of `count` row-major elements of `dtype`, which must be as many as `shape` holds.
+Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options = {});
+
+/// A copy of a range, in `shape`. It keeps its C++ type.
+template <class Range>
+  requires Element<detail::ElementOf<Range>>
+Tensor tensor(const Range& elements, const Ints& shape, TensorOptions options = {}) {
+  using T = detail::ElementOf<Range>;
+  if constexpr (requires { std::data(elements); }) {
+    return from_memory(std::data(elements), std::ssize(elements), dtype_of<T>, shape, options);
+  } else {
+    detail::PoolVector<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>> copied;
+    for (const T element : elements) copied.push_back(element);
+    return from_memory(copied.data(), std::ssize(copied), dtype_of<T>, shape, options);
+  }
+}
+
+/// A 1-d copy of a range.
+template <class Range>
+  requires Element<detail::ElementOf<Range>>
+Tensor tensor(const Range& elements, TensorOptions options = {}) {
+  return tensor(elements, Ints(std::ranges::distance(elements)), options);
+}
+
+namespace detail {
+
+/// A number, or braces around more of these.
+struct Nested {
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Nested(T number) : number(number), is_list(false) {}
+  Nested(std::initializer_list<Nested> items) : items(items) {}
+
+  Scalar number = false;
+  std::vector<Nested> items;
+  bool is_list = true;
+};
+
+}  // namespace detail
+
+/// A tensor from nested braces, with a dtype as for `scalar`: `tensor({{1.0, 2.0}, {3.0, 4.0}})` is `float32[2, 2]`.
+Tensor tensor(const detail::Nested& values, TensorOptions options = {});
+
+}  // namespace topcell

@@ -1,0 +1,26 @@
+#pragma once
+
+// Closures in the backward pass. Each is an operand of its step: a cached graph calls this step's closure.
+
+#include <topcell/tensor.h>
+
+#include <functional>
+
+namespace topcell {
+
+/// The same values as `input`. In the backward pass its gradient goes through `change`, which may return it as it is.
+Tensor hook(Input input, std::function<Tensor(const Tensor& gradient)> change);
+
+/// What a custom gradient is given.
+struct BackwardArguments {
+  Tensors inputs;
+  Tensors outputs;
+  Tensors seeds;  ///< The gradient of each output.
+};
+
+/// Calls `forward(inputs)` unrecorded. Its gradient is `backward`, which gives a tensor for each input (an undefined
+/// one means zeros). No gradient reaches what the closures capture.
+Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const Tensors& inputs)>& forward,
+                        std::function<Tensors(const BackwardArguments&)> backward, Location at = Location::here());
+
+}  // namespace topcell

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <topcell/dtype.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace topcell::detail {
+
+enum class Role : uint8_t {
+  plain,
+  index_copy,   // made by an index tensor, so a write would not reach the tensor that was indexed
+  placeholder,  // stands for a value of a graph that is being traced; it has a dtype and a rank alone
+  buffer,
+  frozen,
+  trainable,
+};
+
+/// What a `Tensor` points to. One block holds it and the elements that it owns, so a result costs one allocation.
+struct alignas(64) Body {
+  std::atomic<uint32_t> references;
+  DType dtype;
+  uint8_t rank;
+  bool contiguous;
+  Role role;
+  void* data;
+  int64_t numel;
+  uint64_t id;
+  Body* owner;       // of the elements: this body, or one that it holds a reference to
+  uint64_t version;  // counts the writes to an owner's elements
+  size_t block_bytes;
+  void (*destroy_payload)(void*);  // for an object that follows the body in its block
+  int64_t sizes[max_rank];
+  int64_t strides[max_rank];
+};
+
+void destroy(Body* body) noexcept;
+
+inline void release(Body* body) noexcept {
+  // The only holder needs no atomic write.
+  if (body->references.load(std::memory_order_acquire) == 1 ||
+      body->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    destroy(body);
+  }
+}
+
+}  // namespace topcell::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+/// The gradients of some tensors. Each is contiguous and shares its storage with nothing.
+class Gradients {
+ public:
+  Gradients() = default;
+  /// `values[i]` is the gradient of `sources[i]`; an undefined one was not reached.
+  Gradients(Tensors sources, Tensors values);
+
+  size_t size() const { return sources_.size(); }
+  /// What they are the gradients of.
+  const Tensors& sources() const { return sources_; }
+  /// The gradients as they are held: undefined where none was reached.
+  const Tensors& reached_values() const { return values_; }
+  /// Every gradient, in order.
+  Tensors values() const;
+
+  /// A gradient that was not reached, or whose parameter is frozen, reads as zeros.
+  Tensor operator[](size_t i) const;
+  Tensor operator[](const Tensor& source) const { return (*this)[index_of(source)]; }
+  /// Whether the outputs depend on it.
+  bool reached(size_t i) const { return values_[i].defined(); }
+  bool reached(const Tensor& source) const { return reached(index_of(source)); }
+
+  /// Adds by identity, and takes over the entries that only `other` has.
+  Gradients& operator+=(const Gradients& other);
+  Gradients& operator*=(Operand factor);
+  Gradients& operator/=(Operand divisor);
+  friend Gradients operator+(Gradients a, const Gradients& b) { return std::move(a += b); }
+  friend Gradients operator*(Gradients a, Operand factor) { return std::move(a *= factor); }
+  friend Gradients operator*(Operand factor, Gradients a) { return std::move(a *= factor); }
+  friend Gradients operator/(Gradients a, Operand divisor) { return std::move(a /= divisor); }
+
+ private:
+  size_t index_of(const Tensor& source) const;
+
+  Tensors sources_;
+  Tensors values_;
+};
+
+}  // namespace topcell

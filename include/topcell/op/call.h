@@ -1,0 +1,101 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+#include <string>
+
+namespace topcell::op {
+
+/// How a value appears in a message. A tensor shows as `float32[2, 3]`.
+std::string to_text(const Tensor& tensor);
+std::string to_text(const Input& input);
+std::string to_text(const Tensors& tensors);
+std::string to_text(const Operand& operand);
+std::string to_text(const Integer& integer);
+std::string to_text(const Sizes& sizes);
+std::string to_text(const Ints& ints);
+std::string to_text(const Scalar& number);
+std::string to_text(DType dtype);
+std::string to_text(std::string_view text);
+inline std::string to_text(const std::string& text) { return text; }
+inline std::string to_text(const char* text) { return text; }
+template <class T>
+  requires std::is_arithmetic_v<T>
+std::string to_text(T number) {
+  return to_text(Scalar(number));
+}
+
+/// Refers to a value, which becomes text only if a message needs it.
+class Shown {
+ public:
+  Shown() = default;
+  template <class T>
+  explicit Shown(const T& value)
+      : value_(static_cast<const void*>(&value)),
+        print_([](const void* erased) { return to_text(*static_cast<const T*>(erased)); }) {}
+  std::string text() const { return print_(value_); }
+
+ private:
+  const void* value_;
+  std::string (*print_)(const void*);
+};
+
+[[noreturn]] void fail_with(std::string_view rule, std::initializer_list<Shown> details);
+
+/// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail.
+template <class... Details>
+[[noreturn]] void fail(std::string_view rule, const Details&... details) {
+  fail_with(rule, {Shown(details)...});
+}
+
+/// The scope through which every public op enters. Errors and nodes name the outermost one, which the user called.
+/// It refers to its operands, so pass it variables.
+class Call {
+ public:
+  template <class First, class... Rest>
+    requires requires(const First& first) { first.location(); }
+  Call(const char* name, const First& first, const Rest&... rest) : Call(name, first.location(), first, rest...) {}
+  template <class... Operands>
+  Call(const char* name, Location at, const Operands&... operands) {
+    static_assert(sizeof...(operands) <= std::size(decltype(operands_){}));
+    if (outermost_) return;
+    name_ = name;
+    at_ = at;
+    count_ = 0;
+    ((operands_[count_++] = Shown(operands)), ...);
+    outermost_ = this;
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() {
+    if (outermost_ == this) outermost_ = nullptr;
+  }
+
+  static const Call* outermost() { return outermost_; }
+  const char* name() const { return name_; }
+  Location location() const { return at_; }
+  /// `matmul(float32[2, 3], float32[4])`
+  std::string text() const;
+
+  /// Surrounds a call back into the user's code, whose ops then speak for themselves.
+  class Suspension {
+   public:
+    Suspension() : call_(std::exchange(outermost_, nullptr)) {}
+    Suspension(const Suspension&) = delete;
+    Suspension& operator=(const Suspension&) = delete;
+    ~Suspension() { outermost_ = call_; }
+
+   private:
+    const Call* call_;
+  };
+
+ private:
+  static inline constinit thread_local const Call* outermost_ = nullptr;
+
+  const char* name_;
+  Location at_;
+  int count_;
+  Shown operands_[6];
+};
+
+}  // namespace topcell::op

@@ -1,0 +1,85 @@
+#pragma once
+
+// What a gradient rule takes. The rule calls ordinary ops. They run at once on an uncached tape, become nodes of a
+// gradient graph when one is built, and are recorded for higher orders. So it never reads a size or an element.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+namespace op {
+class GradBuilder;
+}
+
+/// An input or a result of the op that is being differentiated. Any op takes it as a tensor, if the op `keeps` it.
+class Value {
+ public:
+  Value(op::GradBuilder& builder, int place) : builder_(&builder), place_(place) {}
+
+  operator const Tensor&() const;
+  DType dtype() const;
+  int rank() const;
+  /// Its shape as an `int64` tensor, which needs nothing kept.
+  friend Tensor shape_of(Value value);
+  /// Among the op's inputs, which its results follow.
+  int place() const { return place_; }
+
+ private:
+  op::GradBuilder* builder_;
+  int place_;
+};
+
+Tensor shape_of(Value value);
+
+namespace op {
+
+using topcell::Value;
+
+/// A bit of an entry of `keeps`: the gradient reads input `i`. Inputs from 14 on count as one.
+constexpr uint16_t input(size_t i) { return static_cast<uint16_t>(1U << (i < 14 ? i : 14)); }
+/// The same for the op's results, for nothing at all, and for everything.
+inline constexpr uint16_t result = 1U << 15;
+inline constexpr uint16_t nothing = 0;
+inline constexpr uint16_t everything = 0xffff;
+
+/// Takes a rule's gradients. It skips unwanted inputs, undoes broadcasting, checks shapes and accumulates.
+class GradBuilder {
+ public:
+  /// Gives `input` the gradient that `make` returns, if it is wanted. An input that is given none has no rule.
+  template <class Make>
+  void wrt(Value input, const Make& make) {
+    if (wants(input)) give(input, make());
+  }
+  virtual bool wants(Value input) const = 0;
+  /// An undefined tensor stands for zeros.
+  virtual void give(Value input, Tensor gradient) = 0;
+  /// Gives a matrix `transpose(left) · right`. The products that a loop gives one weight are made as one.
+  virtual void give_product(Value input, Tensor left, Tensor right) = 0;
+
+  virtual int input_count() const = 0;
+  Value input(int i) { return {*this, i}; }
+  Value result(int k = 0) { return {*this, input_count() + k}; }
+  /// The gradient of result `k`; zeros if nothing reached it.
+  virtual const Tensor& seed(int k) = 0;
+  /// Whether this gradient will be differentiated in turn. If not, a rule may use a fused op that has no rule itself.
+  virtual bool is_recorded() const = 0;
+
+ protected:
+  ~GradBuilder() = default;
+
+ private:
+  friend Value;
+  friend Tensor topcell::shape_of(Value value);
+  virtual const Tensor& tensor_at(int place) = 0;
+  virtual Tensor shape_at(int place) = 0;
+  virtual DType dtype_at(int place) const = 0;
+  virtual int rank_at(int place) const = 0;
+};
+
+}  // namespace op
+
+inline Value::operator const Tensor&() const { return builder_->tensor_at(place_); }
+inline DType Value::dtype() const { return builder_->dtype_at(place_); }
+inline int Value::rank() const { return builder_->rank_at(place_); }
+inline Tensor shape_of(Value value) { return value.builder_->shape_at(value.place_); }
+
+}  // namespace topcell

@@ -1,0 +1,174 @@
+#pragma once
+
+// What a shape rule takes and gives. The type of each parameter says what the result depends on.
+
+#include <topcell/op/size.h>
+
+#include <span>
+
+namespace topcell::op {
+
+/// `dim` counted from the front; a negative one counts from the end. As in PyTorch, a 0-d tensor takes 0 and -1.
+inline int wrap_dim(int64_t dim, int rank) {
+  const int count = std::max(rank, 1);
+  if (dim < -count || dim >= count) fail("dim {} is out of range for rank {}", dim, rank);
+  return static_cast<int>(dim < 0 ? dim + count : dim);
+}
+
+/// Some of a tensor's dimensions.
+struct DimSet {
+  uint32_t bits = 0;
+
+  static DimSet all(int rank) { return {(1U << rank) - 1}; }
+  /// Fails for a dimension that is out of range or repeated.
+  static DimSet of(const Ints& dims, int rank);
+  bool has(int dim) const { return (bits >> dim & 1) != 0; }
+};
+
+/// What a value rule fills.
+using SizeVector = detail::PoolVector<Size>;
+
+/// A list symbol: a view of numbers or of symbols.
+class SizeList {
+ public:
+  SizeList() = default;
+  SizeList(const int64_t* numbers, int64_t count, int64_t stride = 1)
+      : numbers_(numbers), count_(count), stride_(stride) {}
+  SizeList(std::span<const Size> symbols) : symbols_(symbols.data()), count_(std::ssize(symbols)) {}
+
+  int64_t count() const { return count_; }
+  /// A negative place counts from the end.
+  Size operator[](int64_t i) const {
+    if (i < -count_ || i >= count_) fail("there is no dim {} among {}", i, count_);
+    if (i < 0) i += count_;
+    return symbols_ ? symbols_[i] : Size(numbers_[i * stride_]);
+  }
+  /// The entries in [begin, end).
+  SizeList part(int64_t begin, int64_t end) const;
+  Size product() const;
+  void append_to(SizeVector& out) const;
+
+ private:
+  const int64_t* numbers_ = nullptr;
+  const Size* symbols_ = nullptr;
+  int64_t count_ = 0;
+  int64_t stride_ = 1;
+};
+
+/// An input whose dtype and shape matter.
+struct Shaped : SizeList {
+  DType dtype;
+  int rank() const { return static_cast<int>(count()); }
+};
+
+/// An `int64` input, of rank 0 or 1, whose elements matter.
+struct Values : SizeList {};
+
+/// An input that does not matter.
+struct Unread {};
+
+/// A result's shape.
+class Shape {
+ public:
+  Shape() {}  // NOLINT(modernize-use-equals-default): that would zero every entry
+  Shape(std::initializer_list<Size> sizes) : Shape(SizeList(std::span(sizes.begin(), sizes.size()))) {}
+  Shape(const SizeList& sizes) { append(sizes); }
+  Shape(const Shape& other) : rank_(other.rank_) { std::copy_n(other.sizes_, rank_, sizes_); }
+  Shape& operator=(const Shape& other) {
+    if (this != &other) std::copy_n(other.sizes_, rank_ = other.rank_, sizes_);
+    return *this;
+  }
+
+  int rank() const { return rank_; }
+  Size operator[](int dim) const { return list()[dim]; }
+  Size& operator[](int dim) {
+    if (dim < -rank_ || dim >= rank_) fail("there is no dim {} among {}", int{dim}, rank_);
+    return sizes_[dim < 0 ? dim + rank_ : dim];
+  }
+  void push_back(Size size) {
+    if (rank_ == max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    sizes_[rank_++] = size;
+  }
+  void append(const SizeList& sizes) {
+    for (int64_t i = 0; i < sizes.count(); ++i) push_back(sizes[i]);
+  }
+  SizeList list() const { return std::span<const Size>(sizes_, rank_); }
+  operator SizeList() const { return list(); }
+
+ private:
+  int rank_ = 0;
+  Size sizes_[max_rank];
+};
+
+/// What a shape rule gives.
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+
+/// The shape that both broadcast to.
+Shape broadcast(const SizeList& a, const SizeList& b);
+/// `require_same` for the ranks and for each size.
+void require_same(const SizeList& a, const SizeList& b, std::string_view what);
+/// Fails unless `from` broadcasts to `to` without changing it.
+void require_broadcasts(const SizeList& from, const SizeList& to, std::string_view what);
+/// Fails with "`what` must have one dtype".
+void require_same(DType a, DType b, std::string_view what);
+/// Fails unless it is `float32` or `float64`.
+void require_floating(DType dtype);
+
+std::string to_text(const SizeList& sizes);
+std::string to_text(const TensorType& type);
+
+/// The tensors that an op runs on.
+class Inputs {
+ public:
+  Inputs() = default;
+  Inputs(std::span<const Tensor* const> tensors) : tensors_(tensors) {}
+  size_t size() const { return tensors_.size(); }
+  const Tensor& operator[](size_t i) const { return *tensors_[i]; }
+  Inputs from(size_t first) const { return tensors_.subspan(first); }
+
+ private:
+  std::span<const Tensor* const> tensors_;
+};
+
+std::string to_text(const Inputs& inputs);
+
+/// What is known of an input while a graph is built.
+struct SymbolicInput {
+  Shaped shaped;
+  Values values;
+};
+
+/// As a rule's last parameter: all the remaining inputs, whose dtypes and shapes matter.
+class ShapedList {
+ public:
+  explicit ShapedList(Inputs tensors) : tensors_(tensors) {}
+  explicit ShapedList(std::span<const SymbolicInput> symbolic) : symbolic_(symbolic) {}
+
+  size_t size() const { return tensors_.size() + symbolic_.size(); }
+  Shaped operator[](size_t i) const {
+    if (i >= size()) fail("takes more than {} inputs", size());
+    if (!symbolic_.empty()) return symbolic_[i].shaped;
+    const detail::Body& body = tensors_[i].body();
+    return {{body.sizes, body.rank}, body.dtype};
+  }
+  Values values(size_t i) const;
+  ShapedList from(size_t first) const {
+    return symbolic_.empty() ? ShapedList(tensors_.from(first)) : ShapedList(symbolic_.subspan(first));
+  }
+
+ private:
+  Inputs tensors_;
+  std::span<const SymbolicInput> symbolic_;
+};
+
+/// The same for a value rule, to which their elements matter.
+struct ValuesList {
+  ShapedList inputs;
+  size_t size() const { return inputs.size(); }
+  Values operator[](size_t i) const { return inputs.values(i); }
+};
+
+}  // namespace topcell::op

@@ -1,0 +1,92 @@
+#pragma once
+
+// The parameter types of ops. They refer to their argument, so they are never kept beyond a call.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+namespace detail {
+
+/// A `Tensor`, or a handle that leads to one, as a gradient rule's `Value` does.
+template <class T>
+concept TensorLike = std::same_as<T, Tensor> || requires(const T& handle) {
+  { handle.operator const Tensor&() };
+};
+
+}  // namespace detail
+
+/// An op's first tensor, with the caller's file and line.
+class Input {
+ public:
+  template <detail::TensorLike T>
+  Input(const T& tensor, Location at = Location::here()) : tensor_(&static_cast<const Tensor&>(tensor)), at_(at) {}
+
+  operator const Tensor&() const { return *tensor_; }
+  const Tensor& operator*() const { return *tensor_; }
+  const Tensor* operator->() const { return tensor_; }
+  Location location() const { return at_; }
+
+ private:
+  const Tensor* tensor_;
+  Location at_;
+};
+
+/// A tensor or a number, with the caller's file and line. A number may change at every step without causing a miss.
+class Operand {
+ public:
+  template <detail::TensorLike T>
+  Operand(const T& tensor, Location at = Location::here()) : tensor_(&static_cast<const Tensor&>(tensor)), at_(at) {}
+  template <class T>
+    requires std::is_arithmetic_v<T> || std::same_as<T, Scalar>
+  Operand(T number, Location at = Location::here()) : number_(number), at_(at) {}
+
+  /// Null for a number.
+  const Tensor* tensor() const { return tensor_; }
+  Scalar number() const { return number_; }
+  Location location() const { return at_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  Scalar number_ = 0;
+  Location at_;
+};
+
+/// A size, a bound or an index: a number, or an `int64` tensor such as `size_of` gives.
+class Integer {
+ public:
+  template <detail::WholeNumber T>
+  Integer(T number) : number_(static_cast<int64_t>(number)) {}
+  template <detail::TensorLike T>
+  Integer(const T& tensor) : tensor_(&static_cast<const Tensor&>(tensor)) {}
+
+  /// Null for a number.
+  const Tensor* tensor() const { return tensor_; }
+  int64_t number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  int64_t number_ = 0;
+};
+
+/// Whatever `Ints` takes, an `int64` tensor such as `shape_of` gives, or braces that mix numbers and such tensors.
+class Sizes {
+ public:
+  Sizes() : Sizes(Ints()) {}
+  Sizes(const Ints& numbers);
+  Sizes(std::initializer_list<Integer> parts) : Sizes(joined(parts.begin(), parts.size())) {}
+  template <class T>
+    requires detail::WholeNumber<T> || detail::WholeNumbers<T>
+  Sizes(const T& numbers) : Sizes(Ints(numbers)) {}
+  template <detail::TensorLike T>
+  Sizes(const T& tensor) : tensor_(static_cast<const Tensor&>(tensor)) {}
+
+  /// Joins `count` parts.
+  static Tensor joined(const Integer* parts, size_t count);
+  /// The sizes, as an op's operand.
+  const Tensor& tensor() const { return tensor_; }
+
+ private:
+  Tensor tensor_;
+};
+
+}  // namespace topcell

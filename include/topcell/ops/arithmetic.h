@@ -1,0 +1,44 @@
+#pragma once
+
+// Elementwise arithmetic and comparisons. Operands broadcast, and their dtypes promote as in PyTorch.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+Tensor add(Operand input, Operand other);
+Tensor sub(Operand input, Operand other);
+Tensor mul(Operand input, Operand other);
+/// True division: integers give `float32`.
+Tensor div(Operand input, Operand other);
+Tensor neg(Input input);
+
+Tensor eq(Operand input, Operand other);
+Tensor ne(Operand input, Operand other);
+Tensor lt(Operand input, Operand other);
+Tensor le(Operand input, Operand other);
+Tensor gt(Operand input, Operand other);
+Tensor ge(Operand input, Operand other);
+
+/// `condition ? input : other`, for a `boolean` condition.
+Tensor where(Input condition, Operand input, Operand other);
+
+inline Tensor operator+(Operand a, Operand b) { return add(a, b); }
+inline Tensor operator-(Operand a, Operand b) { return sub(a, b); }
+inline Tensor operator*(Operand a, Operand b) { return mul(a, b); }
+inline Tensor operator/(Operand a, Operand b) { return div(a, b); }
+inline Tensor operator-(Input a) { return neg(a); }
+inline Tensor operator==(Operand a, Operand b) { return eq(a, b); }
+inline Tensor operator!=(Operand a, Operand b) { return ne(a, b); }
+inline Tensor operator<(Operand a, Operand b) { return lt(a, b); }
+inline Tensor operator<=(Operand a, Operand b) { return le(a, b); }
+inline Tensor operator>(Operand a, Operand b) { return gt(a, b); }
+inline Tensor operator>=(Operand a, Operand b) { return ge(a, b); }
+
+/// `a += b` means `a = a + b`: it rebinds the handle and writes nothing.
+inline Tensor& operator+=(Tensor& a, Operand b) { return a = add({a, b.location()}, b); }
+inline Tensor& operator-=(Tensor& a, Operand b) { return a = sub({a, b.location()}, b); }
+inline Tensor& operator*=(Tensor& a, Operand b) { return a = mul({a, b.location()}, b); }
+inline Tensor& operator/=(Tensor& a, Operand b) { return a = div({a, b.location()}, b); }
+
+}  // namespace topcell

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+/// The matrix product of the last two dimensions; the others broadcast. A 1-d operand is a row or a column.
+Tensor matmul(Input input, const Tensor& other);
+/// `input · transpose(weight) + bias`, for a `weight` of shape [out, in].
+Tensor linear(Input input, const Tensor& weight, const Tensor& bias = {});
+
+}  // namespace topcell

@@ -1,0 +1,38 @@
+#pragma once
+
+// Parts of a tensor along one dimension, which are views, and their inverses.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+/// Python's `[start:end:step]`: negative bounds count from the end, and bounds are clamped. `step` is positive.
+Tensor slice(Input input, int64_t dim = 0, Integer start = 0, Integer end = INT64_MAX, Integer step = 1);
+/// `length` entries from `start`, all of which must exist.
+Tensor narrow(Input input, int64_t dim, Integer start, Integer length);
+/// Entry `index`, without that dimension.
+Tensor select(Input input, int64_t dim, Integer index);
+/// A copy of `input` with `src` in place of that slice.
+Tensor slice_scatter(Input input, const Tensor& src, int64_t dim = 0, Integer start = 0, Integer end = INT64_MAX,
+                     Integer step = 1);
+
+/// Pieces of the given sizes.
+Tensors split(Input input, const Sizes& sizes, int64_t dim = 0);
+/// Pieces of `size`, of which the last may be shorter.
+Tensors split_every(Input input, int64_t size, int64_t dim = 0);
+/// The same: one number is a size for all, and braces list each size.
+template <detail::WholeNumber T>
+Tensors split(Input input, T size, int64_t dim = 0) {
+  return split_every(input, static_cast<int64_t>(size), dim);
+}
+/// At most `chunks` pieces of one size, of which the last may be shorter.
+Tensors chunk(Input input, int64_t chunks, int64_t dim = 0);
+/// Every entry along `dim`, without that dimension.
+Tensors unbind(Input input, int64_t dim = 0);
+
+/// Joins along a dimension that the tensors have.
+Tensor cat(const Tensors& tensors, int64_t dim = 0, Location at = Location::here());
+/// Joins along a new dimension.
+Tensor stack(const Tensors& tensors, int64_t dim = 0, Location at = Location::here());
+
+}  // namespace topcell

@@ -1,0 +1,29 @@
+#pragma once
+
+// Process-wide switches. Each starts as its environment variable says.
+
+#include <topcell/ints.h>
+
+#include <vector>
+
+namespace topcell {
+
+/// `TOPCELL_CACHE=off` makes every cell interpret its gradients.
+bool cache_enabled();
+void set_cache_enabled(bool enabled);
+
+/// `TOPCELL_LOG=retrace` prints each miss on standard error.
+bool logs_retraces();
+void set_logs_retraces(bool enabled);
+
+/// What is unknown from a cell's first step on. Parameters and 0-d tensors are left alone.
+enum class AutoDynamic : uint8_t { off, shape, rank };
+
+/// `MS_DEV_AUTO_DYNAMIC_SHAPE=on` or `MS_DEV_AUTO_DYNAMIC_RANK=on`; rank wins.
+AutoDynamic auto_dynamic();
+void set_auto_dynamic(AutoDynamic mode);
+
+/// The shapes, such as a batch loader reports, as that switch leaves them. Unknown rank covers 0-d ones too.
+std::vector<Ints> auto_dynamic_shapes(std::vector<Ints> shapes);
+
+}  // namespace topcell

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <topcell/detail/body.h>
+#include <topcell/error.h>
+#include <topcell/ints.h>
+#include <topcell/scalar.h>
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace topcell {
+
+class Operand;
+class Sizes;
+template <Element T>
+class WriteAccess;
+
+/// A place in the caller's source. It appears in messages and is never part of the node check.
+struct Location {
+  const char* file = "";
+  int line = 0;
+
+  static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+/// A handle to strided elements. A copy shares their storage and its identity, and `const` is shallow.
+class Tensor {
+ public:
+  /// No tensor: what an optional argument is when it is left out.
+  Tensor() = default;
+  Tensor(const Tensor& other) noexcept : body_(other.body_) {
+    if (body_) body_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+  Tensor& operator=(Tensor other) & noexcept {
+    std::swap(body_, other.body_);
+    return *this;
+  }
+  ~Tensor() {
+    if (body_) detail::release(body_);
+  }
+
+  bool defined() const { return body_ != nullptr; }
+  /// Equal for copies of one handle, and for no other two tensors of a process.
+  uint64_t id() const { return body().id; }
+  DType dtype() const { return body().dtype; }
+  int rank() const { return body().rank; }
+  /// The size of a dimension; a negative one counts from the end.
+  int64_t size(int64_t dim) const;
+  Ints shape() const;
+  int64_t numel() const;
+  /// The distance between neighbours along each dimension, in elements.
+  Ints strides() const;
+  bool is_contiguous() const;
+
+  /// The only element, converted.
+  template <class T>
+  T item() const {
+    return only_element().as<T>();
+  }
+  /// The first element; `strides` leads to the others. Throws for another dtype.
+  template <Element T>
+  const T* data() const {
+    return static_cast<const T*>(elements(dtype_of<T>));
+  }
+  /// The elements in row-major order, converted.
+  template <Element T>
+  std::vector<T> to_vector() const {
+    const Tensor dense = dense_copy(dtype_of<T>);
+    const T* first = dense.data<T>();
+    return std::vector<T>(first, first + dense.numel());
+  }
+
+  /// Overwrites the elements with `source`, broadcast and converted. No tape records a write.
+  void copy_from(Operand source) const;
+  /// Mutable access to the elements of a contiguous tensor, for a scope.
+  template <Element T>
+  WriteAccess<T> write() const {
+    return WriteAccess<T>(*this, static_cast<T*>(writable_elements(dtype_of<T>)));
+  }
+  /// Tells the tapes that the elements were changed behind the library's back.
+  void mark_written() const noexcept {
+    if (body_) ++body_->owner->version;
+  }
+
+  bool is_parameter() const { return body().role >= detail::Role::frozen; }
+  bool is_trainable() const { return body().role == detail::Role::trainable; }
+  /// Freezes or thaws a parameter.
+  void set_trainable(bool trainable) const;
+  /// What messages call a parameter or a buffer; empty for other tensors.
+  std::string_view name() const;
+  void set_name(std::string_view name) const;
+  /// Converts a parameter or a buffer, for every handle to it.
+  void set_dtype(DType dtype) const;
+
+  /// NumPy's indexing; see `ops/indexing.h`.
+  template <class... Indices>
+  Tensor operator()(const Indices&... indices) const;
+
+  /// The ops of these names, for chaining.
+  Tensor reshape(const Sizes& shape, Location at = Location::here()) const;
+  Tensor transpose(int64_t dim0, int64_t dim1, Location at = Location::here()) const;
+  Tensor permute(const Ints& dims, Location at = Location::here()) const;
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1, Location at = Location::here()) const;
+  Tensor squeeze(Location at = Location::here()) const;
+  Tensor squeeze(const Ints& dims, Location at = Location::here()) const;
+  Tensor unsqueeze(int64_t dim, Location at = Location::here()) const;
+  Tensor sum(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor mean(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor to(DType dtype, Location at = Location::here()) const;
+  Tensor detach(Location at = Location::here()) const;
+
+  /// For the library: takes over one reference, and gives the body.
+  explicit Tensor(detail::Body& body) noexcept : body_(&body) {}
+  detail::Body& body() const {
+    if (!body_) throw_undefined();
+    return *body_;
+  }
+
+ private:
+  [[noreturn]] static void throw_undefined();
+  Scalar only_element() const;
+  const void* elements(DType dtype) const;
+  void* writable_elements(DType dtype) const;
+  Tensor dense_copy(DType dtype) const;
+
+  detail::Body* body_ = nullptr;
+};
+
+/// The elements of a tensor, while they are being written.
+template <Element T>
+class WriteAccess {
+ public:
+  WriteAccess(const WriteAccess&) = delete;
+  WriteAccess& operator=(const WriteAccess&) = delete;
+  ~WriteAccess() { tensor_.mark_written(); }
+
+  T* data() const { return data_; }
+  size_t size() const { return tensor_.body().numel; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size(); }
+  T& operator[](size_t i) const { return data_[i]; }
+
+ private:
+  friend Tensor;
+  WriteAccess(Tensor tensor, T* data) : tensor_(std::move(tensor)), data_(data) {}
+
+  Tensor tensor_;
+  T* data_;
+};
+
+/// A list of tensors: one, braces or a range. It indexes by value, so `list[0] = y` does not compile.
+class Tensors {
+ public:
+  using value_type = Tensor;
+  using const_iterator = const Tensor*;
+
+  Tensors() = default;
+  Tensors(Tensor one) { items_.push_back(std::move(one)); }
+  Tensors(std::initializer_list<Tensor> tensors) : items_(tensors) {}
+  template <class Range>
+    requires std::same_as<detail::ElementOf<Range>, Tensor>
+  Tensors(const Range& tensors) {
+    for (const Tensor& tensor : tensors) push_back(tensor);
+  }
+  explicit Tensors(detail::PoolVector<Tensor>&& tensors) : items_(std::move(tensors)) {}
+
+  size_t size() const { return items_.size(); }
+  bool empty() const { return items_.empty(); }
+  const Tensor* begin() const { return items_.data(); }
+  const Tensor* end() const { return begin() + size(); }
+  Tensor operator[](size_t i) const;
+  void push_back(Tensor tensor) { items_.push_back(std::move(tensor)); }
+
+ private:
+  detail::PoolVector<Tensor> items_;
+};
+
+/// The tensors of all the lists, in order.
+Tensors join(std::initializer_list<Tensors> lists);
+template <std::convertible_to<Tensors>... More>
+Tensors join(const Tensors& first, const Tensors& second, const More&... more) {
+  return join({first, second, more...});
+}
+
+/// A trainable tensor with an identity of its own, on the storage of `value`.
+Tensor parameter(const Tensor& value, std::string_view name = {});
+/// The same for state that is written and never trained, such as running statistics.
+Tensor buffer(const Tensor& value, std::string_view name = {});
+
+/// Prints as NumPy does, leaving out the middle of a large tensor.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace topcell
+
+#include <topcell/operands.h>

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <topcell/creation.h>
+#include <topcell/custom_gradient.h>
+#include <topcell/machine.h>
+#include <topcell/memory.h>
+#include <topcell/ops.h>
+#include <topcell/switches.h>
+#include <topcell/tape.h>
+
+#include <string_view>
+
+namespace topcell {
+
+/// The library's version, such as `0.1.0`.
+std::string_view version();
+
+}  // namespace topcell

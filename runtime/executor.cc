@@ -1,0 +1,152 @@
+#include "runtime/executor.h"
+
+#include "runtime/observer.h"
+#include "runtime/storage.h"
+#include "runtime/tracer.h"
+
+namespace topcell {
+namespace {
+
+constexpr size_t most_map_inputs = 3;
+
+void require_real(op::Inputs inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (is_placeholder(inputs[i])) op::fail("a tensor was made while a function was traced, and has no elements");
+  }
+}
+
+bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
+  return dying && dying->dtype() == dtype && is_sole_holder(*dying) && same_sizes(sizes_of(*dying), sizes);
+}
+
+[[gnu::noinline]] Tensor run_broadcasting(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+  require_real(inputs);
+  op::TensorType type;
+  definition.infer(nullptr, op::ShapedList(inputs), {&type, 1});
+  const kernels::MapLoop loop = loop_of(definition, inputs[inputs.size() - 1].dtype());
+  int64_t sizes[max_rank];
+  for (int dim = 0; dim < type.shape.rank(); ++dim) sizes[dim] = type.shape[dim].raw();
+  const Extents extents(sizes, type.shape.rank());
+  kernels::View views[most_map_inputs];
+  for (size_t i = 0; i < inputs.size(); ++i) views[i] = view_of(inputs[i]);
+  const bool in_place = can_take(dying, type.dtype, extents);
+  Tensor result = in_place ? std::move(*dying) : empty(type.dtype, extents);
+  if (in_place) renew_identity(result);
+  if (result.body().numel != 0) kernels::map(loop, view_of(result), {views, inputs.size()});
+  return result;
+}
+
+void compute_on_dense_inputs(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  PoolVector<Tensor> copies(inputs.size());
+  PoolVector<const Tensor*> pointers(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = &(copies[i] = dense(inputs[i]));
+  op.definition->compute(op.attributes, op::Inputs(pointers), results);
+}
+
+void run_general(op::Primitive op, op::Inputs inputs, std::span<Tensor> results, std::span<op::TensorType> types) {
+  const op::Definition& definition = *op.definition;
+  require_real(inputs);
+  definition.infer(op.attributes, op::ShapedList(inputs), types);
+  if (definition.produce) return definition.produce(op.attributes, types, inputs, results);
+
+  bool ready = true;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Body& input = inputs[i].body();
+    if ((input.dtype == float16 || input.dtype == bfloat16) && !definition.takes_any_dtype) {
+      op::fail("{} is stored and cast only; convert it with to(float32)", input.dtype);
+    }
+    ready &= input.contiguous || definition.takes_strided;
+  }
+  bool has_work = definition.has_effect;
+  for (size_t k = 0; k < results.size(); ++k) has_work |= (results[k] = empty(types[k])).body().numel != 0;
+  if (!has_work) return;
+  if (!ready) return compute_on_dense_inputs(op, inputs, results);
+  definition.compute(op.attributes, inputs, results);
+}
+
+inline void execute_resolved(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  if (thread_state.tracer) [[unlikely]] {
+    thread_state.tracer->emit(op, inputs, results);
+  } else {
+    run(op, inputs, results);
+  }
+  for_recording_observers([&](Observer& observer) { observer.record(op, inputs, results); });
+}
+
+/// For an op that is called with no scope of its own, or under a substitution.
+[[gnu::noinline]] void execute_slowly(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  const op::Call call(op.definition->name, Location{}, inputs);
+  if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
+  if (!thread_state.substitution) return execute_resolved(op, inputs, results);
+  PoolVector<const Tensor*> resolved(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) resolved[i] = &thread_state.substitution->resolve(inputs[i]);
+  execute_resolved(op, op::Inputs(resolved), results);
+}
+
+}  // namespace
+
+kernels::MapLoop loop_of(const op::Definition& definition, DType operands) {
+  int function = definition.map.load(std::memory_order_relaxed);
+  if (function < 0) definition.map.store(function = kernels::find_map(definition.name), std::memory_order_relaxed);
+  const kernels::MapLoop loop = kernels::map_loop(function, operands);
+  if (!loop) op::fail("is not defined for {}", operands);
+  return loop;
+}
+
+Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+  // Contiguous operands of one shape, or 0-d, need no shape rule. The first of three is a condition.
+  const size_t count = inputs.size();
+  const Body* lead = &inputs[count - 1].body();
+  const DType operands = lead->dtype;
+  const void* data[most_map_inputs];
+  unsigned repeated = 0;
+  bool plain = true;
+  for (size_t i = count; i-- > 0;) {
+    const Body& input = inputs[i].body();
+    data[i] = input.data;
+    plain &= input.contiguous && input.dtype == (count == 3 && i == 0 ? boolean : operands);
+    if (input.rank == 0) {
+      repeated |= 1U << i;
+    } else if (lead->rank == 0) {
+      lead = &input;
+    } else if (&input != lead) {
+      plain &= same_sizes({input.sizes, input.rank}, {lead->sizes, lead->rank});
+    }
+  }
+  if (!plain || lead->numel >= kernels::serial_map_limit) return run_broadcasting(definition, inputs, dying);
+
+  const kernels::MapLoop loop = loop_of(definition, operands);
+  const DType dtype = definition.gives_boolean ? boolean : operands;
+  const bool in_place = can_take(dying, dtype, {lead->sizes, lead->rank});
+  Tensor result = in_place ? std::move(*dying) : empty_like(*lead, dtype);
+  if (in_place) renew_identity(result);
+  loop(result.body().data, data, lead->rank == 0 ? 0 : repeated, lead->numel);
+  return result;
+}
+
+void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  if (op.definition->elementwise) {
+    results[0] = run_elementwise(*op.definition, inputs, nullptr);
+  } else if (results.size() == 1) {
+    op::TensorType type;
+    run_general(op, inputs, results, {&type, 1});
+  } else {
+    PoolVector<op::TensorType> types(results.size());
+    run_general(op, inputs, results, types);
+  }
+}
+
+void op::execute(Primitive op, Inputs inputs, std::span<Tensor> results) {
+  if (!Call::outermost() || thread_state.substitution || !op.definition->signature.takes(inputs.size())) [[unlikely]] {
+    return execute_slowly(op, inputs, results);
+  }
+  execute_resolved(op, inputs, results);
+}
+
+std::string op::to_text(const Inputs& inputs) {
+  std::string text;
+  for (size_t i = 0; i < inputs.size(); ++i) text += (i ? ", " : "") + to_text(inputs[i]);
+  return text;
+}
+
+}  // namespace topcell

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <topcell/op/definition.h>
+
+#include "kernels/map.h"
+
+namespace topcell {
+
+/// Infers an op's results and runs its kernel. Nothing is recorded or traced.
+void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results);
+
+/// The same for an elementwise op. `dying` is null, or an input that nobody reads afterwards: if it is its storage's
+/// sole holder and has the result's type, it becomes the result.
+Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tensor* dying);
+
+/// An elementwise op's inner loop; fails if it has none for that dtype.
+kernels::MapLoop loop_of(const op::Definition& definition, DType operands);
+
+}  // namespace topcell

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <topcell/op/definition.h>
+#include <topcell/scopes.h>
+
+namespace topcell {
+
+class Observer;
+class Tracer;
+
+/// Everything besides its operands that decides what an op does on this thread.
+struct ThreadState {
+  Observer* observers;  // the latest opened comes first
+  uint64_t opened;
+  uint64_t paused;  // the observers with a serial number up to this one
+  Tracer* tracer;
+  const Substitution* substitution;
+};
+extern constinit thread_local ThreadState thread_state;
+
+/// Sees each op of its thread after it has run, as a tape does.
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() { close(); }
+
+  virtual void record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) = 0;
+  /// Whether the tensor with this id is the result of a recorded op.
+  virtual bool computed(uint64_t id) const = 0;
+  virtual bool tracks(const Tensor& tensor) const = 0;
+
+  void open();
+  void close();
+  bool is_open() const { return thread_ != nullptr; }
+  bool is_open_elsewhere() const { return thread_ && thread_ != &thread_state; }
+  bool is_paused() const { return serial_ <= thread_state.paused; }
+  Observer* outer() const { return outer_; }
+
+ private:
+  const ThreadState* thread_ = nullptr;
+  Observer* outer_ = nullptr;
+  uint64_t serial_ = 0;
+};
+
+/// Calls `visit` with each observer of this thread that is not paused.
+template <class Visit>
+void for_recording_observers(const Visit& visit) {
+  for (Observer* observer = thread_state.observers; observer && !observer->is_paused(); observer = observer->outer()) {
+    visit(*observer);
+  }
+}
+
+/// Gives a variable another value for a scope.
+template <class T>
+class Override {
+ public:
+  Override(T& variable, std::type_identity_t<T> value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+}  // namespace topcell

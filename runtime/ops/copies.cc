@@ -1,0 +1,89 @@
+#include <topcell/ops/copies.h>
+
+#include "kernels/copy.h"
+#include "runtime/op_table.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+struct Cast {
+  static constexpr const char* name = "to";
+  static constexpr std::array keeps{nothing};
+  DType dtype = float32;
+
+  void attributes(Fields& f) { f("dtype", dtype); }
+  TensorType infer(Shaped x) const { return {dtype, x}; }
+  void values(SizeVector& out, Values x) const { x.append_to(out); }
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const {
+    return x.dtype() == dtype ? alias(x) : dense_copy(x, dtype);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, to(dy, x.dtype())); }
+};
+
+struct Identity {
+  static constexpr std::array keeps{nothing};
+
+  void values(SizeVector& out, Values x) const { x.append_to(out); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy); }
+};
+
+struct Clone : Identity {
+  static constexpr const char* name = "clone";
+
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return dense_copy(x); }
+};
+
+struct Contiguous : Identity {
+  static constexpr const char* name = "contiguous";
+
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const {
+    return x.is_contiguous() ? alias(x) : dense_copy(x);
+  }
+};
+
+struct Detach : Identity {
+  static constexpr const char* name = "detach";
+  static constexpr bool differentiable = false;
+
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return alias(x); }
+};
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor to(Input input, DType dtype) {
+  const Call scope("to", input, dtype);
+  return call(Cast{dtype}, *input);
+}
+
+Tensor clone(Input input) {
+  const Call scope("clone", input);
+  return call(Clone{}, *input);
+}
+
+Tensor contiguous(Input input) {
+  const Call scope("contiguous", input);
+  return call(Contiguous{}, *input);
+}
+
+Tensor detach(Input input) {
+  const Call scope("detach", input);
+  return call(Detach{}, *input);
+}
+
+Tensor Tensor::to(DType dtype, Location at) const { return topcell::to({*this, at}, dtype); }
+Tensor Tensor::detach(Location at) const { return topcell::detach({*this, at}); }
+
+OpFamily copy_ops() {
+  return {{{"to", "input, dtype", [](const Arguments& a) -> Tensors { return to(a.tensor(0), dtype_named(a.text(1))); }},
+           unary_entry<clone>("clone"),
+           unary_entry<contiguous>("contiguous"),
+           unary_entry<detach>("detach")},
+          primitives<Cast, Clone, Contiguous, Detach>()};
+}
+
+}  // namespace topcell

@@ -1,0 +1,50 @@
+#pragma once
+
+// An elementwise op has no `compute`: its kernel is the function of the same name in `kernels/map.h`.
+
+#include <topcell/op.h>
+
+namespace topcell::op {
+
+struct Unary {
+  static constexpr bool elementwise = true;
+};
+
+struct Binary {
+  static constexpr bool elementwise = true;
+
+  TensorType infer(Shaped a, Shaped b) const;
+};
+
+struct UnaryPredicate : Unary {
+  static constexpr bool gives_boolean = true;
+  static constexpr bool differentiable = false;
+
+  TensorType infer(Shaped a) const { return {boolean, a}; }
+};
+
+struct BinaryPredicate : Binary {
+  static constexpr bool gives_boolean = true;
+  static constexpr bool differentiable = false;
+
+  TensorType infer(Shaped a, Shaped b) const { return {boolean, Binary::infer(a, b).shape}; }
+};
+
+/// A binary op's value rule.
+void zip_values(SizeVector& out, const Values& a, const Values& b, Size (*function)(Size, Size));
+
+/// PyTorch's promotion: numbers and then 0-d tensors count only if they are of a higher kind (boolean, integer, real).
+DType result_type(std::initializer_list<Operand> operands);
+/// `float32` in place of a dtype that is not floating.
+inline DType as_floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+/// An operand as a tensor of `dtype`: the tensor itself if it has it.
+Tensor promoted(const Operand& operand, DType dtype);
+
+enum class Promotion { usual, to_floating };
+
+/// The whole public function of an elementwise primitive: its scope, the promotion and the call.
+Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion = Promotion::usual);
+Tensor call_elementwise(const Definition& definition, const Operand& a, const Operand& b,
+                        Promotion promotion = Promotion::usual);
+
+}  // namespace topcell::op

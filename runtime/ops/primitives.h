@@ -1,0 +1,38 @@
+#pragma once
+
+// What the backward pass, the passes and other families need of the core families, beyond their public functions.
+
+#include <topcell/op/definition.h>
+
+#include "kernels/reduce.h"
+
+namespace topcell::op {
+
+const Definition& add_definition();
+
+/// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
+Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);
+/// Zeros that take no memory.
+Tensor expanded_zeros(DType dtype, const Sizes& shape);
+/// `transpose(left) · right`, of matrices.
+Tensor transposed_product(const Tensor& left, const Tensor& right);
+
+/// Inserts dimensions of size 1, at these places of the result.
+Tensor unsqueeze_dims(const Tensor& input, DimSet dims);
+/// Drops dimensions, which must have size 1. Unlike `squeeze` it reads no size.
+Tensor squeeze_dims(const Tensor& input, DimSet dims);
+
+/// `wrap_dim` for an op that refuses a 0-d tensor.
+inline int existing_dim(const Tensor& tensor, int64_t dim) {
+  if (tensor.rank() == 0) fail("needs a tensor with at least one dimension");
+  return wrap_dim(dim, tensor.rank());
+}
+/// The dimensions that a reduction's argument names: all, if it is empty.
+inline DimSet reduced_dims(const Ints& dims, int rank) {
+  return dims.empty() ? DimSet::all(rank) : DimSet::of(dims, rank);
+}
+Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim);
+/// A contiguous tensor as lines along `dim`; a 0-d one is one line of one element.
+kernels::Lines lines_of(const Tensor& tensor, int dim);
+
+}  // namespace topcell::op

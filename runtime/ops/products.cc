@@ -1,0 +1,136 @@
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/products.h>
+#include <topcell/ops/views.h>
+
+#include "kernels/copy.h"
+#include "kernels/product.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+/// An operand as the kernel sees it.
+class Factor {
+ public:
+  Factor(const Tensor& tensor, bool transposed) : layout_(tensor.body()), view_(view_of(tensor)) {
+    if (!transposed) return;
+    std::swap(layout_.sizes[layout_.rank - 2], layout_.sizes[layout_.rank - 1]);
+    std::swap(layout_.strides[layout_.rank - 2], layout_.strides[layout_.rank - 1]);
+  }
+
+  /// Takes the leading dimensions of a contiguous tensor as rows.
+  Factor& as_one_matrix() {
+    for (int dim = 1; dim < layout_.rank - 1; ++dim) layout_.sizes[0] *= layout_.sizes[dim];
+    layout_.strides[0] = layout_.sizes[1] = layout_.sizes[layout_.rank - 1];
+    layout_.strides[1] = 1;
+    layout_.rank = 2;
+    return *this;
+  }
+
+  kernels::View view() const { return {view_.data, view_.dtype, layout_.rank, layout_.sizes, layout_.strides}; }
+
+ private:
+  Layout layout_;
+  kernels::View view_;
+};
+
+/// [..., m, k] x [..., k, n] + [n] -> [..., m, n], where the bias is optional.
+struct MatMul {
+  static constexpr const char* name = "matmul";
+  static constexpr std::array keeps{input(1), input(0), nothing};
+  static constexpr bool takes_strided = true;
+  bool transpose_a = false;
+  bool transpose_b = false;
+
+  void attributes(Fields& f) { f("transpose_a", transpose_a)("transpose_b", transpose_b); }
+  TensorType infer(Shaped a, Shaped b, ShapedList bias) const {
+    require_same(a.dtype, b.dtype, "the operands");
+    require(a.dtype != boolean, "is not defined for bool");
+    require_same(a[transpose_a ? -2 : -1], b[transpose_b ? -1 : -2], "inner sizes");
+    Shape shape = broadcast(a.part(0, a.rank() - 2), b.part(0, b.rank() - 2));
+    shape.push_back(a[transpose_a ? -1 : -2]);
+    shape.push_back(b[transpose_b ? -2 : -1]);
+    if (bias.size() != 0) {
+      require_same(a.dtype, bias[0].dtype, "the input and the bias");
+      require_broadcasts(bias[0], shape.list().part(shape.rank() - 1, shape.rank()), "the bias");
+    }
+    return {a.dtype, shape};
+  }
+  void compute(Tensor& out, Inputs in) const {
+    Tensor bias;
+    if (in.size() > 2 && (in[2].numel() != out.size(-1) || !in[2].is_contiguous())) {
+      bias = empty(out.dtype(), sizes_of(out).last(1));
+      kernels::copy(view_of(bias), view_of(in[2]));
+    }
+    const kernels::ProductOptions options{.bias = in.size() > 2 ? (bias.defined() ? bias : in[2]).body().data : nullptr};
+    const Factor b(in[1], transpose_b);
+    if (in[0].rank() == 2 || in[1].rank() > 2 || transpose_a) {
+      return kernels::product(view_of(out), Factor(in[0], transpose_a).view(), b.view(), options);
+    }
+    const Tensor a = dense(in[0]);
+    kernels::product(Factor(out, false).as_one_matrix().view(), Factor(a, false).as_one_matrix().view(), b.view(),
+                     options);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy) const {
+    const Value a = g.input(0);
+    const Value b = g.input(1);
+    if (g.input_count() > 2) g.wrt(g.input(2), [&] { return dy; });
+    g.wrt(a, [&] { return transpose_a ? call(MatMul{transpose_b, true}, b, dy) : call(MatMul{false, !transpose_b}, dy, b); });
+    if (!g.wants(b)) return;
+    if (b.rank() > 2 || transpose_a) {
+      return g.give(b, transpose_b ? call(MatMul{true, transpose_a}, dy, a) : call(MatMul{!transpose_a, false}, a, dy));
+    }
+    const auto rows = [](const Tensor& x) { return x.rank() == 2 ? x : flatten(x, 0, -2); };
+    Tensor left = rows(a);
+    Tensor right = rows(dy);
+    if (transpose_b) std::swap(left, right);
+    g.give_product(b, std::move(left), std::move(right));
+  }
+};
+
+void require_dimensions(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
+}
+
+/// Drops the dimension that is `back` from the end.
+Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U << (tensor.rank() - back)}); }
+
+}  // namespace
+
+Tensor transposed_product(const Tensor& left, const Tensor& right) { return call(MatMul{true, false}, left, right); }
+
+}  // namespace op
+
+using namespace op;
+
+Tensor matmul(Input input, const Tensor& other) {
+  const Call scope("matmul", input, other);
+  require_dimensions(input, other);
+  if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
+  if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
+  return call(MatMul{}, *input, other);
+}
+
+Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
+  const Call scope("linear", input, weight);
+  require_dimensions(input, weight);
+  if (weight.rank() > 2) fail("the weight must have one or two dimensions");
+  if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;
+  if (weight.rank() == 1) return matmul(input, weight);
+  if (input->rank() == 1) return drop(linear(unsqueeze(input, 0), weight, bias), 2);
+  const MatMul op{.transpose_b = true};
+  return bias.defined() ? call(op, *input, weight, bias) : call(op, *input, weight);
+}
+
+OpFamily product_ops() {
+  using A = const Arguments&;
+  return {{{"matmul", "input, other", [](A a) -> Tensors { return matmul(a.tensor(0), a.tensor(1)); }},
+           {"linear", "input, weight, bias",
+            [](A a) -> Tensors { return linear(a.tensor(0), a.tensor(1), a.optional_tensor(2)); }}},
+          primitives<MatMul>()};
+}
+
+}  // namespace topcell

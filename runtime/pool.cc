@@ -1,0 +1,130 @@
+#include "runtime/pool.h"
+
+#include <pthread.h>
+#include <topcell/memory.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <new>
+#include <utility>
+
+namespace topcell::pool {
+
+constinit thread_local ThreadCache thread_cache{};
+
+namespace {
+
+constexpr size_t thread_cache_bytes = size_t{64} << 20;
+constexpr size_t largest_block = size_t{1} << 56;
+constexpr int class_count = class_of(largest_block) + 1;
+// A large block serves requests down to a quarter of its size, so sizes that vary share a few blocks.
+constexpr int class_slack = 8;
+
+struct alignas(64) LargeHeader {
+  LargeHeader* next;
+  int size_class;
+};
+
+constinit std::atomic<int64_t> system_bytes{0};
+constinit std::mutex large_mutex;
+constinit LargeHeader* idle_large[class_count]{};
+
+void* from_system(size_t bytes) {
+  void* block = ::operator new(bytes, std::align_val_t{64}, std::nothrow);
+  if (!block) {
+    release_pool();
+    block = ::operator new(bytes, std::align_val_t{64});
+  }
+  system_bytes += static_cast<int64_t>(bytes);
+  return block;
+}
+
+void to_system(void* block, size_t bytes) noexcept {
+  system_bytes -= static_cast<int64_t>(bytes);
+  mark(block, bytes, bytes);
+  ::operator delete(block, std::align_val_t{64});
+}
+
+void to_system(LargeHeader* header) noexcept { to_system(header, sizeof(*header) + class_bytes(header->size_class)); }
+
+void empty_thread_cache() noexcept {
+  for (int size_class = 0; size_class <= class_of(small_limit); ++size_class) {
+    while (FreeBlock* block = thread_cache.lists[size_class]) {
+      thread_cache.lists[size_class] = block->next;
+      thread_cache.room += class_bytes(size_class);
+      to_system(block, class_bytes(size_class));
+    }
+  }
+}
+
+/// With no room left, blocks that die after their thread, as globals do, go straight to the system.
+struct ThreadEnd {
+  ~ThreadEnd() {
+    empty_thread_cache();
+    thread_cache.room = 0;
+  }
+};
+
+LargeHeader* pop_idle(int first_class, int last_class) {
+  const std::lock_guard lock(large_mutex);
+  for (int size_class = first_class; size_class <= std::min(last_class, class_count - 1); ++size_class) {
+    if (LargeHeader* header = idle_large[size_class]) {
+      idle_large[size_class] = header->next;
+      return header;
+    }
+  }
+  return nullptr;
+}
+
+void* take_large(size_t bytes) {
+  [[maybe_unused]] static const int fork_handlers =
+      pthread_atfork([] { large_mutex.lock(); }, [] { large_mutex.unlock(); }, [] { large_mutex.unlock(); });
+  if (bytes > largest_block) throw std::bad_alloc();
+  const int size_class = class_of(bytes);
+  LargeHeader* header = pop_idle(size_class, size_class + class_slack);
+  if (!header) {
+    // The new block can do a smaller one's work, so growing sizes leave no trail behind.
+    if (LargeHeader* outgrown = pop_idle(size_class - class_slack, size_class - 1)) to_system(outgrown);
+    header = new (from_system(sizeof(LargeHeader) + class_bytes(size_class))) LargeHeader{nullptr, size_class};
+  }
+  mark(header + 1, bytes, class_bytes(header->size_class));
+  return header + 1;
+}
+
+}  // namespace
+
+void* take_slowly(size_t bytes) {
+  return bytes > small_limit ? take_large(bytes) : from_system(class_bytes(class_of(bytes)));
+}
+
+void give_slowly(void* block, size_t bytes) noexcept {
+  if (bytes > small_limit) {
+    LargeHeader* header = static_cast<LargeHeader*>(block) - 1;
+    mark(block, 0, class_bytes(header->size_class));
+    const std::lock_guard lock(large_mutex);
+    header->next = std::exchange(idle_large[header->size_class], header);
+  } else if (!std::exchange(thread_cache.started, true)) {
+    static thread_local const ThreadEnd end;
+    thread_cache.room = thread_cache_bytes;
+    give(block, bytes);
+  } else {
+    to_system(block, class_bytes(class_of(bytes)));
+  }
+}
+
+}  // namespace topcell::pool
+
+namespace topcell {
+
+void* detail::allocate(size_t bytes) { return pool::take(bytes); }
+void detail::deallocate(void* block, size_t bytes) noexcept { pool::give(block, bytes); }
+
+int64_t pool_bytes() { return pool::system_bytes; }
+
+void release_pool() {
+  pool::empty_thread_cache();
+  while (pool::LargeHeader* header = pool::pop_idle(0, pool::class_count)) pool::to_system(header);
+}
+
+}  // namespace topcell

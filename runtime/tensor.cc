@@ -1,0 +1,117 @@
+#include <topcell/tensor.h>
+
+#include "runtime/storage.h"
+#include "runtime/tracer.h"
+
+namespace topcell {
+namespace {
+
+void require_elements(const Tensor& tensor) {
+  if (is_placeholder(tensor)) {
+    op::fail("the elements of {} cannot be read: a graph is being traced, and it must serve later calls with other "
+             "elements too; use ops such as where, or read the result outside",
+             tensor);
+  }
+}
+
+Tensor with_role(const Tensor& value, Role role, std::string_view name) {
+  require_elements(value);
+  return named_view(value.body().owner->role == Role::index_copy ? dense_copy(value) : value, role, name);
+}
+
+}  // namespace
+
+void Tensor::throw_undefined() { op::fail("a tensor is undefined"); }
+
+int64_t Tensor::size(int64_t dim) const {
+  if (dim < -rank() || dim >= rank()) {
+    const op::Call call("size", Location{}, *this, dim);
+    op::fail("dim {} is out of range for rank {}", dim, rank());
+  }
+  const auto wrapped = static_cast<int>(dim < 0 ? dim + rank() : dim);
+  if (!is_placeholder(*this)) return body_->sizes[wrapped];
+  Tracer& tracer = tracer_of(*this);
+  return tracer.read_size(tracer.type_of(*this).shape[wrapped]);
+}
+
+Ints Tensor::shape() const {
+  Ints shape;
+  for (int dim = 0; dim < rank(); ++dim) shape.push_back(size(dim));
+  return shape;
+}
+
+int64_t Tensor::numel() const {
+  if (!is_placeholder(*this)) return body_->numel;
+  int64_t numel = 1;
+  for (const int64_t size : shape()) numel *= size;
+  return numel;
+}
+
+Ints Tensor::strides() const {
+  require_elements(*this);
+  return Extents(body_->strides, body_->rank);
+}
+
+bool Tensor::is_contiguous() const { return body().contiguous; }
+
+Scalar Tensor::only_element() const {
+  const op::Call call("item", Location{}, *this);
+  require_elements(*this);
+  if (numel() != 1) op::fail("needs one element, but there are {}", numel());
+  if (dtype() == float16 || dtype() == bfloat16) return dense_copy(float32).only_element();
+  return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(body_->data)); });
+}
+
+const void* Tensor::elements(DType wanted) const {
+  if (dtype() != wanted || is_placeholder(*this)) {
+    const op::Call call("data", Location{}, *this);
+    require_elements(*this);
+    op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
+  }
+  return body_->data;
+}
+
+Tensor Tensor::dense_copy(DType dtype) const {
+  require_elements(*this);
+  return topcell::dense_copy(*this, dtype);
+}
+
+void Tensor::set_trainable(bool trainable) const {
+  const op::Call call("set_trainable", Location{}, *this);
+  if (!is_parameter()) op::fail("only a parameter can be frozen or trained; make one with parameter()");
+  body_->role = trainable ? Role::trainable : Role::frozen;
+}
+
+std::string_view Tensor::name() const { return body().role >= Role::buffer ? name_in(*body_) : std::string_view(); }
+
+void Tensor::set_name(std::string_view name) const {
+  const op::Call call("set_name", Location{}, *this);
+  if (body().role < Role::buffer) op::fail("only a parameter or a buffer has a name");
+  name_in(*body_) = name;
+}
+
+Tensor Tensors::operator[](size_t i) const {
+  if (i >= size()) op::fail("index {} is out of range for a list of {} tensors", i, size());
+  return items_[i];
+}
+
+Tensors join(std::initializer_list<Tensors> lists) {
+  Tensors joined;
+  for (const Tensors& list : lists) {
+    for (const Tensor& tensor : list) joined.push_back(tensor);
+  }
+  return joined;
+}
+
+Tensor parameter(const Tensor& value, std::string_view name) {
+  const op::Call call("parameter", Location{}, value);
+  if (!is_floating(value.dtype())) op::fail("only a floating tensor has a gradient");
+  return with_role(value, Role::trainable, name);
+}
+
+Tensor buffer(const Tensor& value, std::string_view name) {
+  const op::Call call("buffer", Location{}, value);
+  return with_role(value, Role::buffer, name);
+}
+
+}  // namespace topcell

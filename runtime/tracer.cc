@@ -1,0 +1,136 @@
+#include "runtime/tracer.h"
+
+#include <map>
+
+#include "runtime/executor.h"
+
+namespace topcell {
+namespace {
+
+// A larger result is computed at each run instead of being held by the graph.
+constexpr int64_t largest_folded = 64;
+
+[[noreturn]] void fail_for_stray() {
+  op::fail("a tensor was made while another function was traced, and has no elements outside that trace");
+}
+
+}  // namespace
+
+Tracer& tracer_of(const Tensor& placeholder) {
+  if (!thread_state.tracer || !thread_state.tracer->find(placeholder)) fail_for_stray();
+  return *thread_state.tracer;
+}
+
+ValueId Tracer::add_value(const Tensor& tensor, Inferred inferred) {
+  const auto value = static_cast<ValueId>(graph_.values.size());
+  graph_.values.push_back({tensor.dtype(), 0, is_placeholder(tensor) ? Tensor() : tensor});
+  inferred_.push_back(std::move(inferred));
+  values_.insert(tensor.id(), value);
+  return value;
+}
+
+Tensor Tracer::parameter(Inferred inferred) {
+  Tensor tensor = placeholder(inferred.type.dtype, inferred.type.shape.rank());
+  graph_.parameters.push_back(add_value(tensor, std::move(inferred)));
+  return tensor;
+}
+
+const Inferred* Tracer::find(const Tensor& tensor) const {
+  const ValueId value = values_.find(tensor.id());
+  return value == IdMap::absent ? nullptr : &inferred_[value];
+}
+
+op::TensorType Tracer::type_of(const Tensor& tensor) const {
+  if (!is_placeholder(tensor)) return {tensor.dtype(), shaped(tensor)};
+  const Inferred* inferred = find(tensor);
+  if (!inferred) fail_for_stray();
+  op::TensorType type = inferred->type;
+  for (int dim = 0; dim < type.shape.rank(); ++dim) type.shape[dim] = emitter_.find(type.shape[dim]);
+  return type;
+}
+
+ValueId Tracer::value_of(const Tensor& tensor) {
+  if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
+  const Tensor captured = is_placeholder(tensor) ? tensor : capture(tensor);
+  const ValueId value = values_.find(captured.id());
+  return value != IdMap::absent ? value : add_value(captured, Inferred::of(captured));
+}
+
+/// Computes results that are small and the same at every run, as constants.
+bool Tracer::fold(op::Primitive op, std::span<const ValueId> inputs, std::span<Tensor> results) {
+  if (op.definition->has_effect) return false;
+  const auto known = [&](op::Size size) { return !emitter_.find(size).emitter(); };
+  PoolVector<const Tensor*> constants;
+  for (const ValueId input : inputs) {
+    if (graph_.values[input].constant.defined()) constants.push_back(&graph_.values[input].constant);
+  }
+  if (constants.size() == inputs.size() && std::ranges::all_of(results_, [&](const Inferred& result) {
+        const op::Size numel = result.type.shape.list().product();
+        return known(numel) && numel.raw() <= largest_folded;
+      })) {
+    const Override<Tracer*> running(thread_state.tracer, nullptr);
+    run(op, op::Inputs(constants), results);
+  } else if (results.size() == 1 && results_[0].values && std::ranges::all_of(*results_[0].values, known)) {
+    PoolVector<int64_t> numbers;
+    for (const op::Size size : *results_[0].values) numbers.push_back(emitter_.find(size).raw());
+    const Tensor list = sizes_tensor(numbers);
+    results[0] = results_[0].type.shape.rank() == 1 ? list : view(list, Layout());
+  } else {
+    return false;
+  }
+  for (const Tensor& result : results) add_value(result, Inferred::of(result));
+  return true;
+}
+
+void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  FuncGraph::Node node{op.definition, {op.attributes, op.attributes + op.definition->attribute_words}, {}, 0, 0};
+  PoolVector<Inferred*> known;
+  node.inputs.reserve(inputs.size());
+  known.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    node.inputs.push_back(value_of(inputs[i]));
+    known.push_back(&inferred_[node.inputs.back()]);
+  }
+  results_.resize(results.size());
+  builder_.build(op, known, results_);
+  if (fold(op, node.inputs, results)) return;
+
+  node.first_result = static_cast<ValueId>(graph_.values.size());
+  node.result_count = static_cast<int32_t>(results.size());
+  for (size_t k = 0; k < results.size(); ++k) {
+    results[k] = placeholder(results_[k].type.dtype, results_[k].type.shape.rank());
+    add_value(results[k], std::move(results_[k]));
+  }
+  graph_.nodes.push_back(std::move(node));
+}
+
+FuncGraph Tracer::finish(std::span<const Tensor> outputs) {
+  for (const Tensor& output : outputs) graph_.outputs.push_back(value_of(output));
+  std::map<int64_t, int64_t> symbols;
+  std::map<PoolVector<int64_t>, int32_t> shapes;
+  PoolVector<int64_t> sizes;
+  const auto number_shape = [&](ValueId value) {
+    const op::Shape& shape = inferred_[value].type.shape;
+    sizes.clear();
+    for (int dim = 0; dim < shape.rank(); ++dim) {
+      const op::Size size = emitter_.find(shape[dim]);
+      sizes.push_back(size.emitter() ? -1 - symbols.try_emplace(size.raw(), symbols.size()).first->second : size.raw());
+    }
+    const auto [entry, is_new] = shapes.try_emplace(sizes, shapes.size());
+    if (is_new) graph_.shapes.emplace_back(sizes);
+    graph_.values[value].shape = entry->second;
+  };
+  for (const ValueId parameter : graph_.parameters) number_shape(parameter);
+  for (ValueId value = 0; value < std::ssize(graph_.values); ++value) number_shape(value);
+  return std::move(graph_);
+}
+
+int64_t Tracer::read_size(op::Size /*size*/) {
+  op::fail("a graph is being built, so a size cannot be read as a number; use size_of or shape_of");
+}
+
+void Tracer::write(const Tensor& /*target*/, const Tensor& /*source*/) {
+  op::fail("a graph is being built, so nothing can be written");
+}
+
+}  // namespace topcell

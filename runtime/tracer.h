@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+
+#include "runtime/func_graph.h"
+#include "runtime/id_map.h"
+#include "runtime/observer.h"
+#include "runtime/operation_builder.h"
+
+namespace topcell {
+
+/// While it lives, this thread's ops do not run: each adds a node to a graph and gives placeholders.
+/// So any function on tensors, such as a gradient rule, builds a graph. The tapes that were open see nothing of it.
+class Tracer {
+ public:
+  explicit Tracer(SizeEmitter& emitter) : emitter_(emitter), builder_(emitter) {}
+  virtual ~Tracer() = default;
+
+  /// Adds a parameter.
+  Tensor parameter(Inferred inferred);
+  void emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results);
+  /// Null for a tensor that the graph does not have.
+  const Inferred* find(const Tensor& tensor) const;
+  /// The type of any tensor, with each size in its simplest form.
+  op::TensorType type_of(const Tensor& tensor) const;
+  FuncGraph finish(std::span<const Tensor> outputs);
+
+  SizeEmitter& emitter() const { return emitter_; }
+  /// What `Tensor::size` gives for a placeholder.
+  virtual int64_t read_size(op::Size size);
+  /// What `Tensor::copy_from` does.
+  virtual void write(const Tensor& target, const Tensor& source);
+
+ protected:
+  /// The tensor that stands for a real one in the graph: itself for a constant, or a placeholder.
+  virtual Tensor capture(const Tensor& real) { return real; }
+
+ private:
+  ValueId value_of(const Tensor& tensor);
+  ValueId add_value(const Tensor& tensor, Inferred inferred);
+  bool fold(op::Primitive op, std::span<const ValueId> inputs, std::span<Tensor> results);
+
+  SizeEmitter& emitter_;
+  OperationBuilder builder_;
+  FuncGraph graph_;
+  std::deque<Inferred, detail::PoolAllocator<Inferred>> inferred_;  // for each value of the graph
+  PoolVector<Inferred> results_;
+  IdMap values_;
+  Pause pause_;
+  Override<Tracer*> installed_{thread_state.tracer, this};
+};
+
+/// The tracer that a placeholder belongs to; fails if it has outlived it.
+Tracer& tracer_of(const Tensor& placeholder);
+
+}  // namespace topcell

@@ -1,0 +1,74 @@
+// Writes are never recorded, so each one that a gradient could miss is refused here or counted in a version.
+
+#include <topcell/creation.h>
+
+#include <cstring>
+
+#include "kernels/copy.h"
+#include "runtime/storage.h"
+#include "runtime/tracer.h"
+
+namespace topcell {
+
+void begin_write(const Tensor& target) {
+  const Body& body = target.body();
+  if (thread_state.tracer || is_placeholder(target)) {
+    op::fail("a graph is being traced, which can repeat no write but copy_from on a buffer");
+  }
+  if (body.owner->role == Role::index_copy) {
+    op::fail("the target is a copy that an index tensor made, so the write would be lost; use index_put");
+  }
+  for (int dim = 0; dim < body.rank; ++dim) {
+    if (body.strides[dim] == 0 && body.sizes[dim] > 1 && body.numel != 0) {
+      op::fail("the target is expanded, so its elements share memory; clone it first");
+    }
+  }
+  for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
+    if (tape->computed(body.id) || tape->computed(body.owner->id)) {
+      op::fail("the target was computed on an open tape, whose gradient would not see the write; use an op instead");
+    }
+  }
+  target.mark_written();
+}
+
+void Tensor::copy_from(Operand source) const {
+  const op::Call call("copy_from", source.location(), *this, source);
+  Tensor from = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
+  for_recording_observers([&](const Observer& tape) {
+    if (tape.tracks(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
+  });
+  if (thread_state.tracer) return thread_state.tracer->write(*this, from);
+  static_cast<void>(from.elements(from.dtype()));
+  op::require_broadcasts(shaped(from), shaped(*this), "the source");
+  if (from.body().owner == body_->owner) from = from.dense_copy(from.dtype());
+  begin_write(*this);
+  kernels::copy(view_of(*this), view_of(from));
+}
+
+void* Tensor::writable_elements(DType dtype) const {
+  const op::Call call("write", Location{}, *this);
+  static_cast<void>(elements(dtype));
+  if (!is_contiguous()) op::fail("needs a contiguous tensor; use copy_from");
+  begin_write(*this);
+  return body_->data;
+}
+
+void Tensor::set_dtype(DType dtype) const {
+  const op::Call call("set_dtype", Location{}, *this, dtype);
+  Body& body = this->body();
+  if (body.role < Role::buffer) op::fail("only a parameter or a buffer changes in place; use to()");
+  if (is_parameter() && !is_floating(dtype)) op::fail("a parameter must stay floating");
+  if (thread_state.observers || thread_state.tracer) op::fail("a dtype cannot change while a tape is open");
+  if (dtype == body.dtype) return;
+  const Tensor converted = dense_copy(dtype);
+  Body& owner = converted.body();
+  owner.version = body.owner->version + 1;
+  owner.references.fetch_add(1, std::memory_order_relaxed);
+  detail::release(std::exchange(body.owner, &owner));
+  body.dtype = dtype;
+  body.data = owner.data;
+  body.contiguous = true;
+  std::memcpy(body.strides, owner.strides, sizeof(body.strides));
+}
+
+}  // namespace topcell
