@@ -1,5 +1,7 @@
 #include "runtime/op_table.h"
 
+#include <limits>
+
 #include "runtime/ops/families.h"
 
 namespace topcell {

@@ -49,6 +49,13 @@ op::TensorType Tracer::type_of(const Tensor& tensor) const {
   return type;
 }
 
+bool Tracer::has_shape(const Tensor& tensor, const op::SizeList& shape) const {
+  const op::TensorType type = type_of(tensor);
+  bool proven = type.shape.rank() == shape.count();
+  for (int dim = 0; proven && dim < shape.count(); ++dim) proven = emitter_.proves_same(type.shape[dim], shape[dim]);
+  return proven;
+}
+
 ValueId Tracer::value_of(const Tensor& tensor) {
   if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
   const Tensor captured = is_placeholder(tensor) ? tensor : capture(tensor);
@@ -102,6 +109,7 @@ void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results
     add_value(results[k], std::move(results_[k]));
   }
   graph_.nodes.push_back(std::move(node));
+  effect_count_ += op.definition->has_effect;
 }
 
 FuncGraph Tracer::finish(std::span<const Tensor> outputs) {

@@ -23,9 +23,12 @@ class Tracer {
   const Inferred* find(const Tensor& tensor) const;
   /// The type of any tensor, with each size in its simplest form.
   op::TensorType type_of(const Tensor& tensor) const;
+  bool has_shape(const Tensor& tensor, const op::SizeList& shape) const;
   FuncGraph finish(std::span<const Tensor> outputs);
 
   SizeEmitter& emitter() const { return emitter_; }
+  /// How many of the nodes so far have an effect.
+  int effect_count() const { return effect_count_; }
   /// What `Tensor::size` gives for a placeholder.
   virtual int64_t read_size(op::Size size);
   /// What `Tensor::copy_from` does.
@@ -46,6 +49,7 @@ class Tracer {
   std::deque<Inferred, detail::PoolAllocator<Inferred>> inferred_;  // for each value of the graph
   PoolVector<Inferred> results_;
   IdMap values_;
+  int effect_count_ = 0;
   Pause pause_;
   Override<Tracer*> installed_{thread_state.tracer, this};
 };

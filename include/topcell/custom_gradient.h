@@ -13,9 +13,9 @@ Tensor hook(Input input, std::function<Tensor(const Tensor& gradient)> change);
 
 /// What a custom gradient is given.
 struct BackwardArguments {
-  Tensors inputs;
-  Tensors outputs;
-  Tensors seeds;  ///< The gradient of each output.
+  Tensors inputs = {};
+  Tensors outputs = {};
+  Tensors seeds = {};  ///< The gradient of each output.
 };
 
 /// Calls `forward(inputs)` unrecorded. Its gradient is `backward`, which gives a tensor for each input (an undefined

@@ -6,6 +6,7 @@ namespace topcell {
 
 // Each is defined at the end of the source file of its name.
 OpFamily arithmetic_ops();
+OpFamily closure_ops();
 OpFamily copy_ops();
 OpFamily piece_ops();
 OpFamily product_ops();
@@ -15,6 +16,7 @@ OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
     arithmetic_ops,
+    closure_ops,
     copy_ops,
     piece_ops,
     product_ops,

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace topcell {
+
+/// Stops a cell from building graphs that will not be used again. Hashes are only hints of what to save: no graph is
+/// ever chosen by one.
+class Backoff {
+ public:
+  static constexpr int patience = 64;
+
+  static uint64_t hash(std::span<const uint64_t> path, std::span<const int64_t> sizes) {
+    uint64_t hash = 0;
+    const auto mix = [&](uint64_t word) { hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL; };
+    for (const uint64_t word : path) mix(word);
+    for (const int64_t size : sizes) mix(size);
+    return hash;
+  }
+
+  bool is_backed_off() const { return new_in_a_row_ >= patience; }
+  void note_new_path() { new_in_a_row_ += !is_backed_off(); }
+  void note_repeat() {
+    new_in_a_row_ = 0;
+    reported_ = false;
+  }
+  /// True the first time that it is asked in each spell of backing off.
+  bool should_report() { return !std::exchange(reported_, true); }
+
+  /// Remembers a path, and tells whether it came lately.
+  bool came_before(uint64_t hash) { return std::exchange(hint(hash).hash, hash) == hash; }
+  void note_too_large(uint64_t hash) { hint(hash).too_large = hash; }
+  bool is_too_large(uint64_t hash) { return !hints_.empty() && hint(hash).too_large == hash; }
+
+ private:
+  struct Hint {
+    uint64_t hash = 0;
+    uint64_t too_large = 0;
+  };
+
+  Hint& hint(uint64_t hash) {
+    hints_.resize(4096);
+    return hints_[hash >> 52];
+  }
+
+  int new_in_a_row_ = 0;
+  bool reported_ = false;
+  std::vector<Hint> hints_;
+};
+
+}  // namespace topcell

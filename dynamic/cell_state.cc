@@ -1,0 +1,221 @@
+#include "dynamic/cell_state.h"
+
+#include <topcell/switches.h>
+
+#include <chrono>
+#include <cstdio>
+
+namespace topcell::detail {
+namespace {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+constexpr int32_t no_slot = -1;
+
+}  // namespace
+
+CellState::Selection CellState::select(const Step& step) {
+  if (!options_.cache || !cache_enabled()) return {nullptr, Outcome::interpreted};
+  std::unique_lock lock(mutex_);
+  const NodeDynamicDetect check(saved_.paths, step.record);
+  TopCell* serving = nullptr;
+  if (const Branch* path = check.path()) {
+    const auto found = std::ranges::find_if(path->top_cells, [&](auto top) { return top->serves(step.record); });
+    if (found != path->top_cells.end()) {
+      saved_.top_cells.splice(saved_.top_cells.begin(), saved_.top_cells, *found);
+      serving = &**found;
+    }
+  }
+  if (const TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
+    saved_.backoff.note_repeat();
+    return {saved->graph, Outcome::reused};
+  }
+
+  std::optional<Miss> miss;
+  Selection selection = handle_miss(step, check, serving, miss);
+  if (!miss) return selection;
+  miss->cell = name_;
+  miss->step = counts_.steps + !step.is_counted;
+  miss->outcome = selection.outcome;
+  misses_.add(*miss);
+  const bool throws = saved_.seal && saved_.seal->throw_on_miss;
+  const auto callback = callback_;
+  lock.unlock();
+
+  if (logs_retraces()) std::fputs((miss_text(*miss) + '\n').c_str(), stderr);
+  if (callback) {
+    const op::Call::Suspension suspension;
+    (*callback)(*miss);
+  }
+  if (throws) op::fail("a sealed cell missed: {}", miss_text(*miss));
+  return selection;
+}
+
+/// Gives the slot whose sizes were new, if that is the cause.
+int32_t CellState::describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const {
+  if (serving) {
+    miss.cause = Miss::Cause::new_request;
+  } else if (check.path()) {
+    miss.cause = Miss::Cause::new_sizes;
+    return describe_breach(miss, step.record, check.path()->top_cells.back()->shape);
+  } else if (const auto argument = saved_.shapes.new_rank(step.record);
+             argument && options_.unknown_shapes && step.declarations.empty()) {
+    const NodeInfo info = step.record.info(0).input(*argument);
+    const Abstract& held = saved_.shapes.arguments()[*argument];
+    miss.cause = Miss::Cause::new_rank;
+    miss.subject = "argument " + op::to_text(*argument);
+    miss.was = op::to_text(held.dtype) + op::to_text(held.shape);
+    miss.is = op::to_text(info.dtype) + op::to_text(Ints(step.record.sizes(info.slot)));
+  } else if (!saved_.top_cells.empty()) {
+    miss.cause = Miss::Cause::new_path;
+    check.describe(miss);
+  }
+  return no_slot;
+}
+
+CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicDetect& check, TopCell* serving,
+                                            std::optional<Miss>& miss) {
+  const Selection interpreted{nullptr, Outcome::interpreted};
+  Backoff& backoff = saved_.backoff;
+  Branch* path = check.path();
+  const bool is_new = !serving && !(path && widens(step));
+  const uint64_t hash = Backoff::hash(step.record.path(), widens(step) ? Extents() : step.record.sizes());
+  if (!saved_.seal && backoff.is_too_large(hash)) return interpreted;
+  const bool backs_off = !saved_.seal && is_new && backoff.is_backed_off() && !backoff.came_before(hash);
+  if (backs_off && !backoff.should_report()) return interpreted;
+
+  Miss& reason = miss.emplace();
+  const int32_t resized = describe(step, check, serving, reason);
+  if (backs_off) reason.cause = Miss::Cause::backed_off;
+  if (backs_off || saved_.seal) return interpreted;
+
+  const bool rebuilds = reason.cause == Miss::Cause::new_rank || (serving ? serving->find(step.request) != nullptr : !is_new);
+  const Stopwatch stopwatch;
+  Selection selection{build(step, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
+  counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
+  if (rebuilds && resized != no_slot) reason.now = type_text(step.record, resized, saved_.top_cells.front().shape);
+  if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
+  is_new ? backoff.note_new_path() : backoff.note_repeat();
+
+  if (saved_.top_cells.front().counted_bytes + step.record.path().size_bytes() > size_t(options_.budget)) {
+    remove(saved_.top_cells.begin());
+    backoff.note_too_large(hash);
+    reason.cause = Miss::Cause::over_budget;
+    return interpreted;
+  }
+  evict();
+  return selection;
+}
+
+/// Leaves the step's top cell first in the list. Nothing saved changes until the graph is whole.
+std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* path, TopCell* serving) {
+  TopCells built;
+  const TopCell* outgrown = !serving && path && widens(step) ? &*path->top_cells.back() : nullptr;
+  TopCellUnknownShapeDetect shapes = saved_.shapes;
+  if (!serving) {
+    const Widening widening = widens(step) ? shapes.widen(step.record, step.declarations, outgrown) : Widening{};
+    shapes.observe(step.record);
+    serving = &built.emplace_back(TopCell{DynamicShape(step.record, widening)});
+    shapes.adopt(step.record, serving->shape);
+    for (size_t i = 0; outgrown && i < outgrown->graphs.size(); ++i) {
+      serving->graphs.push_back({outgrown->graphs[i].request, nullptr});
+    }
+  }
+  auto graph = std::make_shared<const GradientGraph>(step.record, step.request, serving->shape.emitter(), serving->shape.sizes());
+  if (!serving->find(step.request)) serving->graphs.push_back({step.request, nullptr});
+  serving->find(step.request)->graph = graph;
+
+  if (!built.empty()) {
+    serving->path = path ? path : &saved_.paths.insert(step.record.path());
+    serving->path->top_cells.push_back(built.begin());
+    saved_.top_cells.splice(saved_.top_cells.begin(), built);
+    saved_.shapes = std::move(shapes);
+    if (outgrown) remove(path->top_cells[path->top_cells.size() - 2]);
+  }
+  recount(*serving);
+  return graph;
+}
+
+void CellState::recount(TopCell& top) {
+  const size_t bytes = top.bytes();
+  saved_.top_cell_bytes += bytes - std::exchange(top.counted_bytes, bytes);
+}
+
+void CellState::remove(TopCells::iterator top) {
+  std::erase(top->path->top_cells, top);
+  saved_.paths.prune(top->path);
+  saved_.top_cell_bytes -= top->counted_bytes;
+  saved_.top_cells.erase(top);
+}
+
+void CellState::evict() {
+  for (; saved_.bytes() > size_t(options_.budget) && !saved_.top_cells.empty(); ++counts_.evictions) {
+    remove(std::prev(saved_.top_cells.end()));
+  }
+}
+
+void CellState::count(Outcome before, Outcome now) {
+  const std::lock_guard lock(mutex_);
+  int64_t* const counters[] = {&counts_.steps, &counts_.reused, &counts_.interpreted, &counts_.recorded, &counts_.rebuilt};
+  int64_t& earlier = *counters[static_cast<int>(before)];
+  // A step that was counted before `clear` is counted anew.
+  before == Outcome::none || earlier == 0 ? ++counts_.steps : --earlier;
+  ++*counters[static_cast<int>(now)];
+}
+
+Specs CellState::specs() const {
+  const std::lock_guard lock(mutex_);
+  return specs_;
+}
+
+void CellState::set_specs(Specs specs) {
+  const std::lock_guard lock(mutex_);
+  specs_ = std::move(specs);
+  saved_ = Saved();
+}
+
+Abstract CellState::abstract(size_t argument) const {
+  const std::lock_guard lock(mutex_);
+  const size_t count = specs_ ? specs_->size() : saved_.shapes.arguments().size();
+  if (argument >= count) op::fail("'{}' knows {} arguments, and has no argument {}", name_, count, argument);
+  return specs_ ? (*specs_)[argument].abstract() : saved_.shapes.arguments()[argument];
+}
+
+void CellState::seal(SealOptions options) {
+  const std::lock_guard lock(mutex_);
+  saved_.seal = options;
+}
+
+void CellState::clear() {
+  const std::lock_guard lock(mutex_);
+  saved_ = Saved();
+  counts_ = {};
+  misses_ = {};
+}
+
+CellStats CellState::stats() const {
+  const std::lock_guard lock(mutex_);
+  CellStats stats = counts_;
+  stats.name = name_;
+  stats.top_cells = std::ssize(saved_.top_cells);
+  stats.bytes = static_cast<int64_t>(saved_.bytes());
+  return stats;
+}
+
+Explanation CellState::explain() const {
+  const std::lock_guard lock(mutex_);
+  return misses_.explanation();
+}
+
+void CellState::on_miss(std::function<void(const Miss&)> callback) {
+  const std::lock_guard lock(mutex_);
+  callback_ = callback ? std::make_shared<const decltype(callback)>(std::move(callback)) : nullptr;
+}
+
+}  // namespace topcell::detail

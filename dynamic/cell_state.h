@@ -1,0 +1,76 @@
+#pragma once
+
+#include <mutex>
+
+#include "dynamic/backoff.h"
+#include "dynamic/miss_log.h"
+#include "dynamic/node_dynamic_detect.h"
+#include "dynamic/unknown_shape_detect.h"
+
+namespace topcell::detail {
+
+/// What a `Cell` and its tapes share. One mutex guards it; graphs are immutable, and run outside the lock.
+class CellState {
+ public:
+  /// A step that asks for a gradient.
+  struct Step {
+    Record& record;
+    const Request& request;
+    std::span<const Declaration> declarations;
+    bool is_counted;
+  };
+
+  struct Selection {
+    std::shared_ptr<const GradientGraph> graph;  // null if the step must be interpreted
+    Outcome outcome;
+  };
+
+  CellState(std::string_view name, CellOptions options) : name_(name), options_(options) {}
+
+  /// Finds or builds the step's gradient graph, and reports a miss.
+  Selection select(const Step& step);
+  /// Counts a step under `now` instead of `before`.
+  void count(Outcome before, Outcome now);
+
+  const std::string& name() const { return name_; }
+  Specs specs() const;
+  void set_specs(Specs specs);
+  Abstract abstract(size_t argument) const;
+  void seal(SealOptions options);
+  void clear();
+  CellStats stats() const;
+  Explanation explain() const;
+  void on_miss(std::function<void(const Miss&)> callback);
+
+ private:
+  /// All that a cell has learnt of its steps.
+  struct Saved {
+    PathTree paths;
+    TopCells top_cells;  // the most recently used comes first
+    size_t top_cell_bytes = 0;
+    TopCellUnknownShapeDetect shapes;
+    Backoff backoff;
+    std::optional<SealOptions> seal;
+
+    size_t bytes() const { return paths.bytes() + top_cell_bytes; }
+  };
+
+  Selection handle_miss(const Step& step, const NodeDynamicDetect& check, TopCell* serving, std::optional<Miss>& miss);
+  int32_t describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const;
+  std::shared_ptr<const GradientGraph> build(const Step& step, Branch* path, TopCell* serving);
+  bool widens(const Step& step) const { return options_.unknown_shapes || !step.declarations.empty(); }
+  void recount(TopCell& top);
+  void remove(TopCells::iterator top);
+  void evict();
+
+  const std::string name_;
+  const CellOptions options_;
+  mutable std::mutex mutex_;
+  Specs specs_;
+  std::shared_ptr<const std::function<void(const Miss&)>> callback_;
+  Saved saved_;
+  CellStats counts_;
+  MissLog misses_;
+};
+
+}  // namespace topcell::detail

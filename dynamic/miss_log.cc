@@ -1,0 +1,72 @@
+#include "dynamic/miss_log.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <ostream>
+
+#include "dynamic/backoff.h"
+
+namespace topcell {
+namespace {
+
+std::string place_text(const Miss& miss) {
+  std::string text = miss.node < 0 ? "" : fmt::format(" at op {}", miss.node);
+  if (miss.node >= 0 && !miss.file.empty()) {
+    text += fmt::format(" ({}:{})", miss.file.substr(miss.file.rfind('/') + 1), miss.line);
+  }
+  return text;
+}
+
+std::string change_text(const Miss& miss) {
+  return fmt::format("{}{}was {}, is {}", miss.subject, miss.subject.empty() ? "" : " ", miss.was, miss.is);
+}
+
+std::string reason_text(const Miss& miss) {
+  const std::string built = miss.outcome == Outcome::interpreted
+                                ? "interpreted, since the cell is sealed"
+                                : fmt::format("{} in {:.0f} µs", name_of(miss.outcome), miss.build_seconds * 1e6);
+  switch (miss.cause) {
+    case Miss::Cause::first_step: return built + ". The cell held nothing";
+    case Miss::Cause::new_request: return built + ". This path had no graph for these outputs, seeds and inputs";
+    case Miss::Cause::over_budget: return "interpreted. This path's graph is larger than the cell's budget";
+    case Miss::Cause::backed_off:
+      return fmt::format("backed off after {} new paths in a row; a path that comes again will be saved. This one "
+                         "differs{}: {}",
+                         Backoff::patience, place_text(miss), change_text(miss));
+    case Miss::Cause::new_path:
+      return fmt::format("new path{}: {}{}", place_text(miss), change_text(miss),
+                         miss.outcome == Outcome::interpreted ? "; " + built : "");
+    default: break;
+  }
+  std::string change = change_text(miss);
+  if (change[0] >= 'a' && change[0] <= 'z') change[0] += 'A' - 'a';
+  return fmt::format("{}{}. {}{}{}", built, place_text(miss), change, miss.now.empty() ? "" : "; now ", miss.now);
+}
+
+}  // namespace
+
+std::string miss_text(const Miss& miss) { return fmt::format("{}, step {}: {}.", miss.cell, miss.step, reason_text(miss)); }
+
+std::string_view name_of(Outcome outcome) {
+  return std::array{"none", "reused", "interpreted", "recorded", "rebuilt"}.at(static_cast<size_t>(outcome));
+}
+
+std::ostream& operator<<(std::ostream& out, Outcome outcome) { return out << name_of(outcome); }
+
+std::ostream& operator<<(std::ostream& out, const Miss& miss) { return out << miss_text(miss); }
+
+std::ostream& operator<<(std::ostream& out, const Explanation& explanation) {
+  for (size_t i = 0; i < explanation.misses.size(); ++i) {
+    if (i == MissLog::first_kept && explanation.omitted != 0) out << fmt::format("({} more)\n", explanation.omitted);
+    out << explanation.misses[i] << '\n';
+  }
+  return out;
+}
+
+std::ostream& operator<<(std::ostream& out, const CellStats& stats) {
+  return out << fmt::format("{}: {} steps, {} recorded, {} rebuilt, {} reused, {} interpreted\n", stats.name, stats.steps,
+                            stats.recorded, stats.rebuilt, stats.reused, stats.interpreted);
+}
+
+}  // namespace topcell

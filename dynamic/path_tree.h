@@ -1,0 +1,48 @@
+#pragma once
+
+#include <list>
+
+#include "dynamic/top_cell.h"
+
+namespace topcell {
+
+using TopCells = std::list<TopCell>;
+
+/// A run of words that the paths below it share.
+struct Branch {
+  std::vector<uint64_t> words;
+  Branch* parent = nullptr;
+  std::vector<Branch*> children;                // no two start with one word
+  std::vector<TopCells::iterator> top_cells;  // of the path that ends here
+  std::list<Branch>::iterator self;
+};
+
+/// A cell's saved paths. Branches and loops of changing length share their common start.
+class PathTree {
+ public:
+  /// How far a path agrees with the saved ones.
+  struct Match {
+    Branch* branch;
+    size_t in_branch;
+    size_t in_path;
+  };
+
+  PathTree() { add({}, nullptr); }
+
+  Match match(std::span<const uint64_t> path);
+  /// How the latest saved path that agrees this far goes on.
+  static std::vector<uint64_t> continuation(const Match& match);
+  /// The branch at which `path` ends. Branches keep their addresses.
+  Branch& insert(std::span<const uint64_t> path);
+  /// Removes the branches that led to this one alone, if it has no top cell left.
+  void prune(Branch* branch);
+  size_t bytes() const { return words_ * sizeof(uint64_t) + (branches_.size() - 1) * (sizeof(Branch) + 64); }
+
+ private:
+  Branch& add(std::span<const uint64_t> words, Branch* parent);
+
+  std::list<Branch> branches_;  // flat, so that freeing a deep tree needs no recursion
+  size_t words_ = 0;
+};
+
+}  // namespace topcell

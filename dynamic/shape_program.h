@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "runtime/size_emitter.h"
+
+namespace topcell {
+
+/// A top cell's guard: a short program that works out every size of a step from the ones that are free, and compares.
+class ShapeProgram {
+ public:
+  ShapeProgram() = default;
+  ShapeProgram(const SizeEmitter& emitter, std::span<const op::Size> sizes);
+
+  /// The place of the first of a step's sizes that breaks what was assumed, if any does.
+  std::optional<size_t> first_breach(std::span<const int64_t> sizes) const;
+  size_t length() const { return instructions_.size(); }
+  size_t bytes() const { return instructions_.capacity() * sizeof(Instruction) + expected_.capacity() * 8; }
+
+ private:
+  /// As an expression, but on registers; a leaf has its source and its bounds.
+  using Instruction = SizeEmitter::Expression;
+
+  std::vector<Instruction> instructions_;
+  std::vector<int64_t> expected_;  // a size, or the complement of the register that holds it
+};
+
+}  // namespace topcell

@@ -1,0 +1,156 @@
+#include <topcell/ops/copies.h>
+
+#include "dynamic/tape_state.h"
+
+namespace topcell {
+namespace detail {
+namespace {
+
+/// One for each output, in its dtype; undefined where none was given.
+PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
+  if (!given.empty() && given.size() != outputs.size()) op::fail("{} outputs have {} seeds", outputs.size(), given.size());
+  PoolVector<Tensor> seeds(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs.begin()[i];
+    if (given.empty() || !given.begin()[i].defined()) {
+      if (output.numel() != 1) op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
+      continue;
+    }
+    const Tensor& seed = given.begin()[i];
+    const bool traced = is_placeholder(seed) || is_placeholder(output);
+    if (traced ? seed.shape() != output.shape() : !same_sizes(sizes_of(seed), sizes_of(output))) {
+      op::fail("seed {}, {}, must have the shape of its output, {}", i, seed, output);
+    }
+    seeds[i] = seed.dtype() == output.dtype() ? seed : to(seed, output.dtype());
+  }
+  return seeds;
+}
+
+}  // namespace
+
+// A tape inside a trace has no cell, since its gradient becomes part of that graph.
+TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
+    : Record(arguments), cell_(thread_state.tracer ? nullptr : std::move(cell)) {
+  if (Specs specs = cell_ ? cell_->specs() : nullptr) {
+    check_arguments(*specs, arguments, cell_->name());
+    declarations_.push_back({std::move(specs), 0});
+  }
+  open();
+}
+
+void TapeState::declare(Specs specs, const Tensors& arguments) {
+  mark(declaration_marker, arguments);
+  require_whole();
+  declarations_.push_back({std::move(specs), static_cast<int32_t>(nodes().size()) - 1});
+}
+
+Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds) {
+  Request request;
+  for (const Tensor& output : outputs) {
+    const size_t i = request.outputs.size();
+    if (!tracks(output)) {
+      op::fail("output {}, {}, is not tracked: on this tape it depends on no trainable parameter and no watched tensor",
+               i, output);
+    }
+    if (find(output) == IdMap::absent) watch(output);
+    request.outputs.push_back({find(output), i < seeds.size() && seeds.begin()[i].defined()});
+  }
+  request.wrt.reserve(wrt.size());
+  for (const Tensor& source : wrt) {
+    const bool tracked = tracks(source);
+    if (!tracked && !source.is_parameter()) {
+      op::fail("entry {} of wrt, {}, is neither tracked nor a parameter; watch it before its first use",
+               request.wrt.size(), source);
+    }
+    request.wrt.push_back(tracked ? find(source) : IdMap::absent);
+  }
+  return request;
+}
+
+PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep) {
+  const Pause pause;
+  const auto [graph, outcome] = cell_ ? cell_->select({*this, request, declarations_, counted_ != Outcome::none})
+                                      : CellState::Selection{nullptr, Outcome::interpreted};
+  spent_ = !keep;
+  PoolVector<Tensor> gradients = graph ? graph->run(*this, seeds, keep) : interpret(*this, request, seeds, false, keep);
+  for (Tensor& gradient : gradients) {
+    if (!gradient.defined()) continue;
+    if (is_sole_holder(gradient)) {
+      renew_identity(gradient);
+    } else {
+      gradient = clone(gradient);
+    }
+  }
+  outcome_ = outcome;
+  if (cell_ && outcome > counted_) cell_->count(std::exchange(counted_, outcome), outcome);
+  return gradients;
+}
+
+Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options) {
+  if (spent_) op::fail("this tape has given its gradient; to take another, pass .keep = true to the earlier one");
+  if (differentiating_) op::fail("this tape is in the middle of a backward pass");
+  require_whole();
+  const Override<bool> differentiating(differentiating_, true);
+  const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+  const Request request = request_for(outputs, wrt, options.seeds);
+  const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
+  if (!options.differentiable) {
+    if (!options.keep) close();
+    return {wrt, Tensors(run_unrecorded(request, seeds, options.keep))};
+  }
+  PoolVector<Tensor> gradients = interpret(*this, request, seeds, true, true);
+  for (Tensor& gradient : gradients) {
+    if (gradient.defined()) gradient = clone(gradient);
+  }
+  return {wrt, Tensors(std::move(gradients))};
+}
+
+}  // namespace detail
+
+Tape::Tape() {
+  const op::Call call("Tape", Location{});
+  state_ = std::make_unique<detail::TapeState>(nullptr, Tensors());
+}
+
+Tape::Tape(const Cell& cell, const Tensors& arguments, Location at) {
+  const op::Call call("Tape", at);
+  state_ = std::make_unique<detail::TapeState>(cell.state(), arguments);
+}
+
+Tape::Tape(Tape&& other) noexcept = default;
+
+Tape& Tape::operator=(Tape&& other) & noexcept {
+  Tape dropped(std::move(other));
+  std::swap(state_, dropped.state_);
+  return *this;
+}
+
+Tape::~Tape() {
+  // The thread that it records may be using it, and only that thread can unlink it; so this mistake leaks it.
+  if (state_ && state_->is_open_elsewhere()) static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+}
+
+detail::TapeState& Tape::state() const {
+  if (!state_) op::fail("this tape was moved from");
+  if (state_->is_open_elsewhere()) op::fail("this tape is recording another thread; call finish() there first");
+  return *state_;
+}
+
+void Tape::watch(const Tensors& tensors, Location at) {
+  const op::Call call("watch", at);
+  if (!state().is_open()) op::fail("this tape has stopped recording");
+  for (const Tensor& tensor : tensors) state().watch(tensor);
+}
+
+bool Tape::tracks(const Tensor& tensor) const { return state().tracks(tensor); }
+
+Gradients Tape::gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options, Location at) {
+  const op::Call call("gradient", at);
+  return state().gradient(outputs, wrt, options);
+}
+
+void Tape::finish() { state().close(); }
+
+Outcome Tape::outcome() const { return state().outcome(); }
+
+}  // namespace topcell

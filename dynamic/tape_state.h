@@ -1,0 +1,31 @@
+#pragma once
+
+#include <topcell/tape.h>
+
+#include "dynamic/cell_state.h"
+
+namespace topcell::detail {
+
+/// What a `Tape` holds: its record, and its place in a cell.
+class TapeState final : public Record, public Pooled {
+ public:
+  TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments);
+
+  /// Notes that these tensors have met another cell's declaration.
+  void declare(Specs specs, const Tensors& arguments);
+  Gradients gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options);
+  Outcome outcome() const { return outcome_; }
+
+ private:
+  Request request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds);
+  PoolVector<Tensor> run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep);
+
+  std::shared_ptr<CellState> cell_;
+  PoolVector<Declaration> declarations_;
+  Outcome outcome_ = Outcome::none;
+  Outcome counted_ = Outcome::none;
+  bool spent_ = false;
+  bool differentiating_ = false;
+};
+
+}  // namespace topcell::detail

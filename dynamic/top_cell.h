@@ -1,0 +1,38 @@
+#pragma once
+
+#include "dynamic/dynamic_shape.h"
+#include "grad/gradient_graph.h"
+
+namespace topcell {
+
+struct Branch;
+
+/// A saved path at one width, with a gradient graph for each request that it has met.
+struct TopCell {
+  struct Saved {
+    Request request;
+    std::shared_ptr<const GradientGraph> graph;  // null from a rebuild until the request comes again
+  };
+
+  DynamicShape shape;
+  std::vector<Saved> graphs = {};
+  Branch* path = nullptr;
+  size_t counted_bytes = 0;
+
+  bool serves(const Record& record) const { return !shape.guard().first_breach(record.sizes()); }
+
+  Saved* find(const Request& request) {
+    const auto saved = std::ranges::find(graphs, request, &Saved::request);
+    return saved == graphs.end() ? nullptr : &*saved;
+  }
+
+  size_t bytes() const {
+    size_t total = sizeof(*this) + shape.bytes();
+    for (const auto& [request, graph] : graphs) {
+      total += sizeof(Saved) + 8 * (request.outputs.size() + request.wrt.size()) + (graph ? graph->bytes() : 0);
+    }
+    return total;
+  }
+};
+
+}  // namespace topcell

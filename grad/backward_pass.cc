@@ -1,0 +1,162 @@
+#include "grad/backward_pass.h"
+
+#include <topcell/creation.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/slices.h>
+#include <topcell/ops/views.h>
+
+#include "runtime/executor.h"
+#include "runtime/ops/primitives.h"
+
+namespace topcell {
+namespace {
+
+enum Debt : uint8_t { unwanted, owed, paid };
+
+}  // namespace
+
+int32_t BackwardPass::slot_at(int place) const {
+  if (place < 0 || place >= input_count_ + std::ssize(seeds_)) op::fail("a rule asks for a value that its op lacks");
+  return place < input_count_ ? input_slots_[place] : record_.nodes()[node_].first_result + place - input_count_;
+}
+
+bool BackwardPass::wants(Value input) const {
+  return input.place() >= 0 && input.place() < input_count_ && owed_[input.place()] != unwanted;
+}
+
+const Tensor& BackwardPass::seed(int k) {
+  const int place = input_count_ + k;
+  const int32_t slot = slot_at(place);
+  if (!seeds_[k].defined()) seeds_[k] = op::expanded_zeros(dtype_at(place), shape(slot));
+  return seeds_[k];
+}
+
+void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
+  Tensor& total = slots_[slot].gradient;
+  if (!total.defined()) {
+    total = std::move(gradient);
+  } else if (recorded_ || thread_state.tracer) {
+    total = total + gradient;
+  } else {
+    const Tensor* terms[] = {&total, &gradient};
+    total = run_elementwise(op::add_definition(), op::Inputs(terms), is_sole_holder(total) ? &total : &gradient);
+  }
+}
+
+void BackwardPass::give(Value input, Tensor gradient) {
+  if (!wants(input)) return;
+  owed_[input.place()] = paid;
+  const int32_t slot = input_slots_[input.place()];
+  const DType dtype = record_.slots()[slot].info.dtype;
+  if (!gradient.defined()) gradient = op::expanded_zeros(dtype, shape(slot));
+  // Recorded nodes must not depend on sizes, so there every broadcast is left to run time.
+  const bool may_broadcast = input_count_ > 1;
+  if ((recorded_ && may_broadcast) || !fits(gradient, slot)) {
+    gradient = op::fit_gradient(gradient, shape(slot), may_broadcast);
+  }
+  accumulate(slot, gradient.dtype() == dtype ? std::move(gradient) : to(gradient, dtype));
+}
+
+void BackwardPass::give_product(Value input, Tensor left, Tensor right) {
+  if (!wants(input)) return;
+  const int32_t slot = input_slots_[input.place()];
+  if (recorded_ || (slots_[slot].first_reader == node_ && !products_.contains(slot))) {
+    return give(input, op::transposed_product(left, right));
+  }
+  owed_[input.place()] = paid;
+  Products& products = products_[slot];
+  products.lefts.push_back(std::move(left));
+  products.rights.push_back(std::move(right));
+  if (slots_[slot].first_reader == node_) multiply_out(slot);
+}
+
+/// The sum of `transpose(left) · right` over all pairs is one such product, of the pairs' rows together.
+void BackwardPass::multiply_out(int32_t slot) {
+  const auto entry = products_.extract(slot);
+  if (entry.empty()) return;
+  const auto joined = [](const Tensors& pieces) { return pieces.size() == 1 ? pieces[0] : cat(pieces); };
+  const Tensor left = joined(entry.mapped().lefts);
+  const Tensor product = op::transposed_product(left, joined(entry.mapped().rights));
+  accumulate(slot, fits(product, slot) ? product : op::fit_gradient(product, shape(slot), false));
+}
+
+void BackwardPass::find_wanted(const Request& request) {
+  slots_.resize(record_.slots().size());
+  for (const int32_t slot : request.wrt) {
+    if (slot != IdMap::absent) slots_[slot].wanted = slots_[slot].is_target = true;
+  }
+  for (int32_t node = 0; node < std::ssize(record_.nodes()); ++node) {
+    const DynamicDetectNodeInfo info = record_.info(node);
+    if (!info.definition().gradient) continue;
+    bool reads_wanted = false;
+    for (int i = 0; i < info.input_count(); ++i) {
+      Slot& input = slots_[info.input(i).slot];
+      reads_wanted |= input.wanted;
+      if (input.first_reader < 0) input.first_reader = node;
+    }
+    for (int k = 0; k < info.result_count() && reads_wanted; ++k) {
+      const int32_t slot = record_.nodes()[node].first_result + k;
+      slots_[slot].wanted = record_.slots()[slot].info.needs_gradient;
+    }
+  }
+}
+
+void BackwardPass::differentiate_node() {
+  const DynamicDetectNodeInfo info = record_.info(node_);
+  const op::Definition& definition = info.definition();
+  if (!definition.gradient) return;
+  const int32_t first_result = record_.nodes()[node_].first_result;
+  bool reached = false;
+  seeds_.resize(info.result_count());
+  for (int k = 0; k < info.result_count(); ++k) {
+    if (!products_.empty()) multiply_out(first_result + k);
+    Slot& result = slots_[first_result + k];
+    seeds_[k] = result.is_target ? result.gradient : std::move(result.gradient);
+    reached |= seeds_[k].defined();
+  }
+
+  input_count_ = info.input_count();
+  input_slots_.resize(input_count_);
+  owed_.resize(input_count_);
+  bool any_wanted = false;
+  for (int i = 0; i < input_count_ && reached; ++i) {
+    input_slots_[i] = info.input(i).slot;
+    owed_[i] = slots_[input_slots_[i]].wanted ? owed : unwanted;
+    any_wanted |= owed_[i] == owed;
+  }
+  if (any_wanted) {
+    // A closure might write to what a waiting product reads.
+    while (definition.has_effect && !products_.empty()) multiply_out(products_.begin()->first);
+    definition.gradient(info.primitive().attributes, *this);
+    if (const auto debt = std::ranges::find(owed_, owed); debt != owed_.end()) {
+      op::fail("{} has no gradient rule for input {} of {}", record_.call_text(node_), debt - owed_.begin(), definition.name);
+    }
+  }
+  for (Tensor& seed : seeds_) seed = {};
+}
+
+PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Tensor> seeds) {
+  const auto last_node = static_cast<int32_t>(record_.nodes().size()) - 1;
+  find_wanted(request);
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    const int32_t slot = request.outputs[i].slot;
+    const NodeInfo output = record_.slots()[slot].info;
+    if (!slots_[slot].wanted) continue;
+    const Tensor seed = seeds[i].defined() ? seeds[i] : scalar(1, {output.dtype});
+    accumulate(slot, seeds[i].defined() || output.rank == 0 ? seed : expand(seed, shape(slot)));
+  }
+  auto unreleased = static_cast<int32_t>(slots_.size());
+  for (node_ = last_node; node_ >= 0; --node_) {
+    differentiate_node();
+    while (unreleased > record_.nodes()[node_].first_result) release(--unreleased);
+  }
+  while (!products_.empty()) multiply_out(products_.begin()->first);
+
+  PoolVector<Tensor> gradients;
+  gradients.reserve(request.wrt.size());
+  for (const int32_t slot : request.wrt) gradients.push_back(slot == IdMap::absent ? Tensor() : slots_[slot].gradient);
+  return gradients;
+}
+
+}  // namespace topcell

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+
+#include "grad/record.h"
+
+namespace topcell {
+
+/// Which gradient of a step is wanted, as slots.
+struct Request {
+  struct Output {
+    int32_t slot;
+    int32_t has_seed;
+
+    bool operator==(const Output&) const = default;
+  };
+
+  PoolVector<Output> outputs;
+  PoolVector<int32_t> wrt;  // `IdMap::absent` for a parameter that is frozen or unused
+
+  bool operator==(const Request&) const = default;
+};
+
+/// Walks a record backwards and calls each op's rule. Cached or not, every gradient comes from this one walk, so the
+/// same ops run in the same order. A subclass says what stands for the step's values.
+class BackwardPass : public op::GradBuilder {
+ public:
+  /// `seeds` has an entry for each output. Gives one gradient for each of `wrt`, undefined if it was not reached.
+  PoolVector<Tensor> run(const Request& request, std::span<const Tensor> seeds);
+
+ protected:
+  BackwardPass(Record& record, bool recorded) : record_(record), recorded_(recorded) {}
+  ~BackwardPass() = default;
+
+  /// The tensor that the rule of `node` reads. The reference lasts until that rule returns.
+  virtual const Tensor& load(int32_t slot, int32_t node) = 0;
+  virtual Tensor shape(int32_t slot) = 0;
+  /// Whether `gradient` is known to have the slot's shape.
+  virtual bool fits(const Tensor& gradient, int32_t slot) = 0;
+  /// No rule will read the slot again.
+  virtual void release(int32_t /*slot*/) {}
+
+  Record& record_;
+  const bool recorded_;
+
+ private:
+  struct Slot {
+    Tensor gradient;
+    int32_t first_reader = -1;
+    bool wanted = false;
+    bool is_target = false;
+  };
+  struct Products {
+    Tensors lefts;
+    Tensors rights;
+  };
+
+  bool wants(Value input) const final;
+  void give(Value input, Tensor gradient) final;
+  void give_product(Value input, Tensor left, Tensor right) final;
+  int input_count() const final { return input_count_; }
+  const Tensor& seed(int k) final;
+  bool is_recorded() const final { return recorded_; }
+  const Tensor& tensor_at(int place) final { return load(slot_at(place), node_); }
+  Tensor shape_at(int place) final { return shape(slot_at(place)); }
+  DType dtype_at(int place) const final { return record_.slots()[slot_at(place)].info.dtype; }
+  int rank_at(int place) const final { return record_.slots()[slot_at(place)].info.rank; }
+
+  int32_t slot_at(int place) const;
+  void find_wanted(const Request& request);
+  void differentiate_node();
+  void accumulate(int32_t slot, Tensor gradient);
+  void multiply_out(int32_t slot);
+
+  PoolVector<Slot> slots_;
+  std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
+
+  // Of the node whose rule is running.
+  int32_t node_ = 0;
+  int input_count_ = 0;
+  PoolVector<Tensor> seeds_;
+  PoolVector<int32_t> input_slots_;
+  PoolVector<uint8_t> owed_;  // for each input: 0 if it is not wanted, 1 until it is given, and then 2
+};
+
+/// The uncached gradient. If `recorded`, the open tapes see its ops. Unless `keep`, it frees what it has read.
+PoolVector<Tensor> interpret(Record& record, const Request& request, std::span<const Tensor> seeds, bool recorded,
+                             bool keep);
+
+}  // namespace topcell

@@ -1,0 +1,124 @@
+#include "grad/gradient_graph.h"
+
+#include "runtime/tracer.h"
+
+namespace topcell {
+
+class GradientGraph::Builder final : public BackwardPass {
+ public:
+  Builder(GradientGraph& built, Record& record, SizeEmitter& emitter, std::span<const op::Size> sizes)
+      : BackwardPass(record, false),
+        built_(built),
+        sizes_(sizes),
+        // What a gradient op requires is checked when it runs, and must not be assumed before.
+        only_forward_facts_(emitter.learns, false),
+        tracer_(emitter),
+        loaded_(record.slots().size()) {}
+
+  FuncGraph trace(const Request& request) {
+    PoolVector<Tensor> seeds;
+    for (const auto [slot, has_seed] : request.outputs) {
+      seeds.push_back(has_seed ? parameter({Source::seed, static_cast<int32_t>(seeds.size())}, {type_of(slot)}) : Tensor());
+    }
+    PoolVector<Tensor> gradients = run(request, seeds);
+    for (const Tensor& gradient : gradients) built_.reached_.push_back(gradient.defined());
+    std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
+    built_.has_effects_ = tracer_.effect_count() != 0;
+    return tracer_.finish(gradients);
+  }
+
+ private:
+  op::SizeList sizes_at(int32_t slot) const {
+    return sizes_.subspan(record_.slots()[slot].first_size, record_.slots()[slot].info.rank);
+  }
+
+  op::TensorType type_of(int32_t slot) const { return {record_.slots()[slot].info.dtype, sizes_at(slot)}; }
+
+  Tensor parameter(Source source, Inferred inferred) {
+    built_.sources_.push_back(source);
+    return tracer_.parameter(std::move(inferred));
+  }
+
+  const Tensor& load(int32_t slot, int32_t node) override {
+    static_cast<void>(record_.saved(slot, node));
+    built_.reads_.push_back({slot, node, tracer_.effect_count()});
+    if (!loaded_[slot].defined()) loaded_[slot] = parameter({Source::saved, slot}, {type_of(slot)});
+    return loaded_[slot];
+  }
+
+  /// One constant or parameter for each distinct shape.
+  Tensor shape(int32_t slot) override {
+    op::SizeVector sizes;
+    sizes_at(slot).append_to(sizes);
+    PoolVector<int64_t> key;
+    for (op::Size& size : sizes) {
+      size = tracer_.emitter().find(size);
+      key.push_back(size.emitter() ? ~size.raw() : size.raw());
+    }
+    Tensor& shape = shapes_[key];
+    if (shape.defined()) return shape;
+    if (std::ranges::all_of(key, [](int64_t size) { return size >= 0; })) return shape = sizes_tensor(key);
+    return shape = parameter({Source::shape, slot}, {{int64, {sizes.size()}}, sizes});
+  }
+
+  bool fits(const Tensor& gradient, int32_t slot) override { return tracer_.has_shape(gradient, sizes_at(slot)); }
+
+  GradientGraph& built_;
+  std::span<const op::Size> sizes_;
+  Override<bool> only_forward_facts_;
+  Tracer tracer_;
+  PoolVector<Tensor> loaded_;
+  std::map<PoolVector<int64_t>, Tensor> shapes_;
+};
+
+class GradientGraph::ReadCheck final : public Runner::Listener {
+ public:
+  ReadCheck(const Record& record, std::span<const Read> reads) : record_(record), unchecked_(reads) { after_effect(); }
+
+  void after_effect() override {
+    ++effects_;
+    for (; !unchecked_.empty() && unchecked_[0].effects_before == effects_; unchecked_ = unchecked_.subspan(1)) {
+      static_cast<void>(record_.saved(unchecked_[0].slot, unchecked_[0].node));
+    }
+  }
+
+ private:
+  const Record& record_;
+  std::span<const Read> unchecked_;
+  int32_t effects_ = -1;
+};
+
+GradientGraph::GradientGraph(Record& record, const Request& request, SizeEmitter& emitter,
+                             std::span<const op::Size> sizes) {
+  graph_ = Builder(*this, record, emitter, sizes).trace(request);
+  runner_ = Runner(graph_);
+}
+
+PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> seeds, bool keep) const {
+  ReadCheck check(record, reads_);
+  const bool takes = !keep && !has_effects_;
+  PoolVector<Tensor> arguments;
+  arguments.reserve(graph_.values.size());
+  for (const auto [kind, index] : sources_) {
+    if (kind == Source::saved) {
+      arguments.push_back(takes ? record.take_saved(index) : record.slots()[index].saved);
+    } else {
+      arguments.push_back(kind == Source::seed ? seeds[index] : sizes_tensor(record.sizes(index)));
+    }
+  }
+  for (int32_t slot = 0; takes && slot < std::ssize(record.slots()); ++slot) record.take_saved(slot);
+
+  PoolVector<Tensor> outputs = runner_.run(std::move(arguments), &check);
+  PoolVector<Tensor> gradients(reached_.size());
+  for (size_t i = 0, next = 0; i < reached_.size(); ++i) {
+    if (reached_[i]) gradients[i] = std::move(outputs[next++]);
+  }
+  return gradients;
+}
+
+size_t GradientGraph::bytes() const {
+  return sizeof(*this) + graph_.bytes() + runner_.bytes() + sources_.capacity() * sizeof(Source) +
+         reads_.capacity() * sizeof(Read);
+}
+
+}  // namespace topcell

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "grad/backward_pass.h"
+#include "grad/runner.h"
+#include "runtime/size_emitter.h"
+
+namespace topcell {
+
+/// The backward pass of a path for one request, as a graph. It holds nothing of any step: its parameters are a step's
+/// saved tensors, shapes and seeds.
+class GradientGraph {
+ public:
+  /// Traces the backward pass. `sizes` stands for `record.sizes()`; the graph serves the steps whose sizes meet them.
+  GradientGraph(Record& record, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
+
+  /// What `interpret` gives, to the bit.
+  PoolVector<Tensor> run(Record& record, std::span<const Tensor> seeds, bool keep) const;
+
+  const FuncGraph& graph() const { return graph_; }
+  size_t bytes() const;
+
+ private:
+  class Builder;
+  class ReadCheck;
+
+  /// Where a parameter comes from.
+  struct Source {
+    enum Kind : uint8_t { saved, shape, seed } kind;
+    int32_t index;
+  };
+
+  /// A rule's use of a saved tensor. It is checked where the uncached pass would check it, since a hook may write.
+  struct Read {
+    int32_t slot;
+    int32_t node;
+    int32_t effects_before;
+  };
+
+  FuncGraph graph_;
+  Runner runner_;
+  std::vector<Source> sources_;
+  std::vector<Read> reads_;
+  std::vector<bool> reached_;  // for each of `wrt`; those that are, are the graph's outputs
+  bool has_effects_ = false;
+};
+
+}  // namespace topcell

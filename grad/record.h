@@ -1,0 +1,80 @@
+#pragma once
+
+#include "grad/node_info.h"
+#include "runtime/id_map.h"
+#include "runtime/observer.h"
+
+namespace topcell {
+
+/// One step: its path, the sizes of its values, and the tensors that its gradient rules will read.
+class Record : public Observer {
+ public:
+  struct Slot {
+    NodeInfo info;
+    uint32_t first_size;
+    int32_t saved_since;  // earlier nodes saw elements that have been overwritten
+    uint64_t version;
+    Tensor saved;
+  };
+
+  struct Node {
+    uint32_t first_word;
+    int32_t first_result;
+    const char* call;  // what the user called, and where
+    Location at;
+  };
+
+  /// Nodes without results, which only put tensors into the path. The first node is always the arguments.
+  static const op::Definition arguments_marker;
+  static const op::Definition watch_marker;
+  static const op::Definition declaration_marker;
+
+  explicit Record(const Tensors& arguments);
+  ~Record() override;
+
+  void record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override;
+  bool computed(uint64_t id) const override;
+  bool tracks(const Tensor& tensor) const override;
+
+  void mark(const op::Definition& marker, const Tensors& tensors);
+  void watch(const Tensor& tensor);
+  /// `IdMap::absent` for a tensor that the step has not met.
+  int32_t find(const Tensor& tensor) const { return slot_numbers_.find(tensor.id()); }
+  /// Fails if an op could not be recorded, for want of memory.
+  void require_whole() const;
+
+  std::span<const uint64_t> path() const { return path_; }
+  std::span<const Node> nodes() const { return nodes_; }
+  DynamicDetectNodeInfo info(int32_t node) const { return DynamicDetectNodeInfo(&path_[nodes_[node].first_word]); }
+  std::span<const Slot> slots() const { return slots_; }
+  /// The sizes of every slot, in order.
+  Extents sizes() const { return sizes_; }
+  Extents sizes(int32_t slot) const { return sizes().subspan(slots_[slot].first_size, slots_[slot].info.rank); }
+
+  /// What the rule of `node` reads. Fails, naming the op, if it was written since.
+  const Tensor& saved(int32_t slot, int32_t node) const {
+    const Slot& entry = slots_[slot];
+    if (!entry.saved.defined() || entry.saved.body().owner->version != entry.version || node < entry.saved_since) {
+      fail_to_read(slot, node);
+    }
+    return entry.saved;
+  }
+  Tensor take_saved(int32_t slot) { return std::move(slots_[slot].saved); }
+  /// `mul (model.cc:31)`
+  std::string call_text(int32_t node) const;
+
+ private:
+  int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
+  int32_t slot_for(const Tensor& tensor);
+  void save(int32_t slot, const Tensor& tensor);
+  [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
+
+  PoolVector<uint64_t> path_;
+  PoolVector<Node> nodes_;
+  PoolVector<Slot> slots_;
+  PoolVector<int64_t> sizes_;
+  IdMap slot_numbers_;
+  bool whole_ = true;
+};
+
+}  // namespace topcell

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "runtime/func_graph.h"
+
+namespace topcell {
+
+/// A graph laid out for running, with its memory plan: each value is freed after its last use, and an elementwise op
+/// writes over an input that dies with it. It is immutable; a run's values live in that run's registers.
+class Runner {
+ public:
+  /// Is told each time that a node with an effect has run.
+  class Listener {
+   public:
+    virtual void after_effect() = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Runner() = default;
+  explicit Runner(const FuncGraph& graph);
+
+  /// Takes one tensor for each parameter, and gives one for each output. No tape sees the ops.
+  PoolVector<Tensor> run(PoolVector<Tensor> arguments, Listener* listener = nullptr) const;
+  size_t bytes() const;
+
+ private:
+  /// A register, or if negative the complement of a constant's place.
+  using Place = int32_t;
+  static constexpr Place nowhere = INT32_MAX;
+
+  struct Instruction {
+    const op::Definition* definition;
+    uint32_t first_attribute;
+    uint32_t first_place;  // its inputs, and then the registers that die with it
+    uint32_t input_count;
+    uint32_t dying_count;
+    Place first_result;
+    uint32_t result_count;
+    Place donor;
+  };
+
+  std::vector<Instruction> instructions_;
+  std::vector<uint64_t> attributes_;
+  std::vector<Place> places_;
+  std::vector<Tensor> constants_;
+  std::vector<Place> unused_parameters_;
+  std::vector<Place> outputs_;
+  Place register_count_ = 0;
+  size_t most_inputs_ = 0;
+};
+
+}  // namespace topcell

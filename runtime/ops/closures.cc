@@ -1,0 +1,146 @@
+// Hooks and custom gradients. The forward op only ties a closure to a value; its rule is an op that calls it.
+
+#include <topcell/creation.h>
+#include <topcell/custom_gradient.h>
+#include <topcell/ops/copies.h>
+
+#include "runtime/observer.h"
+#include "runtime/op_table.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+using Change = std::function<Tensor(const Tensor&)>;
+using Backward = std::function<Tensors(const BackwardArguments&)>;
+
+template <class Closure, class... Arguments>
+auto call_user(const Closure& closure, const Arguments&... arguments) {
+  const Call::Suspension suspension;
+  return closure(arguments...);
+}
+
+/// What a closure gave for `input`, checked.
+Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view who) {
+  if (!given.defined()) return zeros_like(input);
+  const bool traced = is_placeholder(given) || is_placeholder(input);
+  if (given.dtype() != input.dtype() || (!traced && !same_sizes(sizes_of(given), sizes_of(input)))) {
+    fail("{} gave {} as the gradient of {}", who, given, input);
+  }
+  return given;
+}
+
+// Seeds are cloned, since another value may have the same tensor as its gradient and a closure may write to it.
+Tensor run_hook(const Tensor& closure, const Tensor& gradient) {
+  const Tensor changed = call_user(carried<Change>(closure), clone(gradient));
+  if (!changed.defined()) fail("a hook gave no tensor; to change nothing, return the gradient");
+  return gradient_for(gradient, changed, "a hook");
+}
+
+struct CallHook {
+  static constexpr const char* name = "call_hook";
+  static constexpr bool has_effect = true;
+
+  TensorType infer(Unread /*closure*/, Shaped gradient) const { return {gradient.dtype, gradient}; }
+  Tensor produce(const TensorType& /*type*/, const Tensor& closure, const Tensor& gradient) const {
+    return alias(run_hook(closure, gradient));
+  }
+  void gradient(GradBuilder& /*g*/, const Tensor& /*dy*/, Value /*closure*/, Value /*gradient*/) const {}
+};
+
+struct Hook {
+  static constexpr const char* name = "hook";
+  static constexpr bool has_effect = true;
+  static constexpr std::array keeps{input(0)};
+
+  TensorType infer(Unread /*closure*/, Shaped x) const { return {x.dtype, x}; }
+  Tensor produce(const TensorType& /*type*/, const Tensor& /*closure*/, const Tensor& x) const { return alias(x); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value closure, Value x) const {
+    g.give(x, g.is_recorded() ? run_hook(closure, dy) : call(CallHook{}, closure, dy));
+  }
+};
+
+/// Takes the closure, the inputs, the outputs and the outputs' seeds.
+struct CallBackward {
+  static constexpr const char* name = "call_backward";
+  static constexpr bool has_effect = true;
+  int inputs = 0;
+
+  Tensors run(std::span<const Tensor> operands) const {
+    const size_t outputs = (operands.size() - 1 - inputs) / 2;
+    BackwardArguments arguments{operands.subspan(1, inputs), operands.subspan(1 + inputs, outputs)};
+    for (const Tensor& seed : operands.last(outputs)) arguments.seeds.push_back(clone(seed));
+    const Tensors given = call_user(carried<Backward>(operands[0]), arguments);
+    if (std::ssize(given) != inputs) fail("a custom gradient gave {} tensors for {} inputs", given.size(), inputs);
+    Tensors gradients;
+    for (int i = 0; i < inputs; ++i) gradients.push_back(gradient_for(operands[1 + i], given[i], "a custom gradient"));
+    return gradients;
+  }
+
+  void attributes(Fields& f) { f("inputs", inputs); }
+  int result_count() const { return inputs; }
+  void infer(std::span<TensorType> types, Unread /*closure*/, ShapedList rest) const {
+    for (int i = 0; i < inputs; ++i) types[i] = {rest[i].dtype, rest[i]};
+  }
+  void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {
+    Tensors operands;
+    for (size_t i = 0; i < in.size(); ++i) operands.push_back(in[i]);
+    std::ranges::transform(run(operands), results.begin(), alias);
+  }
+  void gradient(GradBuilder& /*g*/) const {}
+};
+
+/// Takes the closure, the inputs and the outputs, and gives the outputs.
+struct Custom {
+  static constexpr const char* name = "custom_gradient";
+  static constexpr bool has_effect = true;
+  int outputs = 0;
+
+  void attributes(Fields& f) { f("outputs", outputs); }
+  int result_count() const { return outputs; }
+  void infer(std::span<TensorType> types, Unread /*closure*/, ShapedList rest) const {
+    for (int k = 0; k < outputs; ++k) types[k] = {rest[rest.size() - outputs + k].dtype, rest[rest.size() - outputs + k]};
+  }
+  void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {
+    for (int k = 0; k < outputs; ++k) results[k] = alias(in[in.size() - outputs + k]);
+  }
+  void gradient(GradBuilder& g) const {
+    const CallBackward backward{g.input_count() - 1 - outputs};
+    Tensors operands;
+    for (int i = 0; i <= backward.inputs; ++i) operands.push_back(g.input(i));
+    for (int k = 0; k < outputs; ++k) operands.push_back(g.result(k));
+    for (int k = 0; k < outputs; ++k) operands.push_back(g.seed(k));
+    const Tensors gradients = g.is_recorded() ? backward.run(operands) : call(backward, operands);
+    for (int i = 0; i < backward.inputs; ++i) g.give(g.input(1 + i), gradients[i]);
+  }
+};
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor hook(Input input, Change change) {
+  const Call scope("hook", input);
+  if (!change) fail("the function is empty");
+  return call(Hook{}, opaque(std::make_shared<Change>(std::move(change))), *input);
+}
+
+Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const Tensors&)>& forward, Backward backward,
+                        Location at) {
+  const Call scope("custom_gradient", at, inputs);
+  if (!forward || !backward) fail("a function is empty");
+  Tensors outputs;
+  {
+    // An output may be one of the inputs; under a new identity, no gradient can bypass `backward`.
+    const Pause pause;
+    for (const Tensor& output : call_user(forward, inputs)) outputs.push_back(detach(output));
+  }
+  const Tensor closure = opaque(std::make_shared<Backward>(std::move(backward)));
+  return call(Custom{static_cast<int>(outputs.size())}, join(closure, inputs, outputs));
+}
+
+OpFamily closure_ops() { return {{}, primitives<Hook, CallHook, Custom, CallBackward>()}; }
+
+}  // namespace topcell
