@@ -34,7 +34,8 @@ class Interpreter final : public BackwardPass {
     const Tracer* tracer = thread_state.tracer;
     if (!tracer) return same_sizes(sizes_of(gradient), sizes);
     const Tensor* traced = placeholder_at(slot);
-    return tracer->has_shape(gradient, traced ? tracer->type_of(*traced).shape : op::SizeList(sizes.data(), sizes.size()));
+    if (traced) return tracer->has_shape(gradient, tracer->type_of(*traced).shape);
+    return tracer->has_shape(gradient, {sizes.data(), std::ssize(sizes)});
   }
 
   void release(int32_t slot) override {

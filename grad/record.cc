@@ -31,7 +31,8 @@ Record::~Record() { last_step = {path_.size(), nodes_.size(), slots_.size(), siz
 inline int32_t Record::add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient) {
   const Body& body = tensor.body();
   const auto slot = static_cast<int32_t>(slots_.size());
-  slots_.push_back({{slot, 0, body.rank, body.dtype, kind, needs_gradient}, uint32_t(sizes_.size()), 0, 0, {}});
+  const NodeInfo info{slot, 0, body.rank, body.dtype, kind, needs_gradient};
+  slots_.push_back({.info = info, .first_size = static_cast<uint32_t>(sizes_.size())});
   for (int dim = 0; dim < body.rank; ++dim) sizes_.push_back(body.sizes[dim]);
   slot_numbers_.insert(body.id, slot);
   // Only its tracer knows a placeholder's sizes.

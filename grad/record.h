@@ -12,9 +12,9 @@ class Record : public Observer {
   struct Slot {
     NodeInfo info;
     uint32_t first_size;
-    int32_t saved_since;  // earlier nodes saw elements that have been overwritten
-    uint64_t version;
-    Tensor saved;
+    int32_t saved_since = 0;  // earlier nodes saw elements that have been overwritten
+    uint64_t version = 0;
+    Tensor saved = Tensor();
   };
 
   struct Node {

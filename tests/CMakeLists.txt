@@ -13,3 +13,12 @@ function(topcell_tests folder)
 endfunction()
 
 topcell_tests(kernels topcell_kernels)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+topcell_options(test_support)
+target_compile_options(test_support PRIVATE -O0)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC topcell::topcell GTest::gmock)
+
+topcell_tests(ops test_support)
