@@ -58,7 +58,8 @@ CellState::Selection CellState::select(const Step& step) {
 }
 
 /// Gives the slot whose sizes were new, if that is the cause.
-int32_t CellState::describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const {
+int32_t CellState::describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving,
+                            Miss& miss) const {
   if (serving) {
     miss.cause = Miss::Cause::new_request;
   } else if (check.path()) {
@@ -95,7 +96,8 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
   if (backs_off) reason.cause = Miss::Cause::backed_off;
   if (backs_off || saved_.seal) return interpreted;
 
-  const bool rebuilds = reason.cause == Miss::Cause::new_rank || (serving ? serving->find(step.request) != nullptr : !is_new);
+  const bool rebuilds =
+      reason.cause == Miss::Cause::new_rank || (serving ? serving->find(step.request) != nullptr : !is_new);
   const Stopwatch stopwatch;
   Selection selection{build(step, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
   counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
@@ -127,7 +129,8 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
       serving->graphs.push_back({outgrown->graphs[i].request, nullptr});
     }
   }
-  auto graph = std::make_shared<const GradientGraph>(step.record, step.request, serving->shape.emitter(), serving->shape.sizes());
+  auto graph = std::make_shared<const GradientGraph>(step.record, step.request, serving->shape.emitter(),
+                                                     serving->shape.sizes());
   if (!serving->find(step.request)) serving->graphs.push_back({step.request, nullptr});
   serving->find(step.request)->graph = graph;
 
@@ -162,7 +165,8 @@ void CellState::evict() {
 
 void CellState::count(Outcome before, Outcome now) {
   const std::lock_guard lock(mutex_);
-  int64_t* const counters[] = {&counts_.steps, &counts_.reused, &counts_.interpreted, &counts_.recorded, &counts_.rebuilt};
+  int64_t* const counters[] = {&counts_.steps, &counts_.reused, &counts_.interpreted, &counts_.recorded,
+                               &counts_.rebuilt};
   int64_t& earlier = *counters[static_cast<int>(before)];
   // A step that was counted before `clear` is counted anew.
   before == Outcome::none || earlier == 0 ? ++counts_.steps : --earlier;

@@ -105,7 +105,8 @@ class Inference {
     builder_.build(info.primitive(), inputs_, std::span(values_).subspan(first, info.result_count()));
     for (int32_t slot = first; slot < first + info.result_count(); ++slot) {
       op::Shape& shape = values_[slot].type.shape;
-      if (shape.rank() != record_.slots()[slot].info.rank) op::fail("the shape rule of {} is wrong", info.definition().name);
+      if (shape.rank() != record_.slots()[slot].info.rank)
+        op::fail("the shape rule of {} is wrong", info.definition().name);
       for (int dim = 0; dim < shape.rank(); ++dim) {
         if (given(slot, dim)) emitter_.assume_same(shape[dim], *given(slot, dim));
         if (emitter_.is_opaque(emitter_.find(shape[dim]))) emitter_.assume_same(shape[dim], free_size(slot, dim));

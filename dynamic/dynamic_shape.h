@@ -13,7 +13,8 @@ enum class Width : uint8_t {
   general,  // all; only what the ops' rules prove is assumed
 };
 
-/// What to assume of the sizes that no rule derives: those of outside tensors, and those that come from operands or data.
+/// What to assume of the sizes that no rule derives: those of outside tensors, and those that come from operands or
+/// data.
 struct Widening {
   Width width = Width::fixed;
   /// For `unknown`: the path's sizes at an earlier step. With none, parameters keep their sizes, arguments keep those

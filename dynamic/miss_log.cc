@@ -31,9 +31,10 @@ std::string reason_text(const Miss& miss) {
     case Miss::Cause::new_request: return built + ". This path had no graph for these outputs, seeds and inputs";
     case Miss::Cause::over_budget: return "interpreted. This path's graph is larger than the cell's budget";
     case Miss::Cause::backed_off:
-      return fmt::format("backed off after {} new paths in a row; a path that comes again will be saved. This one "
-                         "differs{}: {}",
-                         Backoff::patience, place_text(miss), change_text(miss));
+      return fmt::format(
+          "backed off after {} new paths in a row; a path that comes again will be saved. This one "
+          "differs{}: {}",
+          Backoff::patience, place_text(miss), change_text(miss));
     case Miss::Cause::new_path:
       return fmt::format("new path{}: {}{}", place_text(miss), change_text(miss),
                          miss.outcome == Outcome::interpreted ? "; " + built : "");
@@ -46,7 +47,9 @@ std::string reason_text(const Miss& miss) {
 
 }  // namespace
 
-std::string miss_text(const Miss& miss) { return fmt::format("{}, step {}: {}.", miss.cell, miss.step, reason_text(miss)); }
+std::string miss_text(const Miss& miss) {
+  return fmt::format("{}, step {}: {}.", miss.cell, miss.step, reason_text(miss));
+}
 
 std::string_view name_of(Outcome outcome) {
   return std::array{"none", "reused", "interpreted", "recorded", "rebuilt"}.at(static_cast<size_t>(outcome));
@@ -65,8 +68,8 @@ std::ostream& operator<<(std::ostream& out, const Explanation& explanation) {
 }
 
 std::ostream& operator<<(std::ostream& out, const CellStats& stats) {
-  return out << fmt::format("{}: {} steps, {} recorded, {} rebuilt, {} reused, {} interpreted\n", stats.name, stats.steps,
-                            stats.recorded, stats.rebuilt, stats.reused, stats.interpreted);
+  return out << fmt::format("{}: {} steps, {} recorded, {} rebuilt, {} reused, {} interpreted\n", stats.name,
+                            stats.steps, stats.recorded, stats.rebuilt, stats.reused, stats.interpreted);
 }
 
 }  // namespace topcell

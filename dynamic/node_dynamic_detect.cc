@@ -46,7 +46,8 @@ void describe_inputs(Miss& miss, const Record& record, int32_t node, const Dynam
     if (was.length != is.length) return fmt::format("{} integers", input.length);
     return input.needs_gradient ? "tracked" : "not tracked";
   };
-  miss.subject = node == 0 ? fmt::format("argument {}", i) : fmt::format("input {} of {}", i, current.definition().name);
+  miss.subject =
+      node == 0 ? fmt::format("argument {}", i) : fmt::format("input {} of {}", i, current.definition().name);
   miss.was = text(was);
   miss.is = text(is);
 }
@@ -74,7 +75,8 @@ std::string slot_text(const Record& record, int32_t slot) {
   }
   const NodeInfo::Kind kind = record.slots()[slot].info.kind;
   if (kind != NodeInfo::Kind::result) {
-    const auto earlier = std::ranges::count(record.slots().first(slot), kind, [](const auto& s) { return s.info.kind; });
+    const auto earlier =
+        std::ranges::count(record.slots().first(slot), kind, [](const auto& s) { return s.info.kind; });
     return fmt::format("{} {}", kind == NodeInfo::Kind::parameter ? "parameter" : "constant", earlier);
   }
   if (info.result_count() == 1) return fmt::format("the result of op {}", op_number(record, node));

@@ -12,7 +12,7 @@ using TopCells = std::list<TopCell>;
 struct Branch {
   std::vector<uint64_t> words;
   Branch* parent = nullptr;
-  std::vector<Branch*> children;                // no two start with one word
+  std::vector<Branch*> children;              // no two start with one word
   std::vector<TopCells::iterator> top_cells;  // of the path that ends here
   std::list<Branch>::iterator self;
 };

@@ -8,12 +8,14 @@ namespace {
 
 /// One for each output, in its dtype; undefined where none was given.
 PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
-  if (!given.empty() && given.size() != outputs.size()) op::fail("{} outputs have {} seeds", outputs.size(), given.size());
+  if (!given.empty() && given.size() != outputs.size())
+    op::fail("{} outputs have {} seeds", outputs.size(), given.size());
   PoolVector<Tensor> seeds(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs.begin()[i];
     if (given.empty() || !given.begin()[i].defined()) {
-      if (output.numel() != 1) op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
+      if (output.numel() != 1)
+        op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
       continue;
     }
     const Tensor& seed = given.begin()[i];
@@ -127,7 +129,8 @@ Tape& Tape::operator=(Tape&& other) & noexcept {
 
 Tape::~Tape() {
   // The thread that it records may be using it, and only that thread can unlink it; so this mistake leaks it.
-  if (state_ && state_->is_open_elsewhere()) static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+  if (state_ && state_->is_open_elsewhere())
+    static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
 }
 
 detail::TapeState& Tape::state() const {

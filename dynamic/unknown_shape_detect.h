@@ -11,7 +11,8 @@ class TopCellUnknownShapeDetect {
  public:
   /// The first argument whose rank the cell has not allowed for, if any.
   std::optional<int> new_rank(const Record& record) const;
-  /// Takes in the step's arguments, and gives the width for its path. `outgrown` is that path's top cell, if it has one.
+  /// Takes in the step's arguments, and gives the width for its path. `outgrown` is that path's top cell, if it has
+  /// one.
   Widening widen(const Record& record, std::span<const Declaration> declarations, const TopCell* outgrown);
   /// Takes in what was built, so that a new branch starts as wide as the cell is.
   void adopt(const Record& record, const DynamicShape& shape);

@@ -130,7 +130,8 @@ void BackwardPass::differentiate_node() {
     while (definition.has_effect && !products_.empty()) multiply_out(products_.begin()->first);
     definition.gradient(info.primitive().attributes, *this);
     if (const auto debt = std::ranges::find(owed_, owed); debt != owed_.end()) {
-      op::fail("{} has no gradient rule for input {} of {}", record_.call_text(node_), debt - owed_.begin(), definition.name);
+      op::fail("{} has no gradient rule for input {} of {}", record_.call_text(node_), debt - owed_.begin(),
+               definition.name);
     }
   }
   for (Tensor& seed : seeds_) seed = {};

@@ -18,7 +18,8 @@ class GradientGraph::Builder final : public BackwardPass {
   FuncGraph trace(const Request& request) {
     PoolVector<Tensor> seeds;
     for (const auto [slot, has_seed] : request.outputs) {
-      seeds.push_back(has_seed ? parameter({Source::seed, static_cast<int32_t>(seeds.size())}, {type_of(slot)}) : Tensor());
+      seeds.push_back(has_seed ? parameter({Source::seed, static_cast<int32_t>(seeds.size())}, {type_of(slot)})
+                               : Tensor());
     }
     PoolVector<Tensor> gradients = run(request, seeds);
     for (const Tensor& gradient : gradients) built_.reached_.push_back(gradient.defined());

@@ -3,7 +3,8 @@
 // Note [A path]
 // A step's ops are written as one run of words: for each node its definition, its counts, its attributes and one
 // `NodeInfo` for each input. Values are numbered as they first appear, so equal words mean the same program on the same
-// wiring, whatever the sizes, strides, addresses and elements. The same words are the tape that the backward pass reads.
+// wiring, whatever the sizes, strides, addresses and elements. The same words are the tape that the backward pass
+// reads.
 
 #include <topcell/op/definition.h>
 
@@ -41,7 +42,9 @@ class DynamicDetectNodeInfo {
   op::Primitive primitive() const { return {&definition(), words_ + header_words}; }
   int input_count() const { return static_cast<int>(words_[1] & 0xffffffff); }
   int result_count() const { return static_cast<int>(words_[1] >> 32); }
-  NodeInfo input(int i) const { return std::bit_cast<NodeInfo>(words_[header_words + definition().attribute_words + i]); }
+  NodeInfo input(int i) const {
+    return std::bit_cast<NodeInfo>(words_[header_words + definition().attribute_words + i]);
+  }
 
  private:
   const uint64_t* words_;

@@ -44,7 +44,11 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
   const int32_t slot = find(tensor);
   if (slot != IdMap::absent) return slot;
   using enum NodeInfo::Kind;
-  return add_slot(tensor, tensor.is_parameter() ? parameter : nodes_.empty() ? argument : constant, tensor.is_trainable());
+  return add_slot(tensor,
+                  tensor.is_parameter() ? parameter
+                  : nodes_.empty()      ? argument
+                                        : constant,
+                  tensor.is_trainable());
 }
 
 inline void Record::save(int32_t slot, const Tensor& tensor) {
@@ -93,7 +97,8 @@ void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor>
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
     }
-    for (size_t k = 0; k < results.size() && (keeps & op::result); ++k) save(nodes_.back().first_result + k, results[k]);
+    for (size_t k = 0; k < results.size() && (keeps & op::result); ++k)
+      save(nodes_.back().first_result + k, results[k]);
   }
   whole_ = true;
 }
@@ -153,7 +158,8 @@ void Record::fail_to_read(int32_t slot, int32_t node) const {
   if (!slots_[slot].saved.defined()) {
     op::fail("the rule of {} reads a {} that its `keeps` does not list", info(node).definition().name, type);
   }
-  op::fail("{} needs a {} that was written after the op used it; write later, or give the op a clone", call_text(node), type);
+  op::fail("{} needs a {} that was written after the op used it; write later, or give the op a clone", call_text(node),
+           type);
 }
 
 }  // namespace topcell

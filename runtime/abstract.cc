@@ -14,7 +14,9 @@ std::string made_up_name() {
 
 }  // namespace
 
-std::ostream& operator<<(std::ostream& out, const Abstract& abstract) { return out << abstract.dtype << abstract.shape; }
+std::ostream& operator<<(std::ostream& out, const Abstract& abstract) {
+  return out << abstract.dtype << abstract.shape;
+}
 
 Symbol::Symbol(SymbolOptions options) : Symbol("", options) {}
 

@@ -49,7 +49,8 @@ Substitution::~Substitution() { thread_state.substitution = outer_; }
 const Tensor& Substitution::resolve(const Tensor& tensor) const {
   for (const Substitution* scope = this; scope; scope = scope->outer_) {
     const auto place = std::ranges::lower_bound(scope->places_, std::pair(tensor.id(), size_t{0}));
-    if (place != scope->places_.end() && place->first == tensor.id()) return scope->replacements_.begin()[place->second];
+    if (place != scope->places_.end() && place->first == tensor.id())
+      return scope->replacements_.begin()[place->second];
   }
   return tensor;
 }

@@ -69,7 +69,9 @@ bool Arguments::flag(size_t i, bool fallback) const {
   return has(i) ? get<Scalar>(i, "true or false").as<bool>() : fallback;
 }
 
-Ints Arguments::ints(size_t i) const { return holds<Scalar>(i) ? Ints(integer(i)) : get<Ints>(i, "a list of integers"); }
+Ints Arguments::ints(size_t i) const {
+  return holds<Scalar>(i) ? Ints(integer(i)) : get<Ints>(i, "a list of integers");
+}
 
 Sizes Arguments::sizes(size_t i) const { return holds<Tensor>(i) ? Sizes(tensor(i)) : Sizes(ints(i)); }
 

@@ -61,7 +61,8 @@ void OperationBuilder::build(op::Primitive op, std::span<Inferred* const> inputs
   }
   op::SizeVector values;
   definition.values(op.attributes, list(inputs), values);
-  if (emitter_.proves_same(results[0].type.shape.list().product(), values.size())) results[0].values = std::move(values);
+  if (emitter_.proves_same(results[0].type.shape.list().product(), values.size()))
+    results[0].values = std::move(values);
 }
 
 }  // namespace topcell

@@ -159,7 +159,8 @@ Size SizeEmitter::product(Factors& factors) {
   Size product = 1;
   for (const int64_t number : factors.numbers) {
     const Size factor = size_at(number);
-    product = is(product, 1) ? factor : binary(SizeOp::mul, product, factor, product_range(range(product), range(factor)));
+    product =
+        is(product, 1) ? factor : binary(SizeOp::mul, product, factor, product_range(range(product), range(factor)));
   }
   return scaled(product, factors.coefficient, 0);
 }
@@ -284,8 +285,8 @@ std::string SizeEmitter::text(Size size, int depth) const {
     const std::string scaled = operands[1] == 1 ? part(0) : fmt::format("{}*{}", operands[1], part(0));
     return operands[2] == 0 ? scaled : fmt::format("({}{:+})", scaled, operands[2]);
   }
-  constexpr std::array forms{"({}+{})",     "{}*{}",    "({}/{})", "min({}, {})", "max({}, {})", "broadcast({}, {})",
-                             "({} == {})", "({} < {})"};
+  constexpr std::array forms{"({}+{})",           "{}*{}",      "({}/{})",  "min({}, {})", "max({}, {})",
+                             "broadcast({}, {})", "({} == {})", "({} < {})"};
   return fmt::format(fmt::runtime(forms[static_cast<int>(op) - static_cast<int>(SizeOp::add)]), part(0), part(1));
 }
 

@@ -71,7 +71,8 @@ inline kernels::View view_of(const Tensor& tensor) {
   return {body.data, body.dtype, body.rank, body.sizes, body.strides};
 }
 
-/// Whether this handle is the only way to a contiguous tensor's elements, so that they may be overwritten or given away.
+/// Whether this handle is the only way to a contiguous tensor's elements, so that they may be overwritten or given
+/// away.
 inline bool is_sole_holder(const Tensor& tensor) {
   const Body& body = tensor.body();
   const Body& owner = *body.owner;

@@ -8,9 +8,10 @@ namespace {
 
 void require_elements(const Tensor& tensor) {
   if (is_placeholder(tensor)) {
-    op::fail("the elements of {} cannot be read: a graph is being traced, and it must serve later calls with other "
-             "elements too; use ops such as where, or read the result outside",
-             tensor);
+    op::fail(
+        "the elements of {} cannot be read: a graph is being traced, and it must serve later calls with other "
+        "elements too; use ops such as where, or read the result outside",
+        tensor);
   }
 }
 

@@ -133,7 +133,8 @@ FuncGraph Tracer::finish(std::span<const Tensor> outputs) {
   return std::move(graph_);
 }
 
-int64_t Tracer::read_size(op::Size /*size*/) {
+int64_t Tracer::read_size(op::Size size) {
+  if (!size.emitter()) return size.raw();
   op::fail("a graph is being built, so a size cannot be read as a number; use size_of or shape_of");
 }
 

@@ -185,62 +185,60 @@ void fields(uint64_t* attributes, void (*use)(const Fields&, void*), void* conte
 
 template <class Op>
 constexpr Definition define() {
-  return {
-      .name = Op::name,
-      .attribute_words = words<Op>,
-      .signature = shape_rule<Op>().signature,
-      .value_signature =
-          [] {
-            if constexpr (requires { &Op::values; }) return decltype(rule_of(&Op::values))::signature;
-            return Signature{};
-          }(),
-      .keeps =
-          [] {
-            std::array<uint16_t, Signature::max_parameters> keeps{};
-            keeps.fill(everything);
-            if constexpr (requires { Op::keeps; }) {
-              for (size_t i = 0; i < keeps.size(); ++i) keeps[i] = Op::keeps[std::min(i, Op::keeps.size() - 1)];
-            }
-            return keeps;
-          }(),
-      .elementwise = requires { requires Op::elementwise; },
-      .gives_boolean = requires { requires Op::gives_boolean; },
-      .takes_strided = requires { requires Op::takes_strided; },
-      .takes_any_dtype = requires { requires Op::takes_any_dtype; },
-      .has_effect = requires { requires Op::has_effect; },
-      .result_count =
-          []([[maybe_unused]] Attributes attributes) {
-            if constexpr (HasSeveralResults<Op>) return decode<Op>(attributes).result_count();
-            return 1;
-          },
-      .infer = infer<Op>,
-      .values = []() -> decltype(Definition::values) {
-        if constexpr (requires { &Op::values; }) {
-          return [](Attributes attributes, const ShapedList& inputs, SizeVector& out) {
-            decltype(rule_of(&Op::values))::call(inputs,
-                                                 [&](const auto&... in) { decode<Op>(attributes).values(out, in...); });
-          };
-        }
-        return nullptr;
-      }(),
-      .compute = []() -> decltype(Definition::compute) {
-        if constexpr (!requires { &Op::produce; } && !requires { Op::elementwise; }) return compute<Op>;
-        return nullptr;
-      }(),
-      .produce = []() -> decltype(Definition::produce) {
-        if constexpr (requires { &Op::produce; }) return produce<Op>;
-        return nullptr;
-      }(),
-      .gradient = []() -> decltype(Definition::gradient) {
-        if constexpr (!requires { requires !Op::differentiable; }) return gradient<Op>;
-        return nullptr;
-      }(),
-      .fields = []() -> decltype(Definition::fields) {
-        if constexpr (requires { &Op::attributes; }) return fields<Op>;
-        return nullptr;
-      }(),
-  };
+  return {.name = Op::name,
+          .attribute_words = words<Op>,
+          .signature = shape_rule<Op>().signature,
+          .value_signature =
+              [] {
+                if constexpr (requires { &Op::values; }) return decltype(rule_of(&Op::values))::signature;
+                return Signature{};
+              }(),
+          .keeps =
+              [] {
+                std::array<uint16_t, Signature::max_parameters> keeps{};
+                keeps.fill(everything);
+                if constexpr (requires { Op::keeps; }) {
+                  for (size_t i = 0; i < keeps.size(); ++i) keeps[i] = Op::keeps[std::min(i, Op::keeps.size() - 1)];
+                }
+                return keeps;
+              }(),
+          .elementwise = requires {requires Op::elementwise;
 }
+, .gives_boolean = requires { requires Op::gives_boolean; }, .takes_strided = requires { requires Op::takes_strided; },
+    .takes_any_dtype = requires { requires Op::takes_any_dtype; }, .has_effect = requires { requires Op::has_effect; },
+    .result_count =
+        []([[maybe_unused]] Attributes attributes) {
+          if constexpr (HasSeveralResults<Op>) return decode<Op>(attributes).result_count();
+          return 1;
+        },
+    .infer = infer<Op>,
+    .values = []() -> decltype(Definition::values) {
+      if constexpr (requires { &Op::values; }) {
+        return [](Attributes attributes, const ShapedList& inputs, SizeVector& out) {
+          decltype(rule_of(&Op::values))::call(inputs,
+                                               [&](const auto&... in) { decode<Op>(attributes).values(out, in...); });
+        };
+      }
+      return nullptr;
+    }(),
+    .compute = []() -> decltype(Definition::compute) {
+      if constexpr (!requires { &Op::produce; } && !requires { Op::elementwise; }) return compute<Op>;
+      return nullptr;
+    }(),
+    .produce = []() -> decltype(Definition::produce) {
+      if constexpr (requires { &Op::produce; }) return produce<Op>;
+      return nullptr;
+    }(),
+    .gradient = []() -> decltype(Definition::gradient) {
+      if constexpr (!requires { requires !Op::differentiable; }) return gradient<Op>;
+      return nullptr;
+    }(),
+    .fields = []() -> decltype(Definition::fields) {
+      if constexpr (requires { &Op::attributes; }) return fields<Op>;
+      return nullptr;
+    }(),
+};  // namespace adapt
+}  // namespace topcell::op
 
 }  // namespace adapt
 

@@ -9,7 +9,9 @@ class Scalar {
  public:
   template <class T>
     requires std::is_arithmetic_v<T>
-  Scalar(T number) : dtype_(std::is_floating_point_v<T> ? float64 : std::is_same_v<T, bool> ? boolean : int64) {
+  Scalar(T number) : dtype_(std::is_floating_point_v<T> ? float64
+                            : std::is_same_v<T, bool>   ? boolean
+                                                        : int64) {
     if constexpr (std::is_floating_point_v<T>) {
       real_ = static_cast<double>(number);
     } else {

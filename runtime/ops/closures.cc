@@ -100,7 +100,8 @@ struct Custom {
   void attributes(Fields& f) { f("outputs", outputs); }
   int result_count() const { return outputs; }
   void infer(std::span<TensorType> types, Unread /*closure*/, ShapedList rest) const {
-    for (int k = 0; k < outputs; ++k) types[k] = {rest[rest.size() - outputs + k].dtype, rest[rest.size() - outputs + k]};
+    for (int k = 0; k < outputs; ++k)
+      types[k] = {rest[rest.size() - outputs + k].dtype, rest[rest.size() - outputs + k]};
   }
   void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {
     for (int k = 0; k < outputs; ++k) results[k] = alias(in[in.size() - outputs + k]);

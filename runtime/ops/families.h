@@ -15,14 +15,7 @@ OpFamily sum_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    arithmetic_ops,
-    closure_ops,
-    copy_ops,
-    piece_ops,
-    product_ops,
-    slice_ops,
-    sum_ops,
-    view_ops,
+    arithmetic_ops, closure_ops, copy_ops, piece_ops, product_ops, slice_ops, sum_ops, view_ops,
 };
 
 }  // namespace topcell

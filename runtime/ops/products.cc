@@ -65,7 +65,8 @@ struct MatMul {
       bias = empty(out.dtype(), sizes_of(out).last(1));
       kernels::copy(view_of(bias), view_of(in[2]));
     }
-    const kernels::ProductOptions options{.bias = in.size() > 2 ? (bias.defined() ? bias : in[2]).body().data : nullptr};
+    const kernels::ProductOptions options{.bias =
+                                              in.size() > 2 ? (bias.defined() ? bias : in[2]).body().data : nullptr};
     const Factor b(in[1], transpose_b);
     if (in[0].rank() == 2 || in[1].rank() > 2 || transpose_a) {
       return kernels::product(view_of(out), Factor(in[0], transpose_a).view(), b.view(), options);
@@ -78,7 +79,9 @@ struct MatMul {
     const Value a = g.input(0);
     const Value b = g.input(1);
     if (g.input_count() > 2) g.wrt(g.input(2), [&] { return dy; });
-    g.wrt(a, [&] { return transpose_a ? call(MatMul{transpose_b, true}, b, dy) : call(MatMul{false, !transpose_b}, dy, b); });
+    g.wrt(a, [&] {
+      return transpose_a ? call(MatMul{transpose_b, true}, b, dy) : call(MatMul{false, !transpose_b}, dy, b);
+    });
     if (!g.wants(b)) return;
     if (b.rank() > 2 || transpose_a) {
       return g.give(b, transpose_b ? call(MatMul{true, transpose_a}, dy, a) : call(MatMul{!transpose_a, false}, a, dy));

@@ -134,19 +134,20 @@ Tensor slice_scatter(Input input, const Tensor& src, int64_t dim, Integer start,
 
 OpFamily slice_ops() {
   using A = const Arguments&;
-  return {{{"slice", "input, dim, start, end, step",
-            [](A a) -> Tensors {
-              return slice(a.tensor(0), a.integer(1, 0), a.index(2, 0), a.index(3, INT64_MAX), a.index(4, 1));
-            }},
-           {"narrow", "input, dim, start, length",
-            [](A a) -> Tensors { return narrow(a.tensor(0), a.integer(1), a.index(2), a.index(3)); }},
-           {"select", "input, dim, index", [](A a) -> Tensors { return select(a.tensor(0), a.integer(1), a.index(2)); }},
-           {"slice_scatter", "input, src, dim, start, end, step",
-            [](A a) -> Tensors {
-              return slice_scatter(a.tensor(0), a.tensor(1), a.integer(2, 0), a.index(3, 0), a.index(4, INT64_MAX),
-                                   a.index(5, 1));
-            }}},
-          primitives<SliceOf, SliceScatter>()};
+  return {
+      {{"slice", "input, dim, start, end, step",
+        [](A a) -> Tensors {
+          return slice(a.tensor(0), a.integer(1, 0), a.index(2, 0), a.index(3, INT64_MAX), a.index(4, 1));
+        }},
+       {"narrow", "input, dim, start, length",
+        [](A a) -> Tensors { return narrow(a.tensor(0), a.integer(1), a.index(2), a.index(3)); }},
+       {"select", "input, dim, index", [](A a) -> Tensors { return select(a.tensor(0), a.integer(1), a.index(2)); }},
+       {"slice_scatter", "input, src, dim, start, end, step",
+        [](A a) -> Tensors {
+          return slice_scatter(a.tensor(0), a.tensor(1), a.integer(2, 0), a.index(3, 0), a.index(4, INT64_MAX),
+                               a.index(5, 1));
+        }}},
+      primitives<SliceOf, SliceScatter>()};
 }
 
 }  // namespace topcell

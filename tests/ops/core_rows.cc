@@ -42,7 +42,8 @@ const bool arithmetic = add_rows({
     binary_row("add", add, [](double a, double b) { return a + b; }),
     binary_row("sub", sub, [](double a, double b) { return a - b; }),
     binary_row("mul", mul, [](double a, double b) { return a * b; }),
-    binary_row("div", div, [](double a, double b) { return a / b; }, 0.5, 2),
+    binary_row(
+        "div", div, [](double a, double b) { return a / b; }, 0.5, 2),
     unary_row("neg", neg, [](double a) { return -a; }),
     binary_row("eq", eq, [](double a, double b) -> double { return a == b; }),
     binary_row("ne", ne, [](double a, double b) -> double { return a != b; }),
@@ -148,14 +149,17 @@ const bool sums = add_rows({
 const bool products = add_rows({
     {"matmul", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.reals({m, 4})}; },
      [](In x) { return matmul(x[0], x[1]); }, [](In x) { return product(x[0], x[1], {x[0].size(0), 4}); }},
-    {"matmul_batches", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({2, 1, 3, m}), d.reals({n, m, 2})}; },
+    {"matmul_batches",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({2, 1, 3, m}), d.reals({n, m, 2})}; },
      [](In x) { return matmul(x[0], x[1]); }, [](In x) { return product(x[0], x[1], {2, x[1].size(0), 3, 2}); }},
     {"matmul_vectors", [](Draw& d, int64_t n, int64_t) -> Tensors { return {d.reals({n}), d.reals({n})}; },
      [](In x) { return matmul(x[0], x[1]); }, [](In x) { return sum(x[0] * x[1]); }},
-    {"linear", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({2, n, m}), d.reals({4, m}), d.reals({4})}; },
+    {"linear",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({2, n, m}), d.reals({4, m}), d.reals({4})}; },
      [](In x) { return linear(x[0], x[1], x[2]); },
      [](In x) { return product(x[0], transposed(x[1]), {2, x[0].size(1), 4}) + x[2]; }},
-    {"linear_in_a_loop", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.reals({m, m}), d.reals({m})}; },
+    {"linear_in_a_loop",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.reals({m, m}), d.reals({m})}; },
      [](In x) { return linear(linear(linear(x[0], x[1], x[2]), x[1], x[2]), x[1] * 2) + sum(x[1]); },
      [](In x) {
        const auto layer = [&](const Tensor& h) { return product(h, transposed(x[1]), x[0].shape()); };

@@ -12,7 +12,8 @@ namespace {
 using Function = std::function<Tensors(In)>;
 
 // The first two widen a top cell with n equal to m; the third breaks that.
-constexpr std::pair<int64_t, int64_t> size_pairs[] = {{3, 3}, {3, 3}, {4, 4}, {2, 5}, {1, 3}, {3, 1}, {0, 2}, {2, 0}, {1, 1}, {19, 2}};
+constexpr std::pair<int64_t, int64_t> size_pairs[] = {{3, 3}, {3, 3}, {4, 4}, {2, 5}, {1, 3},
+                                                      {3, 1}, {0, 2}, {2, 0}, {1, 1}, {19, 2}};
 
 std::vector<Row>& all_rows() {
   static std::vector<Row> rows;
@@ -213,20 +214,23 @@ TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
   }
   for (const op::Definition* primitive : op_table().primitives) {
     EXPECT_TRUE(collector.seen.contains(primitive)) << primitive->name << " has no row";
-    EXPECT_TRUE(primitive->attribute_words == 0 || primitive->fields) << primitive->name << " does not name its attributes";
+    EXPECT_TRUE(primitive->attribute_words == 0 || primitive->fields)
+        << primitive->name << " does not name its attributes";
   }
   for (const op::Definition* primitive : collector.seen) {
-    EXPECT_EQ(find_primitive(primitive->name), primitive) << primitive->name << " is not in its family's list, or shares its name";
+    EXPECT_EQ(find_primitive(primitive->name), primitive)
+        << primitive->name << " is not in its family's list, or shares its name";
   }
 }
 
 }  // namespace
 
 bool add_rows(const std::vector<Row>& rows) {
-  constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {
-      {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
-      {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
-      {"IsTheSameTraced", check_trace}};
+  constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {{"MatchesItsReference", check_reference},
+                                                                     {"HasTheRightDerivatives", check_derivatives},
+                                                                     {"IsTheSameCached", check_cache},
+                                                                     {"IsTheSameStrided", check_strides},
+                                                                     {"IsTheSameTraced", check_trace}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {

@@ -28,7 +28,8 @@ bool add_rows(const std::vector<Row>& rows);
 
 /// Inputs of shape [n, m], uniform in [low, high).
 std::function<Tensors(Draw&, int64_t, int64_t)> matrices(int count, double low = -1, double high = 1);
-Row unary_row(const std::string& name, Tensor (*op)(Input), double (*reference)(double), double low = -2, double high = 2);
+Row unary_row(const std::string& name, Tensor (*op)(Input), double (*reference)(double), double low = -2,
+              double high = 2);
 /// On shapes [n, m] and [n, 1].
 Row binary_row(const std::string& name, Tensor (*op)(Operand, Operand), double (*reference)(double, double),
                double low = -2, double high = 2);

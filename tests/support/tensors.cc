@@ -14,7 +14,8 @@ uint64_t Draw::bits() {
 }
 
 Tensor Draw::reals(const Ints& shape, double low, double high, DType dtype) {
-  const Tensor drawn = tabulate(shape, [&](const Ints&) { return low + (high - low) * double(bits() >> 11) * 0x1p-53; });
+  const Tensor drawn =
+      tabulate(shape, [&](const Ints&) { return low + (high - low) * double(bits() >> 11) * 0x1p-53; });
   return tensor(doubles(drawn), shape, {dtype});
 }
 
@@ -73,7 +74,8 @@ namespace {
   if (actual.dtype() == int64 && actual.to_vector<int64_t>() != expected.to_vector<int64_t>()) {
     return ::testing::AssertionFailure() << actual << " is not " << expected;
   }
-  return compare(actual, expected, [](double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); });
+  return compare(actual, expected,
+                 [](double a, double b) { return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b); });
 }
 
 ::testing::AssertionResult close_to(const Tensor& actual, const Tensor& expected, double tolerance) {

@@ -25,7 +25,8 @@ class Draw {
   uint64_t state_;
 };
 
-/// One element, read through the strides. As in broadcasting, extra leading indices and those of a size of 1 are ignored.
+/// One element, read through the strides. As in broadcasting, extra leading indices and those of a size of 1 are
+/// ignored.
 double at(const Tensor& tensor, const Ints& index);
 /// A `float64` tensor whose element at each index is `element(index)`.
 Tensor tabulate(const Ints& shape, const std::function<double(const Ints&)>& element);
