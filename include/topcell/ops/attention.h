@@ -1,0 +1,25 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+#include <optional>
+
+namespace topcell {
+
+struct AttentionOptions {
+  /// Broadcasts to [..., queries, keys]. If `boolean`, it is true where a query sees a key; else it is added.
+  Tensor attn_mask = {};
+  /// The chance that a weight is dropped. If given, even as 0, all the weights are held in memory, as for a mask.
+  std::optional<double> dropout_p = {};
+  /// Whether query i sees only the keys 0 to i.
+  bool is_causal = false;
+  /// If left out: `1 / sqrt(width)`.
+  std::optional<double> scale = {};
+};
+
+/// `softmax(scale · query · transpose(key)) · value`, of [..., queries, width], [..., keys, width] and
+/// [..., keys, value width], whose leading dimensions broadcast. A query that sees no key gives zeros.
+Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
+
+}  // namespace topcell

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+#include <optional>
+
+namespace topcell {
+
+/// How the losses of single elements become one. `batchmean`, for `kl_div` only, divides their sum by the first size.
+enum class Reduction : uint8_t { none, mean, sum, batchmean };
+
+struct LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+struct NllLossOptions {
+  /// A factor for each class. A mean divides by the sum of the targets' factors.
+  Tensor weight = {};
+  /// A target that adds nothing, and that a mean does not count.
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+};
+
+struct CrossEntropyOptions {
+  /// These three are as for `nll_loss`.
+  Tensor weight = {};
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  /// The share of each target that is spread over all classes. If given, even as 0, the loss takes more ops.
+  std::optional<double> label_smoothing = {};
+};
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::mean;
+  /// The distance at which the loss turns from quadratic to linear.
+  double delta = 1;
+};
+
+struct KlDivOptions {
+  Reduction reduction = Reduction::mean;
+  /// Whether the target holds logarithms, as the input does.
+  bool log_target = false;
+};
+
+struct BinaryCrossEntropyOptions {
+  /// A factor that broadcasts to the input.
+  Tensor weight = {};
+  Reduction reduction = Reduction::mean;
+  /// The same, for the positive term alone.
+  Tensor pos_weight = {};
+};
+
+/// The loss of logits [classes] or [batch, classes, ...], against class indices or probabilities shaped like them.
+Tensor cross_entropy(Input input, const Tensor& target, const CrossEntropyOptions& options = {});
+/// The same for log-probabilities, against class indices.
+Tensor nll_loss(Input input, const Tensor& target, const NllLossOptions& options = {});
+
+/// `(input - target)²`
+Tensor mse_loss(Input input, const Tensor& target, LossOptions options = {});
+/// `|input - target|`
+Tensor l1_loss(Input input, const Tensor& target, LossOptions options = {});
+/// `d² / 2` where `d = |input - target|` is less than `delta`, and `delta · (d - delta / 2)` elsewhere.
+Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options = {});
+/// `target · (log(target) - input)`, which is 0 where the target is.
+Tensor kl_div(Input input, const Tensor& target, KlDivOptions options = {});
+/// The cross entropy of `sigmoid(input)` against probabilities of the same shape, without overflow.
+Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options = {});
+
+}  // namespace topcell

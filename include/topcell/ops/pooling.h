@@ -1,0 +1,36 @@
+#pragma once
+
+// The input is [batch, channels, height, width] or [channels, height, width]. A list has one number for both axes, or
+// one each.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+struct MaxPoolOptions {
+  /// If left out: the kernel's size.
+  Ints stride = {};
+  /// At most half of the kernel's size.
+  Ints padding = 0;
+  Ints dilation = 1;
+  /// Whether a last window may reach beyond the padding.
+  bool ceil_mode = false;
+};
+
+struct AvgPoolOptions {
+  /// These three are as for `max_pool2d`.
+  Ints stride = {};
+  Ints padding = 0;
+  bool ceil_mode = false;
+  /// Whether the padding counts, as zeros.
+  bool count_include_pad = true;
+};
+
+/// Each window's maximum. Of equal ones, the first gets the gradient.
+Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options = {});
+/// Each window's mean.
+Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options = {});
+/// The means of windows that are chosen to give this height and width.
+Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size);
+
+}  // namespace topcell
