@@ -1,0 +1,47 @@
+#pragma once
+
+// Ops that pick elements by their order. Among equal elements the first comes first.
+
+#include <topcell/tensor.h>
+
+#include <optional>
+
+namespace topcell {
+
+/// Picked elements, and their `int64` places along the dimension.
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+/// The place of the largest element along `dim`, or with none in the flattened tensor. NaN wins.
+Tensor argmax(Input input, std::optional<int64_t> dim = {}, bool keepdim = false);
+/// The same for the smallest.
+Tensor argmin(Input input, std::optional<int64_t> dim = {}, bool keepdim = false);
+
+/// The largest of all the elements. Ties share the gradient. To compare two operands, use `maximum`.
+Tensor max(Input input);
+/// The same for the smallest.
+Tensor min(Input input);
+/// The elements that `argmax` picks, which get the whole gradient.
+ValuesAndIndices max(Input input, detail::AnyInt dim, bool keepdim = false);
+/// The same for `argmin`.
+ValuesAndIndices min(Input input, detail::AnyInt dim, bool keepdim = false);
+
+struct SortOptions {
+  bool descending = false;
+};
+
+/// A stable sort along `dim`, in which NaN is the largest.
+ValuesAndIndices sort(Input input, int64_t dim = -1, SortOptions options = {});
+/// The indices that `sort` gives.
+Tensor argsort(Input input, int64_t dim = -1, SortOptions options = {});
+
+struct TopkOptions {
+  bool largest = true;
+};
+
+/// The `k` largest or smallest along `dim`, the most extreme first.
+ValuesAndIndices topk(Input input, Integer k, int64_t dim = -1, TopkOptions options = {});
+
+}  // namespace topcell
