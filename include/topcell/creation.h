@@ -24,6 +24,17 @@ Tensor full_like(Input input, Scalar value, TensorOptions options = {});
 Tensor zeros_like(Input input, TensorOptions options = {});
 Tensor ones_like(Input input, TensorOptions options = {});
 
+/// From `start`, or 0, in steps of `step`, or 1, to just before `end`: `int64` if all are integers, else `float32`.
+/// Each is a number or a 0-d tensor, such as `size_of` gives.
+Tensor arange(Operand end, TensorOptions options = {});
+Tensor arange(Operand start, Operand end, TensorOptions options = {});
+Tensor arange(Operand start, Operand end, Operand step, TensorOptions options = {});
+/// `steps` evenly spaced numbers, of which the first is `start` and the last is `end`.
+Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options = {});
+/// Ones on the diagonal and zeros elsewhere, in `n` rows and `m`, or `n`, columns.
+Tensor eye(Integer n, TensorOptions options = {});
+Tensor eye(Integer n, Integer m, TensorOptions options = {});
+
 /// A copy of `count` row-major elements of `dtype`, which must be as many as `shape` holds.
 Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options = {});
 

@@ -5,6 +5,9 @@
 #include <topcell/ops/attention.h>
 #include <topcell/ops/convolution.h>
 #include <topcell/ops/copies.h>
+#include <topcell/ops/einsum.h>
+#include <topcell/ops/gathers.h>
+#include <topcell/ops/indexing.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/losses.h>
 #include <topcell/ops/math.h>
@@ -12,7 +15,9 @@
 #include <topcell/ops/order.h>
 #include <topcell/ops/pooling.h>
 #include <topcell/ops/products.h>
+#include <topcell/ops/rearrangements.h>
 #include <topcell/ops/reductions.h>
+#include <topcell/ops/resizing.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/softmax.h>
 #include <topcell/ops/sums.h>

@@ -11,6 +11,7 @@
 
 namespace topcell {
 
+class Index;
 class Operand;
 class Sizes;
 template <Element T>
@@ -97,8 +98,8 @@ class Tensor {
   void set_dtype(DType dtype) const;
 
   /// NumPy's indexing; see `ops/indexing.h`.
-  template <class... Indices>
-  Tensor operator()(const Indices&... indices) const;
+  template <class... More>
+  Tensor operator()(const Index& first, const More&... more) const;
 
   /// The ops of these names, for chaining.
   Tensor reshape(const Sizes& shape, Location at = Location::here()) const;

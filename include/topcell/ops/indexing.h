@@ -1,0 +1,87 @@
+#pragma once
+
+// NumPy's indexing: `x(0, Slice(1, {}), new_axis, ellipsis, rows)` is `x[0, 1:, None, ..., rows]`.
+// Integers and positive steps give a view. Index tensors, masks and negative steps give a copy, which refuses writes.
+
+#include <topcell/tensor.h>
+
+#include <span>
+
+namespace topcell {
+
+/// An end of a `Slice`: a number, a 0-d `int64` tensor, or `{}` for an open one.
+struct Bound {
+  Bound() = default;
+  template <detail::WholeNumber T>
+  Bound(T number) : number(static_cast<int64_t>(number)), is_open(false) {}
+  Bound(Tensor tensor) : tensor(std::move(tensor)), is_open(false) {}
+
+  Tensor tensor;
+  int64_t number = 0;
+  bool is_open = true;
+};
+
+/// Python's `start:end:step`. `Slice()` is `:`, `Slice(2)` is `2:`, and `Slice({}, {}, -1)` is `::-1`.
+struct Slice {
+  explicit Slice(Bound start = {}, Bound end = {}, int64_t step = 1)
+      : start(std::move(start)), end(std::move(end)), step(step) {}
+
+  Bound start;
+  Bound end;
+  int64_t step;
+};
+
+/// The type of `new_axis`, which inserts a dimension of size 1.
+struct NewAxis {};
+inline constexpr NewAxis new_axis;
+/// The type of `ellipsis`, which stands for all dimensions that no other entry takes.
+struct Ellipsis {};
+inline constexpr Ellipsis ellipsis;
+
+/// One entry of a subscript, with the caller's file and line. A 0-d integer tensor counts as an integer.
+class Index {
+ public:
+  enum class Kind : uint8_t { integer, slice, new_axis, ellipsis, tensor };
+
+  template <detail::WholeNumber T>
+  Index(T number, Location at = Location::here()) : kind_(Kind::integer), slice_(number), at_(at) {}
+  Index(Slice slice, Location at = Location::here()) : kind_(Kind::slice), slice_(std::move(slice)), at_(at) {}
+  Index(NewAxis /*tag*/, Location at = Location::here()) : kind_(Kind::new_axis), at_(at) {}
+  Index(Ellipsis /*tag*/, Location at = Location::here()) : kind_(Kind::ellipsis), at_(at) {}
+  Index(const Tensor& tensor, Location at = Location::here()) : kind_(Kind::tensor), slice_(tensor), at_(at) {}
+
+  Kind kind() const { return kind_; }
+  /// An integer or a tensor is its `start`.
+  const Slice& slice() const { return slice_; }
+  Location location() const { return at_; }
+
+ private:
+  Kind kind_;
+  Slice slice_;
+  Location at_;
+};
+
+/// A whole subscript, in braces or as a range. It refers to its entries, so it is never kept beyond a call.
+struct Indices : std::span<const Index> {
+  using std::span<const Index>::span;
+  Indices(std::initializer_list<Index> entries) : std::span<const Index>(entries.begin(), entries.size()) {}
+};
+
+struct IndexPutOptions {
+  /// Adds the values, once for each time that an element is named. Otherwise the last one replaces it.
+  bool accumulate = false;
+};
+
+/// `input[indices]`, which is what `input(...)` calls.
+Tensor index(Input input, Indices indices);
+/// `target[indices] = values`, broadcast and converted. It is a write, so no tape records it.
+void index_put(Input target, Indices indices, Operand values, IndexPutOptions options = {});
+/// A copy of `input` with that change, through which gradients flow.
+[[nodiscard]] Tensor index_update(Input input, Indices indices, Operand values, IndexPutOptions options = {});
+
+template <class... More>
+Tensor Tensor::operator()(const Index& first, const More&... more) const {
+  return index({*this, first.location()}, {first, Index(more)...});
+}
+
+}  // namespace topcell

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+/// What lies beyond an edge: a value, the mirror image, the edge itself, or the other end.
+enum class PadMode : uint8_t { constant, reflect, replicate, circular };
+
+struct PadOptions {
+  PadMode mode = PadMode::constant;
+  /// For `constant` alone.
+  Scalar value = 0;
+};
+
+/// `pad` lists the amounts before and after the last dimension, then the one before it, and so on. Negative ones crop.
+Tensor pad(Input input, const Sizes& pad, const PadOptions& options = {});
+
+/// `nearest` takes one to three spatial dimensions, and `bilinear` two.
+enum class Interpolation : uint8_t { nearest, bilinear };
+
+/// One factor for all spatial dimensions, or braces with one for each.
+struct ScaleFactors {
+  ScaleFactors() = default;
+  ScaleFactors(double factor) : factors(1, factor) {}
+  ScaleFactors(std::initializer_list<double> factors) : factors(factors) {}
+
+  detail::PoolVector<double> factors;
+};
+
+struct InterpolateOptions {
+  /// One size for all spatial dimensions, or one for each. Give either this or `scale_factor`.
+  Sizes size = {};
+  ScaleFactors scale_factor = {};
+  Interpolation mode = Interpolation::nearest;
+  /// For `bilinear`: the centres of the corner pixels stay in place, and not their outer corners.
+  bool align_corners = false;
+};
+
+/// Resamples the spatial dimensions of [batch, channels, ...].
+Tensor interpolate(Input input, const InterpolateOptions& options);
+
+}  // namespace topcell

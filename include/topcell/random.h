@@ -1,0 +1,74 @@
+#pragma once
+
+// Random tensors. They depend on the seed and on the number of earlier calls, never on threads or instruction sets.
+// A tape takes them as constants; a traced graph draws anew at each run.
+
+#include <topcell/tensor.h>
+
+#include <optional>
+
+namespace topcell {
+
+/// A handle to a stream of random numbers: a copy draws from the same stream.
+class Generator {
+ public:
+  explicit Generator(uint64_t seed = 0);
+
+  /// Starts again from `seed`.
+  void manual_seed(uint64_t seed) const;
+  /// A copy of the whole state, as `int64[2]`.
+  Tensor get_state() const;
+  /// Goes on from what `get_state` gave.
+  void set_state(const Tensor& state) const;
+
+  /// For the library: the buffer that a draw advances.
+  const Tensor& state_buffer() const { return state_; }
+
+ private:
+  Tensor state_;
+};
+
+/// What this thread draws from when no generator is given. Each thread's starts from seed 0.
+Generator default_generator();
+/// Seeds this thread's default generator.
+void manual_seed(uint64_t seed);
+
+struct RandomOptions {
+  /// If left out: `float32` for reals, `int64` for integers, and the input's dtype where there is an input.
+  std::optional<DType> dtype = {};
+  std::optional<Generator> generator = {};
+};
+
+/// Uniform in [0, 1).
+Tensor rand(const Sizes& shape, const RandomOptions& options = {});
+/// Normal, with mean 0 and variance 1.
+Tensor randn(const Sizes& shape, const RandomOptions& options = {});
+/// Uniform integers in [low, high).
+Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOptions& options = {});
+/// The same three, with the shape of `input`.
+Tensor rand_like(Input input, const RandomOptions& options = {});
+Tensor randn_like(Input input, const RandomOptions& options = {});
+Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions& options = {});
+/// The integers in [0, n), shuffled.
+Tensor randperm(Integer n, const RandomOptions& options = {});
+/// 1 with the probability that each element gives, and otherwise 0.
+Tensor bernoulli(Input input, const RandomOptions& options = {});
+
+struct MultinomialOptions {
+  bool replacement = false;
+  std::optional<Generator> generator = {};
+};
+
+/// `int64` places in a vector of weights, or in each row of a matrix, drawn in proportion to those weights.
+Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options = {});
+
+struct DropoutOptions {
+  /// If false, the result is the input.
+  bool training = true;
+  std::optional<Generator> generator = {};
+};
+
+/// Zeroes each element with probability `p`, and divides the others by 1 - p.
+Tensor dropout(Input input, Operand p = 0.5, const DropoutOptions& options = {});
+
+}  // namespace topcell
