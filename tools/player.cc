@@ -1,0 +1,167 @@
+#include "tools/player.h"
+
+#include <fmt/core.h>
+#include <topcell/creation.h>
+#include <topcell/ops/copies.h>
+#include <topcell/tape.h>
+
+#include <chrono>
+#include <set>
+
+#include "runtime/op_table.h"
+#include "tools/output.h"
+
+namespace topcell::tools {
+namespace {
+
+/// `grad` needs the step's tape, so only its signature is here.
+constexpr OpEntry grad_entry = {"grad", "output, inputs", nullptr};
+
+Tensor tensor_of(const Array& array) {
+  return std::visit([&](const auto& data) { return tensor(data, array.shape, {.dtype = array.dtype}); }, array.data);
+}
+
+std::set<ValueId> differentiated_by(const Step& step) {
+  std::set<ValueId> sources(step.wrt.begin(), step.wrt.end());
+  for (const TraceCall& call : step.calls) {
+    for (const auto& [name, argument] : call.arguments) {
+      if (call.op != grad_entry.name || name != "inputs") continue;
+      if (const auto* one = std::get_if<ValueId>(&argument)) sources.insert(*one);
+      if (const auto* many = std::get_if<ValueIds>(&argument)) sources.insert(many->begin(), many->end());
+    }
+  }
+  return sources;
+}
+
+Tensors select(const Tensors& values, const ValueIds& ids) {
+  Tensors selected;
+  for (const ValueId id : ids) selected.push_back(values[static_cast<size_t>(id)]);
+  return selected;
+}
+
+/// A trace's `batch_norm` leaves its running statistics as they were.
+void copy_running_statistics(const OpEntry& batch_norm, std::vector<Argument>& arguments) {
+  if (!Arguments(batch_norm, arguments).flag(batch_norm.position_of("training"))) return;
+  const Pause pause;
+  for (const char* name : {"running_mean", "running_var"}) {
+    if (auto* statistic = std::get_if<Tensor>(&arguments[batch_norm.position_of(name)])) *statistic = clone(*statistic);
+  }
+}
+
+/// One step on its tape.
+class StepRun {
+ public:
+  StepRun(const Step& step, const Cell& cell, const Tensors& leaves)
+      : step_(step), sources_(differentiated_by(step)), tape_(cell, select(leaves, step.inputs)) {
+    define(leaves);
+  }
+
+  StepResult run() && {
+    for (const TraceCall& call : step_.calls) {
+      const Tensors results = results_of(call);
+      if (results.size() != call.result_count) {
+        throw Error(fmt::format("{} gave {} results, but 'out' names {}", call.op, results.size(), call.result_count));
+      }
+      define(results);
+    }
+    StepResult result;
+    result.outputs = select(values_, step_.outputs);
+    if (step_.wrt.empty()) return result;
+    result.gradients = gradients(result.outputs, step_.seeds, select(values_, step_.wrt), {});
+    result.outcome = tape_.outcome();
+    return result;
+  }
+
+ private:
+  void define(const Tensors& tensors) {
+    for (const Tensor& tensor : tensors) {
+      const bool is_source = sources_.contains(ValueId{values_.size()});
+      if (tensor.is_parameter() && values_.size() < step_.leaves.size()) tensor.set_trainable(is_source);
+      if (is_source && !tape_.tracks(tensor)) tape_.watch(tensor);
+      values_.push_back(tensor);
+    }
+  }
+
+  Argument argument_of(ValueId id) const { return values_[static_cast<size_t>(id)]; }
+  Argument argument_of(const ValueIds& ids) const { return select(values_, ids); }
+  Argument argument_of(const auto& literal) const { return literal; }
+
+  Tensors results_of(const TraceCall& call) {
+    const OpEntry* entry = call.op == grad_entry.name ? &grad_entry : find_op(call.op);
+    if (!entry) throw Error(fmt::format("unknown op '{}'", call.op));
+    std::vector<Argument> arguments(entry->parameter_names().size());
+    for (const auto& [name, written] : call.arguments) {
+      arguments[entry->position_of(name)] = std::visit([this](const auto& x) { return argument_of(x); }, written);
+    }
+    if (call.op == "batch_norm") copy_running_statistics(*entry, arguments);
+    if (entry != &grad_entry) return entry->call(arguments);
+    const Arguments grad(grad_entry, arguments);
+    return gradients(grad.tensor(0), std::nullopt, grad.tensors(1), {.differentiable = true});
+  }
+
+  /// Leaves out the outputs that the tape does not track; with none left, the gradients are zeros.
+  Tensors gradients(const Tensors& outputs, const std::optional<std::vector<Array>>& seeds, const Tensors& wrt,
+                    GradientOptions options) {
+    Tensors floating, tracked, result;
+    for (const Tensor& output : outputs) {
+      if (is_floating(output.dtype())) floating.push_back(output);
+    }
+    if (seeds && seeds->size() != floating.size()) {
+      throw Error(fmt::format("the step has {} floating outputs, but {} seeds", floating.size(), seeds->size()));
+    }
+    for (size_t i = 0; i < floating.size(); ++i) {
+      const Tensor output = floating[i];
+      if (!tape_.tracks(output)) continue;
+      tracked.push_back(output);
+      options.seeds.push_back(seeds ? tensor_of((*seeds)[i]) : output.rank() == 0 ? Tensor() : ones_like(output));
+    }
+    if (tracked.empty()) {
+      for (const Tensor& source : wrt) result.push_back(zeros_like(source));
+    } else {
+      const Gradients found = tape_.gradient(tracked, wrt, options);
+      for (size_t i = 0; i < wrt.size(); ++i) result.push_back(found[i]);
+    }
+    return result;
+  }
+
+  const Step& step_;
+  std::set<ValueId> sources_;
+  Tape tape_;
+  Tensors values_;
+};
+
+}  // namespace
+
+StepResult Player::play(const Step& step) try {
+  const Cell& cell = cell_named(step.cell);
+  Tensors leaves;
+  for (const Leaf& leaf : step.leaves) leaves.push_back(tensor_for(step.cell, leaf));
+  const auto start = std::chrono::steady_clock::now();
+  StepResult result = StepRun(step, cell, leaves).run();
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+} catch (const std::exception& error) {
+  StepResult result;
+  result.error = error.what();
+  return result;
+}
+
+const Cell& Player::cell_named(const std::string& name) {
+  const auto [found, is_new] = cell_positions_.try_emplace(name, cells_.size());
+  if (is_new) cells_.emplace_back(printable(name));
+  return cells_[found->second];
+}
+
+Tensor Player::tensor_for(const std::string& cell, const Leaf& leaf) {
+  Tensor value = tensor_of(leaf.value);
+  if (!leaf.is_parameter || !is_floating(value.dtype())) return value;
+  Tensor& kept = parameters_[{cell, leaf.name}];
+  if (kept.defined() && kept.dtype() == value.dtype() && kept.shape() == value.shape()) {
+    kept.copy_from(value);
+  } else {
+    kept = parameter(value, printable(leaf.name));
+  }
+  return kept;
+}
+
+}  // namespace topcell::tools

@@ -1,0 +1,22 @@
+#include "tools/answer.h"
+#include "tools/commands.h"
+#include "tools/output.h"
+#include "tools/player.h"
+#include "tools/table.h"
+#include "tools/trace_reader.h"
+
+namespace topcell::tools {
+
+void replay(const ReplayOptions& options) {
+  TraceReader trace(options.trace);
+  Player player;
+  if (!options.results) print(table_header());
+  while (const std::optional<Step> step = trace.next()) {
+    const StepResult result = player.play(*step);
+    print(options.results ? answer_line(result) : table_row(trace.line(), *step, result));
+  }
+  if (options.results) return;
+  for (const Cell& cell : player.cells()) print(cell_summary(cell));
+}
+
+}  // namespace topcell::tools

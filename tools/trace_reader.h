@@ -1,0 +1,25 @@
+#pragma once
+
+#include "interop/gzip_file.h"
+#include "tools/trace.h"
+
+namespace topcell::tools {
+
+/// The steps of a file, gzipped or not, or of standard input if the path is `-`.
+class TraceReader {
+ public:
+  explicit TraceReader(const std::string& path);
+
+  /// Empty at the end. Throws for a malformed line, with the file, the line and the cause.
+  std::optional<Step> next();
+  /// The line of the latest step, counted from 1.
+  int64_t line() const { return line_; }
+
+ private:
+  std::string name_;
+  // zlib waits for a full buffer, so it cannot read for a caller that awaits each answer on a pipe.
+  std::optional<GzipFile> file_;
+  int64_t line_ = 0;
+};
+
+}  // namespace topcell::tools
