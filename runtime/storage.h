@@ -95,6 +95,8 @@ const T& carried(const Tensor& tensor) {
 Tensor named_view(const Tensor& base, Role role, std::string_view name);
 inline std::string& name_in(Body& body) { return *reinterpret_cast<std::string*>(&body + 1); }
 
+/// Throws if `target` may not be overwritten now.
+void require_writable(const Tensor& target);
 /// Call before a kernel overwrites `target`: throws if that is not allowed, and otherwise counts the write.
 void begin_write(const Tensor& target);
 

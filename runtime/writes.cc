@@ -10,7 +10,7 @@
 
 namespace topcell {
 
-void begin_write(const Tensor& target) {
+void require_writable(const Tensor& target) {
   const Body& body = target.body();
   if (thread_state.tracer || is_placeholder(target)) {
     op::fail("a graph is being traced, which can repeat no write but copy_from on a buffer");
@@ -28,6 +28,10 @@ void begin_write(const Tensor& target) {
       op::fail("the target was computed on an open tape, whose gradient would not see the write; use an op instead");
     }
   }
+}
+
+void begin_write(const Tensor& target) {
+  require_writable(target);
   target.mark_written();
 }
 
