@@ -22,3 +22,4 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC topcell::topcell GTest::gmock)
 
 topcell_tests(ops test_support)
+topcell_tests(nn test_support)

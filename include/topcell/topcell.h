@@ -5,6 +5,7 @@
 #include <topcell/machine.h>
 #include <topcell/memory.h>
 #include <topcell/ops.h>
+#include <topcell/optim.h>
 #include <topcell/random.h>
 #include <topcell/switches.h>
 #include <topcell/tape.h>

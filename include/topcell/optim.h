@@ -1,0 +1,3 @@
+#pragma once
+
+#include <topcell/optim/first_order.h>

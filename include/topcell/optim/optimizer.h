@@ -1,0 +1,73 @@
+#pragma once
+
+#include <topcell/gradients.h>
+#include <topcell/state.h>
+
+namespace topcell::optim {
+
+/// Updates groups of parameters from their gradients. An optimizer of your own adds groups and overrides `update`.
+class Optimizer {
+ public:
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Matches gradients to parameters by identity. It skips unreached and frozen parameters and ignores extra entries.
+  /// It throws, before it updates anything, for a trainable parameter whose gradient was not asked for.
+  void step(const Gradients& gradients);
+
+  /// Those of all the groups, in order.
+  Tensors parameters() const;
+  size_t group_count() const { return groups_.size(); }
+  /// A group's learning rate.
+  double lr(size_t group = 0) const;
+  /// Sets the learning rate of every group.
+  void set_lr(double lr);
+  /// Sets that of one.
+  void set_lr(double lr, size_t group);
+  /// `lr.G` for group G; `P.step` and the rule's own tensors, such as `P.exp_avg`, for parameter P.
+  NamedTensors state() const;
+
+ protected:
+  /// One parameter's part of a step.
+  struct Update {
+    const Tensor& parameter;
+    const Tensor& gradient;
+    /// One for each of the group's state names: at first zeros like the parameter, or undefined if the name is empty.
+    const std::vector<Tensor>& state;
+    size_t group;
+    double lr;
+    /// How often the parameter has been updated, this time included.
+    int64_t step;
+  };
+
+  /// Messages begin with `name`, a literal.
+  explicit Optimizer(const char* name) : name_(name) {}
+  /// Starts a group. A parameter that is listed twice counts once, and none may be in two groups.
+  void add_parameters(const Tensors& parameters, double lr, std::vector<std::string> state_names);
+  /// Writes the parameter and its state. Tapes are paused.
+  virtual void update(const Update& update) = 0;
+
+ private:
+  struct Group {
+    Tensor lr;
+    std::vector<std::string> state_names;
+  };
+  struct Slot {
+    Tensor parameter;
+    size_t group;
+    Tensor step;
+    mutable std::vector<Tensor> state;  // made when first needed, so that a frozen parameter costs no memory
+    mutable DType state_dtype;
+  };
+
+  const Group& group_at(size_t group) const;
+  void prepare_state(const Slot& slot) const;
+  const Tensor* checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const;
+
+  const char* name_;
+  std::vector<Group> groups_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace topcell::optim

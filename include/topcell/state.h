@@ -1,0 +1,28 @@
+#pragma once
+
+// Whatever changes during training has a `state()`: its live tensors by name. Reading them saves it, and writing them
+// restores it.
+
+#include <topcell/tensor.h>
+
+#include <string>
+
+namespace topcell {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+using NamedTensors = std::vector<NamedTensor>;
+
+struct CopyStateOptions {
+  /// If false, a name that only one side has is skipped.
+  bool strict = true;
+};
+
+/// Writes each source into the target of its name, converted. Missing, extra and misshapen entries are listed in one
+/// error, and then nothing is written. Of the names of a tied target, one is enough.
+void copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options = {});
+
+}  // namespace topcell

@@ -1,0 +1,143 @@
+#include <topcell/creation.h>
+#include <topcell/op/call.h>
+#include <topcell/ops/copies.h>
+#include <topcell/optim/optimizer.h>
+#include <topcell/scopes.h>
+#include <topcell/updates.h>
+
+#include <cmath>
+#include <unordered_map>
+
+namespace topcell::optim {
+namespace {
+
+void require_lr(double lr) {
+  if (!(lr >= 0) || std::isinf(lr)) op::fail("lr must be finite and at least 0, but is {}", lr);
+}
+
+std::string label(const Tensor& parameter, size_t index) {
+  return parameter.name().empty() ? op::to_text(index) : std::string(parameter.name());
+}
+
+/// The search starts at `cursor` and wraps, so lists in one order match at once, and so do a group's scattered entries.
+size_t place_of(const Tensor& parameter, const Tensors& sources, size_t cursor) {
+  for (size_t i = cursor; i < cursor + sources.size(); ++i) {
+    const size_t place = i < sources.size() ? i : i - sources.size();
+    if (sources.begin()[place].id() == parameter.id()) return place;
+  }
+  return sources.size();
+}
+
+}  // namespace
+
+void Optimizer::add_parameters(const Tensors& parameters, double lr, std::vector<std::string> state_names) {
+  const op::Call call(name_, Location{});
+  require_lr(lr);
+  if (parameters.empty()) op::fail("the list of parameters is empty");
+  std::unordered_map<uint64_t, size_t> group_of;
+  for (const Slot& slot : slots_) group_of.emplace(slot.parameter.id(), slot.group);
+  std::vector<Slot> slots = slots_;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Tensor parameter = parameters[i];
+    if (!parameter.defined() || !parameter.is_parameter()) {
+      op::fail("entry {}, {}, is not a parameter; make one with parameter()", i, parameter);
+    }
+    const auto [known, is_new] = group_of.emplace(parameter.id(), groups_.size());
+    if (known->second != groups_.size()) {
+      op::fail("parameter {} is already in group {}", label(parameter, i), known->second);
+    }
+    if (is_new) slots.push_back({parameter, groups_.size(), scalar(0), {}, parameter.dtype()});
+  }
+  groups_.push_back({scalar(lr, {float64}), std::move(state_names)});
+  slots_ = std::move(slots);
+}
+
+void Optimizer::prepare_state(const Slot& slot) const {
+  const std::vector<std::string>& names = groups_[slot.group].state_names;
+  const DType dtype = slot.parameter.dtype();
+  if (slot.state.size() == names.size() && slot.state_dtype == dtype) return;
+  std::vector<Tensor> state(names.size());
+  for (size_t k = 0; k < names.size(); ++k) {
+    if (names[k].empty()) continue;
+    state[k] = slot.state.empty() ? zeros(slot.parameter.shape(), {dtype}) : to(slot.state[k], dtype);
+  }
+  slot.state = std::move(state);
+  slot.state_dtype = dtype;
+}
+
+const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const {
+  const Tensor& parameter = slots_[slot].parameter;
+  if (!parameter.is_trainable()) return nullptr;
+  const size_t place = place_of(parameter, gradients.sources(), cursor);
+  if (place == gradients.size()) {
+    const op::Call call(name_, Location{});
+    op::fail("the gradient of parameter {}, {}, was not asked for; ask for it, or freeze it with set_trainable(false)",
+             label(parameter, slot), parameter);
+  }
+  cursor = place + 1;
+  const Tensor& gradient = gradients.reached_values().begin()[place];
+  if (!gradient.defined()) return nullptr;
+  const op::Call call(name_, Location{}, parameter, gradient);
+  check_update(parameter, gradient);
+  const int64_t steps = *slots_[slot].step.data<int64_t>();
+  if (steps < 0 || steps == INT64_MAX) op::fail("the state counts {} steps, which cannot be", steps);
+  prepare_state(slots_[slot]);
+  return &gradient;
+}
+
+void Optimizer::step(const Gradients& gradients) {
+  const Pause pause;
+  detail::PoolVector<const Tensor*> matched(slots_.size());
+  size_t cursor = 0;
+  for (size_t i = 0; i < slots_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (!matched[i]) continue;
+    const Slot& slot = slots_[i];
+    const int64_t step = ++slot.step.write<int64_t>()[0];
+    update({slot.parameter, *matched[i], slot.state, slot.group, *groups_[slot.group].lr.data<double>(), step});
+  }
+}
+
+Tensors Optimizer::parameters() const {
+  Tensors parameters;
+  for (const Slot& slot : slots_) parameters.push_back(slot.parameter);
+  return parameters;
+}
+
+const Optimizer::Group& Optimizer::group_at(size_t group) const {
+  const op::Call call(name_, Location{});
+  if (group >= groups_.size()) op::fail("there is no group {} among {}", group, groups_.size());
+  return groups_[group];
+}
+
+double Optimizer::lr(size_t group) const { return *group_at(group).lr.data<double>(); }
+
+void Optimizer::set_lr(double lr) {
+  for (size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
+}
+
+void Optimizer::set_lr(double lr, size_t group) {
+  const op::Call call("set_lr", Location{});
+  require_lr(lr);
+  group_at(group).lr.write<double>()[0] = lr;
+}
+
+NamedTensors Optimizer::state() const {
+  const Pause pause;
+  NamedTensors state;
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    state.push_back({"lr." + op::to_text(group), groups_[group].lr});
+  }
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    prepare_state(slot);
+    const std::string prefix = op::to_text(i) + '.';
+    state.push_back({prefix + "step", slot.step});
+    for (size_t k = 0; k < slot.state.size(); ++k) {
+      if (slot.state[k].defined()) state.push_back({prefix + groups_[slot.group].state_names[k], slot.state[k]});
+    }
+  }
+  return state;
+}
+
+}  // namespace topcell::optim
