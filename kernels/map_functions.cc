@@ -74,19 +74,14 @@ constexpr Over<bool, uint8_t, int32_t, int64_t, float, double> all;
 
 template <class T>
 T power(T base, T exponent) {
-  if constexpr (std::is_floating_point_v<T>) {
-    // A square and its gradient are by far the commonest powers.
-    return exponent == 2 ? base * base : exponent == 1 ? base : std::pow(base, exponent);
-  } else {
-    if constexpr (std::is_signed_v<T>) {
-      if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
-    }
-    auto result = wrapping(T{1});
-    for (auto square = wrapping(base); exponent != 0; exponent >>= 1, square *= square) {
-      if (exponent & 1) result *= square;
-    }
-    return result;
+  if constexpr (std::is_signed_v<T>) {
+    if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
   }
+  auto result = wrapping(T{1});
+  for (auto square = wrapping(base); exponent != 0; exponent >>= 1, square *= square) {
+    if (exponent & 1) result *= square;
+  }
+  return result;
 }
 
 template <class T>
@@ -121,6 +116,9 @@ T rounded(T x, double (*round)(double)) {
 double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 
+constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };
+constexpr auto smaller = [](auto a, auto b) { return a < b ? a : b; };
+
 // What is not vectorised in kernels/wide/map.cc. Row 0 is empty, and stands for the functions that are only there.
 constexpr MapRow rows[] = {
     {},
@@ -153,10 +151,12 @@ constexpr MapRow rows[] = {
     integers_and_bool("add", [](auto a, auto b) { return wrapping(a) + wrapping(b); }),
     integers("sub", [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
     integers_and_bool("mul", [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
-    numbers("pow", [](auto a, auto b) { return power(a, b); }),
+    integers("pow", [](auto a, auto b) { return power(a, b); }),
     floats("atan2", [](auto a, auto b) { return std::atan2(a, b); }),
-    integers_and_bool("maximum", [](auto a, auto b) { return a > b ? a : b; }),
-    integers_and_bool("minimum", [](auto a, auto b) { return a < b ? a : b; }),
+    integers_and_bool("maximum", larger),
+    integers_and_bool("clamp_min", larger),
+    integers_and_bool("minimum", smaller),
+    integers_and_bool("clamp_max", smaller),
     numbers("remainder", [](auto a, auto b) { return divide(a, b).remainder; }),
     numbers("floor_divide", [](auto a, auto b) { return divide(a, b).quotient; }),
     integers_and_bool("bitwise_and", [](auto a, auto b) { return a & b; }),

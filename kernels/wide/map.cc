@@ -82,6 +82,43 @@ template <class T>
   });
 }
 
+// As C's pow has it: +0 for -0, and +inf for -inf.
+template <class P>
+P half_power(P x) {
+  return x == -infinity<LaneOf<P>> ? -x : packet_abs(square_root(x));
+}
+
+// The loop for one of the common exponents, or null.
+template <class T>
+MapLoop power_loop(T exponent) {
+  using P = Packet<T>;
+  const auto of = []<class Function>(Function) -> MapLoop { return loop<T, Function>; };
+  if (exponent == 2) return of([](P x) { return x * x; });
+  if (exponent == 1) return of([](P x) { return x; });
+  if (exponent == 3) return of([](P x) { return x * x * x; });
+  if (exponent == -1) return of([](P x) { return 1 / x; });
+  if (exponent == T(0.5)) return of([](P x) { return half_power(x); });
+  if (exponent == T(-0.5)) return of([](P x) { return 1 / half_power(x); });
+  return nullptr;
+}
+
+// An exponent takes the same formula whether or not it is repeated, and so gives the same bits.
+template <class T>
+void power(void* out, const void* const* inputs, unsigned repeated, int64_t count) {
+  const auto *bases = static_cast<const T*>(inputs[0]), *exponents = static_cast<const T*>(inputs[1]);
+  if (const MapLoop whole = repeated & 2 ? power_loop(*exponents) : nullptr) return whole(out, inputs, repeated, count);
+  for (int64_t i = 0; i < count; ++i) {
+    const T base = bases[repeated & 1 ? 0 : i], exponent = exponents[repeated & 2 ? 0 : i];
+    const void* const operand = &base;
+    T* const result = static_cast<T*>(out) + i;
+    if (const MapLoop one = power_loop(exponent)) {
+      one(result, &operand, 1, 1);
+    } else {
+      *result = sizeof(T) == 4 ? __builtin_powf(base, exponent) : __builtin_pow(base, exponent);
+    }
+  }
+}
+
 constexpr MapRow row(std::string_view name, MapLoop for_float32, MapLoop for_float64) {
   MapRow result{name, {}};
   result.loops[static_cast<int>(float32)] = for_float32;
@@ -115,6 +152,23 @@ P gated_slope(P v, P x_dv) {
   return multiply_add(x_dv * smaller, larger, v < 0 ? smaller : larger);
 }
 
+template <class P>
+P expm1_of_negative(P x) {
+  const SplitExp<P> split(-at_most(packet_abs(x), 40));
+  const P scale = power_of_two(split.n);
+  return multiply_add(scale, split.excess, scale - 1);
+}
+
+// max(x, 0) + log(1 + e), where e = exp(-|x|). The last term restores what 1 + e rounded away.
+template <class P>
+P softplus(P x) {
+  const P e = packet_exp(-packet_abs(x)), sum = e + 1;
+  return (x < 0 ? P{} : x) + (packet_log(sum) + (e - (sum - 1)) / sum);
+}
+
+constexpr auto larger_of = [](auto a, auto b) { return maximum(a, b); };
+constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
+
 // A dtype that a function lacks here falls to its row in kernels/map_functions.cc.
 constexpr MapRow rows[] = {
     {},
@@ -134,6 +188,7 @@ constexpr MapRow rows[] = {
     floats("sigmoid", [](auto x) { return packet_sigmoid(x); }),
     floats("silu", [](auto x) { return x * packet_sigmoid(x); }),
     floats("gelu_tanh", [](auto x) { return x * packet_sigmoid(gelu_gate(x)); }),
+    floats("softplus", [](auto x) { return softplus(x); }),
     float32_only("erf", [](auto x) { return packet_erf(x); }),
     float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
@@ -141,8 +196,13 @@ constexpr MapRow rows[] = {
     floats("sub", [](auto a, auto b) { return a - b; }),
     floats("mul", [](auto a, auto b) { return a * b; }),
     floats("div", [](auto a, auto b) { return a / b; }),
-    floats("maximum", [](auto a, auto b) { return maximum(a, b); }),
-    floats("minimum", [](auto a, auto b) { return minimum(a, b); }),
+    floats("maximum", larger_of),
+    floats("clamp_min", larger_of),
+    floats("minimum", smaller_of),
+    floats("clamp_max", smaller_of),
+    row("pow", power<float>, power<double>),
+    floats("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
+    floats("elu", [](auto x, auto alpha) { return x > 0 ? x : alpha * expm1_of_negative(x); }),
     float32_only("eq", [](auto a, auto b) { return a == b; }),
     float32_only("ne", [](auto a, auto b) { return a != b; }),
     float32_only("lt", [](auto a, auto b) { return a < b; }),

@@ -53,6 +53,16 @@ Tensor promoted(const Operand& operand, DType dtype) {
   return tensor->dtype() == dtype ? *tensor : to(*tensor, dtype);
 }
 
+Tensor fitted(const Operand& operand, DType dtype) {
+  if (!operand.tensor() && kind_of(dtype) == 1) {
+    const double number = operand.number().as<double>();
+    const double bound = dtype == uint8 ? 0x1p8 : dtype == int32 ? 0x1p31 : 0x1p63;
+    const bool fits = number >= (dtype == uint8 ? 0 : -bound) && number < bound;
+    require(fits || operand.number().dtype() == dtype, "{} does not fit in {}", operand, dtype);
+  }
+  return promoted(operand, dtype);
+}
+
 Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion) {
   const Call scope(definition.name, input);
   const DType dtype = promote(input->dtype(), promotion);

@@ -39,6 +39,8 @@ DType result_type(std::initializer_list<Operand> operands);
 inline DType as_floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
 /// An operand as a tensor of `dtype`: the tensor itself if it has it.
 Tensor promoted(const Operand& operand, DType dtype);
+/// The same, but a number that an integer dtype cannot hold is an error.
+Tensor fitted(const Operand& operand, DType dtype);
 
 enum class Promotion { usual, to_floating };
 
@@ -46,5 +48,9 @@ enum class Promotion { usual, to_floating };
 Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion = Promotion::usual);
 Tensor call_elementwise(const Definition& definition, const Operand& a, const Operand& b,
                         Promotion promotion = Promotion::usual);
+/// The same for a real function, which takes integers as `float32`.
+inline Tensor call_real(const Definition& definition, const Input& input) {
+  return call_elementwise(definition, input, Promotion::to_floating);
+}
 
 }  // namespace topcell::op

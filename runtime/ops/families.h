@@ -5,17 +5,23 @@
 namespace topcell {
 
 // Each is defined at the end of the source file of its name.
+OpFamily activation_ops();
 OpFamily arithmetic_ops();
 OpFamily closure_ops();
 OpFamily copy_ops();
+OpFamily logic_ops();
 OpFamily piece_ops();
+OpFamily piecewise_ops();
+OpFamily power_ops();
 OpFamily product_ops();
 OpFamily slice_ops();
 OpFamily sum_ops();
+OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    arithmetic_ops, closure_ops, copy_ops, piece_ops, product_ops, slice_ops, sum_ops, view_ops,
+    activation_ops, arithmetic_ops, closure_ops, copy_ops, logic_ops,        piece_ops, piecewise_ops,
+    power_ops,      product_ops,    slice_ops,   sum_ops,  trigonometry_ops, view_ops,
 };
 
 }  // namespace topcell

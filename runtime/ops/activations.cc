@@ -1,0 +1,202 @@
+#include <topcell/ops/activations.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/math.h>
+
+#include <numbers>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+/// `dy` times an activation's slope, as one op. `at` is the activation's input or its result, and `Op::curvature` is
+/// the slope's derivative by it.
+template <class Op>
+struct Backward : Binary {
+  static constexpr std::array<uint16_t, 2> keeps{input(1), input(0) | input(1)};
+
+  void gradient(GradBuilder& g, const Tensor& seed, Value dy, Value at) const {
+    g.wrt(dy, [&] { return call(Op{}, seed, at); });
+    g.wrt(at, [&] { return seed * dy * Op::curvature(at); });
+  }
+};
+
+struct ReluBackward : Binary {
+  static constexpr const char* name = "relu_backward";
+  static constexpr std::array keeps{input(1), nothing};
+
+  void gradient(GradBuilder& g, const Tensor& seed, Value dy, Value y) const {
+    g.wrt(dy, [&] { return call(*this, seed, y); });
+    g.wrt(y, [] { return Tensor(); });
+  }
+};
+
+struct TanhBackward : Backward<TanhBackward> {
+  static constexpr const char* name = "tanh_backward";
+
+  static Tensor curvature(const Tensor& y) { return -2 * y; }
+};
+
+struct SigmoidBackward : Backward<SigmoidBackward> {
+  static constexpr const char* name = "sigmoid_backward";
+
+  static Tensor curvature(const Tensor& y) { return 1 - 2 * y; }
+};
+
+struct SiluBackward : Backward<SiluBackward> {
+  static constexpr const char* name = "silu_backward";
+
+  static Tensor curvature(const Tensor& x) {
+    const Tensor s = sigmoid(x);
+    return s * (1 - s) * (2 + x * (1 - 2 * s));
+  }
+};
+
+struct GeluBackward : Backward<GeluBackward> {
+  static constexpr const char* name = "gelu_backward";
+
+  static Tensor curvature(const Tensor& x) {
+    const Tensor squared = square(x);
+    return exp(-0.5 * squared) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2) * (2 - squared);
+  }
+};
+
+struct GeluTanhBackward : Backward<GeluTanhBackward> {
+  static constexpr const char* name = "gelu_tanh_backward";
+
+  // (x s)″ = s (1 - s) (2v′ + x v″ + x v′² (1 - 2s)), where s = sigmoid(v) and v = linear x + cubic x³.
+  static Tensor curvature(const Tensor& x) {
+    constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    const Tensor bend = linear * 0.044715 * square(x);
+    const Tensor s = sigmoid(x * (linear + bend));
+    const Tensor dv = linear + 3 * bend;
+    return s * (1 - s) * (2 * dv + 6 * bend + x * square(dv) * (1 - 2 * s));
+  }
+};
+
+struct Relu : Unary {
+  static constexpr const char* name = "relu";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(ReluBackward{}, dy, g.result())); }
+};
+
+struct Tanh : Unary {
+  static constexpr const char* name = "tanh";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(TanhBackward{}, dy, g.result())); }
+};
+
+struct Sigmoid : Unary {
+  static constexpr const char* name = "sigmoid";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(SigmoidBackward{}, dy, g.result())); }
+};
+
+struct Silu : Unary {
+  static constexpr const char* name = "silu";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(SiluBackward{}, dy, x)); }
+};
+
+struct Gelu : Unary {
+  static constexpr const char* name = "gelu";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(GeluBackward{}, dy, x)); }
+};
+
+struct GeluTanh : Unary {
+  static constexpr const char* name = "gelu_tanh";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(GeluTanhBackward{}, dy, x)); }
+};
+
+/// log(1 + eˣ)
+struct Softplus : Unary {
+  static constexpr const char* name = "softplus";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * sigmoid(x)); }
+};
+
+struct LeakyRelu : Binary {
+  static constexpr const char* name = "leaky_relu";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | input(1), nothing};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value slope) const {
+    g.wrt(x, [&] { return where(x > 0, dy, dy * slope); });
+  }
+};
+
+struct Elu : Binary {
+  static constexpr const char* name = "elu";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | input(1), nothing};
+
+  // The clamp keeps the branch that is not taken finite, for the next order.
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value alpha) const {
+    g.wrt(x, [&] { return dy * where(x > 0, 1, alpha * exp(clamp(x, {}, 0))); });
+  }
+};
+
+template <class Op>
+Tensor call_with_number(const Input& input, double number) {
+  const Call scope(Op::name, input, number);
+  require_floating(input->dtype());
+  return call(Op{}, *input, promoted(number, input->dtype()));
+}
+
+Approximation approximation_named(std::string_view name) {
+  require(name == "none" || name == "tanh", "gelu's approximation is 'none' or 'tanh', not '{}'", name);
+  return name == "tanh" ? Approximation::tanh : Approximation::none;
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor relu(Input input) { return call_elementwise(definition<Relu>, input); }
+Tensor silu(Input input) { return call_elementwise(definition<Silu>, input); }
+Tensor tanh(Input input) { return call_real(definition<Tanh>, input); }
+Tensor sigmoid(Input input) { return call_real(definition<Sigmoid>, input); }
+Tensor leaky_relu(Input input, double negative_slope) { return call_with_number<LeakyRelu>(input, negative_slope); }
+Tensor elu(Input input, double alpha) { return call_with_number<Elu>(input, alpha); }
+
+Tensor gelu(Input input, GeluOptions options) {
+  const Call scope("gelu", input);
+  return options.approximate == Approximation::tanh ? call(GeluTanh{}, *input) : call(Gelu{}, *input);
+}
+
+Tensor softplus(Input input, SoftplusOptions options) {
+  const Call scope("softplus", input);
+  require_floating(input->dtype());
+  const Tensor scaled = *input * options.beta;
+  const Tensor smooth = call(Softplus{}, scaled) / options.beta;
+  return where(scaled > options.threshold, *input, smooth);
+}
+
+OpFamily activation_ops() {
+  using A = const Arguments&;
+  return {
+      {unary_entry<relu>("relu"),
+       unary_entry<tanh>("tanh"),
+       unary_entry<sigmoid>("sigmoid"),
+       unary_entry<silu>("silu"),
+       {"leaky_relu", "input, negative_slope", [](A a) -> Tensors { return leaky_relu(a.tensor(0), a.real(1, 0.01)); }},
+       {"elu", "input, alpha", [](A a) -> Tensors { return elu(a.tensor(0), a.real(1, 1)); }},
+       {"gelu", "input, approximate",
+        [](A a) -> Tensors { return gelu(a.tensor(0), {approximation_named(a.text(1, "none"))}); }},
+       {"softplus", "input, beta, threshold",
+        [](A a) -> Tensors { return softplus(a.tensor(0), {a.real(1, 1), a.real(2, 20)}); }}},
+      primitives<Relu, ReluBackward, Tanh, TanhBackward, Sigmoid, SigmoidBackward, Silu, SiluBackward, Gelu,
+                 GeluBackward, GeluTanh, GeluTanhBackward, Softplus, LeakyRelu, Elu>()};
+}
+
+}  // namespace topcell

@@ -1,0 +1,117 @@
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/logic.h>
+#include <topcell/ops/math.h>
+#include <topcell/ops/sums.h>
+#include <topcell/scopes.h>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+struct Isfinite : UnaryPredicate {
+  static constexpr const char* name = "isfinite";
+};
+struct Isinf : UnaryPredicate {
+  static constexpr const char* name = "isinf";
+};
+struct Isnan : UnaryPredicate {
+  static constexpr const char* name = "isnan";
+};
+
+struct Bitwise : Binary {
+  static constexpr bool differentiable = false;
+};
+
+struct BitwiseAnd : Bitwise {
+  static constexpr const char* name = "bitwise_and";
+};
+struct BitwiseOr : Bitwise {
+  static constexpr const char* name = "bitwise_or";
+};
+struct BitwiseXor : Bitwise {
+  static constexpr const char* name = "bitwise_xor";
+};
+
+struct BitwiseNot : Unary {
+  static constexpr const char* name = "bitwise_not";
+  static constexpr bool differentiable = false;
+};
+
+template <class Op>
+Tensor call_logical(const char* name, const Operand& a, const Operand& b) {
+  const Call scope(name, a, b);
+  const Tensor left = promoted(a, boolean);
+  return call(Op{}, left, promoted(b, boolean));
+}
+
+bool is_all_true(const Tensor& flags) { return sum(~flags).item<int64_t>() == 0; }
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor isfinite(Input input) { return call_elementwise(definition<Isfinite>, input); }
+Tensor isinf(Input input) { return call_elementwise(definition<Isinf>, input); }
+Tensor isnan(Input input) { return call_elementwise(definition<Isnan>, input); }
+
+Tensor bitwise_and(Operand input, Operand other) { return call_elementwise(definition<BitwiseAnd>, input, other); }
+Tensor bitwise_or(Operand input, Operand other) { return call_elementwise(definition<BitwiseOr>, input, other); }
+Tensor bitwise_xor(Operand input, Operand other) { return call_elementwise(definition<BitwiseXor>, input, other); }
+Tensor bitwise_not(Input input) { return call_elementwise(definition<BitwiseNot>, input); }
+
+Tensor logical_and(Operand input, Operand other) { return call_logical<BitwiseAnd>("logical_and", input, other); }
+Tensor logical_or(Operand input, Operand other) { return call_logical<BitwiseOr>("logical_or", input, other); }
+Tensor logical_xor(Operand input, Operand other) { return call_logical<BitwiseXor>("logical_xor", input, other); }
+
+Tensor logical_not(Input input) {
+  const Call scope("logical_not", input);
+  return ~promoted(*input, boolean);
+}
+
+Tensor masked_fill(Input input, const Tensor& mask, Operand value) {
+  const Call scope("masked_fill", input, mask, value);
+  require(mask.dtype() == boolean, "the mask must be bool, not {}", mask.dtype());
+  require(!value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
+  return where(mask, fitted(value, input->dtype()), *input);
+}
+
+bool equal(Input input, const Tensor& other) {
+  const Call scope("equal", input, other);
+  const Pause pause;
+  return input->shape() == other.shape() && is_all_true(*input == other);
+}
+
+bool allclose(Input input, const Tensor& other, AllcloseOptions options) {
+  const Call scope("allclose", input, other);
+  require_same(input->dtype(), other.dtype(), "the operands");
+  require(options.rtol >= 0 && options.atol >= 0, "the tolerances must not be negative");
+  const Pause pause;
+  const Tensor a = promoted(*input, float64);
+  const Tensor b = promoted(other, float64);
+  const Tensor distance = abs(a - b);
+  const Tensor close = (a == b) | (isfinite(distance) & (distance <= options.atol + options.rtol * abs(b)));
+  return is_all_true(options.equal_nan ? close | (isnan(a) & isnan(b)) : close);
+}
+
+OpFamily logic_ops() {
+  return {{unary_entry<isfinite>("isfinite"),
+           unary_entry<isinf>("isinf"),
+           unary_entry<isnan>("isnan"),
+           unary_entry<bitwise_not>("bitwise_not"),
+           unary_entry<logical_not>("logical_not"),
+           binary_entry<bitwise_and>("bitwise_and"),
+           binary_entry<bitwise_or>("bitwise_or"),
+           binary_entry<bitwise_xor>("bitwise_xor"),
+           binary_entry<logical_and>("logical_and"),
+           binary_entry<logical_or>("logical_or"),
+           binary_entry<logical_xor>("logical_xor"),
+           {"masked_fill", "input, mask, value",
+            [](const Arguments& a) -> Tensors { return masked_fill(a.tensor(0), a.tensor(1), a.operand(2)); }}},
+          primitives<Isfinite, Isinf, Isnan, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot>()};
+}
+
+}  // namespace topcell

@@ -1,0 +1,135 @@
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/logic.h>
+#include <topcell/ops/math.h>
+
+#include <numbers>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+struct Square : Unary {
+  static constexpr const char* name = "square";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (2 * x)); }
+};
+
+struct Reciprocal : Unary {
+  static constexpr const char* name = "reciprocal";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -dy * square(g.result())); }
+};
+
+struct Sqrt : Unary {
+  static constexpr const char* name = "sqrt";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (2 * g.result())); }
+};
+
+struct Rsqrt : Unary {
+  static constexpr const char* name = "rsqrt";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -0.5 * dy * pow(g.result(), 3)); }
+};
+
+struct Pow : Binary {
+  static constexpr const char* name = "pow";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | input(1), input(0) | input(1) | result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value base, Value exponent) const {
+    g.wrt(base, [&] {
+      // x⁰ is flat even at 0, where its formula would divide by 0, at this order or a higher one.
+      const Tensor flat = exponent == 0;
+      return where(flat, 0, dy) * (exponent * pow(base, where(flat, 0, exponent - 1)));
+    });
+    g.wrt(exponent, [&] { return dy * (g.result() * log(where((base == 0) & (exponent >= 0), 1, base))); });
+  }
+};
+
+struct Exp : Unary {
+  static constexpr const char* name = "exp";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * g.result()); }
+};
+
+struct Expm1 : Unary {
+  static constexpr const char* name = "expm1";
+  static constexpr std::array keeps{result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (g.result() + 1)); }
+};
+
+struct Log : Unary {
+  static constexpr const char* name = "log";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / x); }
+};
+
+struct Log1p : Unary {
+  static constexpr const char* name = "log1p";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (x + 1)); }
+};
+
+struct Log2 : Unary {
+  static constexpr const char* name = "log2";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (x * std::numbers::ln2)); }
+};
+
+struct Erf : Unary {
+  static constexpr const char* name = "erf";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    g.give(x, 2 * std::numbers::inv_sqrtpi * exp(-square(x)) * dy);
+  }
+};
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor reciprocal(Input input) { return call_real(definition<Reciprocal>, input); }
+Tensor sqrt(Input input) { return call_real(definition<Sqrt>, input); }
+Tensor rsqrt(Input input) { return call_real(definition<Rsqrt>, input); }
+Tensor exp(Input input) { return call_real(definition<Exp>, input); }
+Tensor expm1(Input input) { return call_real(definition<Expm1>, input); }
+Tensor log(Input input) { return call_real(definition<Log>, input); }
+Tensor log1p(Input input) { return call_real(definition<Log1p>, input); }
+Tensor log2(Input input) { return call_real(definition<Log2>, input); }
+Tensor erf(Input input) { return call_real(definition<Erf>, input); }
+
+Tensor square(Input input) {
+  const Call scope("square", input);
+  return input->dtype() == boolean ? call(Square{}, promoted(*input, int64)) : call(Square{}, *input);
+}
+
+Tensor pow(Operand input, Operand other) {
+  const Call scope("pow", input, other);
+  if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
+    fail("an integer cannot be raised to a negative integer power");
+  }
+  return call_elementwise(definition<Pow>, input, other);
+}
+
+OpFamily power_ops() {
+  return {{unary_entry<square>("square"), unary_entry<reciprocal>("reciprocal"), unary_entry<sqrt>("sqrt"),
+           unary_entry<rsqrt>("rsqrt"), unary_entry<exp>("exp"), unary_entry<expm1>("expm1"), unary_entry<log>("log"),
+           unary_entry<log1p>("log1p"), unary_entry<log2>("log2"), unary_entry<erf>("erf"), binary_entry<pow>("pow")},
+          primitives<Square, Pow, Reciprocal, Sqrt, Rsqrt, Exp, Expm1, Log, Log1p, Log2, Erf>()};
+}
+
+}  // namespace topcell
