@@ -9,19 +9,22 @@ OpFamily activation_ops();
 OpFamily arithmetic_ops();
 OpFamily closure_ops();
 OpFamily copy_ops();
+OpFamily gather_ops();
 OpFamily logic_ops();
 OpFamily piece_ops();
 OpFamily piecewise_ops();
 OpFamily power_ops();
 OpFamily product_ops();
+OpFamily random_ops();
+OpFamily sequence_ops();
 OpFamily slice_ops();
 OpFamily sum_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    activation_ops, arithmetic_ops, closure_ops, copy_ops, logic_ops,        piece_ops, piecewise_ops,
-    power_ops,      product_ops,    slice_ops,   sum_ops,  trigonometry_ops, view_ops,
+    activation_ops, arithmetic_ops, closure_ops, copy_ops,     gather_ops, logic_ops, piece_ops,        piecewise_ops,
+    power_ops,      product_ops,    random_ops,  sequence_ops, slice_ops,  sum_ops,   trigonometry_ops, view_ops,
 };
 
 }  // namespace topcell

@@ -1,0 +1,31 @@
+#pragma once
+
+// Elements and rows that an index picks. Each index is contiguous, and the caller has checked its range.
+
+#include <span>
+
+#include "kernels/reduce.h"
+
+namespace topcell::kernels {
+
+using Places = std::span<const int64_t>;
+
+/// out[o, i, :] = in[o, index[i], :], where `lines` describes `in`.
+void select_rows(void* out, const void* in, Lines lines, Places index);
+/// out[o, index[i], :] = in[o, i, :], in the order of `i`, where `lines` describes `out`.
+void put_rows(void* out, const void* in, Lines lines, Places index);
+/// The same with +=.
+void add_rows(void* out, const void* in, Lines lines, Places index);
+
+/// out[p] = in[p with index[p] at `dim`], for each place p of `index`. All have one rank, of 1 or more, and none is
+/// empty.
+void gather(View out, View in, View index, int dim);
+/// out[p with index[p] at `dim`] += in[p], in row-major order.
+void scatter_add(View out, View in, View index, int dim);
+
+/// How many of `count` flags are true.
+int64_t count_true(const bool* flags, int64_t count);
+/// The place of each of the `count` true flags of a contiguous array of these sizes, as a row of `out`.
+void places_of_true(int64_t* out, int64_t count, const bool* flags, Places sizes);
+
+}  // namespace topcell::kernels

@@ -1,0 +1,150 @@
+// Loops of a fixed length over integers and exactly rounded arithmetic: compilers vectorise them, and every
+// instruction set gives the same bits.
+
+#include "kernels/wide/random.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+namespace topcell::kernels {
+namespace {
+
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+template <class T>
+using Batch = std::array<T, batch_words * 4 / sizeof(T)>;
+
+/// Philox 4x32-10 (Salmon et al., 2011), keyed by the seed, on the counters (block, draw). Word w of the batch's block
+/// b is at w * blocks + b.
+Batch<uint32_t> philox(Key key, uint64_t batch) {
+  constexpr int blocks = batch_words / 4;
+  const uint64_t first = batch * blocks;
+  // Words are held in 64 bits, as the vector multiplication takes and gives them; their upper halves are ignored.
+  alignas(64) uint64_t x[4][blocks];
+  for (int b = 0; b < blocks; ++b) {
+    x[0][b] = first + b;
+    x[1][b] = first >> 32;
+    x[2][b] = key.draw;
+    x[3][b] = key.draw >> 32;
+  }
+  uint64_t low_key = key.seed;
+  uint64_t high_key = key.seed >> 32;
+  for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9, high_key += 0xBB67AE85) {
+    for (int b = 0; b < blocks; ++b) {
+      const uint64_t p = (x[0][b] & 0xffffffff) * 0xD2511F53;
+      const uint64_t q = (x[2][b] & 0xffffffff) * 0xCD9E8D57;
+      x[0][b] = (q >> 32) ^ x[1][b] ^ low_key;
+      x[1][b] = q;
+      x[2][b] = (p >> 32) ^ x[3][b] ^ high_key;
+      x[3][b] = p;
+    }
+  }
+  Batch<uint32_t> words;
+  for (int w = 0; w < 4; ++w) {
+    for (int b = 0; b < blocks; ++b) words[w * blocks + b] = static_cast<uint32_t>(x[w][b]);
+  }
+  return words;
+}
+
+/// Fills [begin, end) with `convert(words, first)` for each batch that starts at `first`.
+template <class T, class Word, class Convert>
+void for_batches(T* out, Key key, int64_t begin, int64_t end, const Convert& convert) {
+  constexpr int64_t length = std::tuple_size_v<Batch<Word>>;
+  for (int64_t first = begin; first < end; first += length) {
+    const auto words = std::bit_cast<Batch<Word>>(philox(key, first / length));
+    if (end - first >= length) {
+      convert(out + first, words, first);
+    } else {
+      T last[length];
+      convert(last, words, first);
+      std::memcpy(out + first, last, (end - first) * sizeof(T));
+    }
+  }
+}
+
+/// A multiple of the last digit's unit, in [0, 1).
+template <class T>
+T fraction(Bits<T> bits) {
+  constexpr int digits = std::numeric_limits<T>::digits;
+  return static_cast<T>(static_cast<std::make_signed_t<Bits<T>>>(bits >> (8 * sizeof(T) - digits))) /
+         static_cast<T>(Bits<T>{1} << digits);
+}
+
+/// For a normal x > 0. With x = m 2^e and m near 1, log m = 2 (s + s³/3 + ...), where s = (m - 1) / (m + 1).
+template <class T>
+T logarithm(T x) {
+  constexpr int shift = std::numeric_limits<T>::digits - 1;
+  const auto bits = std::bit_cast<std::make_signed_t<Bits<T>>>(x);
+  const auto exponent = (bits - std::bit_cast<decltype(bits)>(std::numbers::sqrt2_v<T> / 2)) >> shift;
+  const T m = std::bit_cast<T>(bits - (exponent << shift));
+  const T s = (m - 1) / (m + 1);
+  T series = 0;
+#pragma GCC unroll 16
+  for (int k = sizeof(T) == 4 ? 9 : 21; k > 0; k -= 2) series = series * (s * s) + T{2} / k;
+  return static_cast<int32_t>(exponent) * std::numbers::ln2_v<T> + s * series;
+}
+
+/// Taylor's series for |x| <= pi / 2: cos x if `Odd` is 0, and sin(x) / x if it is 1.
+template <int Odd, class T>
+T wave(T x) {
+  T series = 1;
+#pragma GCC unroll 16
+  for (int k = (sizeof(T) == 4 ? 12 : 22) + Odd; k > 1; k -= 2) series = 1 - series * (x * x * (T{1} / (k * (k - 1))));
+  return series;
+}
+
+void bits(uint64_t* out, Key key, int64_t begin, int64_t end) {
+  for_batches<uint64_t, uint64_t>(out, key, begin, end, [](uint64_t* y, const Batch<uint64_t>& words, int64_t) {
+    std::memcpy(y, words.data(), sizeof(words));
+  });
+}
+
+template <class T>
+void uniform(T* out, Key key, int64_t begin, int64_t end) {
+  for_batches<T, Bits<T>>(out, key, begin, end, [](T* __restrict y, const Batch<Bits<T>>& words, int64_t) {
+    for (size_t i = 0; i < words.size(); ++i) y[i] = fraction<T>(words[i]);
+  });
+}
+
+/// Box and Muller's method, on half a circle; the lowest bit, which `fraction` leaves, picks the half.
+template <class T>
+void normal(T* out, Key key, int64_t begin, int64_t end) {
+  for_batches<T, Bits<T>>(out, key, begin, end, [](T* __restrict y, const Batch<Bits<T>>& words, int64_t) {
+    constexpr size_t half = std::tuple_size_v<Batch<T>> / 2;
+    for (size_t i = 0; i < half; ++i) {
+      const T length = std::sqrt(-2 * logarithm(1 - fraction<T>(words[i])));
+      const T radius = std::bit_cast<T>(std::bit_cast<Bits<T>>(length) ^ (words[i] << (8 * sizeof(T) - 1)));
+      const T angle = (fraction<T>(words[half + i]) - T{0.5}) * std::numbers::pi_v<T>;
+      y[i] = radius * wave<0>(angle);
+      y[half + i] = radius * angle * wave<1>(angle);
+    }
+  });
+}
+
+template <class T>
+void dropout(T* out, const T* in, double p, Key key, int64_t begin, int64_t end) {
+  const auto least_kept = static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0);
+  const auto scale = std::bit_cast<Bits<T>>(static_cast<T>(p < 1 ? 1 / (1 - p) : 0));
+  for_batches<T, uint32_t>(out, key, begin, end, [=](T* __restrict y, const Batch<uint32_t>& words, int64_t first) {
+    T padded[batch_words];
+    const T* x = in + first;
+    if (end - first < batch_words) {
+      std::memset(padded, 0, sizeof(padded));
+      x = static_cast<const T*>(std::memcpy(padded, x, (end - first) * sizeof(T)));
+    }
+    for (int i = 0; i < batch_words; ++i) y[i] = x[i] * std::bit_cast<T>(scale & -Bits<T>{words[i] >= least_kept});
+  });
+}
+
+template <class T>
+constexpr RealDraws<T> real_draws{uniform<T>, normal<T>, dropout<T>};
+
+}  // namespace
+
+TOPCELL_DEFINE_WIDE(RandomTable, random){bits, real_draws<float>, real_draws<double>};
+
+}  // namespace topcell::kernels

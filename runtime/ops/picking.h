@@ -1,0 +1,21 @@
+#pragma once
+
+// What other families need of the gathers. Here an index has any rank, and its shape stands in place of `dim`.
+
+#include <topcell/tensor.h>
+
+namespace topcell::op {
+
+/// `index_select`.
+Tensor select_entries(const Tensor& input, int dim, const Tensor& index);
+/// `index_add`; or, without `accumulate`, the same with the last of an entry's sources in its place.
+Tensor update_entries(const Tensor& input, int dim, const Tensor& index, const Tensor& source, bool accumulate);
+/// The same into a contiguous `target`, which shares no memory with the others. It is no op, and counts no write.
+void write_entries(const Tensor& target, int dim, const Tensor& index, const Tensor& source, bool accumulate);
+
+/// Row-major places among dimensions of `sizes`, from an index for each. They broadcast, and may count from the end.
+Tensor flat_places(const Sizes& sizes, const Tensors& indices);
+/// The row-major places of the true elements of `mask`, which must have that shape.
+Tensor true_places(const Tensor& mask, const Sizes& shape);
+
+}  // namespace topcell::op

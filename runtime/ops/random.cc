@@ -1,0 +1,288 @@
+// A random call draws one key, which is its only effect. Pure primitives turn that key into numbers.
+
+#include <topcell/creation.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/views.h>
+#include <topcell/random.h>
+#include <topcell/scopes.h>
+
+#include <cmath>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/random_keys.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+void require_key(const Shaped& key) {
+  require(key.dtype == int64 && key.rank() == 1 && same(key.product(), 2), "a key or a generator's state is int64[2]");
+}
+
+kernels::Key key_in(const Tensor& key) {
+  return {static_cast<uint64_t>(key.data<int64_t>()[0]), static_cast<uint64_t>(key.data<int64_t>()[1])};
+}
+
+Shape shape_from(const Values& sizes) {
+  for (int64_t i = 0; i < sizes.count(); ++i)
+    require(sizes[i] >= 0, "sizes must not be negative, but one is {}", sizes[i]);
+  return sizes;
+}
+
+double probability(double p) {
+  if (!(p >= 0 && p <= 1)) fail("a probability must be in [0, 1], but one is {}", p);
+  return p;
+}
+
+/// Takes a generator's state, or nothing for the default one of the thread that runs it.
+struct DrawKey {
+  static constexpr const char* name = "draw_key";
+  static constexpr bool differentiable = false;
+  static constexpr bool has_effect = true;
+
+  TensorType infer(ShapedList state) const {
+    if (state.size() != 0) require_key(state[0]);
+    return {int64, {2}};
+  }
+  Tensor produce(const TensorType& /*type*/, Inputs in) const {
+    const Tensor state = in.size() != 0 ? in[0] : default_generator().state_buffer();
+    require(state.body().role == Role::buffer && state.is_contiguous(), "a generator's state is a contiguous buffer");
+    const kernels::Key key = KeyScope::draw(static_cast<uint64_t*>(state.body().data));
+    return sizes_tensor(std::bit_cast<std::array<int64_t, 2>>(key));
+  }
+};
+
+struct RandomReals {
+  static constexpr const char* name = "random_reals";
+  static constexpr bool differentiable = false;
+  DType dtype = float32;
+  bool normal = false;
+
+  void attributes(Fields& f) { f("dtype", dtype)("normal", normal); }
+  TensorType infer(Shaped key, Values sizes) const {
+    require_key(key);
+    require_floating(dtype);
+    return {dtype, shape_from(sizes)};
+  }
+  void compute(Tensor& out, const Tensor& key, const Tensor& /*sizes*/) const {
+    (normal ? kernels::fill_normal : kernels::fill_uniform)(view_of(out), key_in(key));
+  }
+};
+
+/// Fails unless `dtype` holds each integer in [low, high).
+void require_holds(DType dtype, Size low, Size high) {
+  constexpr int digits[] = {1, 8, 31, 63, 11, 8, 24, 53};
+  if (dtype == int64) return;
+  const int64_t limit = int64_t{1} << digits[static_cast<int>(dtype)];
+  require(low >= (dtype <= uint8 ? 0 : -limit) && high <= limit + is_floating(dtype),
+          "{} cannot hold every integer from {} to below {}", dtype, low, high);
+}
+
+/// Gives `int64`, which can be converted to `dtype` exactly.
+struct RandomIntegers {
+  static constexpr const char* name = "random_integers";
+  static constexpr bool differentiable = false;
+  DType dtype = int64;
+
+  void attributes(Fields& f) { f("dtype", dtype); }
+  TensorType infer(Shaped key, Values sizes, Values range) const {
+    require_key(key);
+    require(range[0] < range[1], "low must be less than high");
+    require_holds(dtype, range[0], range[1]);
+    return {int64, shape_from(sizes)};
+  }
+  void compute(Tensor& out, const Tensor& key, const Tensor& /*sizes*/, const Tensor& range) const {
+    const int64_t* ends = range.data<int64_t>();
+    kernels::fill_integers(mutable_data<int64_t>(out), out.numel(), ends[0], ends[1], key_in(key));
+  }
+};
+
+/// The same for a shuffle.
+struct RandomPermutation {
+  static constexpr const char* name = "randperm";
+  static constexpr bool differentiable = false;
+  DType dtype = int64;
+
+  void attributes(Fields& f) { f("dtype", dtype); }
+  TensorType infer(Shaped key, Values count) const {
+    require_key(key);
+    require(count.count() == 1, "takes one size");
+    require_holds(dtype, 0, count[0]);
+    return {int64, shape_from(count)};
+  }
+  void compute(Tensor& out, const Tensor& key, const Tensor& /*count*/) const {
+    kernels::fill_permutation(mutable_data<int64_t>(out), out.numel(), key_in(key));
+  }
+};
+
+struct Bernoulli {
+  static constexpr const char* name = "bernoulli";
+  static constexpr bool differentiable = false;
+
+  TensorType infer(Shaped key, Shaped p) const {
+    require_key(key);
+    require_floating(p.dtype);
+    return {p.dtype, p};
+  }
+  void compute(Tensor& out, const Tensor& key, const Tensor& p) const {
+    kernels::fill_uniform(view_of(out), key_in(key));
+    kernels::with_float_type(p.dtype(), [&]<class T>() {
+      const T* chances = p.data<T>();
+      T* y = mutable_data<T>(out);
+      for (int64_t i = 0, count = out.numel(); i < count; ++i) y[i] = y[i] < probability(chances[i]);
+    });
+  }
+};
+
+struct Multinomial {
+  static constexpr const char* name = "multinomial";
+  static constexpr bool differentiable = false;
+  bool replacement = false;
+
+  void attributes(Fields& f) { f("replacement", replacement); }
+  TensorType infer(Shaped key, Shaped weights, Values samples) const {
+    require_key(key);
+    require_floating(weights.dtype);
+    require(weights.rank() == 1 || weights.rank() == 2, "the weights must have one or two dimensions");
+    require(samples[0] > 0, "the number of samples must be positive");
+    Shape shape = weights;
+    shape[-1] = samples[0];
+    return {int64, shape};
+  }
+  void compute(Tensor& out, const Tensor& key, const Tensor& weights, const Tensor& /*samples*/) const {
+    const Tensor reals = dense_copy(weights, float64);
+    const int64_t length = reals.size(-1);
+    const int64_t needed = replacement ? 1 : out.size(-1);
+    for (int64_t row = 0; row < out.numel() / out.size(-1); ++row) {
+      int64_t positive = 0;
+      for (const double weight : std::span(reals.data<double>() + row * length, length)) {
+        if (weight < 0 || !std::isfinite(weight))
+          fail("weights must be finite and not negative, but one is {}", weight);
+        positive += weight > 0;
+      }
+      if (positive < needed) fail("needs {} or more positive weights in each row, but one has {}", needed, positive);
+    }
+    kernels::multinomial(view_of(out), view_of(reals), replacement, key_in(key));
+  }
+};
+
+/// y = x · mask / (1 - p). The gradient makes the mask again from the key, so none is kept.
+struct Dropout {
+  static constexpr const char* name = "dropout";
+  static constexpr std::array<uint16_t, 2> keeps{input(1) | input(2), nothing};
+
+  TensorType infer(Shaped x, Shaped key, Shaped p) const {
+    require_floating(x.dtype);
+    require_key(key);
+    require(p.rank() == 0, "p must be 0-d");
+    return {x.dtype, x};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& key, const Tensor& p) const {
+    kernels::dropout(view_of(out), x.body().data, probability(p.item<double>()), key_in(key));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value key, Value p) const {
+    g.wrt(x, [&] { return call(*this, dy, key, p); });
+  }
+};
+
+Tensor draw_key(const std::optional<Generator>& generator) {
+  const Pause pause;
+  return generator ? call(DrawKey{}, generator->state_buffer()) : call(DrawKey{});
+}
+
+/// Runs `op` on a new key and `inputs`, unseen by any tape.
+template <class Op, class... Tensors>
+Tensor drawn(const Op& op, const std::optional<Generator>& generator, DType dtype, const Tensors&... inputs) {
+  const Pause pause;
+  return promoted(call(op, draw_key(generator), inputs...), dtype);
+}
+
+Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& options, DType usual) {
+  const DType dtype = options.dtype.value_or(usual);
+  return drawn(RandomReals{dtype, normal}, options.generator, dtype, shape.tensor());
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor rand(const Sizes& shape, const RandomOptions& options) {
+  const Call scope("rand", Location{}, shape);
+  return random_reals(false, shape, options, float32);
+}
+
+Tensor randn(const Sizes& shape, const RandomOptions& options) {
+  const Call scope("randn", Location{}, shape);
+  return random_reals(true, shape, options, float32);
+}
+
+Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOptions& options) {
+  const Call scope("randint", Location{}, low, high, shape);
+  const Pause pause;
+  const DType dtype = options.dtype.value_or(int64);
+  return drawn(RandomIntegers{dtype}, options.generator, dtype, shape.tensor(), Sizes{low, high}.tensor());
+}
+
+Tensor rand_like(Input input, const RandomOptions& options) {
+  const Call scope("rand_like", input);
+  const Pause pause;
+  return random_reals(false, shape_of(input), options, input->dtype());
+}
+
+Tensor randn_like(Input input, const RandomOptions& options) {
+  const Call scope("randn_like", input);
+  const Pause pause;
+  return random_reals(true, shape_of(input), options, input->dtype());
+}
+
+Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions& options) {
+  const Call scope("randint_like", input, low, high);
+  const Pause pause;
+  return randint(low, high, shape_of(input), {options.dtype.value_or(input->dtype()), options.generator});
+}
+
+Tensor randperm(Integer n, const RandomOptions& options) {
+  const Call scope("randperm", Location{}, n);
+  const Pause pause;
+  const DType dtype = options.dtype.value_or(int64);
+  return drawn(RandomPermutation{dtype}, options.generator, dtype, Sizes{n}.tensor());
+}
+
+Tensor bernoulli(Input input, const RandomOptions& options) {
+  const Call scope("bernoulli", input);
+  return drawn(Bernoulli{}, options.generator, options.dtype.value_or(input->dtype()), *input);
+}
+
+Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options) {
+  const Call scope("multinomial", input, num_samples);
+  const Pause pause;
+  return drawn(Multinomial{options.replacement}, options.generator, int64, *input, Sizes{num_samples}.tensor());
+}
+
+Tensor dropout(Input input, Operand p, const DropoutOptions& options) {
+  const Call scope("dropout", input, p);
+  if (!p.tensor()) probability(p.number().as<double>());
+  if (!options.training) return input;
+  return call(Dropout{}, *input, draw_key(options.generator), promoted(p, float64));
+}
+
+OpFamily random_ops() {
+  using A = const Arguments&;
+  return {
+      {{"rand", "shape", [](A a) -> Tensors { return rand(a.sizes(0)); }},
+       {"randn", "shape", [](A a) -> Tensors { return randn(a.sizes(0)); }},
+       {"randint", "low, high, shape", [](A a) -> Tensors { return randint(a.index(0, 0), a.index(1), a.sizes(2)); }},
+       {"randperm", "n", [](A a) -> Tensors { return randperm(a.index(0)); }},
+       {"bernoulli", "input", [](A a) -> Tensors { return bernoulli(a.tensor(0)); }},
+       {"multinomial", "input, num_samples, replacement",
+        [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2)}); }},
+       {"dropout", "input, p, training",
+        [](A a) -> Tensors { return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true)}); }}},
+      primitives<DrawKey, RandomReals, RandomIntegers, RandomPermutation, Bernoulli, Multinomial, Dropout>()};
+}
+
+}  // namespace topcell
