@@ -9,13 +9,17 @@ OpFamily activation_ops();
 OpFamily arithmetic_ops();
 OpFamily closure_ops();
 OpFamily copy_ops();
+OpFamily einsum_ops();
 OpFamily gather_ops();
+OpFamily indexing_ops();
 OpFamily logic_ops();
 OpFamily piece_ops();
 OpFamily piecewise_ops();
 OpFamily power_ops();
 OpFamily product_ops();
 OpFamily random_ops();
+OpFamily rearrangement_ops();
+OpFamily resizing_ops();
 OpFamily sequence_ops();
 OpFamily slice_ops();
 OpFamily sum_ops();
@@ -23,8 +27,9 @@ OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    activation_ops, arithmetic_ops, closure_ops, copy_ops,     gather_ops, logic_ops, piece_ops,        piecewise_ops,
-    power_ops,      product_ops,    random_ops,  sequence_ops, slice_ops,  sum_ops,   trigonometry_ops, view_ops,
+    activation_ops, arithmetic_ops, closure_ops,   copy_ops,  einsum_ops,       gather_ops, indexing_ops,
+    logic_ops,      piece_ops,      piecewise_ops, power_ops, product_ops,      random_ops, rearrangement_ops,
+    resizing_ops,   sequence_ops,   slice_ops,     sum_ops,   trigonometry_ops, view_ops,
 };
 
 }  // namespace topcell

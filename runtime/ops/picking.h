@@ -1,6 +1,6 @@
 #pragma once
 
-// What other families need of the gathers. Here an index has any rank, and its shape stands in place of `dim`.
+// Ways to pick elements that other families build on. An index has any rank, and its shape stands in place of `dim`.
 
 #include <topcell/tensor.h>
 
@@ -17,5 +17,8 @@ void write_entries(const Tensor& target, int dim, const Tensor& index, const Ten
 Tensor flat_places(const Sizes& sizes, const Tensors& indices);
 /// The row-major places of the true elements of `mask`, which must have that shape.
 Tensor true_places(const Tensor& mask, const Sizes& shape);
+
+/// The main `diagonal` of two dimensions, which must have one size.
+Tensor square_diagonal(const Tensor& input, int dim1, int dim2);
 
 }  // namespace topcell::op

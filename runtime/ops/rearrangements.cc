@@ -1,0 +1,281 @@
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/rearrangements.h>
+#include <topcell/ops/views.h>
+
+#include "kernels/copy.h"
+#include "kernels/triangle.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/picking.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+struct Flip {
+  static constexpr const char* name = "flip";
+  static constexpr std::array keeps{nothing};
+  DimSet dims;
+
+  void attributes(Fields& f) { f("dims", dims); }
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const {
+    Layout layout(x.body());
+    for (int dim = 0; dim < layout.rank; ++dim) {
+      if (!dims.has(dim)) continue;
+      layout.offset += (layout.sizes[dim] - 1) * layout.strides[dim];
+      layout.strides[dim] *= -1;
+    }
+    return dense_copy(view(x, layout));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(*this, dy)); }
+};
+
+/// Shifts `dim` by entry `which` of a list of `count`.
+struct Roll {
+  static constexpr const char* name = "roll";
+  static constexpr std::array keeps{nothing};
+  static constexpr bool takes_strided = true;
+  static constexpr bool takes_any_dtype = true;
+  int dim = 0;
+  int which = 0;
+  int count = 0;
+
+  void attributes(Fields& f) { f("dim", dim)("which", which)("count", count); }
+  TensorType infer(Shaped x, Values shifts) const {
+    require_same(shifts.count(), count, "the numbers of shifts and dims");
+    require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
+    return {x.dtype, x};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& shifts) const {
+    const int64_t size = x.size(dim);
+    const int64_t shift = (values_of(shifts)[which].raw() % size + size) % size;
+    kernels::copy(view_of(part(out, shift, size - shift)), view_of(part(x, 0, size - shift)));
+    kernels::copy(view_of(part(out, 0, shift)), view_of(part(x, size - shift, shift)));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value shifts) const { g.give(x, call(*this, dy, -shifts)); }
+
+  Tensor part(const Tensor& whole, int64_t start, int64_t length) const {
+    Layout layout(whole.body());
+    layout.offset = start * layout.strides[dim];
+    layout.sizes[dim] = length;
+    return view(whole, layout);
+  }
+};
+
+/// A contiguous tensor as [outer, times, rest], where `times` is a factor of the size of `dim`.
+Tensor as_repeats(const Tensor& x, int dim, int64_t times) {
+  const kernels::Lines lines = lines_of(x, dim);
+  const int64_t rest = lines.length / times * lines.inner;
+  Layout layout;
+  layout.push_back(lines.outer, times * rest);
+  layout.push_back(times, rest);
+  layout.push_back(rest, 1);
+  return view(x, layout);
+}
+
+/// Takes the repeats of the last dimensions, and a shape that has as many dimensions or more.
+Shape tiled(const SizeList& shape, const Values& repeats) {
+  Shape result = shape;
+  for (int back = 1; back <= repeats.count(); ++back) {
+    require(repeats[-back] >= 0, "a number of repeats must not be negative, but one is {}", repeats[-back]);
+    result[-back] = result[-back] * repeats[-back];
+  }
+  return result;
+}
+
+struct Tile {
+  static constexpr const char* name = "tile";
+  static constexpr std::array keeps{nothing};
+
+  TensorType infer(Shaped x, Values repeats) const { return {x.dtype, tiled(x, repeats)}; }
+  Tensor produce(const TensorType& type, const Tensor& x, const Tensor& repeats) const {
+    if (type.shape.list().product().raw() == 0) return empty(type);
+    Tensor y = dense(x);
+    TensorType grown{x.dtype(), shaped(x)};
+    for (int dim = x.rank(); dim-- > x.rank() - repeats.numel();) {
+      const int64_t times = type.shape[dim].raw() / x.size(dim);
+      if (times == 1) continue;
+      grown.shape[dim] = type.shape[dim];
+      const Tensor before = std::exchange(y, empty(grown));
+      kernels::copy(view_of(as_repeats(y, dim, times)), view_of(as_repeats(before, dim, 1)));
+    }
+    return y.id() == x.id() ? dense_copy(x) : y;
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats) const;
+};
+
+/// The sum of the tiles of that shape.
+struct SumTiles {
+  static constexpr const char* name = "sum_tiles";
+  static constexpr std::array keeps{nothing};
+
+  TensorType infer(Shaped x, Values repeats, Values shape) const {
+    require_floating(x.dtype);
+    require_same(x, tiled(shape, repeats), "the shapes of the input and its tiles");
+    return {x.dtype, shape};
+  }
+  Tensor produce(const TensorType& type, const Tensor& x, const Tensor& /*repeats*/, const Tensor& /*shape*/) const {
+    if (x.numel() == 0) {
+      Tensor zeros = empty(type);
+      clear(zeros);
+      return zeros;
+    }
+    Tensor y = dense(x);
+    TensorType shrunk{x.dtype(), shaped(x)};
+    for (int dim = 0; dim < x.rank(); ++dim) {
+      const int64_t times = x.size(dim) / type.shape[dim].raw();
+      if (times == 1) continue;
+      shrunk.shape[dim] = type.shape[dim];
+      const Tensor before = std::exchange(y, empty(shrunk));
+      kernels::reduce(kernels::Reduction::sum, y.body().data, view_of(as_repeats(before, dim, times)), 0b010);
+    }
+    return y.id() == x.id() ? alias(x) : y;
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats, Value /*shape*/) const {
+    g.give(x, call(Tile{}, dy, repeats));
+  }
+};
+
+void Tile::gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats) const {
+  g.give(x, call(SumTiles{}, dy, repeats, shape_of(x)));
+}
+
+struct Diagonal {
+  static constexpr const char* name = "diagonal";
+  static constexpr std::array keeps{nothing};
+  int dim1 = 0;
+  int dim2 = 1;
+  bool square = false;
+
+  void attributes(Fields& f) { f("dim1", dim1)("dim2", dim2)("square", square); }
+  TensorType infer(Shaped x, Values offset) const {
+    require(dim1 != dim2 && dim1 >= 0 && dim2 >= 0, "needs two different dims");
+    const Size rows = x[dim1];
+    const Size columns = x[dim2];
+    if (square) require_same(rows, columns, "the sizes of a repeated subscript");
+    Shape shape = reduced_shape(x, {1U << dim1 | 1U << dim2}, false);
+    shape.push_back(greatest(least(rows + least(offset[0], 0), columns - greatest(offset[0], 0)), 0));
+    return {x.dtype, shape};
+  }
+  Tensor produce(const TensorType& type, const Tensor& x, const Tensor& offset) const {
+    const Body& whole = x.body();
+    const int64_t length = type.shape[-1].raw();
+    const int64_t shift = length == 0 ? 0 : values_of(offset)[0].raw();
+    Layout layout;
+    layout.offset = shift >= 0 ? shift * whole.strides[dim2] : -shift * whole.strides[dim1];
+    for (int dim = 0; dim < whole.rank; ++dim) {
+      if (dim != dim1 && dim != dim2) layout.push_back(whole.sizes[dim], whole.strides[dim]);
+    }
+    layout.push_back(length, whole.strides[dim1] + whole.strides[dim2]);
+    return view(x, layout);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset) const;
+};
+
+/// Zeros of that shape, but for the diagonal.
+struct EmbedDiagonal {
+  static constexpr const char* name = "embed_diagonal";
+  static constexpr std::array keeps{nothing};
+  static constexpr bool takes_strided = true;
+  static constexpr bool takes_any_dtype = true;
+  Diagonal diagonal;
+
+  void attributes(Fields& f) { diagonal.attributes(f); }
+  TensorType infer(Shaped x, Values offset, Values shape) const {
+    require_same(diagonal.infer({shape, x.dtype}, offset).shape, x, "the shapes of the diagonal and the input");
+    return {x.dtype, shape};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& offset, const Tensor& /*shape*/) const {
+    clear(out);
+    kernels::copy(view_of(diagonal.produce({x.dtype(), shaped(x)}, out, offset)), view_of(x));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset, Value /*shape*/) const {
+    g.give(x, call(diagonal, dy, offset));
+  }
+};
+
+void Diagonal::gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset) const {
+  g.give(x, call(EmbedDiagonal{*this}, dy, offset, shape_of(x)));
+}
+
+struct Triangle {
+  static constexpr const char* name = "triangle";
+  static constexpr std::array keeps{nothing};
+  static constexpr bool takes_any_dtype = true;
+  bool upper = false;
+
+  void attributes(Fields& f) { f("upper", upper); }
+  TensorType infer(Shaped x, Values diagonal) const {
+    require(x.rank() >= 2, "needs at least two dimensions");
+    require(diagonal.count() == 1, "takes one diagonal");
+    return {x.dtype, x};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& diagonal) const {
+    kernels::triangle(out.body().data, x.body().data, lines_of(x, x.rank() - 2), upper, diagonal.item<int64_t>());
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value diagonal) const {
+    g.give(x, call(*this, dy, diagonal));
+  }
+};
+
+}  // namespace
+
+Tensor square_diagonal(const Tensor& input, int dim1, int dim2) {
+  return call(Diagonal{dim1, dim2, true}, input, Sizes(0).tensor());
+}
+
+}  // namespace op
+
+using namespace op;
+
+Tensor flip(Input input, const Ints& dims) {
+  const Call scope("flip", input, dims);
+  return call(Flip{DimSet::of(dims, input->rank())}, *input);
+}
+
+Tensor roll(Input input, const Sizes& shifts, const Ints& dims) {
+  const Call scope("roll", input, shifts, dims);
+  if (dims.empty()) return reshape(roll(flatten(input), shifts, 0), shape_of(input));
+  Tensor result = input;
+  const auto count = static_cast<int>(dims.size());
+  for (int i = 0; i < count; ++i) result = call(Roll{existing_dim(input, dims[i]), i, count}, result, shifts.tensor());
+  return result;
+}
+
+Tensor tile(Input input, const Sizes& dims) {
+  const Call scope("tile", input, dims);
+  const int64_t count = dims.tensor().numel();
+  if (count > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+  const int added = static_cast<int>(count) - input->rank();
+  return call(Tile{}, added > 0 ? unsqueeze_dims(input, DimSet::all(added)) : *input, dims.tensor());
+}
+
+Tensor diagonal(Input input, Integer offset, int64_t dim1, int64_t dim2) {
+  const Call scope("diagonal", input, offset, dim1, dim2);
+  return call(Diagonal{wrap_dim(dim1, input->rank()), wrap_dim(dim2, input->rank())}, *input, Sizes{offset}.tensor());
+}
+
+Tensor tril(Input input, Integer diagonal) {
+  const Call scope("tril", input, diagonal);
+  return call(Triangle{false}, *input, Sizes{diagonal}.tensor());
+}
+
+Tensor triu(Input input, Integer diagonal) {
+  const Call scope("triu", input, diagonal);
+  return call(Triangle{true}, *input, Sizes{diagonal}.tensor());
+}
+
+OpFamily rearrangement_ops() {
+  using A = const Arguments&;
+  return {{{"flip", "input, dims", [](A a) -> Tensors { return flip(a.tensor(0), a.ints(1)); }},
+           {"roll", "input, shifts, dims", [](A a) -> Tensors { return roll(a.tensor(0), a.sizes(1), a.ints(2, {})); }},
+           {"tile", "input, dims", [](A a) -> Tensors { return tile(a.tensor(0), a.sizes(1)); }},
+           {"diagonal", "input, offset, dim1, dim2",
+            [](A a) -> Tensors { return diagonal(a.tensor(0), a.index(1, 0), a.integer(2, 0), a.integer(3, 1)); }},
+           {"tril", "input, diagonal", [](A a) -> Tensors { return tril(a.tensor(0), a.index(1, 0)); }},
+           {"triu", "input, diagonal", [](A a) -> Tensors { return triu(a.tensor(0), a.index(1, 0)); }}},
+          primitives<Flip, Roll, Tile, SumTiles, Diagonal, EmbedDiagonal, Triangle>()};
+}
+
+}  // namespace topcell

@@ -1,0 +1,250 @@
+// Apart from a constant border, these ops select along one dimension at a time, by places that a small primitive lists.
+
+#include <topcell/creation.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/resizing.h>
+#include <topcell/ops/slices.h>
+#include <topcell/ops/views.h>
+
+#include <cmath>
+
+#include "kernels/copy.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/picking.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+/// A dimension of `size` that is padded by pair number `pair` of the amounts.
+struct Border {
+  Border(Size size, const Values& amounts, int64_t pair)
+      : before(amounts[2 * pair]),
+        after(amounts[2 * pair + 1]),
+        first_kept(greatest(-before, 0)),
+        kept(size - first_kept + least(after, 0)),
+        padded(size + before + after) {}
+
+  void require_kept(Size least_kept) const {
+    require(kept >= least_kept, "amounts {} and {} leave too little of the input", before, after);
+  }
+
+  Size before;
+  Size after;
+  Size first_kept;
+  Size kept;
+  Size padded;
+};
+
+struct PadConstant {
+  static constexpr const char* name = "pad";
+  static constexpr std::array keeps{nothing};
+  static constexpr bool takes_strided = true;
+  static constexpr bool takes_any_dtype = true;
+
+  TensorType infer(Shaped x, Values amounts, Shaped value) const {
+    require(value.rank() == 0, "the value must be 0-d");
+    Shape shape = x;
+    for (int pair = 0; pair < amounts.count() / 2; ++pair) {
+      const Border border(x[-1 - pair], amounts, pair);
+      border.require_kept(0);
+      shape[-1 - pair] = border.padded;
+    }
+    return {x.dtype, shape};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& amounts, const Tensor& value) const {
+    Layout to(out.body());
+    Layout from(x.body());
+    for (int pair = 0, dim = x.rank() - 1; pair < amounts.numel() / 2; ++pair, --dim) {
+      const Border border(from.sizes[dim], values_of(amounts), pair);
+      to.offset += greatest(border.before, 0).raw() * to.strides[dim];
+      from.offset += border.first_kept.raw() * from.strides[dim];
+      to.sizes[dim] = from.sizes[dim] = border.kept.raw();
+    }
+    const Tensor inside = view(out, to);
+    if (inside.numel() != out.numel()) kernels::copy(view_of(out), view_of(value));
+    kernels::copy(view_of(inside), view_of(view(x, from)));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value amounts, Value /*value*/) const {
+    g.wrt(x, [&] { return call(*this, dy, -amounts, scalar(0, {dy.dtype()})); });
+  }
+};
+
+/// The place in `x` of each entry of the dimension that pair number `pair` of the amounts pads.
+struct PadPlaces {
+  static constexpr const char* name = "pad_places";
+  static constexpr bool differentiable = false;
+  static constexpr bool takes_strided = true;
+  static constexpr bool takes_any_dtype = true;
+  int pair = 0;
+  bool reflect = false;
+  bool circular = false;
+
+  void attributes(Fields& f) { f("pair", pair)("reflect", reflect)("circular", circular); }
+  TensorType infer(Shaped x, Values amounts) const {
+    const Size size = x[-1 - pair];
+    const Border border(size, amounts, pair);
+    const Size most = greatest(border.before, border.after);
+    if (reflect) require(most < size, "reflects by less than the size, {}, but an amount is {}", size, most);
+    if (circular) {
+      require(most <= size, "wraps around at most once, but an amount is {} for size {}", most, size);
+      border.require_kept((most > 0).bit);
+    } else {
+      require(size > 0 && border.padded > 0, "a padded dimension must not be empty, before or after");
+    }
+    return {int64, {border.padded}};
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& amounts) const {
+    const int64_t last = x.size(-1 - pair) - 1;
+    const Border border(last + 1, values_of(amounts), pair);
+    int64_t* places = mutable_data<int64_t>(out);
+    for (int64_t i = 0; i < out.numel(); ++i) {
+      const int64_t place = (i - border.before).raw();
+      places[i] = circular  ? (border.first_kept + remainder_of(place - border.first_kept, border.kept)).raw()
+                  : reflect ? last - std::abs(last - std::abs(place))
+                            : std::clamp<int64_t>(place, 0, last);
+    }
+  }
+};
+
+/// Where each new entry of `dim` lies in `x`: the nearest place; or, if `linear`, the two around it and the weight of
+/// the second. It takes the new size, and the scale factor that led to it, or 0.
+struct SamplePlaces {
+  static constexpr const char* name = "sample_places";
+  static constexpr bool differentiable = false;
+  static constexpr bool takes_strided = true;
+  static constexpr bool takes_any_dtype = true;
+  int dim = 0;
+  bool linear = false;
+  bool align_corners = false;
+
+  void attributes(Fields& f) { f("dim", dim)("linear", linear)("align_corners", align_corners); }
+  int result_count() const { return linear ? 3 : 1; }
+  void infer(std::span<TensorType> results, Shaped x, Values size, Shaped scale) const {
+    require(x[dim] > 0 && size[0] > 0, "spatial sizes must be positive, but one goes from {} to {}", x[dim], size[0]);
+    require(scale.rank() == 0, "a scale factor must be 0-d");
+    std::ranges::fill(results, TensorType{int64, {size[0]}});
+    if (!linear) return;
+    require_floating(x.dtype);
+    results[2].dtype = x.dtype;
+  }
+  void compute(std::span<Tensor> results, const Tensor& x, const Tensor& /*size*/, const Tensor& scale) const {
+    // As in PyTorch, places are rounded in single precision unless the weights are double.
+    kernels::with_float_type(linear ? x.dtype() : float32,
+                             [&]<class T>() { list<T>(results, x.size(dim), scale.item<double>()); });
+  }
+
+  template <class T>
+  void list(std::span<Tensor> results, int64_t size, double scale) const {
+    const int64_t count = results[0].numel();
+    const T step = align_corners                ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
+                   : scale > 0 && count != size ? static_cast<T>(1 / scale)
+                                                : static_cast<T>(size) / count;
+    for (int64_t i = 0; i < count; ++i) {
+      const T position = linear && !align_corners ? std::max<T>(step * (i + T{0.5}) - T{0.5}, 0) : step * i;
+      const int64_t low = std::min(Scalar(position).as<int64_t>(), size - 1);
+      mutable_data<int64_t>(results[0])[i] = low;
+      if (!linear) continue;
+      mutable_data<int64_t>(results[1])[i] = std::min(low + 1, size - 1);
+      mutable_data<T>(results[2])[i] = std::min<T>(position - low, 1);
+    }
+  }
+};
+
+/// floor(size · scale)
+struct ScaledSize {
+  static constexpr const char* name = "scaled_size";
+  static constexpr bool differentiable = false;
+
+  TensorType infer(Unread /*size*/, Unread /*scale*/) const { return {int64, {}}; }
+  void compute(Tensor& out, const Tensor& size, const Tensor& scale) const {
+    *mutable_data<int64_t>(out) = Scalar(size.item<double>() * scale.item<double>()).as<int64_t>();
+  }
+};
+
+Tensor resampled(const Tensor& x, const SamplePlaces& op, const Tensor& size, const Tensor& scale) {
+  const Tensors places = call(op, x, size, scale);
+  Tensor low = select_entries(x, op.dim, places[0]);
+  if (!op.linear) return low;
+  const Tensor weight = op.dim + 1 == x.rank() ? places[2] : unsqueeze(places[2], 1);
+  const Tensor from_low = low * (1 - weight);
+  const Tensor from_high = select_entries(x, op.dim, places[1]) * weight;
+  return from_low + from_high;
+}
+
+template <class Mode, size_t N>
+Mode mode_named(std::string_view name, const std::string_view (&names)[N]) {
+  const auto found = std::ranges::find(names, name);
+  if (found == std::end(names)) fail("there is no mode {}", name);
+  return static_cast<Mode>(found - names);
+}
+
+Tensors pad_entry(const Arguments& a) {
+  const auto mode = mode_named<PadMode>(a.text(2, "constant"), {"constant", "reflect", "replicate", "circular"});
+  return pad(a.tensor(0), a.sizes(1), {mode, a.number(3, 0)});
+}
+
+Tensors interpolate_entry(const Arguments& a) {
+  return interpolate(a.tensor(0), {.size = a.has(1) ? a.sizes(1) : Sizes(),
+                                   .scale_factor = a.has(2) ? ScaleFactors(a.real(2)) : ScaleFactors(),
+                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), {"nearest", "bilinear"}),
+                                   .align_corners = a.flag(4)});
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
+  const Call scope("pad", input, pad);
+  const Tensor& amounts = pad.tensor();
+  const int64_t count = amounts.numel();
+  if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
+  if (options.mode == PadMode::constant) {
+    return call(PadConstant{}, *input, amounts, scalar(options.value, {input->dtype()}));
+  }
+  if (options.value.as<double>() != 0) fail("only the constant mode takes a value");
+  if (count == 0) fail("needs amounts for at least one dimension");
+  Tensor result = input;
+  for (int pair = 0; pair < count / 2; ++pair) {
+    const PadPlaces op{pair, options.mode == PadMode::reflect, options.mode == PadMode::circular};
+    result = select_entries(result, input->rank() - 1 - pair, call(op, *input, amounts));
+  }
+  return result;
+}
+
+Tensor interpolate(Input input, const InterpolateOptions& options) {
+  const Call scope("interpolate", input);
+  const bool linear = options.mode == Interpolation::bilinear;
+  const int spatial = input->rank() - 2;
+  if (linear ? spatial != 2 : spatial < 1 || spatial > 3)
+    fail("this mode needs {} dimensions", linear ? "4" : "3 to 5");
+  if (options.align_corners && !linear) fail("align_corners is for the bilinear mode");
+  const Tensor& sizes = options.size.tensor();
+  const auto& factors = options.scale_factor.factors;
+  if ((sizes.numel() == 0) == factors.empty()) fail("needs either a size or a scale factor");
+  const int64_t given = sizes.numel() + std::ssize(factors);
+  if (given != 1 && given != spatial) fail("needs one size or scale factor, or {}, but has {}", spatial, given);
+
+  Tensor result = input;
+  for (int dim = input->rank(); dim-- > 2;) {
+    const int which = given == 1 ? 0 : dim - 2;
+    const Tensor scale = scalar(factors.empty() ? 0 : factors[which], {float64});
+    const Tensor size = !factors.empty() ? call(ScaledSize{}, size_of(input, dim), scale)
+                        : given == 1     ? sizes
+                                         : select(sizes, 0, which);
+    result = resampled(result, {dim, linear, options.align_corners}, size, scale);
+  }
+  return result;
+}
+
+OpFamily resizing_ops() {
+  return {{{"pad", "input, pad, mode, value", pad_entry},
+           {"interpolate", "input, size, scale_factor, mode, align_corners", interpolate_entry}},
+          primitives<PadConstant, PadPlaces, SamplePlaces, ScaledSize>()};
+}
+
+}  // namespace topcell
