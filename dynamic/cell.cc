@@ -1,6 +1,6 @@
 #include <topcell/cell.h>
 
-#include "dynamic/tape_state.h"
+#include "dynamic/cell_state.h"
 
 namespace topcell {
 
@@ -14,18 +14,14 @@ const std::shared_ptr<detail::CellState>& Cell::state() const {
   return state_;
 }
 
-void Cell::set_inputs(std::vector<Spec> inputs) {
-  state()->set_specs(inputs.empty() ? nullptr : std::make_shared<const std::vector<Spec>>(std::move(inputs)));
-}
+void Cell::set_inputs(std::vector<Spec> inputs) { state()->set_specs(share(std::move(inputs))); }
 
 void Cell::declare(const Tensors& arguments) const {
   const Specs specs = state()->specs();
   if (!specs) return;
   const op::Call call("Cell", Location{});
   check_arguments(*specs, arguments, name());
-  for_recording_observers([&](Observer& observer) {
-    if (auto* tape = dynamic_cast<detail::TapeState*>(&observer)) tape->declare(specs, arguments);
-  });
+  declare_to_open_tapes(specs, arguments);
 }
 
 Abstract Cell::abstract(size_t argument) const { return state()->abstract(argument); }

@@ -32,9 +32,13 @@ CellState::Selection CellState::select(const Step& step) {
       serving = &**found;
     }
   }
-  if (const TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
+  if (TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
     saved_.backoff.note_repeat();
-    return {saved->graph, Outcome::reused};
+    if (saved->graph->is_optimised()) return {saved->graph, Outcome::reused};
+    optimise(*serving, *saved);
+    Selection selection{saved->graph, Outcome::reused};
+    evict();
+    return selection;
   }
 
   std::optional<Miss> miss;
@@ -145,6 +149,13 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
   return graph;
 }
 
+void CellState::optimise(TopCell& top, TopCell::Saved& saved) {
+  const Stopwatch stopwatch;
+  saved.graph = std::make_shared<const GradientGraph>(saved.graph->optimised());
+  counts_.build_seconds += stopwatch.seconds();
+  recount(top);
+}
+
 void CellState::recount(TopCell& top) {
   const size_t bytes = top.bytes();
   saved_.top_cell_bytes += bytes - std::exchange(top.counted_bytes, bytes);
@@ -193,6 +204,12 @@ Abstract CellState::abstract(size_t argument) const {
 
 void CellState::seal(SealOptions options) {
   const std::lock_guard lock(mutex_);
+  for (TopCell& top : saved_.top_cells) {
+    for (TopCell::Saved& saved : top.graphs) {
+      if (saved.graph && !saved.graph->is_optimised()) optimise(top, saved);
+    }
+  }
+  evict();
   saved_.seal = options;
 }
 

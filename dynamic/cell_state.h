@@ -59,6 +59,7 @@ class CellState {
   int32_t describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const;
   std::shared_ptr<const GradientGraph> build(const Step& step, Branch* path, TopCell* serving);
   bool widens(const Step& step) const { return options_.unknown_shapes || !step.declarations.empty(); }
+  void optimise(TopCell& top, TopCell::Saved& saved);
   void recount(TopCell& top);
   void remove(TopCells::iterator top);
   void evict();

@@ -66,6 +66,19 @@ class ArgumentCheck {
 
 }  // namespace
 
+Specs share(std::vector<Spec> specs) {
+  return specs.empty() ? nullptr : std::make_shared<const std::vector<Spec>>(std::move(specs));
+}
+
+std::optional<op::Size> DeclaredSizes::size(const Spec& spec, int dim, int64_t place) {
+  if (!spec.has_rank()) return std::nullopt;
+  const Spec::Dim& declared = spec.dims()[dim];
+  if (declared.size != unknown) return declared.size;
+  if (declared.symbol.empty()) return std::nullopt;
+  if (!symbols_.contains(declared.symbol)) symbols_.emplace(declared.symbol, emitter_.leaf(place, declared.options));
+  return symbols_.at(declared.symbol);
+}
+
 void check_arguments(const std::vector<Spec>& specs, const Tensors& arguments, const std::string& cell) {
   if (specs.size() != arguments.size()) {
     op::fail("'{}' declares {} inputs, but was given {}", cell, specs.size(), arguments.size());

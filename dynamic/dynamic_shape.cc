@@ -36,19 +36,14 @@ class Inference {
   size_t place_of(int32_t slot, int dim) const { return record_.slots()[slot].first_size + dim; }
 
   void declare(const Declaration& declaration) {
-    std::map<std::string_view, Size> symbols;
+    DeclaredSizes declared(emitter_);
     const DynamicDetectNodeInfo marker = record_.info(declaration.node);
     for (int i = 0; i < marker.input_count(); ++i) {
-      const Spec& spec = (*declaration.specs)[i];
-      for (int dim = 0; spec.has_rank() && dim < marker.input(i).rank; ++dim) {
-        const Spec::Dim& declared = spec.dims()[dim];
-        if (declared.size == unknown && declared.symbol.empty()) continue;
+      for (int dim = 0; dim < marker.input(i).rank; ++dim) {
         const size_t place = place_of(marker.input(i).slot, dim);
-        if (declared.size == unknown && !symbols.contains(declared.symbol)) {
-          symbols.emplace(declared.symbol, emitter_.leaf(static_cast<int64_t>(place), declared.options));
+        if (const auto size = declared.size((*declaration.specs)[i], dim, static_cast<int64_t>(place))) {
+          emitter_.assume_same(given_.try_emplace(place, *size).first->second, *size);
         }
-        const Size size = declared.size == unknown ? symbols.at(declared.symbol) : declared.size;
-        emitter_.assume_same(given_.try_emplace(place, size).first->second, size);
       }
     }
   }

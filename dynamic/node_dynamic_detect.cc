@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "runtime/attributes.h"
+
 namespace topcell {
 namespace {
 

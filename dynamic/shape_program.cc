@@ -36,13 +36,11 @@ ShapeProgram::ShapeProgram(const SizeEmitter& emitter, std::span<const op::Size>
   for (const op::Size size : sizes) expected_.push_back(size.emitter() ? ~register_of[size.raw()] : size.raw());
 }
 
-std::optional<size_t> ShapeProgram::first_breach(std::span<const int64_t> sizes) const {
-  if (sizes.size() != expected_.size()) return 0;
-  detail::PoolVector<int64_t> registers(instructions_.size());
+std::optional<size_t> ShapeProgram::run(std::span<const int64_t> sizes, std::span<int64_t> registers) const {
   for (size_t i = 0; i < instructions_.size(); ++i) {
     const auto [a, b, c] = instructions_[i].operands;
     int64_t& result = registers[i];
-    // A step that ran had no overflow and no failed broadcast; after one here, the comparison below fails.
+    // A step that ran had no overflow and no failed broadcast; after one here, the comparison of sizes fails.
     switch (instructions_[i].op) {
       case SizeOp::constant: result = a; break;
       case SizeOp::leaf:
@@ -54,6 +52,20 @@ std::optional<size_t> ShapeProgram::first_breach(std::span<const int64_t> sizes)
       default: evaluate(instructions_[i].op, registers[a], registers[b], result);
     }
   }
+  return std::nullopt;
+}
+
+int64_t ShapeProgram::value_of(op::Size symbol, std::span<const int64_t> sizes) {
+  const ShapeProgram program(*symbol.emitter(), {&symbol, 1});
+  detail::PoolVector<int64_t> registers(program.length());
+  program.run(sizes, registers);
+  return registers[~program.expected_[0]];
+}
+
+std::optional<size_t> ShapeProgram::first_breach(std::span<const int64_t> sizes) const {
+  if (sizes.size() != expected_.size()) return 0;
+  detail::PoolVector<int64_t> registers(length());
+  if (const auto out_of_bounds = run(sizes, registers)) return out_of_bounds;
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] != (expected_[i] < 0 ? registers[~expected_[i]] : expected_[i])) return i;
   }

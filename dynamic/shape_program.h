@@ -15,12 +15,17 @@ class ShapeProgram {
 
   /// The place of the first of a step's sizes that breaks what was assumed, if any does.
   std::optional<size_t> first_breach(std::span<const int64_t> sizes) const;
+  /// What a symbol is for these sizes.
+  static int64_t value_of(op::Size symbol, std::span<const int64_t> sizes);
   size_t length() const { return instructions_.size(); }
   size_t bytes() const { return instructions_.capacity() * sizeof(Instruction) + expected_.capacity() * 8; }
 
  private:
   /// As an expression, but on registers; a leaf has its source and its bounds.
   using Instruction = SizeEmitter::Expression;
+
+  /// Gives the place of a size that is out of its bounds.
+  std::optional<size_t> run(std::span<const int64_t> sizes, std::span<int64_t> registers) const;
 
   std::vector<Instruction> instructions_;
   std::vector<int64_t> expected_;  // a size, or the complement of the register that holds it

@@ -109,6 +109,12 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
 
 }  // namespace detail
 
+void declare_to_open_tapes(const Specs& specs, const Tensors& arguments) {
+  for_recording_observers([&](Observer& observer) {
+    if (auto* tape = dynamic_cast<detail::TapeState*>(&observer)) tape->declare(specs, arguments);
+  });
+}
+
 Tape::Tape() {
   const op::Call call("Tape", Location{});
   state_ = std::make_unique<detail::TapeState>(nullptr, Tensors());

@@ -58,6 +58,10 @@ void BackwardPass::give(Value input, Tensor gradient) {
   accumulate(slot, gradient.dtype() == dtype ? std::move(gradient) : to(gradient, dtype));
 }
 
+void BackwardPass::leave_unreached(Value input) {
+  if (wants(input)) owed_[input.place()] = paid;
+}
+
 void BackwardPass::give_product(Value input, Tensor left, Tensor right) {
   if (!wants(input)) return;
   const int32_t slot = input_slots_[input.place()];

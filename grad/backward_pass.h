@@ -60,6 +60,8 @@ class BackwardPass : public op::GradBuilder {
   void give_product(Value input, Tensor left, Tensor right) final;
   int input_count() const final { return input_count_; }
   const Tensor& seed(int k) final;
+  bool is_reached(int k) const final { return seeds_.at(k).defined(); }
+  void leave_unreached(Value input) final;
   bool is_recorded() const final { return recorded_; }
   const Tensor& tensor_at(int place) final { return load(slot_at(place), node_); }
   Tensor shape_at(int place) final { return shape(slot_at(place)); }

@@ -1,5 +1,6 @@
 #include "grad/gradient_graph.h"
 
+#include "grad/passes/passes.h"
 #include "runtime/tracer.h"
 
 namespace topcell {
@@ -15,7 +16,7 @@ class GradientGraph::Builder final : public BackwardPass {
         tracer_(emitter),
         loaded_(record.slots().size()) {}
 
-  FuncGraph trace(const Request& request) {
+  Graph trace(const Request& request) {
     PoolVector<Tensor> seeds;
     for (const auto [slot, has_seed] : request.outputs) {
       seeds.push_back(has_seed ? parameter({Source::seed, static_cast<int32_t>(seeds.size())}, {type_of(slot)})
@@ -51,11 +52,7 @@ class GradientGraph::Builder final : public BackwardPass {
   Tensor shape(int32_t slot) override {
     op::SizeVector sizes;
     sizes_at(slot).append_to(sizes);
-    PoolVector<int64_t> key;
-    for (op::Size& size : sizes) {
-      size = tracer_.emitter().find(size);
-      key.push_back(size.emitter() ? ~size.raw() : size.raw());
-    }
+    const PoolVector<int64_t> key = tracer_.key_of(sizes_at(slot));
     Tensor& shape = shapes_[key];
     if (shape.defined()) return shape;
     if (std::ranges::all_of(key, [](int64_t size) { return size >= 0; })) return shape = sizes_tensor(key);
@@ -72,31 +69,26 @@ class GradientGraph::Builder final : public BackwardPass {
   std::map<PoolVector<int64_t>, Tensor> shapes_;
 };
 
-class GradientGraph::ReadCheck final : public Runner::Listener {
- public:
-  ReadCheck(const Record& record, std::span<const Read> reads) : record_(record), unchecked_(reads) { after_effect(); }
-
-  void after_effect() override {
-    ++effects_;
-    for (; !unchecked_.empty() && unchecked_[0].effects_before == effects_; unchecked_ = unchecked_.subspan(1)) {
-      static_cast<void>(record_.saved(unchecked_[0].slot, unchecked_[0].node));
-    }
-  }
-
- private:
-  const Record& record_;
-  std::span<const Read> unchecked_;
-  int32_t effects_ = -1;
-};
-
 GradientGraph::GradientGraph(Record& record, const Request& request, SizeEmitter& emitter,
                              std::span<const op::Size> sizes) {
   graph_ = Builder(*this, record, emitter, sizes).trace(request);
   runner_ = Runner(graph_);
 }
 
+GradientGraph GradientGraph::optimised() const {
+  GradientGraph copy = *this;
+  passes::optimise(copy.graph_);
+  copy.runner_ = Runner(copy.graph_);
+  copy.is_optimised_ = true;
+  return copy;
+}
+
 PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> seeds, bool keep) const {
-  ReadCheck check(record, reads_);
+  auto check_reads = [&, next = reads_.begin(), effects = 0]() mutable {
+    for (; next != reads_.end() && next->effects_before == effects; ++next) record.saved(next->slot, next->node);
+    ++effects;
+  };
+  check_reads();
   const bool takes = !keep && !has_effects_;
   PoolVector<Tensor> arguments;
   arguments.reserve(graph_.values.size());
@@ -109,7 +101,7 @@ PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> se
   }
   for (int32_t slot = 0; takes && slot < std::ssize(record.slots()); ++slot) record.take_saved(slot);
 
-  PoolVector<Tensor> outputs = runner_.run(std::move(arguments), &check);
+  PoolVector<Tensor> outputs = runner_.run(std::move(arguments), std::ref(check_reads));
   PoolVector<Tensor> gradients(reached_.size());
   for (size_t i = 0, next = 0; i < reached_.size(); ++i) {
     if (reached_[i]) gradients[i] = std::move(outputs[next++]);

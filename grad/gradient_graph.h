@@ -10,24 +10,31 @@ namespace topcell {
 /// saved tensors, shapes and seeds.
 class GradientGraph {
  public:
+  /// Where a parameter comes from.
+  struct Source {
+    enum Kind : uint8_t { saved, shape, seed } kind;
+    int32_t index;
+  };
+
   /// Traces the backward pass. `sizes` stands for `record.sizes()`; the graph serves the steps whose sizes meet them.
   GradientGraph(Record& record, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
 
   /// What `interpret` gives, to the bit.
   PoolVector<Tensor> run(Record& record, std::span<const Tensor> seeds, bool keep) const;
 
-  const FuncGraph& graph() const { return graph_; }
+  /// The same after the passes, which are too dear for a graph that may never be used again.
+  GradientGraph optimised() const;
+  bool is_optimised() const { return is_optimised_; }
+
+  const Graph& graph() const { return graph_; }
+  const Runner& runner() const { return runner_; }
+  std::span<const Source> sources() const { return sources_; }
+  /// For each of `wrt`; those that are reached are the graph's outputs.
+  const std::vector<bool>& reached() const { return reached_; }
   size_t bytes() const;
 
  private:
   class Builder;
-  class ReadCheck;
-
-  /// Where a parameter comes from.
-  struct Source {
-    enum Kind : uint8_t { saved, shape, seed } kind;
-    int32_t index;
-  };
 
   /// A rule's use of a saved tensor. It is checked where the uncached pass would check it, since a hook may write.
   struct Read {
@@ -36,12 +43,13 @@ class GradientGraph {
     int32_t effects_before;
   };
 
-  FuncGraph graph_;
+  Graph graph_;
   Runner runner_;
   std::vector<Source> sources_;
   std::vector<Read> reads_;
-  std::vector<bool> reached_;  // for each of `wrt`; those that are, are the graph's outputs
+  std::vector<bool> reached_;
   bool has_effects_ = false;
+  bool is_optimised_ = false;
 };
 
 }  // namespace topcell

@@ -54,8 +54,9 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
 inline void Record::save(int32_t slot, const Tensor& tensor) {
   Slot& entry = slots_[slot];
   const uint64_t version = tensor.body().owner->version;
-  if (!entry.saved.defined()) {
+  if (!entry.is_kept()) {
     entry.saved = tensor;
+    entry.saved_since = 0;
   } else if (entry.version != version) {
     entry.saved_since = static_cast<int32_t>(nodes_.size()) - 1;
   }
@@ -155,7 +156,7 @@ std::string Record::call_text(int32_t node) const {
 
 void Record::fail_to_read(int32_t slot, int32_t node) const {
   const std::string type = op::to_text(slots_[slot].info.dtype) + op::to_text(Ints(sizes(slot)));
-  if (!slots_[slot].saved.defined()) {
+  if (!slots_[slot].is_kept()) {
     op::fail("the rule of {} reads a {} that its `keeps` does not list", info(node).definition().name, type);
   }
   op::fail("{} needs a {} that was written after the op used it; write later, or give the op a clone", call_text(node),

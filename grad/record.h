@@ -12,9 +12,11 @@ class Record : public Observer {
   struct Slot {
     NodeInfo info;
     uint32_t first_size;
-    int32_t saved_since = 0;  // earlier nodes saw elements that have been overwritten
+    int32_t saved_since = INT32_MAX;  // earlier nodes saw elements that have been overwritten
     uint64_t version = 0;
     Tensor saved = Tensor();
+
+    bool is_kept() const { return saved_since != INT32_MAX; }
   };
 
   struct Node {

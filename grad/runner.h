@@ -1,6 +1,8 @@
 #pragma once
 
-#include "runtime/func_graph.h"
+#include <functional>
+
+#include "runtime/graph.h"
 
 namespace topcell {
 
@@ -8,20 +10,11 @@ namespace topcell {
 /// writes over an input that dies with it. It is immutable; a run's values live in that run's registers.
 class Runner {
  public:
-  /// Is told each time that a node with an effect has run.
-  class Listener {
-   public:
-    virtual void after_effect() = 0;
-
-   protected:
-    ~Listener() = default;
-  };
-
   Runner() = default;
-  explicit Runner(const FuncGraph& graph);
+  explicit Runner(const Graph& graph);
 
   /// Takes one tensor for each parameter, and gives one for each output. No tape sees the ops.
-  PoolVector<Tensor> run(PoolVector<Tensor> arguments, Listener* listener = nullptr) const;
+  PoolVector<Tensor> run(PoolVector<Tensor> arguments, const std::function<void()>& after_effect = {}) const;
   size_t bytes() const;
 
  private:
@@ -44,6 +37,7 @@ class Runner {
   std::vector<uint64_t> attributes_;
   std::vector<Place> places_;
   std::vector<Tensor> constants_;
+  std::vector<std::shared_ptr<const Graph>> callees_;
   std::vector<Place> unused_parameters_;
   std::vector<Place> outputs_;
   Place register_count_ = 0;

@@ -69,10 +69,6 @@ constexpr int64_t column_block = 64;
 constexpr int64_t far_column_block = 16;
 constexpr int64_t strip_width = 1024;
 
-int64_t block_length(const Lines& lines) {
-  return lines.inner == 1 ? row_block : lines.inner < strip_width ? column_block : far_column_block;
-}
-
 // Writes [outer, blocks, inner].
 void reduce_blocks(const ReduceLoops& loops, char* out, const char* in, const Lines& lines, int64_t blocks) {
   const int64_t item = item_size(lines.dtype), row = lines.inner * item;
@@ -115,6 +111,10 @@ void reduce_runs(const ReduceLoops& loops, char* out, const char* in, const View
 }
 
 }  // namespace
+
+int64_t block_length(const Lines& lines) {
+  return lines.inner == 1 ? row_block : lines.inner < strip_width ? column_block : far_column_block;
+}
 
 void reduce(Reduction reduction, void* out, View in, unsigned dims) {
   const ReduceLoops loops = loops_for(reduction, in.dtype);

@@ -18,6 +18,9 @@ struct Lines {
   int64_t inner;
 };
 
+/// `reduce` takes this many entries of a line at a time, and then reduces their results in the same way.
+int64_t block_length(const Lines& lines);
+
 /// The place of the first largest (or smallest) element of each line; NaN wins.
 void arg_extreme(bool largest, int64_t* out, const void* in, Lines lines);
 void cumsum(void* out, const void* in, Lines lines);

@@ -58,7 +58,10 @@ void run_general(op::Primitive op, op::Inputs inputs, std::span<Tensor> results,
     ready &= input.contiguous || definition.takes_strided;
   }
   bool has_work = definition.has_effect;
-  for (size_t k = 0; k < results.size(); ++k) has_work |= (results[k] = empty(types[k])).body().numel != 0;
+  for (size_t k = 0; k < results.size(); ++k) {
+    if (!results[k].defined()) results[k] = empty(types[k]);
+    has_work |= results[k].body().numel != 0;
+  }
   if (!has_work) return;
   if (!ready) return compute_on_dense_inputs(op, inputs, results);
   definition.compute(op.attributes, inputs, results);
@@ -127,6 +130,9 @@ Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tens
 void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   if (op.definition->elementwise) {
     results[0] = run_elementwise(*op.definition, inputs, nullptr);
+  } else if (op.definition->run) {
+    require_real(inputs);
+    op.definition->run(op.attributes, inputs, results);
   } else if (results.size() == 1) {
     op::TensorType type;
     run_general(op, inputs, results, {&type, 1});

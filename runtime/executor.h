@@ -7,6 +7,7 @@
 namespace topcell {
 
 /// Infers an op's results and runs its kernel. Nothing is recorded or traced.
+/// A result that is already defined is the storage of the op's accumulator.
 void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results);
 
 /// The same for an elementwise op. `dying` is null, or an input that nobody reads afterwards: if it is its storage's

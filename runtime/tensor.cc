@@ -7,7 +7,7 @@ namespace topcell {
 namespace {
 
 void require_elements(const Tensor& tensor) {
-  if (is_placeholder(tensor)) {
+  if (is_placeholder(tensor) || (thread_state.tracer && tensor.body().role >= Role::buffer)) {
     op::fail(
         "the elements of {} cannot be read: a graph is being traced, and it must serve later calls with other "
         "elements too; use ops such as where, or read the result outside",
@@ -64,10 +64,10 @@ Scalar Tensor::only_element() const {
 }
 
 const void* Tensor::elements(DType wanted) const {
-  if (dtype() != wanted || is_placeholder(*this)) {
+  if (dtype() != wanted || is_placeholder(*this) || thread_state.tracer) {
     const op::Call call("data", Location{}, *this);
     require_elements(*this);
-    op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
+    if (dtype() != wanted) op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
   }
   return body_->data;
 }

@@ -1,20 +1,22 @@
 #include "runtime/tracer.h"
 
-#include <map>
+#include <topcell/mode.h>
 
-#include "runtime/executor.h"
+#include <map>
 
 namespace topcell {
 namespace {
-
-// A larger result is computed at each run instead of being held by the graph.
-constexpr int64_t largest_folded = 64;
 
 [[noreturn]] void fail_for_stray() {
   op::fail("a tensor was made while another function was traced, and has no elements outside that trace");
 }
 
 }  // namespace
+
+bool Mode::get() const {
+  if (thread_state.tracer) thread_state.tracer->read_mode(value_);
+  return *value_;
+}
 
 Tracer& tracer_of(const Tensor& placeholder) {
   if (!thread_state.tracer || !thread_state.tracer->find(placeholder)) fail_for_stray();
@@ -56,41 +58,38 @@ bool Tracer::has_shape(const Tensor& tensor, const op::SizeList& shape) const {
   return proven;
 }
 
+PoolVector<int64_t> Tracer::key_of(const op::SizeList& shape) const {
+  PoolVector<int64_t> key;
+  for (int dim = 0; dim < shape.count(); ++dim) {
+    const op::Size size = emitter_.find(shape[dim]);
+    key.push_back(size.emitter() ? ~size.raw() : size.raw());
+  }
+  return key;
+}
+
 ValueId Tracer::value_of(const Tensor& tensor) {
   if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
-  const Tensor captured = is_placeholder(tensor) ? tensor : capture(tensor);
+  const Tensor captured = find(tensor) ? tensor : capture(tensor);
   const ValueId value = values_.find(captured.id());
   return value != IdMap::absent ? value : add_value(captured, Inferred::of(captured));
 }
 
-/// Computes results that are small and the same at every run, as constants.
-bool Tracer::fold(op::Primitive op, std::span<const ValueId> inputs, std::span<Tensor> results) {
-  if (op.definition->has_effect) return false;
-  const auto known = [&](op::Size size) { return !emitter_.find(size).emitter(); };
-  PoolVector<const Tensor*> constants;
-  for (const ValueId input : inputs) {
-    if (graph_.values[input].constant.defined()) constants.push_back(&graph_.values[input].constant);
+/// Sizes that turn out to be known are a constant, and need no node.
+bool Tracer::fold(std::span<Tensor> results) {
+  if (results.size() != 1 || !results_[0].values) return false;
+  PoolVector<int64_t> numbers;
+  for (const op::Size size : *results_[0].values) {
+    if (emitter_.find(size).emitter()) return false;
+    numbers.push_back(emitter_.find(size).raw());
   }
-  if (constants.size() == inputs.size() && std::ranges::all_of(results_, [&](const Inferred& result) {
-        const op::Size numel = result.type.shape.list().product();
-        return known(numel) && numel.raw() <= largest_folded;
-      })) {
-    const Override<Tracer*> running(thread_state.tracer, nullptr);
-    run(op, op::Inputs(constants), results);
-  } else if (results.size() == 1 && results_[0].values && std::ranges::all_of(*results_[0].values, known)) {
-    PoolVector<int64_t> numbers;
-    for (const op::Size size : *results_[0].values) numbers.push_back(emitter_.find(size).raw());
-    const Tensor list = sizes_tensor(numbers);
-    results[0] = results_[0].type.shape.rank() == 1 ? list : view(list, Layout());
-  } else {
-    return false;
-  }
-  for (const Tensor& result : results) add_value(result, Inferred::of(result));
+  const Tensor list = sizes_tensor(numbers);
+  results[0] = results_[0].type.shape.rank() == 1 ? list : view(list, Layout());
+  add_value(results[0], Inferred::of(results[0]));
   return true;
 }
 
 void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
-  FuncGraph::Node node{op.definition, {op.attributes, op.attributes + op.definition->attribute_words}, {}, 0, 0};
+  Graph::Node node{op.definition, {op.attributes, op.attributes + op.definition->attribute_words}, {}, 0, 0};
   PoolVector<Inferred*> known;
   node.inputs.reserve(inputs.size());
   known.reserve(inputs.size());
@@ -100,9 +99,10 @@ void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results
   }
   results_.resize(results.size());
   builder_.build(op, known, results_);
-  if (fold(op, node.inputs, results)) return;
+  if (fold(results)) return;
 
   node.first_result = static_cast<ValueId>(graph_.values.size());
+  node.paused = thread_state.paused >= serial_;
   node.result_count = static_cast<int32_t>(results.size());
   for (size_t k = 0; k < results.size(); ++k) {
     results[k] = placeholder(results_[k].type.dtype, results_[k].type.shape.rank());
@@ -112,7 +112,7 @@ void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results
   effect_count_ += op.definition->has_effect;
 }
 
-FuncGraph Tracer::finish(std::span<const Tensor> outputs) {
+Graph Tracer::finish(std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) graph_.outputs.push_back(value_of(output));
   std::map<int64_t, int64_t> symbols;
   std::map<PoolVector<int64_t>, int32_t> shapes;

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "runtime/func_graph.h"
+#include "runtime/graph.h"
 #include "runtime/id_map.h"
 #include "runtime/observer.h"
 #include "runtime/operation_builder.h"
@@ -24,13 +24,17 @@ class Tracer {
   /// The type of any tensor, with each size in its simplest form.
   op::TensorType type_of(const Tensor& tensor) const;
   bool has_shape(const Tensor& tensor, const op::SizeList& shape) const;
-  FuncGraph finish(std::span<const Tensor> outputs);
+  /// Equal for shapes that are known to be equal: each size, or a negative number for a symbol.
+  PoolVector<int64_t> key_of(const op::SizeList& shape) const;
+  Graph finish(std::span<const Tensor> outputs);
 
   SizeEmitter& emitter() const { return emitter_; }
   /// How many of the nodes so far have an effect.
   int effect_count() const { return effect_count_; }
   /// What `Tensor::size` gives for a placeholder.
   virtual int64_t read_size(op::Size size);
+  /// Is told of each `Mode` that is read.
+  virtual void read_mode(const std::shared_ptr<const bool>& /*mode*/) {}
   /// What `Tensor::copy_from` does.
   virtual void write(const Tensor& target, const Tensor& source);
 
@@ -41,16 +45,17 @@ class Tracer {
  private:
   ValueId value_of(const Tensor& tensor);
   ValueId add_value(const Tensor& tensor, Inferred inferred);
-  bool fold(op::Primitive op, std::span<const ValueId> inputs, std::span<Tensor> results);
+  bool fold(std::span<Tensor> results);
 
   SizeEmitter& emitter_;
   OperationBuilder builder_;
-  FuncGraph graph_;
+  Graph graph_;
   std::deque<Inferred, detail::PoolAllocator<Inferred>> inferred_;  // for each value of the graph
   PoolVector<Inferred> results_;
   IdMap values_;
   int effect_count_ = 0;
   Pause pause_;
+  uint64_t serial_ = ++thread_state.opened;  // so that a later `Pause` shows
   Override<Tracer*> installed_{thread_state.tracer, this};
 };
 

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "kernels/copy.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
 
@@ -37,16 +37,15 @@ void begin_write(const Tensor& target) {
 
 void Tensor::copy_from(Operand source) const {
   const op::Call call("copy_from", source.location(), *this, source);
-  Tensor from = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
+  const Tensor given = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
+  const Tensor& from = thread_state.substitution ? thread_state.substitution->resolve(given) : given;
   for_recording_observers([&](const Observer& tape) {
     if (tape.tracks(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   });
   if (thread_state.tracer) return thread_state.tracer->write(*this, from);
-  static_cast<void>(from.elements(from.dtype()));
-  op::require_broadcasts(shaped(from), shaped(*this), "the source");
-  if (from.body().owner == body_->owner) from = from.dense_copy(from.dtype());
-  begin_write(*this);
-  kernels::copy(view_of(*this), view_of(from));
+  const Pause pause;
+  const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+  op::write_buffer(*this, from);
 }
 
 void* Tensor::writable_elements(DType dtype) const {

@@ -9,6 +9,7 @@
 namespace topcell::op {
 
 const Definition& add_definition();
+const Definition& write_definition();
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);
@@ -16,6 +17,9 @@ Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadc
 Tensor expanded_zeros(DType dtype, const Sizes& shape);
 /// `transpose(left) · right`, of matrices.
 Tensor transposed_product(const Tensor& left, const Tensor& right);
+
+/// `copy_from`, as an op.
+void write_buffer(const Tensor& target, const Tensor& source);
 
 /// Inserts dimensions of size 1, at these places of the result.
 Tensor unsqueeze_dims(const Tensor& input, DimSet dims);
@@ -31,6 +35,8 @@ inline int existing_dim(const Tensor& tensor, int64_t dim) {
 inline DimSet reduced_dims(const Ints& dims, int rank) {
   return dims.empty() ? DimSet::all(rank) : DimSet::of(dims, rank);
 }
+/// The dimensions of `to` that a broadcast from `from` adds or stretches.
+DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from);
 Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim);
 /// A contiguous tensor as lines along `dim`; a 0-d one is one line of one element.
 kernels::Lines lines_of(const Tensor& tensor, int dim);

@@ -37,15 +37,16 @@ class Factor {
   kernels::View view_;
 };
 
-/// [..., m, k] x [..., k, n] + [n] -> [..., m, n], where the bias is optional.
+/// [..., m, k] x [..., k, n] -> [..., m, n], plus a bias of shape [n] or, with `accumulate`, a whole result.
 struct MatMul {
   static constexpr const char* name = "matmul";
   static constexpr std::array keeps{input(1), input(0), nothing};
   static constexpr bool takes_strided = true;
   bool transpose_a = false;
   bool transpose_b = false;
+  bool accumulate = false;
 
-  void attributes(Fields& f) { f("transpose_a", transpose_a)("transpose_b", transpose_b); }
+  void attributes(Fields& f) { f("transpose_a", transpose_a)("transpose_b", transpose_b)("accumulate", accumulate); }
   TensorType infer(Shaped a, Shaped b, ShapedList bias) const {
     require_same(a.dtype, b.dtype, "the operands");
     require(a.dtype != boolean, "is not defined for bool");
@@ -53,20 +54,28 @@ struct MatMul {
     Shape shape = broadcast(a.part(0, a.rank() - 2), b.part(0, b.rank() - 2));
     shape.push_back(a[transpose_a ? -1 : -2]);
     shape.push_back(b[transpose_b ? -2 : -1]);
-    if (bias.size() != 0) {
+    require(bias.size() <= 1, "takes at most three inputs");
+    if (accumulate) {
+      require_same(a.dtype, bias[0].dtype, "the operands");
+      require_same(shape, bias[0], "the shapes of the product and the accumulator");
+    } else if (bias.size() != 0) {
       require_same(a.dtype, bias[0].dtype, "the input and the bias");
       require_broadcasts(bias[0], shape.list().part(shape.rank() - 1, shape.rank()), "the bias");
     }
     return {a.dtype, shape};
   }
   void compute(Tensor& out, Inputs in) const {
+    kernels::ProductOptions options{.accumulate = accumulate};
     Tensor bias;
-    if (in.size() > 2 && (in[2].numel() != out.size(-1) || !in[2].is_contiguous())) {
+    if (accumulate) {
+      if (in[2].body().data != out.body().data) kernels::copy(view_of(out), view_of(in[2]));
+    } else if (in.size() > 2 && in[2].numel() == out.size(-1) && in[2].is_contiguous()) {
+      options.bias = in[2].body().data;
+    } else if (in.size() > 2) {
       bias = empty(out.dtype(), sizes_of(out).last(1));
       kernels::copy(view_of(bias), view_of(in[2]));
+      options.bias = bias.body().data;
     }
-    const kernels::ProductOptions options{.bias =
-                                              in.size() > 2 ? (bias.defined() ? bias : in[2]).body().data : nullptr};
     const Factor b(in[1], transpose_b);
     if (in[0].rank() == 2 || in[1].rank() > 2 || transpose_a) {
       return kernels::product(view_of(out), Factor(in[0], transpose_a).view(), b.view(), options);

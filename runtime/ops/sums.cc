@@ -42,11 +42,9 @@ struct SumTo {
     return {x.dtype, sizes};
   }
   Tensor produce(const TensorType& type, const Tensor& x, const Tensor& /*sizes*/) const {
-    const int added = x.rank() - type.shape.rank();
-    unsigned dims = 0;
-    for (int dim = 0; dim < x.rank(); ++dim) {
-      if (dim < added || type.shape[dim - added].raw() != x.body().sizes[dim]) dims |= 1U << dim;
-    }
+    int64_t sizes[max_rank];
+    for (int dim = 0; dim < type.shape.rank(); ++dim) sizes[dim] = type.shape[dim].raw();
+    const unsigned dims = broadcast_dims(sizes_of(x), {sizes, size_t(type.shape.rank())}).bits;
     if (dims == 0) return alias(x);
     if (x.dtype() == float16 || x.dtype() == bfloat16) fail("{} is stored and cast only", x.dtype());
     Tensor out = empty(type);
@@ -62,6 +60,15 @@ struct SumTo {
 
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast) {
   return call(SumTo{!may_broadcast}, gradient, shape);
+}
+
+DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from) {
+  const size_t added = to.size() - from.size();
+  DimSet dims;
+  for (size_t dim = 0; dim < to.size(); ++dim) {
+    if (dim < added || from[dim - added] != to[dim]) dims.bits |= 1U << dim;
+  }
+  return dims;
 }
 
 Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim) {

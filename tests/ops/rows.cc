@@ -161,7 +161,7 @@ Tensors with_gradients(const Row& row, In inputs) {
 }
 
 /// The op and its gradient, traced with every size a symbol of its own. Reading one throws.
-FuncGraph traced(const Row& row) {
+Graph traced(const Row& row) {
   const Tensors samples = sample_inputs(row);
   SizeEmitter emitter;
   Tracer tracer(emitter);
@@ -210,7 +210,7 @@ TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
     gradient_of(gradient_of(row.function))(inputs);
     collector.close();
     if (row.reads_sizes) continue;
-    for (const FuncGraph::Node& node : traced(row).nodes) collector.seen.insert(node.definition);
+    for (const Graph::Node& node : traced(row).nodes) collector.seen.insert(node.definition);
   }
   for (const op::Definition* primitive : op_table().primitives) {
     EXPECT_TRUE(collector.seen.contains(primitive)) << primitive->name << " has no row";

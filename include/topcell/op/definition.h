@@ -73,6 +73,8 @@ struct Definition {
   void (*values)(Attributes, const ShapedList&, SizeVector&) = nullptr;
   void (*compute)(Attributes, Inputs, std::span<Tensor>) = nullptr;
   void (*produce)(Attributes, std::span<const TensorType>, Inputs, std::span<Tensor>) = nullptr;
+  /// In place of `infer` and the two above, for a node that runs a graph.
+  void (*run)(Attributes, Inputs, std::span<Tensor>) = nullptr;
   void (*gradient)(Attributes, GradBuilder&) = nullptr;
   /// Lists the members of a copy of the op, lets `use` read or change them, and stores the copy back.
   void (*fields)(uint64_t* attributes, void (*use)(const Fields&, void* context), void* context) = nullptr;

@@ -60,6 +60,10 @@ class GradBuilder {
   Value result(int k = 0) { return {*this, input_count() + k}; }
   /// The gradient of result `k`; zeros if nothing reached it.
   virtual const Tensor& seed(int k) = 0;
+  /// Whether a gradient reached result `k`.
+  virtual bool is_reached(int k) const = 0;
+  /// Says that no reached result depends on `input`, which therefore gets no gradient, not even zeros.
+  virtual void leave_unreached(Value input) = 0;
   /// Whether this gradient will be differentiated in turn. If not, a rule may use a fused op that has no rule itself.
   virtual bool is_recorded() const = 0;
 

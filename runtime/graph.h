@@ -2,14 +2,16 @@
 
 #include <topcell/op/definition.h>
 
+#include <memory>
+
 #include "runtime/storage.h"
 
 namespace topcell {
 
 using ValueId = int32_t;
 
-/// A function in A-normal form: parameters, constants, calls of ops on earlier values, and one return.
-struct FuncGraph {
+/// A function as the passes and the runner see it: a `FuncGraph` lowered to primitives, with a type for every value.
+struct Graph {
   struct Value {
     DType dtype;
     int32_t shape;         // in `shapes`; two values with one entry have equal shapes at every run
@@ -22,12 +24,23 @@ struct FuncGraph {
     PoolVector<ValueId> inputs;
     ValueId first_result;  // the others follow it
     int32_t result_count;
+    bool paused = false;                       // it was traced under a `Pause`, so no gradient flows through it
+    int32_t accumulator = -1;                  // an input that the kernel can add its result to, in place
+    std::shared_ptr<const Graph> callee = {};  // for a fused node: the same function of its inputs
 
     op::Primitive primitive() const { return {definition, attributes.data()}; }
   };
 
   const Ints& shape_of(ValueId value) const { return shapes[values[value].shape]; }
+  bool same_type(ValueId a, ValueId b) const {
+    return values[a].dtype == values[b].dtype && values[a].shape == values[b].shape;
+  }
+  bool has_effects() const;
+  /// For each value, how many inputs and outputs it is.
+  std::vector<int32_t> use_counts() const;
   size_t bytes() const;
+  /// Throws unless each value is defined once, before its uses, and each node has the types that its rule gives.
+  void verify() const;
 
   std::vector<Ints> shapes;  // a negative size n is symbol number -1 - n
   std::vector<Value> values;
@@ -35,8 +48,5 @@ struct FuncGraph {
   std::vector<Node> nodes;
   std::vector<ValueId> outputs;
 };
-
-/// `dim=1, keepdim=true`; empty for an op that does not name its attributes.
-std::string attribute_text(op::Primitive op);
 
 }  // namespace topcell

@@ -1,0 +1,165 @@
+#include "grad/passes/fused_node.h"
+
+#include "kernels/fused.h"
+#include "runtime/attributes.h"
+#include "runtime/executor.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+
+namespace topcell::passes {
+namespace {
+
+constexpr int32_t no_slot = -1;
+
+/// A body as the kernel wants it.
+class Fused {
+ public:
+  explicit Fused(Graph graph) : body(std::move(graph)) {
+    std::vector<int32_t> slot_of(body.values.size(), no_slot);
+    std::vector<int32_t> place_of(body.values.size(), no_slot);  // among the parameters or the outputs
+    for (int32_t i = 0; i < std::ssize(body.parameters); ++i) place_of[body.parameters[i]] = i;
+    for (int32_t k = 0; k < std::ssize(body.outputs); ++k) place_of[body.outputs[k]] = k;
+    int32_t slots = 0;
+    const auto give_slot = [&](ValueId value) { return slot_of[value] == no_slot && (slot_of[value] = slots++, true); };
+    for (const Graph::Node& node : body.nodes) {
+      for (const ValueId input : node.inputs) {
+        const bool is_operand = node.definition->elementwise && input < std::ssize(body.parameters);
+        if (is_operand && give_slot(input)) operands_.push_back(place_of[input]);
+      }
+    }
+    for (const Graph::Node& node : body.nodes) {
+      const ValueId result = node.first_result;
+      if (!node.definition->elementwise || place_of[result] == no_slot) continue;
+      give_slot(result);
+      outputs_.push_back({place_of[result], body.values[result].dtype});
+    }
+    for (const Graph::Node& node : body.nodes) {
+      if (node.definition->elementwise) continue;
+      summed_slots_ += give_slot(node.inputs[0]);
+      const bool has_shape = node.inputs.size() > 1;
+      sums_.push_back(
+          {node.primitive(), slot_of[node.inputs[0]], place_of[node.first_result],
+           has_shape ? place_of[node.inputs[1]] : no_slot, body.values[node.first_result].dtype,
+           has_shape ? 0 : op::DimSet::of(std::get<Ints>(attribute_of(node.primitive(), "dims")), max_rank).bits});
+    }
+    add_steps(slot_of, slots);
+  }
+
+  void run(op::Inputs inputs, std::span<Tensor> results) const {
+    PoolVector<kernels::View> views;
+    views.reserve(operands_.size() + outputs_.size());
+    for (const int32_t place : operands_) views.push_back(view_of(inputs[place]));
+    Layout layout = broadcast_layout(views);
+    const Extents sizes(layout.sizes, layout.rank);
+    for (const auto [place, dtype] : outputs_) views.push_back(view_of(results[place] = empty(dtype, sizes)));
+    PoolVector<kernels::FusedSum> sums;
+    for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.place]));
+    const std::span all(views);
+    kernels::run_fused({steps_, summed_slots_, temporary_slots_},
+                       {nullptr, uint8, layout.rank, layout.sizes, layout.strides}, all.first(operands_.size()),
+                       all.subspan(operands_.size()), sums);
+  }
+
+  const Graph body;
+
+ private:
+  struct Output {
+    int32_t place;
+    DType dtype;
+  };
+
+  struct Sum {
+    op::Primitive op;
+    int32_t slot;
+    int32_t place;
+    int32_t shape_place;  // for `sum_to_size`
+    DType dtype;
+    unsigned dims;  // for `sum`
+  };
+
+  /// Temporaries take turns in as few slots as their lifetimes allow.
+  void add_steps(std::vector<int32_t>& slot_of, int32_t first_temporary) {
+    std::vector<int32_t> uses = body.use_counts();
+    std::vector<int32_t> idle;
+    for (const Graph::Node& node : body.nodes) {
+      if (!node.definition->elementwise) continue;
+      const DType operands = body.values[node.inputs.back()].dtype;
+      loop_of(*node.definition, operands);
+      int32_t& out = slot_of[node.first_result];
+      if (out == no_slot && idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
+      if (out == no_slot) out = idle.back(), idle.pop_back();
+      kernels::FusedProgram::Step step{node.definition->map, operands, 0, out, {}};
+      for (const ValueId input : node.inputs) {
+        step.inputs[step.input_count++] = slot_of[input];
+        if (--uses[input] == 0 && slot_of[input] >= first_temporary) idle.push_back(slot_of[input]);
+      }
+      steps_.push_back(step);
+    }
+  }
+
+  static Layout broadcast_layout(std::span<const kernels::View> views) {
+    int64_t from_back[max_rank];
+    std::ranges::fill(from_back, 1);
+    Layout layout;
+    for (const kernels::View& view : views) {
+      layout.rank = std::max(layout.rank, view.rank);
+      for (int back = 0; back < view.rank; ++back) {
+        from_back[back] = op::broadcast(from_back[back], view.sizes[view.rank - 1 - back]).raw();
+      }
+    }
+    op::Size stride = 1;
+    for (int back = 0; back < layout.rank; stride = stride * from_back[back++]) {
+      layout.sizes[layout.rank - 1 - back] = from_back[back];
+      layout.strides[layout.rank - 1 - back] = stride.raw();
+    }
+    return layout;
+  }
+
+  static kernels::FusedSum prepare(const Sum& sum, Extents sizes, op::Inputs inputs, Tensor& result) {
+    op::SymbolicInput known[2] = {{{{sizes.data(), std::ssize(sizes)}, sum.dtype}, {}}};
+    if (sum.shape_place != no_slot) known[1].values = values_of(inputs[sum.shape_place]);
+    op::TensorType type;
+    sum.op.definition->infer(sum.op.attributes, op::ShapedList(std::span(known, sum.shape_place == no_slot ? 1 : 2)),
+                             {&type, 1});
+    result = empty(type);
+    const unsigned dims = sum.shape_place == no_slot ? sum.dims : op::broadcast_dims(sizes, sizes_of(result)).bits;
+    return {sum.slot, sum.dtype, dims, result.body().data};
+  }
+
+  std::vector<kernels::FusedProgram::Step> steps_;
+  std::vector<int32_t> operands_;
+  std::vector<Output> outputs_;
+  std::vector<Sum> sums_;
+  int32_t summed_slots_ = 0;
+  int32_t temporary_slots_ = 0;
+};
+
+/// Its attribute is the address of a `Fused`, which the node's callee keeps alive.
+constinit const op::Definition fused_definition{
+    .name = "fused",
+    .attribute_words = 1,
+    .run = [](op::Attributes attributes, op::Inputs inputs, std::span<Tensor> results) {
+      std::bit_cast<const Fused*>(static_cast<uintptr_t>(attributes[0]))->run(inputs, results);
+    }};
+
+}  // namespace
+
+Graph::Node fused_node(Graph body) {
+  const auto fused = std::make_shared<const Fused>(std::move(body));
+  Graph::Node node{&fused_definition, {reinterpret_cast<uintptr_t>(fused.get())}, {}, 0, 0};
+  node.callee = {fused, &fused->body};
+  return node;
+}
+
+bool is_fusable_sum(const Graph& graph, const Graph::Node& node) {
+  static const op::Definition* const sum = find_primitive("sum");
+  static const op::Definition* const sum_to = find_primitive("sum_to_size");
+  if ((node.definition != sum && node.definition != sum_to) || !is_floating(graph.values[node.first_result].dtype))
+    return false;
+  // One that may turn out to be no sum at all is a view when it runs alone.
+  const size_t rank = graph.shape_of(node.inputs[0]).size();
+  const Ints& shape = graph.shape_of(node.first_result);
+  return node.definition == sum || shape.size() < rank || std::ranges::count(shape, 1) != 0;
+}
+
+}  // namespace topcell::passes

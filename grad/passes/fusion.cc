@@ -1,0 +1,138 @@
+#include <map>
+
+#include "grad/passes/fused_node.h"
+#include "grad/passes/passes.h"
+
+namespace topcell::passes {
+namespace {
+
+// A waiting group keeps its inputs alive, so it may wait on only so many values that the graph computes.
+constexpr size_t most_computed_inputs = 8;
+
+/// Holds elementwise nodes back, in one group for each shape, until some other node needs one of their results.
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph)
+      : graph_(graph), uses_(graph.use_counts()), values_(graph.values.size()), nodes_(std::exchange(graph.nodes, {})) {
+    for (ValueId value = 0; value < std::ssize(values_); ++value) values_[value].current = value;
+  }
+
+  void run() {
+    for (Graph::Node& node : nodes_) place(std::move(node));
+    flush_all();
+    for (ValueId& output : graph_.outputs) output = values_[output].current;
+  }
+
+ private:
+  static constexpr int32_t none = -1;
+
+  struct Value {
+    ValueId current;
+    int32_t group = none;  // the shape of the waiting group that makes it
+    bool is_sum = false;
+    bool is_computed = false;
+    ValueId in_body = none;
+  };
+
+  struct Group {
+    std::vector<Graph::Node> nodes;
+    size_t computed_inputs = 0;
+  };
+
+  bool sums_a_waiting_value(const Graph::Node& sum) const {
+    const Value& summed = values_[sum.inputs[0]];
+    return summed.group != none && !summed.is_sum &&
+           (sum.inputs.size() == 1 || values_[sum.inputs[1]].group != summed.group);
+  }
+
+  void place(Graph::Node node) {
+    if (node.definition->has_effect) flush_all();
+    const bool ends_group = is_fusable_sum(graph_, node) && sums_a_waiting_value(node);
+    const int32_t group = node.definition->elementwise ? graph_.values[node.first_result].shape
+                          : ends_group                 ? values_[node.inputs[0]].group
+                                                       : none;
+    for (const ValueId input : node.inputs) {
+      if (values_[input].group != none && (values_[input].group != group || values_[input].is_sum))
+        flush(values_[input].group);
+    }
+    for (int32_t k = 0; k < node.result_count; ++k) values_[node.first_result + k].is_computed = true;
+    if (group == none) return emit(std::move(node));
+
+    Group& waiting = groups_[group];
+    for (const ValueId input : node.inputs)
+      waiting.computed_inputs += values_[input].is_computed && values_[input].group == none;
+    values_[node.first_result].group = group;
+    values_[node.first_result].is_sum = ends_group;
+    waiting.nodes.push_back(std::move(node));
+    if (waiting.computed_inputs >= most_computed_inputs) flush(group);
+  }
+
+  void emit(Graph::Node node) {
+    for (ValueId& input : node.inputs) input = values_[input].current;
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  void flush_all() {
+    while (!groups_.empty()) flush(groups_.begin()->first);
+  }
+
+  void flush(int32_t group) {
+    std::vector<Graph::Node> members = std::move(groups_.extract(group).mapped().nodes);
+    PoolVector<ValueId> inputs;
+    for (const Graph::Node& node : members) {
+      for (const ValueId input : node.inputs) {
+        if (values_[input].group == group) {
+          --uses_[input];
+        } else if (values_[input].in_body == none) {
+          values_[input].in_body = static_cast<ValueId>(inputs.size());
+          inputs.push_back(input);
+        }
+      }
+    }
+    for (const Graph::Node& node : members) values_[node.first_result].group = none;
+    members.size() == 1 ? emit(std::move(members[0])) : emit_fused(std::move(members), inputs);
+    for (const ValueId input : inputs) values_[input].in_body = none;
+  }
+
+  void emit_fused(std::vector<Graph::Node> members, const PoolVector<ValueId>& inputs) {
+    Graph body;
+    std::map<int32_t, int32_t> shapes;
+    const auto add_to_body = [&](ValueId value) {
+      const auto [entry, is_new] = shapes.try_emplace(graph_.values[value].shape, shapes.size());
+      if (is_new) body.shapes.push_back(graph_.shape_of(value));
+      body.values.push_back({graph_.values[value].dtype, entry->second});
+      return values_[value].in_body = static_cast<ValueId>(body.values.size()) - 1;
+    };
+    for (const ValueId input : inputs) body.parameters.push_back(add_to_body(input));
+    const auto first_result = static_cast<ValueId>(graph_.values.size());
+    std::vector<ValueId> results;
+    for (Graph::Node& member : members) {
+      const ValueId result = results.emplace_back(member.first_result);
+      for (ValueId& input : member.inputs) input = values_[input].in_body;
+      member.first_result = add_to_body(result);
+      if (uses_[result] == 0 && !values_[result].is_sum) continue;
+      body.outputs.push_back(member.first_result);
+      values_[result].current = static_cast<ValueId>(graph_.values.size());
+      graph_.values.push_back({graph_.values[result].dtype, graph_.values[result].shape});
+    }
+    for (const ValueId result : results) values_[result].in_body = none;
+    body.nodes = std::move(members);
+    Graph::Node node = fused_node(std::move(body));
+    node.inputs = inputs;
+    node.first_result = first_result;
+    node.result_count = static_cast<int32_t>(graph_.values.size()) - first_result;
+    emit(std::move(node));
+  }
+
+  Graph& graph_;
+  std::vector<int32_t> uses_;  // outside the value's own group
+  std::vector<Value> values_;
+  std::vector<Graph::Node> nodes_;
+  std::map<int32_t, Group> groups_;
+};
+
+}  // namespace
+
+void fuse_elementwise(Graph& graph) { Fuser(graph).run(); }
+
+}  // namespace topcell::passes

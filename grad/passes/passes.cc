@@ -1,0 +1,20 @@
+#include "grad/passes/passes.h"
+
+namespace topcell::passes {
+
+void optimise(Graph& graph) {
+  for (const Pass& pass : pipeline) {
+    pass.run(graph);
+#ifndef NDEBUG
+    graph.verify();
+#endif
+  }
+}
+
+std::vector<const Graph::Node*> makers_in(const Graph& graph) {
+  std::vector<const Graph::Node*> makers(graph.values.size());
+  for (const Graph::Node& node : graph.nodes) std::fill_n(makers.begin() + node.first_result, node.result_count, &node);
+  return makers;
+}
+
+}  // namespace topcell::passes

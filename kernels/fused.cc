@@ -1,0 +1,226 @@
+#include "kernels/fused.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/dense.h"
+#include "kernels/reduce.h"
+#include "kernels/threads.h"
+#include "kernels/walk.h"
+
+namespace topcell::kernels {
+namespace {
+
+constexpr int64_t block_elements = 1024;
+constexpr int64_t largest_piece = int64_t{64} << 10;
+constexpr int64_t widest_item = sizeof(double);
+
+/// Hands out parts of one scratch buffer. Each is padded, so that neighbours do not share cache sets.
+class Arena {
+ public:
+  static int64_t room(int64_t bytes) { return (bytes + 127) / 64 * 64; }
+
+  explicit Arena(int64_t bytes) : memory_(bytes), next_(memory_.as<char>()) {}
+  char* take(int64_t bytes) { return std::exchange(next_, next_ + room(bytes)); }
+
+ private:
+  Scratch memory_;
+  char* next_;
+};
+
+/// A sum as lines, and the pieces of its input that `reduce` sums apart. `piece` is 0 if they are not consecutive.
+struct SumPlan {
+  Lines lines;
+  int64_t piece = 0;
+
+  SumPlan(const FusedSum& sum, const View& shape) : lines{sum.dtype, 1, 1, 1} {
+    for (int d = 0; d < shape.rank; ++d) {
+      if (shape.sizes[d] == 1) continue;
+      const bool summed = sum.dims >> d & 1;
+      if (summed && lines.inner > 1) return;
+      (summed ? lines.length : lines.length > 1 ? lines.inner : lines.outer) *= shape.sizes[d];
+    }
+    const int64_t block = block_length(lines);
+    if (lines.length > 1 && lines.length <= block && lines.inner == 1) piece = block / lines.length * lines.length;
+    if (lines.length > block && lines.outer == 1 && block * lines.inner <= largest_piece) piece = block * lines.inner;
+  }
+
+  /// Whether each piece gives partial sums, and not whole ones.
+  bool has_partials() const { return lines.length > block_length(lines); }
+  int64_t results_in(int64_t elements) const { return has_partials() ? lines.inner : elements / lines.length; }
+
+  /// Sums [rows, inner] by columns if there are partial sums, and otherwise [results, length] by rows.
+  void sum(void* out, void* in, int64_t elements) const {
+    const int64_t width = has_partials() ? lines.inner : lines.length;
+    const int64_t sizes[] = {elements / width, width};
+    const int64_t strides[] = {width, 1};
+    reduce(Reduction::sum, out, {in, lines.dtype, 2, sizes, strides}, has_partials() ? 1 : 2);
+  }
+};
+
+/// Copies elements [begin, begin + count) of an input, in the row-major order of the shape that it broadcasts to.
+void gather(char* out, const View& input, const View& shape, int64_t begin, int64_t count) {
+  const Walk walk(shape, {&input, 1});
+  const int64_t item = item_size(input.dtype);
+  const int64_t width = walk.columns().size;
+  for (const int64_t end = begin + count; begin < end;) {
+    char* from = input.as<char>();
+    int64_t rest = begin;
+    for (int axis = 0; axis < walk.rank && rest != 0; rest /= walk.axes[axis++].size) {
+      from += rest % walk.axes[axis].size * walk.axes[axis].strides[1];
+    }
+    const int64_t columns = std::min(width - begin % width, end - begin);
+    const int64_t rows =
+        columns < width ? 1 : std::min((end - begin) / width, walk.rows().size - begin / width % walk.rows().size);
+    move_grid({out, columns * item, item}, {from, walk.rows().strides[1], walk.columns().strides[1]}, rows, columns,
+              item);
+    out += rows * columns * item;
+    begin += rows * columns;
+  }
+}
+
+class FusedRun {
+ public:
+  FusedRun(const FusedProgram& program, const View& shape, std::span<const View> inputs, std::span<const View> outputs,
+           std::span<const FusedSum> sums)
+      : program_(program),
+        shape_(shape),
+        inputs_(inputs),
+        sums_(sums),
+        count_(element_count(shape)),
+        first_summed_(static_cast<int32_t>(inputs.size() + outputs.size())),
+        slot_count_(first_summed_ + program.summed_slots + program.temporary_slots),
+        piece_(common_piece()),
+        shared_(Arena::room(slot_count_ * int64_t{sizeof(Slot)}) +
+                std::ssize(sums) * 2 * Arena::room(bytes_for_a_sum()) +
+                Arena::room(std::ssize(sums) * int64_t{sizeof(char*)})),
+        slots_(reinterpret_cast<Slot*>(shared_.take(slot_count_ * int64_t{sizeof(Slot)}))),
+        partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
+    Slot* slot = slots_;
+    for (const View& input : inputs) *slot++ = slot_for(input);
+    for (const View& output : outputs) *slot++ = {output.as<char>(), item_size(output.dtype), Slot::whole};
+    std::fill(slot, slots_ + slot_count_, Slot{nullptr, 0, Slot::temporary});
+    for (size_t i = 0; i < sums.size(); ++i) {
+      partials_[i] = shared_.take(bytes_for_a_sum());
+      if (Slot& summed = slots_[sums[i].slot]; summed.kind == Slot::temporary) {
+        summed = {piece_ ? nullptr : shared_.take(bytes_for_a_sum()), item_size(sums[i].dtype),
+                  piece_ ? Slot::piece : Slot::whole};
+      }
+    }
+    for (int32_t s = 0; s < slot_count_; ++s)
+      own_bytes_ += buffer_bytes(slots_[s]) ? Arena::room(buffer_bytes(slots_[s])) : 0;
+  }
+
+  void run() const {
+    constexpr double nanoseconds_for_an_element = 0.2;
+    const double work = double(count_) * double(program_.steps.size() + sums_.size()) * nanoseconds_for_an_element;
+    for_ranges(count_, piece_ ? piece_ : serial_map_limit, work,
+               [&](int64_t begin, int64_t end) { run_piece(begin, end); });
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const FusedSum& sum = sums_[i];
+      if (!piece_) {
+        reduce(Reduction::sum, sum.out, {slots_[sum.slot].data, sum.dtype, shape_.rank, shape_.sizes, shape_.strides},
+               sum.dims);
+      } else if (const SumPlan plan(sum, shape_); plan.has_partials()) {
+        plan.sum(sum.out, partials_[i], pieces(count_, piece_) * plan.lines.inner);
+      }
+    }
+  }
+
+ private:
+  struct Slot {
+    enum Kind : uint8_t { whole, repeated, gathered, piece, temporary };
+
+    char* data;
+    int64_t item;
+    Kind kind;
+  };
+
+  /// 0 unless every sum can be made from the same pieces; then the summed values are written whole and summed after.
+  int64_t common_piece() const {
+    const int64_t piece = sums_.empty() || count_ <= block_elements ? 0 : SumPlan(sums_[0], shape_).piece;
+    const auto agrees = [&](const FusedSum& sum) { return SumPlan(sum, shape_).piece == piece; };
+    return piece != 0 && std::ranges::all_of(sums_, agrees) ? piece : 0;
+  }
+
+  /// A partial sum stands for at least 16 elements, but for those of the last piece.
+  int64_t bytes_for_a_sum() const { return (piece_ ? count_ / 16 + piece_ : count_) * widest_item; }
+
+  Slot slot_for(const View& input) const {
+    bool dense = true;
+    bool single = true;
+    int64_t count = 1;
+    for (int d = input.rank; d-- > 0; count *= input.sizes[d]) {
+      dense &= input.sizes[d] == 1 || input.strides[d] == count;
+      single &= input.sizes[d] == 1 || input.strides[d] == 0;
+    }
+    if (dense && count == count_) return {input.as<char>(), item_size(input.dtype), Slot::whole};
+    return {input.as<char>(), 0, single ? Slot::repeated : Slot::gathered};
+  }
+
+  int64_t buffer_bytes(const Slot& slot) const {
+    return slot.kind <= Slot::repeated
+               ? 0
+               : std::min(slot.kind == Slot::piece ? piece_ : block_elements, count_) * widest_item;
+  }
+
+  void run_piece(int64_t begin, int64_t end) const {
+    Arena own(own_bytes_ + Arena::room(slot_count_ * int64_t{sizeof(char*)}));
+    auto* const at = reinterpret_cast<char**>(own.take(slot_count_ * int64_t{sizeof(char*)}));
+    for (int32_t s = 0; s < slot_count_; ++s) {
+      at[s] = slots_[s].kind <= Slot::repeated ? slots_[s].data + begin * slots_[s].item
+                                               : own.take(buffer_bytes(slots_[s]));
+    }
+    int64_t first = begin;
+    for (;; first += block_elements) {
+      run_block(at, first, std::min(block_elements, end - first));
+      if (end - first <= block_elements) break;
+      for (int32_t s = 0; s < slot_count_; ++s) at[s] += block_elements * slots_[s].item;
+    }
+    for (size_t i = 0; piece_ && i < sums_.size(); ++i) {
+      const FusedSum& sum = sums_[i];
+      const SumPlan plan(sum, shape_);
+      const int64_t item = item_size(sum.dtype);
+      char* out = plan.has_partials() ? partials_[i] : static_cast<char*>(sum.out);
+      plan.sum(out + begin / piece_ * plan.results_in(piece_) * item, at[sum.slot] - (first - begin) * item,
+               end - begin);
+    }
+  }
+
+  void run_block(char* const* at, int64_t first, int64_t count) const {
+    for (size_t s = 0; s < inputs_.size(); ++s) {
+      if (slots_[s].kind == Slot::gathered) gather(at[s], inputs_[s], shape_, first, count);
+    }
+    for (const FusedProgram::Step& step : program_.steps) {
+      const void* operands[3];
+      unsigned repeated = 0;
+      for (int i = 0; i < step.input_count; ++i) {
+        operands[i] = at[step.inputs[i]];
+        repeated |= unsigned{slots_[step.inputs[i]].kind == Slot::repeated} << i;
+      }
+      map_loop(step.function, step.operands)(at[step.out], operands, repeated, count);
+    }
+  }
+
+  const FusedProgram& program_;
+  View shape_;
+  std::span<const View> inputs_;
+  std::span<const FusedSum> sums_;
+  int64_t count_;
+  int32_t first_summed_;
+  int32_t slot_count_;
+  int64_t piece_;
+  Arena shared_;
+  Slot* slots_;
+  char** partials_;
+  int64_t own_bytes_ = 0;  // that each task needs
+};
+
+}  // namespace
+
+void run_fused(const FusedProgram& program, View shape, std::span<const View> inputs, std::span<const View> outputs,
+               std::span<const FusedSum> sums) {
+  FusedRun(program, shape, inputs, outputs, sums).run();
+}
+
+}  // namespace topcell::kernels

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernels/map.h"
+
+namespace topcell::kernels {
+
+/// Elementwise functions over one shape, and sums of their results, run a block at a time so that what lies between
+/// them stays in the cache. Each element and each sum has the bits that `map` and `reduce` give.
+struct FusedProgram {
+  /// Slots are numbered inputs first, then outputs, then what is only summed, then temporaries.
+  struct Step {
+    int function;
+    DType operands;
+    uint8_t input_count;
+    int32_t out;
+    int32_t inputs[3];
+  };
+
+  std::span<const Step> steps;
+  int32_t summed_slots;
+  int32_t temporary_slots;
+};
+
+struct FusedSum {
+  int32_t slot;
+  DType dtype;
+  unsigned dims;
+  void* out;
+};
+
+/// `outputs` are contiguous, with the sizes of `shape`, to which the inputs broadcast.
+void run_fused(const FusedProgram& program, View shape, std::span<const View> inputs, std::span<const View> outputs,
+               std::span<const FusedSum> sums);
+
+}  // namespace topcell::kernels
