@@ -1,0 +1,168 @@
+#include <topcell/jit.h>
+#include <topcell/switches.h>
+
+#include <map>
+
+#include "dynamic/dynamic_shape.h"
+#include "dynamic/jit/graph_node.h"
+#include "dynamic/jit/phase.h"
+#include "runtime/tracer.h"
+
+namespace topcell {
+namespace {
+
+// A function that ties its phases to sizes may meet any number of them.
+constexpr size_t most_phases = 256;
+
+/// The sizes that a phase is traced for: each a number, or a negative one that the sizes which are equal share.
+struct Pattern {
+  Width width = Width::fixed;
+  std::vector<int64_t> sizes;
+
+  bool fits(Extents actual) const {
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (actual[i] != (sizes[i] < 0 ? actual[~sizes[i]] : sizes[i])) return false;
+    }
+    return true;
+  }
+
+  /// Static, then unknown where sizes differed, then general. A symbol is the complement of its first place.
+  Pattern widened(Extents actual, Width least = Width::unknown) const {
+    Pattern wider{std::max(least, width == Width::fixed ? Width::unknown : Width::general), {}};
+    std::map<std::pair<int64_t, int64_t>, int64_t> changes;
+    for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+      const int64_t seen =
+          sizes[i] == actual[i] ? sizes[i] : changes.try_emplace({sizes[i], actual[i]}, ~i).first->second;
+      wider.sizes.push_back(wider.width == Width::general ? ~i : seen);
+    }
+    return wider;
+  }
+
+  std::vector<op::Size> symbols(SizeEmitter& emitter) const {
+    std::vector<op::Size> made;
+    for (const int64_t size : sizes) {
+      made.push_back(size >= 0 ? size : ~size == std::ssize(made) ? emitter.leaf(~size) : made[~size]);
+    }
+    return made;
+  }
+};
+
+std::vector<op::Size> declared_symbols(const std::vector<Spec>& specs, const Tensors& arguments, SizeEmitter& emitter) {
+  DeclaredSizes declared(emitter);
+  std::vector<op::Size> made;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    for (int dim = 0; dim < arguments[i].rank(); ++dim) {
+      const std::optional<op::Size> size = declared.size(specs[i], dim, std::ssize(made));
+      made.push_back(size ? *size : emitter.leaf(std::ssize(made)));
+    }
+  }
+  return made;
+}
+
+}  // namespace
+
+class detail::JitState {
+ public:
+  explicit JitState(std::string_view name) : name(name) {}
+
+  Tensors run(const Tensors& arguments, Ints signature, const Jit::Function& function) {
+    for (const Tensor& argument : arguments) {
+      if (is_placeholder(argument)) tracer_of(argument);
+      signature.push_back(static_cast<int64_t>(argument.dtype()) << 8 | argument.rank());
+    }
+    std::unique_lock lock(mutex);
+    if (specs) check_arguments(*specs, arguments, name);
+    Phase& phase = phase_for(signature, arguments, function);
+    const Tensors inputs = phase.inputs(arguments);
+    const std::shared_ptr<const Variant> variant = phase.variant_for(inputs);
+    const Specs declared = specs;
+    lock.unlock();
+    if (declared) declare_to_open_tapes(declared, arguments);
+    return call_variant(variant, inputs);
+  }
+
+  void forget() { phases_.clear(); }
+
+  const std::string name;
+  std::mutex mutex;
+  Specs specs;
+  int64_t traces = 0;
+
+ private:
+  struct Entry {
+    Ints signature;  // the grouping, dtypes and ranks
+    Pattern pattern;
+    Phase phase;
+  };
+
+  Pattern pattern_for(const Ints& signature, Extents sizes) const {
+    const Pattern* widest = nullptr;
+    for (const Entry& entry : phases_) {
+      if (entry.signature == signature && (!widest || entry.pattern.width > widest->width)) widest = &entry.pattern;
+    }
+    const Pattern exact{Width::fixed, {sizes.begin(), sizes.end()}};
+    if (widest) return widest->fits(sizes) ? *widest : widest->widened(sizes);
+    return auto_dynamic() == AutoDynamic::off ? exact : exact.widened(sizes, Width::general);
+  }
+
+  Phase& phase_for(const Ints& signature, const Tensors& arguments, const Jit::Function& function) {
+    const PoolVector<int64_t> sizes = all_sizes(arguments);
+    for (auto entry = phases_.begin(); entry != phases_.end(); ++entry) {
+      if (entry->signature != signature || !entry->phase.serves(sizes)) continue;
+      phases_.splice(phases_.begin(), phases_, entry);
+      return entry->phase;
+    }
+    const Pattern pattern = pattern_for(signature, sizes);
+    Phase phase(function, arguments, [&](SizeEmitter& emitter) {
+      return specs ? declared_symbols(*specs, arguments, emitter) : pattern.symbols(emitter);
+    });
+    if (!phase.serves(sizes)) {
+      // The ops need sizes to be equal that are not. On numbers, the op in question says so itself.
+      phase =
+          Phase(function, arguments, [&](SizeEmitter&) { return std::vector<op::Size>(sizes.begin(), sizes.end()); });
+    }
+    ++traces;
+    phases_.remove_if([&](const Entry& entry) {
+      return entry.signature == signature && entry.pattern.width < pattern.width && !phase.is_tied();
+    });
+    if (phases_.size() == most_phases) phases_.pop_back();
+    return phases_.emplace_front(Entry{signature, pattern, std::move(phase)}).phase;
+  }
+
+  std::list<Entry> phases_;  // the most recently used comes first
+};
+
+Jit::Jit(std::string_view name) : state_(std::make_unique<detail::JitState>(name)) {}
+Jit::Jit(Jit&&) noexcept = default;
+Jit& Jit::operator=(Jit&&) noexcept = default;
+Jit::~Jit() = default;
+
+detail::JitState& Jit::state() const {
+  if (!state_) op::fail("this jitted function was moved from");
+  return *state_;
+}
+
+void Jit::set_inputs(std::vector<Spec> inputs) {
+  const std::lock_guard lock(state().mutex);
+  state_->specs = share(std::move(inputs));
+  state_->forget();
+}
+
+int64_t Jit::traces() const {
+  const std::lock_guard lock(state().mutex);
+  return state_->traces;
+}
+
+void Jit::clear() {
+  const std::lock_guard lock(state().mutex);
+  state_->forget();
+}
+
+Tensors Jit::run(const Tensors& arguments, const Ints& grouping, const Function& function) const {
+  // Inside another trace, the function becomes part of that graph.
+  if (thread_state.tracer) return function(arguments);
+  const op::Call call("jit", Location{}, state().name, arguments);
+  return state_->run(arguments, grouping, function);
+}
+
+}  // namespace topcell

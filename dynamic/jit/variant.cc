@@ -1,0 +1,169 @@
+#include "dynamic/jit/variant.h"
+
+#include <topcell/ops/copies.h>
+#include <topcell/ops/views.h>
+
+#include "grad/passes/passes.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/replay.h"
+
+namespace topcell {
+namespace {
+
+constexpr int32_t nowhere = -1;
+constinit std::atomic<int64_t> variants_made{0};
+
+bool is_write(const Graph::Node& node) { return node.definition == &op::write_definition(); }
+
+/// A node such as a random draw, whose results a repeated pass takes from the first.
+bool happens_once(const Graph::Node& node) {
+  return node.definition->has_effect && !is_write(node) && (node.paused || !node.definition->gradient);
+}
+
+int32_t append(Tensors& list, Tensor tensor) {
+  list.push_back(std::move(tensor));
+  return static_cast<int32_t>(list.size()) - 1;
+}
+
+/// Counts a write against its buffer and every value so far that may be a view of it, so that no rule reads them.
+void mark_overwritten(const Graph& graph, const Graph::Node& write, std::span<Tensor> values) {
+  std::vector<bool> shares(values.size());
+  shares[write.inputs[0]] = true;
+  for (const Graph::Node& node : std::span(graph.nodes.data(), &write)) {
+    const bool may_be_view = node.definition->produce && node.definition != find_primitive("clone");
+    if (may_be_view && !node.inputs.empty() && shares[node.inputs[0]]) {
+      std::fill_n(shares.begin() + node.first_result, node.result_count, true);
+    }
+  }
+  for (size_t value = 0; value < values.size(); ++value) {
+    if (shares[value]) values[value].mark_written();
+  }
+}
+
+}  // namespace
+
+Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
+    : serial_(++variants_made), graph_(std::move(graph)), tracked_(std::move(tracked)) {
+  Graph forward = *graph_;
+  if (std::ranges::count(tracked_, 1) != 0) {
+    const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+    Tracer tracer(emitter_);
+    Tensors residuals;
+    const Tensors outputs = record_forward(parameters_like(*graph_, tracer), residuals);
+    keep_for_gradients(tracer, residuals);
+    forward = tracer.finish(join(outputs, residuals));
+  }
+  passes::optimise(forward);
+  forward_ = Runner(forward);
+}
+
+Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
+  for (const Graph::Node& node : graph_->nodes) {
+    if (!is_write(node)) continue;
+    const size_t input = std::ranges::find(graph_->parameters, node.inputs[0]) - graph_->parameters.begin();
+    repeated_at_.emplace_back(node.inputs[0], append(residuals, clone(inputs[input])));
+  }
+  record_ = std::make_unique<Record>(inputs);
+  record_->open();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (tracked_[i]) record_->watch(inputs[i]);
+    input_slots_.push_back(record_->find(inputs[i]));
+  }
+  const Tensors outputs = replay(*graph_, inputs, [&](const Graph::Node& node, std::span<Tensor> values) {
+    if (is_write(node)) mark_overwritten(*graph_, node, values);
+    if (!happens_once(node)) return false;
+    const Pause pause;
+    execute(node, values);
+    for (ValueId value = node.first_result; value < node.first_result + node.result_count; ++value) {
+      repeated_at_.emplace_back(value, append(residuals, values[value]));
+    }
+    return true;
+  });
+  record_->mark(Record::watch_marker, outputs);
+  record_->close();
+  record_->require_whole();
+  for (const Tensor& output : outputs) output_slots_.push_back(record_->find(output));
+  return outputs;
+}
+
+void Variant::keep_for_gradients(const Tracer& tracer, Tensors& residuals) {
+  std::map<PoolVector<int64_t>, int32_t> shapes;
+  for (const Record::Slot& slot : record_->slots()) {
+    saved_at_.push_back(slot.is_kept() ? append(residuals, slot.saved) : nowhere);
+    const Extents real = record_->sizes(slot.info.slot);
+    const op::Shape shape =
+        slot.saved.defined() ? tracer.type_of(slot.saved).shape : op::Shape({real.data(), std::ssize(real)});
+    for (int dim = 0; dim < shape.rank(); ++dim) sizes_.push_back(shape[dim]);
+    const auto [entry, is_new] = shapes.try_emplace(tracer.key_of(shape), nowhere);
+    if (is_new && std::ranges::any_of(entry->first, [](int64_t size) { return size < 0; })) {
+      entry->second = append(residuals, shape_of(slot.saved));
+    }
+    shape_at_.push_back(entry->second);
+  }
+}
+
+PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) const {
+  PoolVector<Tensor> arguments;
+  for (size_t i = 0; i < inputs.size(); ++i) arguments.push_back(inputs[i]);
+  PoolVector<Tensor> outputs = forward_.run(std::move(arguments));
+  const auto first_residual = outputs.begin() + std::ssize(graph_->outputs);
+  residuals.tensors.assign(std::make_move_iterator(first_residual), std::make_move_iterator(outputs.end()));
+  outputs.erase(first_residual, outputs.end());
+  residuals.versions.reserve(residuals.tensors.size());
+  for (const Tensor& residual : residuals.tensors) residuals.versions.push_back(residual.body().owner->version);
+  for (Tensor& output : outputs) {
+    if (!is_sole_holder(output)) output = dense_copy(output);
+  }
+  return outputs;
+}
+
+const Variant::Backward& Variant::backward_for(std::span<uint8_t> reached, std::span<const uint8_t> wanted) const {
+  Request request;
+  for (size_t k = 0; k < reached.size(); ++k) {
+    reached[k] &= record_->slots()[output_slots_[k]].info.needs_gradient;
+    if (reached[k]) request.outputs.push_back({output_slots_[k], 1});
+  }
+  for (size_t i = 0; i < wanted.size(); ++i) request.wrt.push_back(wanted[i] ? input_slots_[i] : IdMap::absent);
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(backwards_, request, &Backward::request);
+  if (found != backwards_.end()) return *found;
+  return backwards_.emplace_back(Backward{request, GradientGraph(*record_, request, emitter_, sizes_).optimised()});
+}
+
+PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& residuals, op::Inputs seeds) const {
+  const std::span<const GradientGraph::Source> sources = backward.graph.sources();
+  const auto check_versions = [&] {
+    for (const auto [kind, slot] : sources) {
+      if (kind != GradientGraph::Source::saved) continue;
+      const Tensor& saved = residuals.tensors[saved_at_[slot]];
+      if (saved.body().owner->version != residuals.versions[saved_at_[slot]]) {
+        op::fail("a jitted function needs a {} that was written after the call; write later, or pass a clone", saved);
+      }
+    }
+  };
+  check_versions();
+  PoolVector<Tensor> arguments;
+  arguments.reserve(sources.size());
+  for (const auto [kind, index] : sources) {
+    using enum GradientGraph::Source::Kind;
+    arguments.push_back(kind == seed ? seeds[index]
+                                     : residuals.tensors[(kind == saved ? saved_at_ : shape_at_)[index]]);
+  }
+  return backward.graph.runner().run(std::move(arguments), std::cref(check_versions));
+}
+
+Tensors Variant::repeat(const Tensors& inputs, const Residuals& residuals) const {
+  PoolVector<Tensor> arguments(inputs.begin(), inputs.end());
+  PoolVector<Tensor> first_time(graph_->values.size());
+  for (const auto& [value, place] : repeated_at_) first_time[value] = residuals.tensors[place];
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (first_time[graph_->parameters[i]].defined()) arguments[i] = dense_copy(first_time[graph_->parameters[i]]);
+  }
+  return replay(*graph_, arguments, [&](const Graph::Node& node, std::span<Tensor> values) {
+    if (happens_once(node)) std::copy_n(&first_time[node.first_result], node.result_count, &values[node.first_result]);
+    return happens_once(node);
+  });
+}
+
+}  // namespace topcell

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <topcell/cell.h>
+
+#include <tuple>
+
+namespace topcell {
+namespace detail {
+class JitState;
+}
+
+/// What every jitted function has.
+class Jit {
+ public:
+  using Function = std::function<Tensors(const Tensors&)>;
+
+  explicit Jit(std::string_view name);
+  Jit(Jit&&) noexcept;
+  Jit& operator=(Jit&&) noexcept;
+  ~Jit();
+
+  /// Declares the arguments, so that one phase serves every size within the declaration. Forgets what was traced.
+  void set_inputs(std::vector<Spec> inputs);
+  /// How many graph phases have been traced so far.
+  int64_t traces() const;
+  /// Forgets what was traced, and so reads host numbers and captured tensors again.
+  void clear();
+
+ protected:
+  /// `grouping` says how the tensors make up the function's arguments.
+  Tensors run(const Tensors& arguments, const Ints& grouping, const Function& function) const;
+
+ private:
+  detail::JitState& state() const;
+
+  std::unique_ptr<detail::JitState> state_;
+};
+
+template <class F>
+class Jitted : public Jit {
+ public:
+  Jitted(F function, std::string_view name) : Jit(name), function_(std::move(function)) {}
+
+  /// Each argument is a `Tensor` or a list of them.
+  template <std::convertible_to<Tensors>... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    const Ints grouping{Tensors(arguments).size()...};
+    const Tensors results = run(detail::tensors_among(arguments...), grouping, [this, &grouping](const Tensors& flat) {
+      [[maybe_unused]] Groups groups{flat.begin(), grouping.begin()};
+      return Tensors(std::apply(function_, std::tuple<Group<Arguments>...>{groups.template next<Arguments>()...}));
+    });
+    if constexpr (std::same_as<std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>, Tensor>) {
+      return results[0];
+    } else {
+      return results;
+    }
+  }
+
+ private:
+  template <class T>
+  using Group = std::conditional_t<std::same_as<T, Tensor>, Tensor, Tensors>;
+
+  struct Groups {
+    const Tensor* tensor;
+    const int64_t* count;
+
+    template <class T>
+    Group<T> next() {
+      Tensors group;
+      for (int64_t left = *count++; left > 0; --left) group.push_back(*tensor++);
+      if constexpr (std::same_as<T, Tensor>) {
+        return group[0];
+      } else {
+        return group;
+      }
+    }
+  };
+
+  mutable F function_;
+};
+
+/// Traces `function` once for each graph phase, and from then on runs its optimised graph without calling it.
+/// On a tape a call is one node. The function takes and gives a `Tensor` or `Tensors`.
+///
+/// - A phase is for the arguments' dtypes and ranks, and widens over their sizes as a cell does. Reading a size as a
+///   number ties the phase to that size; `size_of` does not. Reading an element is an error.
+/// - Parameters and buffers are read afresh, and random numbers drawn anew, at each call. Train or eval mode, and which
+///   parameters are frozen, are part of the phase.
+/// - **Host numbers, branches on them, and all other captured tensors are frozen when the function is traced.**
+///   Pass whatever changes as an argument.
+/// - `copy_from` on a buffer is repeated at each call. Any other write is an error.
+template <class F>
+Jitted<F> jit(F function, std::string_view name = "jit") {
+  return {std::move(function), name};
+}
+
+}  // namespace topcell
