@@ -77,6 +77,7 @@ class Pairs {
     const int64_t picked_step = d == dim_ ? 0 : picked_.strides[d];
     if (d + 1 == index_.rank) {
       const int64_t jump = picked_.strides[dim_];
+#pragma GCC unroll 4
       for (int64_t i = begin; i < end; ++i) body(placed[i * placed_step], picked[i * picked_step + index[i] * jump]);
       return;
     }
@@ -93,6 +94,18 @@ class Pairs {
 };
 
 }  // namespace
+
+bool all_below(Places index, int64_t size) {
+  // A place is in range if neither it nor size - 1 - place has a sign.
+  const auto signs_of = [last = wrapping(size - 1)](uint64_t place) { return place | (last - place); };
+  uint64_t signs = 0;
+  for (; index.size() >= 64; index = index.subspan(64)) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 64; ++i) signs |= signs_of(index[i]);
+  }
+  for (const int64_t place : index) signs |= signs_of(place);
+  return signs >> 63 == 0;
+}
 
 void select_rows(void* out, const void* in, Lines lines, Places index) {
   const int64_t count = std::ssize(index);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Elements and rows that an index picks. Each index is contiguous, and the caller has checked its range.
+// Elements and rows that an index picks. Each index is contiguous, and the caller has checked it with `all_below`.
 
 #include <span>
 
@@ -9,6 +9,9 @@
 namespace topcell::kernels {
 
 using Places = std::span<const int64_t>;
+
+/// Whether each is in [0, size).
+bool all_below(Places index, int64_t size);
 
 /// out[o, i, :] = in[o, index[i], :], where `lines` describes `in`.
 void select_rows(void* out, const void* in, Lines lines, Places index);

@@ -10,6 +10,10 @@
 #include <limits>
 #include <numbers>
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 namespace topcell::kernels {
 namespace {
 
@@ -18,36 +22,43 @@ using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 template <class T>
 using Batch = std::array<T, batch_words * 4 / sizeof(T)>;
 
-/// Philox 4x32-10 (Salmon et al., 2011), keyed by the seed, on the counters (block, draw). Word w of the batch's block
-/// b is at w * blocks + b.
-Batch<uint32_t> philox(Key key, uint64_t batch) {
+// The whole product of each lane's lower half and `factor`. Compilers do not find the one instruction that does this.
+#if defined(__AVX512F__)
+using Lanes [[gnu::vector_size(64)]] = uint64_t;
+Lanes wide_product(Lanes x, uint64_t factor) {
+  return Lanes(_mm512_maskz_mul_epu32(0xff, __m512i(x), __m512i(Lanes{} + factor)));
+}
+#elif defined(__AVX2__)
+using Lanes [[gnu::vector_size(32)]] = uint64_t;
+Lanes wide_product(Lanes x, uint64_t factor) { return Lanes(_mm256_mul_epu32(__m256i(x), __m256i(Lanes{} + factor))); }
+#else
+using Lanes [[gnu::vector_size(8)]] = uint64_t;
+Lanes wide_product(Lanes x, uint64_t factor) { return (x & 0xffffffff) * factor; }
+#endif
+
+/// Philox 4x32-10 (Salmon et al., 2011), keyed by the seed, on the counters (block, draw). A batch has words 0 and 1 of
+/// each of its blocks, and then words 2 and 3. A word is the lower half of its lane.
+Batch<uint64_t> philox(Key key, uint64_t batch) {
   constexpr int blocks = batch_words / 4;
-  const uint64_t first = batch * blocks;
-  // Words are held in 64 bits, as the vector multiplication takes and gives them; their upper halves are ignored.
-  alignas(64) uint64_t x[4][blocks];
-  for (int b = 0; b < blocks; ++b) {
-    x[0][b] = first + b;
-    x[1][b] = first >> 32;
-    x[2][b] = key.draw;
-    x[3][b] = key.draw >> 32;
-  }
-  uint64_t low_key = key.seed;
-  uint64_t high_key = key.seed >> 32;
-  for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9, high_key += 0xBB67AE85) {
-    for (int b = 0; b < blocks; ++b) {
-      const uint64_t p = (x[0][b] & 0xffffffff) * 0xD2511F53;
-      const uint64_t q = (x[2][b] & 0xffffffff) * 0xCD9E8D57;
-      x[0][b] = (q >> 32) ^ x[1][b] ^ low_key;
-      x[1][b] = q;
-      x[2][b] = (p >> 32) ^ x[3][b] ^ high_key;
-      x[3][b] = p;
+  constexpr int width = sizeof(Lanes) / 8;
+  Lanes counter{};
+  for (int lane = 0; lane < width; ++lane) counter[lane] = batch * blocks + lane;
+  Batch<uint64_t> pairs;
+  for (int block = 0; block < blocks; block += width, counter += width) {
+    std::array x{counter, counter >> 32, Lanes{} + key.draw, Lanes{} + (key.draw >> 32)};
+#pragma GCC unroll 10
+    for (uint64_t round = 0; round < 10; ++round) {
+      const Lanes p = wide_product(x[0], 0xD2511F53);
+      const Lanes q = wide_product(x[2], 0xCD9E8D57);
+      x = {(q >> 32) ^ x[1] ^ (key.seed + round * 0x9E3779B9), q,
+           (p >> 32) ^ x[3] ^ ((key.seed >> 32) + round * 0xBB67AE85), p};
     }
+    const Lanes early = (x[0] & 0xffffffff) | x[1] << 32;
+    const Lanes late = (x[2] & 0xffffffff) | x[3] << 32;
+    std::memcpy(&pairs[block], &early, sizeof(Lanes));
+    std::memcpy(&pairs[blocks + block], &late, sizeof(Lanes));
   }
-  Batch<uint32_t> words;
-  for (int w = 0; w < 4; ++w) {
-    for (int b = 0; b < blocks; ++b) words[w * blocks + b] = static_cast<uint32_t>(x[w][b]);
-  }
-  return words;
+  return pairs;
 }
 
 /// Fills [begin, end) with `convert(words, first)` for each batch that starts at `first`.

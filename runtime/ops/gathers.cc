@@ -35,10 +35,9 @@ Tensor dense_int64(const Tensor& index) { return index.dtype() == int64 ? dense(
 /// `index` as contiguous `int64`; fails unless each is in [0, size).
 Tensor checked(const Tensor& index, int64_t size) {
   Tensor places = dense_int64(index);
-  for (const int64_t place : places_in(places)) {
-    if (place < 0 || place >= size) fail("index {} is out of range for size {}", int64_t{place}, size);
-  }
-  return places;
+  if (kernels::all_below(places_in(places), size)) return places;
+  const auto [lowest, highest] = std::ranges::minmax(places_in(places));
+  fail("index {} is out of range for size {}", lowest < 0 ? lowest : highest, size);
 }
 
 Shape shape_with(const Shaped& x, int dim, const Shaped& index) {

@@ -139,9 +139,11 @@ struct SamplePlaces {
   template <class T>
   void list(std::span<Tensor> results, int64_t size, double scale) const {
     const int64_t count = results[0].numel();
-    const T step = align_corners                ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
-                   : scale > 0 && count != size ? static_cast<T>(1 / scale)
-                                                : static_cast<T>(size) / count;
+    // As in PyTorch, a factor is ignored where it keeps the size, or doubles it for the nearest place.
+    const bool by_scale = scale > 0 && count != size && (linear || count != 2 * size);
+    const T step = align_corners ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
+                   : by_scale    ? static_cast<T>(1 / scale)
+                                 : static_cast<T>(size) / count;
     for (int64_t i = 0; i < count; ++i) {
       const T position = linear && !align_corners ? std::max<T>(step * (i + T{0.5}) - T{0.5}, 0) : step * i;
       const int64_t low = std::min(Scalar(position).as<int64_t>(), size - 1);

@@ -141,6 +141,8 @@ TEST(Gathers, AnIndexOutOfRangeIsAnErrorEvenWithNothingToCopy) {
       EXPECT_THAT(error_of(call), HasSubstr("is out of range for size 3"));
     }
   }
+  EXPECT_THAT(error_of([] { gather(zeros({99}), 0, arange(99, 0, -1)); }), HasSubstr("index 99 is out of range"));
+  EXPECT_THAT(error_of([] { gather(zeros({0}), 0, tensor({0})); }), HasSubstr("index 0 is out of range"));
   EXPECT_THAT(error_of([] { embedding(tensor({0}), zeros({3, 2}), 3); }), HasSubstr("out of range"));
   EXPECT_THAT(error_of([] { gather(zeros({3, 1}), 0, zeros({1, 2}, {int64})); }), HasSubstr("must not be larger"));
 }

@@ -62,7 +62,7 @@ TEST(Random, TheBitsArePhiloxs) {
   // The published answer for a key and a counter of zeros.
   const uint32_t words[] = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
   const auto x = doubles(rand({256}, {.generator = Generator(0)}));
-  for (int w = 0; w < 4; ++w) EXPECT_EQ(x[64 * w], (words[w] >> 8) * 0x1p-24);
+  for (int w = 0; w < 4; ++w) EXPECT_EQ(x[w / 2 * 128 + w % 2], (words[w] >> 8) * 0x1p-24);
 }
 
 TEST(Random, DiscreteDrawsHaveTheirFrequencies) {

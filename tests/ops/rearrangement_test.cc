@@ -55,6 +55,7 @@ TEST(Rearrangements, AmountsShiftsAndDiagonalsAreOperands) {
 TEST(Interpolate, NearestTakesAnyDtypeAndRefusalsSayWhy) {
   const Tensor x = tensor({{{1, 2, 3}}}, {uint8});
   EXPECT_TRUE(same_bits(interpolate(x, {.scale_factor = 1.5}), tensor({{{1, 1, 2, 3}}}, {uint8})));
+  EXPECT_THAT(doubles(interpolate(x, {.scale_factor = 2.1})), ElementsAre(1, 1, 2, 2, 3, 3));
   EXPECT_THAT(error_of([&] { interpolate(x, {}); }), HasSubstr("either a size or a scale factor"));
   EXPECT_THAT(error_of([&] { interpolate(x, {.size = {2, 2}}); }), HasSubstr("but has 2"));
   EXPECT_THAT(error_of([&] { interpolate(x, {.scale_factor = NAN}); }), HasSubstr("must be positive"));
