@@ -187,7 +187,7 @@ void places_of_true(int64_t* out, int64_t count, const bool* flags, Places sizes
       for (int64_t dim = 0; dim < rank - 1; ++dim) out[dim] = outer[dim];
       out[rank - 1] = i;
     }
-    for (int64_t dim = rank - 1; dim-- > 0 && ++outer[dim] == sizes[dim];) outer[dim] = 0;
+    for (int64_t dim = rank - 2; dim >= 0 && ++outer[dim] == sizes[dim]; --dim) outer[dim] = 0;
   }
 }
 

@@ -305,26 +305,28 @@ Tensor index_update(Input input, Indices indices, Operand values, IndexPutOption
 
 void index_put(Input target, Indices indices, Operand values, IndexPutOptions options) {
   const Call scope("index_put", target, values);
+  Tensor source = values.tensor() ? *values.tensor() : promoted(values, target->dtype());
+  if (thread_state.substitution) source = thread_state.substitution->resolve(source);
   for_recording_observers([&](const Observer& tape) {
-    if (values.tensor() && tape.tracks(*values.tensor())) {
-      fail("no gradient flows through a write; detach the values, or use index_update");
-    }
+    if (tape.tracks(source)) fail("no gradient flows through a write; detach the values, or use index_update");
   });
-  begin_write(target);
+  require_writable(target);
   const Pause pause;
   const Subscript subscript(target->rank(), indices);
-  const Body* storage = target->body().owner;
-  Tensor source = promoted(values, target->dtype());
-  if (source.body().owner == storage) source = dense_copy(source);
+  source = source.body().owner == target->body().owner ? dense_copy(source) : promoted(source, target->dtype());
   const Tensor region = subscript.writable_region_of(target);
   if (!subscript.has_tensors()) {
-    return kernels::copy(view_of(region), view_of(new_region(region, source, options.accumulate)));
+    const Tensor part = new_region(region, source, options.accumulate);
+    begin_write(target);
+    return kernels::copy(view_of(region), view_of(part));
   }
   const int dim = subscript.dim();
   const Tensor places = subscript.places_in(region);
   const Tensor gathered = subscript.gathered(region);
   const Tensor merged = subscript.merged(dense(gathered));
   write_entries(merged, dim, places, spread(source, selected_shape(merged, dim, places)), options.accumulate);
+  // Counted only now, since a bad index leaves the target as it was.
+  begin_write(target);
   if (!gathered.is_contiguous()) kernels::copy(view_of(gathered), view_of(reshape(merged, shape_of(gathered))));
 }
 

@@ -105,6 +105,23 @@ TEST(Indexing, NoGradientMissesAWrite) {
   EXPECT_THAT(error_of([&] { tape.gradient(sum(y), w); }), HasSubstr("was written after"));
 }
 
+TEST(Indexing, AWriteRefusesATrackedSubstitute) {
+  const Tensor plain = ones({2});
+  const Tape tape;
+  const Substitution substitution(plain, parameter(ones({2})));
+  EXPECT_THAT(error_of([&] { index_put(zeros({2}), {Slice()}, plain); }), HasSubstr("no gradient flows"));
+}
+
+TEST(Indexing, ARefusedWriteSpoilsNoTape) {
+  const Tensor w = parameter(ones({2}));
+  const Tensor x = full({2}, 3.0);
+  Tape tape;
+  const Tensor y = sum(w * x);
+  EXPECT_THAT(error_of([&] { index_put(x, {2}, 0); }), HasSubstr("out of range"));
+  EXPECT_THAT(error_of([&] { index_put(x, {tensor({2})}, 0); }), HasSubstr("out of range"));
+  EXPECT_THAT(doubles(tape.gradient(y, w)[0]), ElementsAre(3, 3));
+}
+
 TEST(Indexing, IntegersBoundsAndStepsAreOperands) {
   const Cell cell;
   const Tensor x = parameter(zeros({3, 4}));

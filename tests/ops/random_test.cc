@@ -192,6 +192,25 @@ TEST(Dropout, TheRateIsAnOperand) {
   EXPECT_TRUE(same_bits(dropout(x, 0.5, {.training = false}), x));
 }
 
+TEST(Dropout, AGraphDrawsAnewAtEachRunAsEagerCodeDoes) {
+  const Generator own;
+  const auto noisy = [&](const Tensor& x) { return dropout(x) + dropout(x, 0.3, {.generator = own}) * randn({100}); };
+  const Tensor x = parameter(ones({100}));
+  const auto steps = [&](const auto& function) {
+    manual_seed(12);
+    own.manual_seed(13);
+    const Cell cell;
+    Tensors results;
+    for (int step = 0; step < 5; ++step) {
+      Tape tape(cell);
+      const Tensor y = function(x);
+      results = join(results, y, tape.gradient(sum(y), x)[0]);
+    }
+    return stack(results);
+  };
+  EXPECT_TRUE(same_bits(steps(jit(noisy)), steps(noisy)));
+}
+
 TEST(KeyScope, RepeatsDrawsWithoutAdvancingAGenerator) {
   const Generator own(11);
   RandomKeys inner;
