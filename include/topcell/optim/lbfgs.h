@@ -1,0 +1,70 @@
+#pragma once
+
+#include <topcell/tape.h>
+
+#include <optional>
+
+namespace topcell::optim {
+
+struct LBFGSOptions {
+  /// The first step length that each line search tries.
+  double lr = 1;
+  /// These two are limits for one call of `step`. If `max_eval` is left out, each line search is limited to 25.
+  int64_t max_iter = 20;
+  std::optional<int64_t> max_eval = {};
+  double tolerance_grad = 1e-7;
+  double tolerance_change = 1e-9;
+  int64_t history_size = 100;
+};
+
+/// Why `LBFGS::step` returned.
+enum class Stop : uint8_t {
+  small_gradient,  ///< No element of the gradient exceeds `tolerance_grad`.
+  small_change,    ///< The loss or the parameters changed by no more than `tolerance_change`.
+  max_iter,
+  max_eval,
+  no_descent,  ///< The line search found no lower loss: it is at rounding level, or the gradient is wrong.
+  not_finite,  ///< The loss or the gradient was NaN or infinite at the start.
+};
+
+/// Such as `the gradient is within tolerance`.
+std::ostream& operator<<(std::ostream& out, Stop stop);
+
+struct LBFGSResult {
+  /// At the parameters as they are left.
+  double loss = 0;
+  int64_t iterations = 0;
+  int64_t evaluations = 0;
+  Stop stop = Stop::max_iter;
+};
+
+/// Limited-memory BFGS, with a line search for the strong Wolfe conditions. Its own arithmetic is in float64.
+class LBFGS {
+ public:
+  explicit LBFGS(const Tensors& parameters, const LBFGSOptions& options = {});
+
+  /// Minimises `objective()`, which gives `ValueAndGradients` as `value_and_grad` does, over the trainable parameters.
+  /// A later call goes on with the curvature seen so far. If `objective` throws, the last accepted point is restored.
+  template <class Objective>
+  LBFGSResult step(Objective&& objective) {
+    return minimize(std::ref(objective));
+  }
+
+ private:
+  /// An accepted move, and the change in the gradient over it.
+  struct Secant {
+    Tensor s, y;
+    double sy;
+  };
+
+  LBFGSResult minimize(const std::function<ValueAndGradients()>& objective);
+  Tensor direction(const Tensor& gradient) const;
+  void remember(const Tensor& s, const Tensor& y);
+
+  Tensors parameters_;
+  LBFGSOptions options_;
+  Tensors trained_;  // the parameters that the history is about
+  std::vector<Secant> history_;
+};
+
+}  // namespace topcell::optim

@@ -1,0 +1,74 @@
+#pragma once
+
+// A schedule refers to its optimizer, which must outlive it and stay where it is.
+
+#include <topcell/optim/optimizer.h>
+
+#include <functional>
+
+namespace topcell::optim {
+
+/// A group's learning rate after `step` calls of `Schedule::step`, given the rate that it had at first.
+using Curve = std::function<double(double initial_lr, int64_t step)>;
+
+/// `initial_lr · gamma^floor(step / step_size)`: PyTorch's `StepLR`.
+Curve step_lr(int64_t step_size, double gamma = 0.1);
+/// Half a cosine wave down to `eta_min` at step `t_max`, after which it rises again: PyTorch's `CosineAnnealingLR`.
+Curve cosine_lr(int64_t t_max, double eta_min = 0);
+/// `initial_lr · (step + 1) / steps` at first; then the other curve from its step 0, or with none `initial_lr`.
+Curve warmup_lr(int64_t steps, Curve then = {});
+
+/// Moves every group's learning rate along a curve. Add the optimizer's groups first.
+class Schedule {
+ public:
+  /// Sets the rates of step 0.
+  Schedule(Optimizer& optimizer, Curve curve);
+  Schedule(Schedule&&) = default;
+
+  /// Call it after the optimizer's step, or after each epoch.
+  void step();
+  /// `step` and `initial_lr`.
+  NamedTensors state() const;
+
+ private:
+  void apply(int64_t step);
+
+  Optimizer& optimizer_;
+  Curve curve_;
+  Tensor step_;
+  Tensor initial_lr_;
+};
+
+struct PlateauOptions {
+  /// Whether a larger metric is better.
+  bool maximize = false;
+  double factor = 0.1;
+  /// The steps without improvement that are borne.
+  int64_t patience = 10;
+  /// An improvement beats the best metric by this share of its magnitude.
+  double threshold = 1e-4;
+  /// The steps after a reduction that do not count.
+  int64_t cooldown = 0;
+  double min_lr = 0;
+  /// A smaller reduction is not made.
+  double eps = 1e-8;
+};
+
+/// Multiplies every group's learning rate by `factor` when a metric has stopped improving.
+class ReduceLROnPlateau {
+ public:
+  explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
+  ReduceLROnPlateau(ReduceLROnPlateau&&) = default;
+
+  /// Takes the latest metric, such as a validation loss.
+  void step(double metric);
+  /// `best`, `num_bad_epochs` and `cooldown_counter`.
+  NamedTensors state() const;
+
+ private:
+  Optimizer& optimizer_;
+  PlateauOptions options_;
+  Tensor best_, bad_steps_, cooldown_;
+};
+
+}  // namespace topcell::optim
