@@ -5,6 +5,7 @@
 #include <topcell/jit.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>
+#include <topcell/nn.h>
 #include <topcell/ops.h>
 #include <topcell/optim.h>
 #include <topcell/random.h>

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <topcell/nn/module.h>
+#include <topcell/op/call.h>
+
+#include <functional>
+
+namespace topcell::nn {
+
+/// Applies modules and functions of one tensor in turn. Each is named by its place, so functions keep PyTorch's names
+/// in step: `Sequential(Linear(4, 8), tc::relu, Linear(8, 2))` has `0.weight` and `2.weight`.
+class Sequential : public Module {
+ public:
+  Sequential() = default;
+  template <std::invocable<const Tensor&>... Steps>
+  explicit Sequential(Steps... steps) {
+    (push_back(std::move(steps)), ...);
+  }
+
+  /// Appends a module, and gives it back at its lasting address.
+  template <std::derived_from<Module> Child>
+  Child& push_back(Child child) {
+    Child& added = add(std::to_string(size()), std::move(child));
+    steps_.emplace_back(std::ref(added));
+    return added;
+  }
+  /// Appends a function.
+  void push_back(std::function<Tensor(const Tensor&)> function) { steps_.push_back(std::move(function)); }
+  size_t size() const { return steps_.size(); }
+
+  Tensor operator()(Tensor input) const {
+    for (const auto& step : steps_) input = step(input);
+    return input;
+  }
+
+ private:
+  std::vector<std::function<Tensor(const Tensor&)>> steps_;
+};
+
+/// Modules of one type, each named by its place.
+template <std::derived_from<Module> Child>
+class ModuleList : public Module {
+ public:
+  /// For range-based loops.
+  struct Iterator {
+    Child& operator*() const { return **place; }
+    Iterator& operator++() { return *this = {place + 1}; }
+    bool operator==(const Iterator&) const = default;
+
+    Child* const* place;
+  };
+
+  ModuleList() = default;
+  /// Calls `make()` for each of `count` modules.
+  template <std::invocable Make>
+  ModuleList(int64_t count, Make make) {
+    for (int64_t i = 0; i < count; ++i) push_back(make());
+  }
+
+  /// Appends a module, and gives it back at its lasting address.
+  template <std::derived_from<Child> Kind>
+  Kind& push_back(Kind child) {
+    Kind& added = add(std::to_string(size()), std::move(child));
+    children_.push_back(&added);
+    return added;
+  }
+  size_t size() const { return children_.size(); }
+  Child& operator[](size_t i) const {
+    if (i >= size()) op::fail("index {} is out of range for a list of {} modules", i, size());
+    return *children_[i];
+  }
+  Iterator begin() const { return {children_.data()}; }
+  Iterator end() const { return {children_.data() + size()}; }
+
+ private:
+  std::vector<Child*> children_;
+};
+
+template <std::invocable Make>
+ModuleList(int64_t, Make) -> ModuleList<std::invoke_result_t<Make>>;
+
+}  // namespace topcell::nn

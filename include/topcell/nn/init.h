@@ -1,0 +1,47 @@
+#pragma once
+
+// Each overwrites a floating tensor, as its namesake in `torch.nn.init` does. For a constant, use `copy_from`.
+// The fans of a tensor of shape [out, in, ...] are `in` and `out`, times the other sizes.
+
+#include <topcell/random.h>
+
+namespace topcell::nn::init {
+
+/// What follows a layer, which decides its gain.
+enum class Nonlinearity : uint8_t { linear, sigmoid, tanh, relu, leaky_relu };
+enum class Fan : uint8_t { in, out };
+
+struct DrawOptions {
+  std::optional<Generator> generator = {};
+};
+
+struct GainOptions {
+  double gain = 1;
+  std::optional<Generator> generator = {};
+};
+
+struct KaimingOptions {
+  /// The negative slope of `leaky_relu`.
+  double a = 0;
+  Fan mode = Fan::in;
+  Nonlinearity nonlinearity = Nonlinearity::leaky_relu;
+  std::optional<Generator> generator = {};
+};
+
+/// The factor that keeps the variance through a nonlinearity.
+double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01);
+
+/// Uniform between `low` and `high`.
+void uniform(Input tensor, double low = 0, double high = 1, const DrawOptions& options = {});
+/// Normal.
+void normal(Input tensor, double mean = 0, double stddev = 1, const DrawOptions& options = {});
+/// With variance `gain² · 2 / (fan_in + fan_out)`.
+void xavier_uniform(Input tensor, const GainOptions& options = {});
+void xavier_normal(Input tensor, const GainOptions& options = {});
+/// With variance `gain² / fan`.
+void kaiming_uniform(Input tensor, const KaimingOptions& options = {});
+void kaiming_normal(Input tensor, const KaimingOptions& options = {});
+/// As a matrix of shape [out, the rest], it gets orthogonal rows or columns, whichever are fewer, of length `gain`.
+void orthogonal(Input tensor, const GainOptions& options = {});
+
+}  // namespace topcell::nn::init

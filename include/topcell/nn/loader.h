@@ -1,0 +1,100 @@
+#pragma once
+
+#include <topcell/state.h>
+
+#include <array>
+#include <functional>
+
+namespace topcell::detail {
+
+/// The first size, which all must share.
+int64_t row_count(const Tensors& tensors);
+Tensor rows_of(const Tensor& tensor, const Ints& rows);
+
+}  // namespace topcell::detail
+
+namespace topcell::nn {
+
+struct LoaderOptions {
+  int64_t batch_size = 1;
+  /// Whether each epoch has an order of its own, which depends on `seed` and the epoch's number alone.
+  bool shuffle = false;
+  /// Whether a short last batch is left out.
+  bool drop_last = false;
+  uint64_t seed = 0;
+};
+
+/// Deals out row numbers in batches, epoch after epoch, and remembers its place.
+class Sampler {
+ public:
+  explicit Sampler(int64_t rows, const LoaderOptions& options = {});
+  Sampler(Sampler&&) noexcept = default;
+  Sampler& operator=(Sampler&&) noexcept = default;
+
+  /// The next batch's rows. At the end of an epoch it gives none, once, and moves on to the next.
+  Ints next();
+  /// The batches in an epoch.
+  int64_t size() const;
+  /// The epochs that have ended.
+  int64_t epoch() const;
+  /// Goes to the start of an epoch.
+  void set_epoch(int64_t epoch);
+  /// `seed`, `epoch`, and `position`, the rows given in this epoch.
+  NamedTensors state() const;
+
+ private:
+  int64_t rows_;
+  LoaderOptions options_;
+  Tensor seed_, epoch_, position_;
+  Tensor order_;
+  uint64_t order_seed_ = 0;
+};
+
+/// A loop over it gives the rest of the current epoch: all of it, unless the last loop was left early.
+template <class Batch>
+class Loader : public Sampler {
+ public:
+  /// Over the rows of tensors: `for (const auto& [x, y] : Loader({images, labels}, {.batch_size = 32}))`.
+  template <size_t N>
+  explicit Loader(const Tensor (&tensors)[N], const LoaderOptions& options = {})
+      : Sampler(detail::row_count(tensors), options), fetch_([all = std::to_array(tensors)](const Ints& rows) {
+          Batch batch;
+          for (size_t i = 0; i < N; ++i) batch[i] = detail::rows_of(all[i], rows);
+          return batch;
+        }) {}
+  /// Over a source of your own, where `fetch(rows)` makes a batch of any type.
+  Loader(int64_t rows, std::function<Batch(const Ints&)> fetch, const LoaderOptions& options = {})
+      : Sampler(rows, options), fetch_(std::move(fetch)) {}
+
+  /// For range-based loops.
+  struct Iterator {
+    Batch operator*() const { return loader->fetch_(rows); }
+    void operator++() { rows = loader->next(); }
+    bool operator==(std::default_sentinel_t /*end*/) const { return rows.empty(); }
+
+    Loader* loader;
+    Ints rows;
+  };
+  Iterator begin() { return {this, next()}; }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  std::function<Batch(const Ints&)> fetch_;
+};
+
+template <size_t N>
+Loader(const Tensor (&)[N], const LoaderOptions& = {}) -> Loader<std::array<Tensor, N>>;
+template <class Fetch>
+Loader(int64_t, Fetch, const LoaderOptions& = {}) -> Loader<std::invoke_result_t<Fetch, const Ints&>>;
+
+struct PadSequenceOptions {
+  bool batch_first = false;
+  Scalar padding_value = 0;
+};
+
+/// Stacks tensors of shape [time, ...] as [longest time, batch, ...], with padding after the shorter ones.
+Tensor pad_sequence(const Tensors& sequences, const PadSequenceOptions& options = {}, Location at = Location::here());
+/// `boolean[batch, longest time]`, true where that is padding: a `key_padding_mask`.
+Tensor padding_mask(const Tensors& sequences, Location at = Location::here());
+
+}  // namespace topcell::nn

@@ -1,0 +1,106 @@
+#include <topcell/creation.h>
+#include <topcell/nn/loader.h>
+#include <topcell/ops.h>
+#include <topcell/random.h>
+#include <topcell/scopes.h>
+
+#include <algorithm>
+
+#include "nn/limits.h"
+
+namespace topcell {
+
+int64_t detail::row_count(const Tensors& tensors) {
+  const op::Call call("Loader", Location{}, tensors);
+  for (const Tensor& tensor : tensors) {
+    if (tensor.rank() == 0 || tensor.size(0) != tensors[0].size(0)) op::fail("all must have the same number of rows");
+  }
+  return tensors[0].size(0);
+}
+
+Tensor detail::rows_of(const Tensor& tensor, const Ints& rows) {
+  return index_select(tensor, 0, topcell::tensor(rows));
+}
+
+namespace nn {
+namespace {
+
+int64_t longest_of(const Tensors& sequences) {
+  if (sequences.empty()) op::fail("needs at least one sequence");
+  int64_t longest = 0;
+  for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
+  return longest;
+}
+
+}  // namespace
+
+Sampler::Sampler(int64_t rows, const LoaderOptions& options)
+    : rows_(rows), options_(options), seed_(scalar(options.seed)), epoch_(scalar(0)), position_(scalar(0)) {
+  const op::Call call("Loader", Location{});
+  require_at_least(0, rows, "the number of rows");
+  require_at_least(1, options.batch_size, "batch_size");
+}
+
+Ints Sampler::next() {
+  const op::Call call("Loader", Location{});
+  const auto position = position_.item<int64_t>();
+  if (position < 0 || position > rows_) op::fail("the state's position, {}, is not among {} rows", position, rows_);
+  const int64_t count = std::min(options_.batch_size, rows_ - position);
+  if (count < (options_.drop_last ? options_.batch_size : 1)) {
+    set_epoch(epoch() + 1);
+    return {};
+  }
+  // The odd multiplier keeps the epochs of neighbouring seeds apart.
+  const uint64_t seed = seed_.item<uint64_t>() + (epoch_.item<uint64_t>() + 1) * 0x9e3779b97f4a7c15;
+  if (options_.shuffle && (!order_.defined() || seed != order_seed_)) {
+    const Pause pause;
+    order_ = randperm(rows_, {.generator = Generator(seed)});
+    order_seed_ = seed;
+  }
+  const int64_t* order = options_.shuffle ? order_.data<int64_t>() : nullptr;
+  Ints rows;
+  for (int64_t i = position; i < position + count; ++i) rows.push_back(order ? order[i] : i);
+  position_.write<int64_t>()[0] += count;
+  return rows;
+}
+
+int64_t Sampler::size() const {
+  return rows_ / options_.batch_size + (!options_.drop_last && rows_ % options_.batch_size != 0);
+}
+
+int64_t Sampler::epoch() const { return epoch_.item<int64_t>(); }
+
+void Sampler::set_epoch(int64_t epoch) {
+  epoch_.copy_from(epoch);
+  position_.copy_from(0);
+}
+
+NamedTensors Sampler::state() const { return {{"seed", seed_}, {"epoch", epoch_}, {"position", position_}}; }
+
+Tensor pad_sequence(const Tensors& sequences, const PadSequenceOptions& options, Location at) {
+  const op::Call call("pad_sequence", at, sequences);
+  const int64_t longest = longest_of(sequences);
+  Tensors padded;
+  for (const Tensor& sequence : sequences) {
+    Ints shape = sequence.shape();
+    shape[0] = longest - shape[0];
+    padded.push_back(cat({sequence, full(shape, options.padding_value, {sequence.dtype()})}));
+  }
+  return stack(padded, options.batch_first ? 0 : 1);
+}
+
+Tensor padding_mask(const Tensors& sequences, Location at) {
+  const op::Call call("padding_mask", at, sequences);
+  const int64_t longest = longest_of(sequences);
+  Tensor mask = zeros({sequences.size(), longest}, {boolean});
+  const auto flags = mask.write<bool>();
+  bool* row = flags.data();
+  for (const Tensor& sequence : sequences) {
+    std::fill(row + sequence.size(0), row + longest, true);
+    row += longest;
+  }
+  return mask;
+}
+
+}  // namespace nn
+}  // namespace topcell

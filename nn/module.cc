@@ -1,0 +1,211 @@
+#include <cxxabi.h>
+#include <topcell/nn/module.h>
+#include <topcell/op/call.h>
+#include <topcell/ops/arithmetic.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <ostream>
+#include <typeinfo>
+
+#include "nn/limits.h"
+
+namespace topcell::nn {
+namespace {
+
+std::string type_name(const Module& module) {
+  const char* mangled = typeid(module).name();
+  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  std::string name = text ? text.get() : mangled;
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.rfind(':') + 1);
+}
+
+}  // namespace
+
+struct Module::Slot {
+  std::string name;
+  Tensor tensor;
+  bool is_shared;  // another slot made the tensor, and names it
+};
+
+struct Module::Branch {
+  std::string name;
+  std::unique_ptr<Module> module;
+};
+
+Module::Module() = default;
+Module::Module(Module&&) noexcept = default;
+Module::~Module() = default;
+
+/// Calls `visit(slot, prefix)` through the tree, in PyTorch's order.
+template <class Visit>
+void Module::for_slots(const Visit& visit) const {
+  for (const auto& slot : slots_) visit(*slot, prefix_);
+  for (const Branch& branch : branches_) branch.module->for_slots(visit);
+}
+
+template <class Visit>
+void Module::for_distinct_parameters(const Visit& visit) const {
+  // Of two slots with one tensor at least one is shared, so a module without ties searches nothing.
+  detail::PoolVector<uint64_t> seen, shared;
+  seen.reserve(64);
+  for_slots([&](const Slot& slot, const std::string& prefix) {
+    if (!slot.tensor.is_parameter()) return;
+    const uint64_t id = slot.tensor.id();
+    if (std::ranges::count(slot.is_shared ? seen : shared, id) != 0) return;
+    seen.push_back(id);
+    if (slot.is_shared) shared.push_back(id);
+    visit(slot, prefix);
+  });
+}
+
+void Module::require_free(std::string_view name) const {
+  if (name.empty() || name.find('.') != std::string_view::npos) op::fail("a name must not be empty or have a dot");
+  if (std::ranges::count(slots_, name, &Slot::name) + std::ranges::count(branches_, name, &Branch::name) != 0) {
+    op::fail("the module already has something of that name");
+  }
+}
+
+void Module::set_prefix(std::string prefix) {
+  prefix_ = std::move(prefix);
+  for (const auto& slot : slots_) {
+    if (!slot->is_shared) slot->tensor.set_name(prefix_ + slot->name);
+  }
+  for (const Branch& branch : branches_) branch.module->set_prefix(prefix_ + branch.name + '.');
+}
+
+Module& Module::adopt(std::string_view name, std::unique_ptr<Module> child) {
+  const op::Call call("add", Location{}, name);
+  require_free(name);
+  child->set_prefix(prefix_ + std::string(name) + '.');
+  branches_.push_back({std::string(name), std::move(child)});
+  return *branches_.back().module;
+}
+
+const Tensor& Module::add_slot(std::string_view name, const Tensor& value, bool is_parameter) {
+  const op::Call call(is_parameter ? "add_parameter" : "add_buffer", Location{}, name, value);
+  require_free(name);
+  static const Tensor absent;
+  if (!value.defined()) return absent;
+  const bool existed = is_parameter && value.is_parameter();
+  const std::string path = prefix_ + std::string(name);
+  const Tensor tensor = existed ? value : is_parameter ? parameter(value) : buffer(value);
+  const bool is_shared = !tensor.name().empty();
+  if (!is_shared) tensor.set_name(path);
+  const auto first_buffer = std::ranges::find_if(slots_, [](const auto& slot) { return !slot->tensor.is_parameter(); });
+  auto slot = std::make_unique<Slot>(Slot{std::string(name), tensor, is_shared});
+  return (*slots_.insert(is_parameter ? first_buffer : slots_.end(), std::move(slot)))->tensor;
+}
+
+const Tensor& Module::add_parameter(std::string_view name, const Tensor& value) { return add_slot(name, value, true); }
+
+const Tensor& Module::add_buffer(std::string_view name, const Tensor& value) { return add_slot(name, value, false); }
+
+void Module::tie(const Tensor& target, const Tensor& source) {
+  const op::Call call("tie", Location{}, target, source);
+  if (!target.is_parameter() || !source.is_parameter()) op::fail("both must be parameters");
+  if (target.dtype() != source.dtype() || target.shape() != source.shape()) op::fail("dtypes and shapes must match");
+  if (target.id() == source.id()) return;
+  std::vector<Slot*> holders;
+  for_slots([&](Slot& slot, const std::string&) {
+    if (slot.tensor.id() == target.id()) holders.push_back(&slot);
+  });
+  if (holders.empty()) op::fail("the target is not a parameter of this module");
+  if (target.body().references != holders.size()) {
+    op::fail(
+        "a copy of {} is held elsewhere and would not follow; tie before making an optimizer, and declare members as "
+        "const Tensor&",
+        target.name());
+  }
+  for (Slot* slot : holders) {
+    slot->tensor = source;
+    slot->is_shared = true;
+  }
+}
+
+Tensors Module::parameters() const {
+  detail::PoolVector<Tensor> parameters;
+  parameters.reserve(64);
+  for_distinct_parameters([&](const Slot& slot, const std::string&) { parameters.push_back(slot.tensor); });
+  return Tensors(std::move(parameters));
+}
+
+NamedTensors Module::named_parameters() const {
+  NamedTensors named;
+  for_distinct_parameters([&](const Slot& slot, const std::string& prefix) {
+    named.push_back({prefix.substr(prefix_.size()) + slot.name, slot.tensor});
+  });
+  return named;
+}
+
+NamedTensors Module::state() const {
+  NamedTensors named;
+  for_slots([&](const Slot& slot, const std::string& prefix) {
+    named.push_back({prefix.substr(prefix_.size()) + slot.name, slot.tensor});
+  });
+  return named;
+}
+
+void Module::train(bool training) {
+  training_ = training;
+  for (const Branch& branch : branches_) branch.module->train(training);
+}
+
+bool Module::is_training() const { return training_; }
+
+void Module::set_trainable(bool trainable) {
+  for (const Tensor& parameter : parameters()) parameter.set_trainable(trainable);
+}
+
+void Module::to(DType dtype) {
+  const op::Call call("Module::to", Location{}, dtype);
+  if (!is_floating(dtype)) op::fail("parameters must stay floating");
+  for_slots([&](const Slot& slot, const std::string&) {
+    if (is_floating(slot.tensor.dtype())) slot.tensor.set_dtype(dtype);
+  });
+}
+
+void Module::copy_from(const Module& other) {
+  const op::Call call("Module::copy_from", Location{});
+  copy_state(state(), other.state());
+}
+
+void Module::print(std::ostream& out, const std::string& indent) const {
+  out << type_name(*this);
+  for (const auto& slot : slots_) {
+    const Tensor& tensor = slot->tensor;
+    out << ", " << slot->name << ' ' << op::to_text(tensor);
+    if (!tensor.is_trainable()) out << (tensor.is_parameter() ? " (frozen)" : " (buffer)");
+    if (slot->is_shared) out << " (tied to " << tensor.name() << ')';
+  }
+  out << '\n';
+  for (const Branch& branch : branches_) branch.module->print(out << indent << branch.name << ": ", indent + "  ");
+}
+
+std::ostream& operator<<(std::ostream& out, const Module& module) {
+  module.print(out, "  ");
+  int64_t count = 0, trainable = 0;
+  for (const Tensor& parameter : module.parameters()) {
+    count += parameter.numel();
+    trainable += parameter.is_trainable() ? parameter.numel() : 0;
+  }
+  return out << op::to_text(count) << " parameters, " << op::to_text(trainable) << " trainable\n";
+}
+
+void polyak_average(Module& average, const Module& source, double decay) {
+  const op::Call call("polyak_average", Location{});
+  require_fraction(decay, "decay");
+  const Pause pause;
+  const NamedTensors targets = average.state();
+  NamedTensors blended = source.state();
+  for (auto& [name, value] : blended) {
+    const auto old = std::ranges::find(targets, name, &NamedTensor::name);
+    if (old != targets.end() && is_floating(value.dtype()) && old->tensor.shape() == value.shape()) {
+      value = decay * old->tensor + (1 - decay) * value;
+    }
+  }
+  copy_state(targets, blended);
+}
+
+}  // namespace topcell::nn
