@@ -1,0 +1,249 @@
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <topcell/topcell.h>
+
+#include <cstdlib>
+
+#include "tests/support/scratch_folder.h"
+
+namespace topcell::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+using Lines = std::vector<std::string>;
+
+/// The tests write JSON with single quotes.
+std::string json(std::string text) {
+  std::ranges::replace(text, '\'', '"');
+  return text;
+}
+
+std::string array(const std::string& dtype, const std::string& shape, const std::string& data) {
+  return json("{'dtype': '" + dtype + "', 'shape': [" + shape + "], 'data': [" + data + "]}");
+}
+
+std::string floats(const std::string& data) {
+  return array("float32", std::to_string(std::ranges::count(data, ',') + 1), data);
+}
+
+std::string op(const std::string& out, const std::string& name, const std::string& arguments) {
+  return "{'out': ['" + out + "'], 'op': '" + name + "', 'args': {" + arguments + "}}";
+}
+
+std::string step(const std::string& leaves, const std::string& ops, const std::string& rest) {
+  return json("{'cell': 'fit', " + leaves + ", 'ops': [" + ops + "], " + rest + "}\n");
+}
+
+/// y = x * w, differentiated by w.
+std::string product_step(const std::string& x, const std::string& w) {
+  return step("'inputs': {'x': " + floats(x) + "}, 'parameters': {'w': " + floats(w) + "}",
+              op("y", "mul", "'input': '%x', 'other': '%w'"), "'outputs': ['y'], 'wrt': ['w']");
+}
+
+std::string echo_step(const std::string& x) { return step("'inputs': {'x': " + x + "}", "", "'outputs': ['x']"); }
+
+std::string answer(const std::string& outputs, const std::string& grads = "", const std::string& outcome = "") {
+  const std::string tail = outcome.empty() ? "" : ", 'outcome': '" + outcome + "'";
+  return json("{'outputs': [" + outputs + "], 'grads': [" + grads + "]" + tail + "}");
+}
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  return text.replace(text.find(json(from)), from.size(), json(to));
+}
+
+class Command : public ::testing::Test {
+ protected:
+  struct Run {
+    int status;
+    std::string out;
+    std::string err;
+  };
+
+  /// Runs a shell line in the scratch folder, where `$TOPCELL` is the command.
+  Run shell(const std::string& line) {
+    const std::string whole =
+        "cd '" + folder.path() + "' && TOPCELL='" TOPCELL_COMMAND "' && (" + line + ") >out 2>err";
+    const int status = std::system(whole.c_str());
+    return {WEXITSTATUS(status), folder.read("out"), folder.read("err")};
+  }
+  Run topcell(const std::string& arguments) { return shell("\"$TOPCELL\" " + arguments); }
+
+  Lines answers(const std::string& trace) {
+    folder.write("trace", trace);
+    const Run run = topcell("replay - --results <trace");
+    EXPECT_EQ(run.status, 0) << run.err;
+    Lines lines;
+    std::istringstream out(run.out);
+    for (std::string line; std::getline(out, line);) lines.push_back(line);
+    return lines;
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(Command, InfoFollowsTheSwitches) {
+  const Run run = shell("TOPCELL_ISA=baseline TOPCELL_THREADS=1 \"$TOPCELL\" info");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_EQ(run.out, "version: " + std::string(version()) + "\ninstruction set: baseline\nthreads: 1\n");
+}
+
+TEST_F(Command, WrongArgumentsFailWithTheUsage) {
+  for (const char* arguments : {"", "dance", "replay", "replay - --result-s"}) {
+    const Run run = topcell(arguments);
+    EXPECT_NE(run.status, 0) << arguments;
+    EXPECT_THAT(run.err, HasSubstr("Usage")) << arguments;
+  }
+}
+
+TEST_F(Command, StepsShareTheirCellAndSetTheirParameters) {
+  EXPECT_THAT(answers(product_step("1, 2", "3, 4") + product_step("5, 6", "7, 8") + product_step("2", "9") +
+                      replaced(product_step("2", "9"), "fit", "other")),
+              ElementsAre(answer(floats("3, 8"), floats("1, 2"), "recorded"),
+                          answer(floats("35, 48"), floats("5, 6"), "reused"),
+                          answer(floats("18"), floats("2"), "rebuilt"), answer(floats("18"), floats("2"), "recorded")));
+}
+
+TEST_F(Command, AParameterIsTrainableOnlyWhileItIsDifferentiatedBy) {
+  const std::string by_x = replaced(product_step("2", "3"), "'wrt': ['w']", "'wrt': ['x']");
+  const std::string w_by_x = replaced(by_x, "'outputs': ['y']", "'outputs': ['w']");
+  EXPECT_THAT(answers(product_step("2", "3") + by_x + w_by_x),
+              ElementsAre(answer(floats("6"), floats("2"), "recorded"), answer(floats("6"), floats("3"), "recorded"),
+                          answer(floats("3"), floats("0"))));
+}
+
+TEST_F(Command, InputsKeepTheirOrderAndMayRepeatATensor) {
+  const std::string first = step("'inputs': {'z': " + floats("3") + ", 'a': '%z'}",
+                                 op("y", "mul", "'input': '%z', 'other': '%a'"), "'outputs': ['y'], 'wrt': ['a']");
+  EXPECT_THAT(answers(first), ElementsAre(answer(floats("9"), floats("6"), "recorded")));
+  const std::string two = replaced(first, "'%z'", floats("4"));
+  folder.write("trace", two + replaced(two, floats("4"), floats("4, 5")));
+  EXPECT_THAT(topcell("replay trace").out, HasSubstr("Argument 1 was float32[1], is float32[2]"));
+}
+
+TEST_F(Command, SeedsWeighTheFloatingOutputs) {
+  const std::string leaves = "'inputs': {'x': " + floats("2") + "}, 'constants': {'n': " + array("int64", "", "1") +
+                             ", 'c': " + floats("5") + "}";
+  const std::string rest =
+      "'outputs': ['n', 'c', 'y'], 'wrt': ['x'], 'seeds': [" + floats("100") + ", " + floats("10") + "]";
+  const std::string seeded = step(leaves, op("y", "mul", "'input': '%x', 'other': '%c'"), rest);
+  EXPECT_THAT(answers(seeded + replaced(seeded, "'c', 'y'", "'y'")),
+              ElementsAre(HasSubstr(json("'grads': [") + floats("50")), HasSubstr("1 floating outputs, but 2 seeds")));
+}
+
+TEST_F(Command, GradCanBeDifferentiated) {
+  const std::string ops = op("y", "mul", "'input': '%x', 'other': '%x'") + ", " +
+                          op("y", "mul", "'input': '%y', 'other': '%x'") + ", " +
+                          op("slope", "grad", "'output': '%y', 'inputs': ['%x']");
+  const std::string leaves = "'parameters': {'x': " + floats("3") + "}";
+  EXPECT_THAT(
+      answers(step(leaves, ops, "'outputs': ['slope']") + step(leaves, ops, "'outputs': ['slope'], 'wrt': ['x']")),
+      ElementsAre(answer(floats("27")), answer(floats("27"), floats("18"), "recorded")));
+}
+
+TEST_F(Command, BatchNormLeavesItsStatistics) {
+  const std::string leaves =
+      "'inputs': {'x': " + array("float32", "2, 1", "4, 8") + ", 'm': " + floats("0") + ", 'v': " + floats("1") + "}";
+  const std::string norm =
+      op("y", "batch_norm", "'input': '%x', 'running_mean': '%m', 'running_var': '%v', 'training': true");
+  EXPECT_THAT(answers(step(leaves, norm, "'outputs': ['m', 'v']")),
+              ElementsAre(answer(floats("0") + ", " + floats("1"))));
+}
+
+TEST_F(Command, NumbersReadBackTheSame) {
+  for (const std::string& x :
+       {array("int64", "2", "9223372036854775807, -9007199254740993"),
+        array("float64", "5", "0.1, 5e-324, 'inf', '-inf', 'nan'"), floats("0.10000000149011612"),
+        array("bool", "1, 2", "true, false"), array("uint8", "", "255"), array("int32", "0, 3", "")}) {
+    EXPECT_THAT(answers(echo_step(x)), ElementsAre(answer(x)));
+  }
+}
+
+TEST_F(Command, ALiteralIsAnIntegerOrAReal) {
+  const std::string twice = step("'inputs': {'x': " + array("int32", "1", "3") + "}",
+                                 op("y", "mul", "'input': '%x', 'other': 2"), "'outputs': ['y']");
+  EXPECT_THAT(answers(twice + replaced(twice, "'other': 2", "'other': 2.0")),
+              ElementsAre(answer(array("int32", "1", "6")), answer(floats("6"))));
+}
+
+TEST_F(Command, AStepThatThrowsAnswersAndTheReplayGoesOn) {
+  const std::string good = product_step("1, 2", "3, 4");
+  EXPECT_THAT(answers(good + product_step("1, 2, 3", "3, 4") + replaced(good, "mul", "mull") +
+                      replaced(good, "other", "alpha") + replaced(good, "'out': ['y']", "'out': ['y', 'z']") + good),
+              ElementsAre(HasSubstr("recorded"), StartsWith(json("{'error': 'mul(float32[3], float32[2])")),
+                          HasSubstr("unknown op 'mull'"), HasSubstr("no parameter 'alpha'"),
+                          HasSubstr("mul gave 1 results, but 'out' names 2"), HasSubstr("reused")));
+}
+
+TEST_F(Command, AMalformedLineIsNamedWithItsCause) {
+  const std::string good = product_step("1, 2", "3, 4");
+  const std::pair<std::string, std::string> cases[] = {
+      {good.substr(0, 40), "bad JSON: column 41"},
+      {"[1]", "expected an object, but found a list"},
+      {std::string(100000, '['), "nested too deeply"},
+      {replaced(good, "wrt", "wtr"), "unknown key 'wtr'"},
+      {replaced(good, "'cell': 'fit', ", ""), "the key 'cell' is missing"},
+      {replaced(good, "%w", "%v"), "op 0: args: other: the name 'v' is not defined"},
+      {replaced(good, "'w': ", "'x': "), "the name 'x' is defined twice"},
+      {echo_step(array("float32", "2, 2", "1")), "inputs: x: shape [2, 2] holds 4 elements, but the data has 1"},
+      {echo_step(array("float32", "4294967296, 4294967296", "")), "but the data has 0"},
+      {echo_step(array("float32", "-1", "1")), "expected a size, but found -1"},
+      {echo_step(array("complex", "", "1")), "complex"},
+      {echo_step(array("uint8", "", "256")), "fits uint8, but found 256"},
+      {echo_step(array("int64", "", "9223372036854775808")), "fits int64"},
+      {echo_step(array("int64", "", "1.5")), "found 1.5"},
+      {echo_step(floats("null")), "expected a number"},
+      {echo_step(floats("1e999")), "overflow"},
+  };
+  const std::string first_lines = good + "\n";
+  for (const auto& [line, cause] : cases) {
+    folder.write("bad.jsonl", first_lines + line);
+    const Run run = topcell("replay bad.jsonl --results");
+    EXPECT_EQ(run.status, 1) << cause;
+    EXPECT_THAT(run.out, HasSubstr("recorded"));
+    EXPECT_THAT(run.err, AllOf(HasSubstr("bad.jsonl, line 3: "), HasSubstr(cause)));
+  }
+}
+
+TEST_F(Command, ATraceReadsTheSameHoweverItWasSaved) {
+  const std::string line = product_step("1", "2"), windows = replaced(line, "\n", "\r\n");
+  folder.write("clean", line + line);
+  folder.write("windows.gz", "\xEF\xBB\xBF\r\n" + windows + " \t\r\n" + replaced(line, "\n", ""));
+  const Run run = topcell("replay windows.gz --results");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, AllOf(HasSubstr("reused"), topcell("replay clean --results").out));
+}
+
+TEST_F(Command, AMissingOrCutOffTraceIsNamed) {
+  EXPECT_THAT(topcell("replay absent").err, HasSubstr("absent: cannot be opened"));
+  folder.write("whole.gz", product_step("1", "2"));
+  folder.write("cut", folder.read("whole.gz").substr(0, 50));
+  const Run run = topcell("replay cut");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.err, HasSubstr("cut: is cut off"));
+}
+
+TEST_F(Command, EachAnswerComesBeforeTheInputEnds) {
+  folder.write("trace", product_step("1", "2"));
+  const Run run = shell(
+      "mkfifo answers && { cat trace; timeout 20 head -n 1 answers >first; true; } |"
+      " \"$TOPCELL\" replay - --results >answers");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(folder.read("first"), HasSubstr("recorded"));
+}
+
+TEST_F(Command, TheTableGivesStepsThenCellsAndEscapesNames) {
+  const std::string line = replaced(product_step("1", "2"), "fit", R"(é\u001b[2J\n{})");
+  folder.write("trace", line + line + replaced(line, "mul", "mull"));
+  EXPECT_THAT(topcell("replay trace").out,
+              AllOf(ContainsRegex(R"(2  reused +[0-9.]+  é\\x1b)"), ContainsRegex("3  error .*unknown op"),
+                    HasSubstr(R"(é\x1b[2J\n{}: 2 steps, 1 recorded, 0 rebuilt, 1 reused, 0 interpreted)"),
+                    HasSubstr("step 1"), Not(HasSubstr("\x1b"))));
+}
+
+}  // namespace
+}  // namespace topcell::testing
