@@ -1,0 +1,32 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the scripts need, and how they get them. To be sourced.
+
+build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev zlib1g-dev libcli11-dev
+  nlohmann-json3-dev)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck git)
+data_packages=(dataset-fashion-mnist)
+
+# Installs those of the packages that are missing, or else names them. It never fails: they may be at hand in another
+# form, and the step that needs one says so if not.
+install_missing() {
+  if ! command -v apt-get >/dev/null; then
+    echo "Without apt, nothing is installed for you. This needs what Debian calls: $*" >&2
+    return
+  fi
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID == 0)); then
+    echo "Installing with apt-get: ${missing[*]}" >&2
+  else
+    echo "Installing with apt-get, through sudo: ${missing[*]}" >&2
+    as_root=(sudo "${as_root[@]}")
+  fi
+  "${as_root[@]}" apt-get update -qq || echo "Could not update the package lists." >&2
+  "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" ||
+    echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
+}
