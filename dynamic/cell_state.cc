@@ -21,7 +21,7 @@ constexpr int32_t no_slot = -1;
 }  // namespace
 
 CellState::Selection CellState::select(const Step& step) {
-  if (!options_.cache || !cache_enabled()) return {nullptr, Outcome::interpreted};
+  if (!options_.cache || !cache_enabled() || checks_finite()) return {nullptr, Outcome::interpreted};
   std::unique_lock lock(mutex_);
   const NodeDynamicDetect check(saved_.paths, step.record);
   TopCell* serving = nullptr;

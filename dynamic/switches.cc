@@ -1,22 +1,12 @@
 #include <topcell/abstract.h>
-#include <topcell/error.h>
 #include <topcell/switches.h>
 
 #include <atomic>
-#include <cstdlib>
-#include <string>
+
+#include "runtime/environment.h"
 
 namespace topcell {
 namespace {
-
-bool read_switch(const char* variable, const std::string& on, bool unset) {
-  const char* value = std::getenv(variable);
-  if (!value || !*value) return unset;
-  if (value != on && value != std::string("off")) {
-    throw Error(std::string(variable) + " must be " + on + " or off, not '" + value + "'");
-  }
-  return value == on;
-}
 
 std::atomic<bool>& cache_switch() {
   static std::atomic<bool> enabled = read_switch("TOPCELL_CACHE", "on", true);

@@ -5,8 +5,10 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
+#include <topcell/switches.h>
 
 #include "runtime/executor.h"
+#include "runtime/finite_check.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -41,6 +43,9 @@ void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
   } else {
     const Tensor* terms[] = {&total, &gradient};
     total = run_elementwise(op::add_definition(), op::Inputs(terms), is_sole_holder(total) ? &total : &gradient);
+  }
+  if (checks_finite_ && node_ >= 0 && !first_non_finite(total).empty()) {
+    op::fail("the gradient of {} gives {}", record_.call_text(node_), first_non_finite(total));
   }
 }
 
@@ -143,6 +148,7 @@ void BackwardPass::differentiate_node() {
 
 PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Tensor> seeds) {
   const auto last_node = static_cast<int32_t>(record_.nodes().size()) - 1;
+  checks_finite_ = checks_finite() && !thread_state.tracer;
   find_wanted(request);
   for (size_t i = 0; i < seeds.size(); ++i) {
     const int32_t slot = request.outputs[i].slot;

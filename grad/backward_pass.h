@@ -74,11 +74,12 @@ class BackwardPass : public op::GradBuilder {
   void accumulate(int32_t slot, Tensor gradient);
   void multiply_out(int32_t slot);
 
+  bool checks_finite_ = false;
   PoolVector<Slot> slots_;
   std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
 
   // Of the node whose rule is running.
-  int32_t node_ = 0;
+  int32_t node_ = -1;
   int input_count_ = 0;
   PoolVector<Tensor> seeds_;
   PoolVector<int32_t> input_slots_;

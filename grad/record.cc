@@ -147,12 +147,7 @@ void Record::require_whole() const {
   if (!whole_) op::fail("memory ran out while this tape recorded an op");
 }
 
-std::string Record::call_text(int32_t node) const {
-  const auto [first_word, first_result, call, at] = nodes_[node];
-  const std::string_view file = at.file;
-  if (file.empty()) return call;
-  return std::string(call) + " (" + std::string(file.substr(file.rfind('/') + 1)) + ":" + op::to_text(at.line) + ")";
-}
+std::string Record::call_text(int32_t node) const { return nodes_[node].call + op::to_text(nodes_[node].at); }
 
 void Record::fail_to_read(int32_t slot, int32_t node) const {
   const std::string type = op::to_text(slots_[slot].info.dtype) + op::to_text(Ints(sizes(slot)));

@@ -53,6 +53,11 @@ std::string to_text(const Scalar& number) {
 
 std::string to_text(DType dtype) { return std::string(name_of(dtype)); }
 
+std::string to_text(Location at) {
+  const std::string_view path = at.file;
+  return path.empty() ? "" : fmt::format(" ({}:{})", path.substr(path.rfind('/') + 1), at.line);
+}
+
 std::string to_text(std::string_view text) { return std::string(text); }
 
 std::string Call::text() const {

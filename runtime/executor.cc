@@ -1,5 +1,8 @@
 #include "runtime/executor.h"
 
+#include <topcell/switches.h>
+
+#include "runtime/finite_check.h"
 #include "runtime/observer.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
@@ -76,14 +79,26 @@ inline void execute_resolved(op::Primitive op, op::Inputs inputs, std::span<Tens
   for_recording_observers([&](Observer& observer) { observer.record(op, inputs, results); });
 }
 
-/// For an op that is called with no scope of its own, or under a substitution.
+/// The backward pass checks whole rules, since it knows which op they belong to.
+void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
+  if (op::Call::outermost()->name() == std::string_view("gradient")) return;
+  bool given_any = false;
+  for (size_t i = 0; i < inputs.size(); ++i) given_any |= !first_non_finite(inputs[i]).empty();
+  for (const Tensor& result : results) {
+    const std::string_view found = first_non_finite(result);
+    if (found == "NaN" || (!found.empty() && !given_any))
+      op::fail("gives {}{}", found, op::to_text(op::Call::outermost()->location()));
+  }
+}
+
+/// For an op that is called with no scope of its own, under a substitution, or while results are checked.
 [[gnu::noinline]] void execute_slowly(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
-  if (!thread_state.substitution) return execute_resolved(op, inputs, results);
-  PoolVector<const Tensor*> resolved(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) resolved[i] = &thread_state.substitution->resolve(inputs[i]);
-  execute_resolved(op, op::Inputs(resolved), results);
+  PoolVector<const Tensor*> read(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) read[i] = &resolved(inputs[i]);
+  execute_resolved(op, op::Inputs(read), results);
+  if (checks_finite()) check_finite(op::Inputs(read), results);
 }
 
 }  // namespace
@@ -143,7 +158,8 @@ void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
 }
 
 void op::execute(Primitive op, Inputs inputs, std::span<Tensor> results) {
-  if (!Call::outermost() || thread_state.substitution || !op.definition->signature.takes(inputs.size())) [[unlikely]] {
+  if (!Call::outermost() || thread_state.substitution || may_check_finite.load(std::memory_order_relaxed) ||
+      !op.definition->signature.takes(inputs.size())) [[unlikely]] {
     return execute_slowly(op, inputs, results);
   }
   execute_resolved(op, inputs, results);

@@ -41,6 +41,7 @@ Substitution::Substitution(Tensors originals, Tensors replacements) : outer_(thr
     replacements_.push_back(outer_ ? outer_->resolve(replacement) : replacement);
   }
   std::ranges::sort(places_);
+  originals_ = std::move(originals);
   thread_state.substitution = this;
 }
 

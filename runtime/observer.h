@@ -15,6 +15,7 @@ struct ThreadState {
   uint64_t paused;  // the observers with a serial number up to this one
   Tracer* tracer;
   const Substitution* substitution;
+  bool skips_buffer_writes;  // while a block is recomputed
 };
 extern constinit thread_local ThreadState thread_state;
 
@@ -50,6 +51,20 @@ void for_recording_observers(const Visit& visit) {
   for (Observer* observer = thread_state.observers; observer && !observer->is_paused(); observer = observer->outer()) {
     visit(*observer);
   }
+}
+
+inline bool is_recording() { return thread_state.observers && !thread_state.observers->is_paused(); }
+
+/// Whether any tape that is recording tracks it.
+inline bool is_tracked(const Tensor& tensor) {
+  bool tracked = false;
+  for_recording_observers([&](const Observer& tape) { tracked |= tape.tracks(tensor); });
+  return tracked;
+}
+
+/// What ops read when they are given `tensor`.
+inline const Tensor& resolved(const Tensor& tensor) {
+  return thread_state.substitution ? thread_state.substitution->resolve(tensor) : tensor;
 }
 
 /// Gives a variable another value for a scope.

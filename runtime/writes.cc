@@ -38,10 +38,8 @@ void begin_write(const Tensor& target) {
 void Tensor::copy_from(Operand source) const {
   const op::Call call("copy_from", source.location(), *this, source);
   const Tensor given = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
-  const Tensor& from = thread_state.substitution ? thread_state.substitution->resolve(given) : given;
-  for_recording_observers([&](const Observer& tape) {
-    if (tape.tracks(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
-  });
+  const Tensor& from = resolved(given);
+  if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   if (thread_state.tracer) return thread_state.tracer->write(*this, from);
   const Pause pause;
   const Override<const Substitution*> originals(thread_state.substitution, nullptr);

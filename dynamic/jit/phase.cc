@@ -105,13 +105,8 @@ Tensors Phase::inputs(const Tensors& arguments) const {
 }
 
 std::shared_ptr<const Variant> Phase::variant_for(const Tensors& inputs) {
-  Variant::Tracked tracked(inputs.size());
-  for_recording_observers([&](const Observer& tape) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor& input = inputs.begin()[i];
-      tracked[i] |= tape.tracks(thread_state.substitution ? thread_state.substitution->resolve(input) : input);
-    }
-  });
+  Variant::Tracked tracked;
+  for (const Tensor& input : inputs) tracked.push_back(is_tracked(resolved(input)));
   const auto found = std::ranges::find(variants_, tracked, &Variant::tracked);
   return found != variants_.end() ? *found : variants_.emplace_back(std::make_shared<const Variant>(graph_, tracked));
 }

@@ -27,8 +27,11 @@ class Substitution {
 
   /// What ops read in place of `tensor`, under this scope and those around it.
   const Tensor& resolve(const Tensor& tensor) const;
+  /// Every tensor that this scope or one around it replaces.
+  Tensors originals() const { return outer_ ? join(originals_, outer_->originals()) : originals_; }
 
  private:
+  Tensors originals_;
   Tensors replacements_;
   detail::PoolVector<std::pair<uint64_t, size_t>> places_;  // sorted by the original's id
   const Substitution* outer_;

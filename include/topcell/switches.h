@@ -16,6 +16,11 @@ void set_cache_enabled(bool enabled);
 bool logs_retraces();
 void set_logs_retraces(bool enabled);
 
+/// `TOPCELL_CHECK_FINITE=on` makes the first op that gives NaN, forward or backward, throw; and the first that gives an
+/// infinity without being given one, as a mask is. It is slow, and every gradient is interpreted.
+bool checks_finite();
+void set_checks_finite(bool enabled);
+
 /// What is unknown from a cell's first step on. Parameters and 0-d tensors are left alone.
 enum class AutoDynamic : uint8_t { off, shape, rank };
 

@@ -3,6 +3,7 @@
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
 #include <topcell/files.h>
+#include <topcell/functional.h>
 #include <topcell/jit.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>

@@ -16,6 +16,8 @@ std::string to_text(const Sizes& sizes);
 std::string to_text(const Ints& ints);
 std::string to_text(const Scalar& number);
 std::string to_text(DType dtype);
+/// ` (model.cc:31)`, or nothing if the place is not known.
+std::string to_text(Location at);
 std::string to_text(std::string_view text);
 inline std::string to_text(const std::string& text) { return text; }
 inline std::string to_text(const char* text) { return text; }

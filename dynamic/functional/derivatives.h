@@ -1,0 +1,30 @@
+#pragma once
+
+#include <topcell/functional.h>
+#include <topcell/tape.h>
+
+#include "runtime/observer.h"
+
+namespace topcell {
+
+/// One call of a function on a tape of its own, from which any number of gradients can be taken.
+/// They are recorded if a tape around it is recording.
+class Linearisation {
+ public:
+  /// `wanted(i)` says whether to differentiate by floating input i; left out, by all.
+  Linearisation(const ListFunction& function, const Tensors& inputs, const std::function<bool(size_t)>& wanted = {});
+
+  const Tensors& outputs() const { return outputs_; }
+  /// A gradient for each input, undefined where none reaches it. `seeds` is as for `Tape::gradient`.
+  Tensors pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last);
+  /// The same, with zeros in place of what is undefined.
+  Tensors dense_pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last);
+
+ private:
+  bool recorded_ = is_recording();
+  Tape tape_;
+  Tensors inputs_;
+  Tensors outputs_;
+};
+
+}  // namespace topcell

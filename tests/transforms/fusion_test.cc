@@ -1,0 +1,68 @@
+#include "tests/support/tensors.h"
+
+namespace topcell::testing {
+namespace {
+
+void expect_unchanged_by_jit(const ListFunction& function, const Tensors& inputs) {
+  const Tensors expected = function(inputs);
+  const Tensors actual = jit(function)(inputs);
+  for (size_t k = 0; k < expected.size(); ++k) EXPECT_TRUE(same_bits(actual[k], expected[k])) << "output " << k;
+}
+
+// Around the sizes at which a block, a piece of a sum or a task ends.
+const Ints shapes[] = {{0, 3},     {1, 1},     {3, 5},     {1, 1025},   {1, 4097},  {1, 8193}, {1025, 1},
+                       {65, 17},   {129, 64},  {4097, 3},  {700, 13},   {3, 4096},  {2, 4099}, {17, 1024},
+                       {33, 1500}, {18, 4200}, {9, 7, 40}, {70, 2, 33}, {300, 300}, {9000, 2}};
+
+TEST(Fusion, KeepsTheBitsOfEverySum) {
+  Draw draw;
+  for (const Ints& shape : shapes) {
+    const Tensors inputs{draw.reals(shape, -1, 1, float32), draw.reals(shape[shape.size() - 1], -1, 1, float32)};
+    for (const Ints& dims : {Ints(), Ints(0), Ints(1), Ints(-1), Ints({0, -1})}) {
+      SCOPED_TRACE(::testing::Message() << shape << " over " << dims);
+      expect_unchanged_by_jit([&](const Tensors& x) { return sum(tanh(x[0] * x[1]) + x[0], dims); }, inputs);
+      expect_unchanged_by_jit(
+          [&](const Tensors& x) -> Tensors {
+            const Tensor y = x[0] * x[1];
+            return {sum(y, dims), y, sum(y * y, dims, true), sum_to_size(y - 1, shape_of(x[1]))};
+          },
+          inputs);
+    }
+  }
+}
+
+TEST(Fusion, ReadsStridedBroadcastAndMixedInputs) {
+  Draw draw;
+  for (const Ints& shape : shapes) {
+    SCOPED_TRACE(::testing::Message() << shape);
+    Ints column = shape;
+    column[shape.size() - 1] = 1;
+    Ints wide = shape;
+    wide[shape.size() - 1] *= 2;
+    const Tensors inputs{transpose(clone(transpose(draw.reals(shape)))), draw.reals(column),
+                         chunk(draw.reals(wide), 2, -1)[1], expand(draw.reals({}), shape), draw.flags(shape)};
+    expect_unchanged_by_jit(
+        [](const Tensors& x) -> Tensors {
+          const Tensor larger = x[0] * x[1] > x[2];
+          return {where(larger == x[4], x[0] - x[3], exp(x[3]) * x[2]), larger};
+        },
+        inputs);
+  }
+}
+
+TEST(Fusion, AccumulatesProductsAndFoldsTransposesToTheBit) {
+  Draw draw;
+  for (const int64_t n : {1, 5, 70, 600}) {
+    const Tensors inputs{draw.reals({n, 9}, -1, 1, float32), draw.reals({n, 33}, -1, 1, float32),
+                         draw.reals({9, 33}, -1, 1, float32)};
+    expect_unchanged_by_jit(
+        [](const Tensors& x) -> Tensors {
+          const Tensor total = exp(x[2]) + matmul(transpose(x[0]), x[1]);
+          return {matmul(x[1], transpose(total)) + x[0], x[2] + matmul(transpose(x[0] * 2), x[1])};
+        },
+        inputs);
+  }
+}
+
+}  // namespace
+}  // namespace topcell::testing
