@@ -148,11 +148,11 @@ NamedTensors Module::state() const {
 }
 
 void Module::train(bool training) {
-  training_ = training;
+  training_.set(training);
   for (const Branch& branch : branches_) branch.module->train(training);
 }
 
-bool Module::is_training() const { return training_; }
+bool Module::is_training() const { return training_.get(); }
 
 void Module::set_trainable(bool trainable) {
   for (const Tensor& parameter : parameters()) parameter.set_trainable(trainable);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <topcell/mode.h>
 #include <topcell/scopes.h>
 #include <topcell/state.h>
 
@@ -67,7 +68,7 @@ class Module {
   std::vector<std::unique_ptr<Slot>> slots_;
   std::vector<Branch> branches_;
   std::string prefix_;  // the path from the root, such as `blocks.0.`
-  bool training_ = true;
+  Mode training_{true};
 };
 
 /// Runs `module` with `tensors` in place of its `parameters()`, on this thread only, and differentiably.
