@@ -7,29 +7,38 @@ namespace topcell {
 // Each is defined at the end of the source file of its name.
 OpFamily activation_ops();
 OpFamily arithmetic_ops();
+OpFamily attention_ops();
+OpFamily class_loss_ops();
 OpFamily closure_ops();
+OpFamily convolution_ops();
 OpFamily copy_ops();
 OpFamily einsum_ops();
 OpFamily gather_ops();
 OpFamily indexing_ops();
 OpFamily logic_ops();
+OpFamily loss_ops();
+OpFamily normalization_ops();
 OpFamily piece_ops();
 OpFamily piecewise_ops();
+OpFamily pooling_ops();
 OpFamily power_ops();
 OpFamily product_ops();
 OpFamily random_ops();
 OpFamily rearrangement_ops();
 OpFamily resizing_ops();
 OpFamily sequence_ops();
+OpFamily shape_check_ops();
 OpFamily slice_ops();
+OpFamily softmax_ops();
 OpFamily sum_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    activation_ops, arithmetic_ops, closure_ops,   copy_ops,  einsum_ops,       gather_ops, indexing_ops,
-    logic_ops,      piece_ops,      piecewise_ops, power_ops, product_ops,      random_ops, rearrangement_ops,
-    resizing_ops,   sequence_ops,   slice_ops,     sum_ops,   trigonometry_ops, view_ops,
+    activation_ops, arithmetic_ops,  attention_ops, class_loss_ops, closure_ops, convolution_ops,   copy_ops,
+    einsum_ops,     gather_ops,      indexing_ops,  logic_ops,      loss_ops,    normalization_ops, piece_ops,
+    piecewise_ops,  pooling_ops,     power_ops,     product_ops,    random_ops,  rearrangement_ops, resizing_ops,
+    sequence_ops,   shape_check_ops, slice_ops,     softmax_ops,    sum_ops,     trigonometry_ops,  view_ops,
 };
 
 }  // namespace topcell

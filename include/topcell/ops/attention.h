@@ -1,6 +1,6 @@
 #pragma once
 
-#include <topcell/tensor.h>
+#include <topcell/random.h>
 
 #include <optional>
 
@@ -15,6 +15,8 @@ struct AttentionOptions {
   bool is_causal = false;
   /// If left out: `1 / sqrt(width)`.
   std::optional<double> scale = {};
+  /// For the dropout.
+  std::optional<Generator> generator = {};
 };
 
 /// `softmax(scale · query · transpose(key)) · value`, of [..., queries, width], [..., keys, width] and

@@ -1,0 +1,174 @@
+#include "runtime/ops/losses.h"
+
+#include <topcell/ops/activations.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/math.h>
+#include <topcell/ops/sums.h>
+#include <topcell/ops/views.h>
+
+#include "kernels/copy.h"
+#include "kernels/losses.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/shape_checks.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+TensorType difference_type(const Shaped& a, const Shaped& b) {
+  require_floating(a.dtype);
+  return Binary().infer(a, b);
+}
+
+/// Two contiguous tensors, broadcast to one shape.
+class Compared {
+ public:
+  Compared(const Tensor& a, const Tensor& b) : a_(a), b_(b) {
+    if (same_sizes(sizes_of(a), sizes_of(b))) return;
+    const TensorType type = difference_type(shaped(a), shaped(b));
+    kernels::copy(view_of(a_ = empty(type)), view_of(a));
+    kernels::copy(view_of(b_ = empty(type)), view_of(b));
+  }
+
+  kernels::Differences differences() const { return {a_.dtype(), a_.numel(), a_.body().data, b_.body().data}; }
+  double divisor(bool averaged) const { return averaged ? static_cast<double>(a_.numel()) : 1; }
+
+ private:
+  Tensor a_;
+  Tensor b_;
+};
+
+struct SquaredErrorGradient {
+  static constexpr const char* name = "squared_error_gradient";
+  static constexpr std::array keeps{nothing};
+  bool averaged = false;
+
+  void attributes(Fields& f) { f("averaged", averaged); }
+  TensorType infer(Shaped dy, Shaped a, Shaped b) const {
+    require(dy.rank() == 0, "the loss's gradient must be one number");
+    return difference_type(a, b);
+  }
+  void compute(Tensor& out, const Tensor& dy, const Tensor& a, const Tensor& b) const {
+    const Compared pair(a, b);
+    kernels::scale_differences(pair.differences(), out.body().data, 2 * dy.item<double>() / pair.divisor(averaged));
+  }
+  void gradient(GradBuilder& /*g*/, const Tensor& /*dz*/, Value /*dy*/, Value /*a*/, Value /*b*/) const {}
+};
+
+/// The sum or the mean of (a - b)²
+struct SquaredError {
+  static constexpr const char* name = "squared_error";
+  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(1)};
+  bool averaged = false;
+
+  void attributes(Fields& f) { f("averaged", averaged); }
+  TensorType infer(Shaped a, Shaped b) const { return {difference_type(a, b).dtype, {}}; }
+  void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
+    const Compared pair(a, b);
+    kernels::sum_squares(pair.differences(), out.body().data, pair.divisor(averaged));
+  }
+  Tensor composed_gradient(const Tensor& dy, const Tensor& difference) const {
+    return difference * (averaged ? dy / size_of(difference) : dy) * 2;
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
+    const Tensor d = g.is_recorded() ? composed_gradient(dy, a - b) : call(SquaredErrorGradient{averaged}, dy, a, b);
+    g.give(a, d);
+    g.wrt(b, [&] { return -d; });
+  }
+};
+
+Tensor floating_difference(const Tensor& input, const Tensor& target) {
+  require_floating(result_type({input, target}));
+  return input - target;
+}
+
+}  // namespace
+
+void require_plain(Reduction reduction) {
+  require(reduction <= Reduction::sum, "the reduction must be none, mean or sum, or for kl_div batchmean");
+}
+
+Tensor reduced(const Tensor& losses, Reduction reduction) {
+  require_plain(reduction);
+  return reduction == Reduction::none ? losses : reduction == Reduction::mean ? mean(losses) : sum(losses);
+}
+
+Reduction reduction_in(const Arguments& arguments, size_t i) {
+  constexpr std::array<std::string_view, 4> names{"none", "mean", "sum", "batchmean"};
+  return static_cast<Reduction>(std::ranges::find(names, arguments.text(i, "mean")) - names.begin());
+}
+
+}  // namespace op
+
+using namespace op;
+
+Tensor mse_loss(Input input, const Tensor& target, LossOptions options) {
+  const Call scope("mse_loss", input, target);
+  require_plain(options.reduction);
+  if (options.reduction == Reduction::none) return square(floating_difference(input, target));
+  const DType dtype = result_type({*input, target});
+  const Tensor left = promoted(*input, dtype);
+  return call(SquaredError{options.reduction == Reduction::mean}, left, promoted(target, dtype));
+}
+
+Tensor l1_loss(Input input, const Tensor& target, LossOptions options) {
+  const Call scope("l1_loss", input, target);
+  return reduced(abs(*input - target), options.reduction);
+}
+
+Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options) {
+  const Call scope("huber_loss", input, target);
+  require(options.delta > 0, "delta must be positive, not {}", options.delta);
+  const Tensor difference = floating_difference(input, target);
+  const Tensor slope = clamp(difference, -options.delta, options.delta);
+  return reduced(slope * (difference - slope / 2), options.reduction);
+}
+
+Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
+  const Call scope("kl_div", input, target);
+  require_floating(input->dtype());
+  require_floating(target.dtype());
+  const Tensor shares = options.log_target ? exp(target) : target;
+  const Tensor logs = options.log_target ? target : where(target == 0, 0, log(target));
+  const Tensor losses = shares * (logs - *input);
+  if (options.reduction != Reduction::batchmean) return reduced(losses, options.reduction);
+  const Tensor total = sum(losses);
+  return input->rank() == 0 ? total : total / size_of(input, 0);
+}
+
+Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  const Call scope("binary_cross_entropy_with_logits", input, target);
+  require_floating(input->dtype());
+  require_floating(target.dtype());
+  const Tensor shape = shape_of(input);
+  const Tensor shares = with_shape(target, shape, Checked::target);
+  // -log(sigmoid(x)) = softplus(-x), which beyond 40 is -x to the last bit; -log(1 - sigmoid(x)) is x more.
+  Tensor surprise = softplus(-input, {.threshold = 40});
+  if (options.pos_weight.defined()) {
+    surprise *= (broadcasting_to(options.pos_weight, shape, Checked::pos_weight) - 1) * shares + 1;
+  }
+  Tensor losses = (1 - shares) * *input + surprise;
+  if (options.weight.defined()) losses *= broadcasting_to(options.weight, shape, Checked::weight);
+  return reduced(losses, options.reduction);
+}
+
+OpFamily loss_ops() {
+  using A = const Arguments&;
+  return {{{"mse_loss", "input, target, reduction",
+            [](A a) -> Tensors { return mse_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
+           {"l1_loss", "input, target, reduction",
+            [](A a) -> Tensors { return l1_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
+           {"huber_loss", "input, target, reduction, delta",
+            [](A a) -> Tensors { return huber_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.real(3, 1)}); }},
+           {"kl_div", "input, target, reduction, log_target",
+            [](A a) -> Tensors { return kl_div(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.flag(3)}); }},
+           {"binary_cross_entropy_with_logits", "input, target, weight, reduction, pos_weight",
+            [](A a) -> Tensors {
+              return binary_cross_entropy_with_logits(a.tensor(0), a.tensor(1),
+                                                      {a.optional_tensor(2), reduction_in(a, 3), a.optional_tensor(4)});
+            }}},
+          primitives<SquaredError, SquaredErrorGradient>()};
+}
+
+}  // namespace topcell

@@ -1,0 +1,277 @@
+#include "kernels/normalization.h"
+
+#include <topcell/creation.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/math.h>
+#include <topcell/ops/normalization.h>
+#include <topcell/ops/sums.h>
+#include <topcell/ops/views.h>
+#include <topcell/scopes.h>
+
+#include <cfloat>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/ops/shape_checks.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+Ints last_dims(int64_t count) {
+  Ints dims;
+  for (int64_t dim = -count; dim < 0; ++dim) dims.push_back(dim);
+  return dims;
+}
+
+/// Of ops that take the last `dims` dimensions as one row.
+struct Rows {
+  int dims = 1;
+  bool has_weight = false;
+  bool has_bias = false;
+
+  void attributes(Fields& f) { f("dims", dims)("has_weight", has_weight)("has_bias", has_bias); }
+  SizeList row_shape(const Shaped& x) const {
+    require_floating(x.dtype);
+    require(dims > 0 && dims <= x.rank(), "normalized_shape needs between 1 and {} sizes", x.rank());
+    return x.part(x.rank() - dims, x.rank());
+  }
+  TensorType statistic_type(const Shaped& x) const { return {x.dtype, x.part(0, x.rank() - dims)}; }
+  void require_factors(const Shaped& x, const ShapedList& factors, int count) const {
+    require(std::ssize(factors) == count, "takes {} of a weight and a bias", count);
+    for (size_t i = 0; i < factors.size(); ++i) {
+      require_same(x.dtype, factors[i].dtype, "the input, the weight and the bias");
+      require_same(factors[i], row_shape(x), "the shape of a weight or a bias and normalized_shape");
+    }
+  }
+  kernels::LayerNorm for_kernel(const Tensor& x, const void* weight, const Tensor& mean, const Tensor& inverse) const {
+    return {x.dtype(),        mean.numel(),       row_shape(shaped(x)).product().raw(), x.body().data, weight,
+            mean.body().data, inverse.body().data};
+  }
+};
+
+/// Gives the gradient of `x`, then those of the weight and the bias that there are.
+struct LayerNormGradient : Rows {
+  static constexpr const char* name = "layer_norm_gradient";
+  static constexpr std::array keeps{nothing};
+
+  int result_count() const { return 1 + int{has_weight} + int{has_bias}; }
+  void infer(std::span<TensorType> types, Shaped dy, Shaped x, Shaped mean, Shaped inverse, ShapedList weight) const {
+    std::ranges::fill(types, TensorType{x.dtype, row_shape(x)});
+    types[0] = {x.dtype, x};
+    require_factors(x, weight, int{has_weight});
+    require_same(dy, x, "the shapes of a result and its gradient");
+    for (const Shaped& other : {dy, mean, inverse}) require_same(x.dtype, other.dtype, "the operands");
+    for (const Shaped& other : {mean, inverse}) require_same(other, statistic_type(x).shape, "the rows");
+  }
+  void compute(std::span<Tensor> out, Inputs in) const {
+    kernels::layer_norm_gradient(for_kernel(in[1], has_weight ? in[4].body().data : nullptr, in[2], in[3]),
+                                 out[0].body().data, has_weight ? out[1].body().data : nullptr,
+                                 has_bias ? out.back().body().data : nullptr, in[0].body().data);
+  }
+  void gradient(GradBuilder& /*g*/) const {}
+};
+
+/// Gives the result and, for its own gradient alone, each row's mean and inverse deviation.
+struct LayerNorm : Rows {
+  static constexpr const char* name = "layer_norm";
+  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(2) | input(3) | result};
+
+  int result_count() const { return 3; }
+  void infer(std::span<TensorType> types, Shaped x, Values sizes, Shaped eps, ShapedList factors) const {
+    require_same(row_shape(x), sizes, "the input's last sizes and normalized_shape");
+    require(eps.rank() == 0, "eps must be one number");
+    require_factors(x, factors, int{has_weight} + int{has_bias});
+    types[0] = {x.dtype, x};
+    types[1] = types[2] = statistic_type(x);
+  }
+  void compute(std::span<Tensor> out, Inputs in) const {
+    kernels::layer_norm(for_kernel(in[0], has_weight ? in[3].body().data : nullptr, out[1], out[2]), out[0].body().data,
+                        has_bias ? in[in.size() - 1].body().data : nullptr, in[2].item<double>());
+  }
+
+  /// With n the normalised row and d = dy · weight: dx = (d - mean(d) - n · mean(d · n)) / deviation.
+  Tensors composed_gradients(GradBuilder& g, const Tensor& dy, const Tensor& x) const {
+    const auto row_mean = [&](const Tensor& terms) { return mean(terms, last_dims(dims), true); };
+    const Tensor centred = x - row_mean(x);
+    const Tensor inverse = rsqrt(row_mean(square(centred)) + g.input(2));
+    const Tensor normal = centred * inverse;
+    const Tensor d = has_weight ? dy * g.input(3) : dy;
+    const Tensor level = d - row_mean(d);
+    Tensors gradients = (level - normal * row_mean(d * normal)) * inverse;
+    if (has_weight) gradients.push_back(dy * normal);
+    if (has_bias) gradients.push_back(dy);
+    return gradients;
+  }
+  Tensors fused_gradients(GradBuilder& g, const Tensor& dy, const Tensor& x) const {
+    Tensors operands{dy, x, g.result(1), g.result(2)};
+    if (has_weight) operands.push_back(g.input(3));
+    return call(LayerNormGradient{*this}, operands);
+  }
+  void gradient(GradBuilder& g) const {
+    const Value x = g.input(0);
+    const Tensors gradients = g.is_recorded() ? composed_gradients(g, g.seed(0), x) : fused_gradients(g, g.seed(0), x);
+    g.give(x, gradients[0]);
+    for (int i = 3; i < g.input_count(); ++i) g.give(g.input(i), gradients[i - 2]);
+  }
+};
+
+/// [batch, channels, ...] -> [batch, groups, the rest]
+struct GroupChannels {
+  static constexpr const char* name = "group_channels";
+  static constexpr std::array keeps{nothing};
+
+  TensorType infer(Shaped x, Values groups) const {
+    require(x.rank() >= 2, "the input needs a batch and channels");
+    require(groups.count() == 1 && groups[0] > 0, "num_groups must be one positive number");
+    require(same(remainder_of(x[1], groups[0]), 0), "{} channels do not divide into {} groups", x[1], groups[0]);
+    return {x.dtype, {x[0], groups[0], floor_div(x[1], groups[0]) * x.part(2, x.rank()).product()}};
+  }
+  Tensor produce(const TensorType& type, const Tensor& x, const Tensor& /*groups*/) const {
+    Layout layout;
+    for (int dim = 0; dim < 3; ++dim) {
+      layout.push_back(type.shape[dim].raw(), type.shape.list().part(dim + 1, 3).product().raw());
+    }
+    return view(dense(x), layout);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*groups*/) const {
+    g.give(x, reshape(dy, shape_of(x)));
+  }
+};
+
+/// How many values each channel of a batch has.
+struct ChannelSize {
+  static constexpr const char* name = "channel_size";
+  static constexpr bool differentiable = false;
+  bool training = false;
+
+  static Size count(const Shaped& x) { return x.rank() < 2 ? 0 : x[0] * x.part(2, x.rank()).product(); }
+
+  void attributes(Fields& f) { f("training", training); }
+  TensorType infer(Shaped x) const {
+    require(x.rank() >= 2 || same(x.product(), 0), "the input needs a batch and channels");
+    require(!training || !same(count(x), 1), "training needs more than one value for each channel");
+    return {int64, {}};
+  }
+  void values(SizeVector& out, Shaped x) const { out.push_back(count(x)); }
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return scalar(count(shaped(x)).raw()); }
+};
+
+Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps, const Tensor& weight = {},
+                      const Tensor& bias = {}) {
+  Tensors operands{x, sizes.tensor(), scalar(eps, {x.dtype()})};
+  if (weight.defined()) operands.push_back(weight);
+  if (bias.defined()) operands.push_back(bias);
+  return call(LayerNorm{{dims, weight.defined(), bias.defined()}}, operands)[0];
+}
+
+/// Undefined if the operand is.
+Tensor per_channel(const Tensor& operand, const Tensor& x, Checked what) {
+  return operand.defined() ? along_dim(operand, x, 1, what) : operand;
+}
+
+Tensor scaled(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * weight : x; }
+Tensor shifted(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + bias : x; }
+
+/// An empty batch leaves it as it is.
+void move_towards(const Tensor& running, const Tensor& statistic, const Tensor& count, double momentum) {
+  const Tensor kept = running * (1 - momentum);
+  running.copy_from(where(count > 0, kept + flatten(statistic) * momentum, running));
+}
+
+/// A trace's `batch_norm` leaves the running statistics as they were, so there it does not `update`.
+Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                       const Tensor& bias, const BatchNormOptions& options, bool update) {
+  const Call scope("batch_norm", input);
+  const Tensor& x = input;
+  require_floating(x.dtype());
+  require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
+  require(options.training || running_mean.defined(), "needs running statistics unless it is training");
+  const Tensor count = call(ChannelSize{options.training}, x);
+  if (x.rank() < 2) return clone(x);
+  const Tensor factor = per_channel(weight, x, Checked::weight);
+  const Tensor offset = per_channel(bias, x, Checked::bias);
+  Tensor centre = per_channel(running_mean, x, Checked::running_mean);
+  Tensor variance = per_channel(running_var, x, Checked::running_var);
+
+  Ints others = last_dims(x.rank() - 2);
+  others.push_back(0);
+  const auto channel_mean = [&](const Tensor& terms) {
+    const Tensor total = sum(terms, others, true);
+    return total / maximum(count, 1);
+  };
+  if (options.training) centre = channel_mean(x);
+  const Tensor centred = x - centre;
+  if (options.training) variance = channel_mean(square(centred));
+  if (options.training && update && running_mean.defined()) {
+    const Pause pause;
+    move_towards(running_mean, centre, count, options.momentum);
+    move_towards(running_var, variance * count / (count - 1), count, options.momentum);
+  }
+  return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor layer_norm(Input input, const Ints& normalized_shape, const Tensor& weight, const Tensor& bias,
+                  NormOptions options) {
+  const Call scope("layer_norm", input, normalized_shape);
+  return normalize_rows(input, static_cast<int>(normalized_shape.size()), normalized_shape, options.eps, weight, bias);
+}
+
+Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight, RmsNormOptions options) {
+  const Call scope("rms_norm", input, normalized_shape);
+  require_floating(input->dtype());
+  require(!normalized_shape.empty(), "normalized_shape needs at least one size");
+  const Sizes sizes = normalized_shape;
+  const Tensor x = ending_with(input, sizes, Checked::input);
+  const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
+  const Tensor normal = x * rsqrt(mean(square(x), last_dims(std::ssize(normalized_shape)), true) + eps);
+  if (!weight.defined()) return normal;
+  require_same(x.dtype(), weight.dtype(), "the input and the weight");
+  return normal * with_shape(weight, sizes, Checked::weight);
+}
+
+Tensor group_norm(Input input, Integer num_groups, const Tensor& weight, const Tensor& bias, NormOptions options) {
+  const Call scope("group_norm", input, num_groups);
+  const Tensor groups = call(GroupChannels{}, *input, Sizes{num_groups}.tensor());
+  const Tensor rows = normalize_rows(groups, 1, {size_of(groups, -1)}, options.eps);
+  const Tensor normal = reshape(rows, shape_of(input));
+  const Tensor offset = per_channel(bias, input, Checked::bias);
+  return shifted(scaled(normal, per_channel(weight, input, Checked::weight)), offset);
+}
+
+Tensor batch_norm(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                  const Tensor& bias, BatchNormOptions options) {
+  return normalize_batch(input, running_mean, running_var, weight, bias, options, true);
+}
+
+OpFamily normalization_ops() {
+  using A = const Arguments&;
+  return {{{"layer_norm", "input, normalized_shape, weight, bias, eps",
+            [](A a) -> Tensors {
+              return layer_norm(a.tensor(0), a.ints(1), a.optional_tensor(2), a.optional_tensor(3), {a.real(4, 1e-5)});
+            }},
+           {"rms_norm", "input, normalized_shape, weight, eps",
+            [](A a) -> Tensors {
+              return rms_norm(a.tensor(0), a.ints(1), a.optional_tensor(2),
+                              a.has(3) ? RmsNormOptions{a.real(3)} : RmsNormOptions());
+            }},
+           {"group_norm", "input, num_groups, weight, bias, eps",
+            [](A a) -> Tensors {
+              return group_norm(a.tensor(0), a.index(1), a.optional_tensor(2), a.optional_tensor(3), {a.real(4, 1e-5)});
+            }},
+           {"batch_norm", "input, running_mean, running_var, weight, bias, training, momentum, eps",
+            [](A a) -> Tensors {
+              return normalize_batch(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3),
+                                     a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)}, false);
+            }}},
+          primitives<LayerNorm, LayerNormGradient, GroupChannels, ChannelSize>()};
+}
+
+}  // namespace topcell

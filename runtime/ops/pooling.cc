@@ -1,0 +1,239 @@
+#include "kernels/pooling.h"
+
+#include <topcell/ops/copies.h>
+#include <topcell/ops/pooling.h>
+#include <topcell/ops/views.h>
+
+#include "runtime/op_table.h"
+#include "runtime/ops/windows.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+struct Window : Sliding {
+  Pair kernel{1, 1};
+  bool ceil_mode = false;
+
+  void attributes(Fields& f) {
+    Sliding::attributes(f);
+    f("kernel", kernel)("ceil_mode", ceil_mode);
+  }
+
+  Size window_count(int axis, Size input) const {
+    const int size = kernel[axis + 2];
+    const int step = stride[axis + 2];
+    require(size > 0, "kernel_size must be positive");
+    require(padding[axis + 2] <= size / 2, "padding must be at most half of kernel_size");
+    const Size room = input - reach(axis, size) - 1;
+    // In `ceil_mode` the last window still starts before the input's end.
+    const Size count = ceil_mode ? least(ceil_div(room, step) + 1, ceil_div(input + padding[axis + 2], step))
+                                 : floor_div(room, step) + 1;
+    require(count > 0, "a size of {} is too small for one window", input);
+    return count;
+  }
+
+  Shape output_shape(const SizeList& x) const {
+    validate();
+    require_image(x, 2);
+    require(x[-3] > 0, "the input needs at least one channel");
+    Shape y = x;
+    for (const int axis : {-2, -1}) y[axis] = window_count(axis, x[axis]);
+    return y;
+  }
+
+  kernels::Pooling for_kernel(const Tensor& x, const Tensor& y) const {
+    return {x.dtype(), shaped(x).part(0, x.rank() - 2).product().raw(), along(-2, x.size(-2), y.size(-2), kernel[0]),
+            along(-1, x.size(-1), y.size(-1), kernel[1])};
+  }
+};
+
+/// Fails unless they differ in height and width alone.
+void require_same_planes(const SizeList& x, const SizeList& y) {
+  require_image(x, 2);
+  require_same(x.part(0, x.count() - 2), y.part(0, y.count() - 2), "the planes of an input and a result");
+}
+
+void require_places(const Shaped& values, const Shaped& places) {
+  require_floating(values.dtype);
+  require(places.dtype == int32, "places must be int32");
+}
+
+/// Adds each of `y` to zeros, at its place in its plane.
+struct ScatterToPlaces {
+  static constexpr const char* name = "scatter_to_places";
+  static constexpr std::array keeps{input(1), nothing};
+
+  TensorType infer(Shaped y, Shaped places, Values x) const {
+    require_places(y, places);
+    require_same(y, places, "the shapes of the values and their places");
+    require_same_planes(x, y);
+    return {y.dtype, x};
+  }
+  void compute(Tensor& x, const Tensor& y, const Tensor& places, const Tensor& /*shape*/) const {
+    kernels::scatter_to_places(Window().for_kernel(x, y), x.body().data, y.body().data, places.data<int32_t>());
+  }
+  void gradient(GradBuilder& g, const Tensor& dx, Value y, Value places, Value /*shape*/) const;
+};
+
+struct GatherFromPlaces {
+  static constexpr const char* name = "gather_from_places";
+  static constexpr std::array keeps{input(1), nothing};
+
+  TensorType infer(Shaped x, Shaped places) const {
+    require_places(x, places);
+    require_same_planes(x, places);
+    return {x.dtype, places};
+  }
+  void compute(Tensor& y, const Tensor& x, const Tensor& places) const {
+    kernels::gather_from_places(Window().for_kernel(x, y), y.body().data, x.body().data, places.data<int32_t>());
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value places) const {
+    g.give(x, call(ScatterToPlaces{}, dy, places, shape_of(x)));
+  }
+};
+
+void ScatterToPlaces::gradient(GradBuilder& g, const Tensor& dx, Value y, Value places, Value /*shape*/) const {
+  g.give(y, call(GatherFromPlaces{}, dx, places));
+}
+
+/// Gives the maxima and their places.
+struct MaxPool : Window {
+  static constexpr const char* name = "max_pool";
+  static constexpr std::array keeps{result};
+
+  int result_count() const { return 2; }
+  void infer(std::span<TensorType> types, Shaped x) const {
+    require_floating(x.dtype);
+    const Shape y = output_shape(x);
+    const auto padded = [&](int axis) {
+      const Size covered = (y[axis] - 1) * stride[axis + 2] + reach(axis, kernel[axis + 2]) + 1;
+      return greatest(x[axis], covered) + Size(padding[axis + 2]) * 2;
+    };
+    require(padded(-2) * padded(-1) <= INT32_MAX, "a padded plane must have fewer than 2^31 elements");
+    types[0] = {x.dtype, y};
+    types[1] = {int32, y};
+  }
+  void compute(std::span<Tensor> out, const Tensor& x) const {
+    kernels::max_pool(for_kernel(x, out[0]), out[0].body().data, mutable_data<int32_t>(out[1]), x.body().data);
+  }
+  void gradient(GradBuilder& g) const {
+    g.give(g.input(0), call(ScatterToPlaces{}, g.seed(0), g.result(1), shape_of(g.input(0))));
+  }
+};
+
+struct Averaging : Window {
+  bool counts_padding = false;
+  /// Whether the windows follow from the result's height and width, and not the reverse.
+  bool adaptive = false;
+
+  void attributes(Fields& f) {
+    Window::attributes(f);
+    f("counts_padding", counts_padding)("adaptive", adaptive);
+  }
+  kernels::Averaging mode() const {
+    if (adaptive) return kernels::Averaging::adaptive;
+    return counts_padding ? kernels::Averaging::with_padding : kernels::Averaging::without_padding;
+  }
+};
+
+/// Reads the result's `sizes` only if it is adaptive.
+struct AveragePool : Averaging {
+  static constexpr const char* name = "average_pool";
+  static constexpr std::array keeps{nothing};
+
+  TensorType infer(Shaped x, Values sizes) const {
+    require_floating(x.dtype);
+    if (!adaptive) return {x.dtype, output_shape(x)};
+    require_image(x, 2);
+    require(sizes.count() == 1 || sizes.count() == 2, "output_size needs one number, or one for each axis");
+    require(sizes[0] >= 0 && sizes[-1] >= 0, "output_size must not be negative");
+    Shape y = x;
+    y[-2] = sizes[0];
+    y[-1] = sizes[-1];
+    return {x.dtype, y};
+  }
+  void compute(Tensor& y, const Tensor& x, const Tensor& /*sizes*/) const {
+    kernels::average_pool(for_kernel(x, y), mode(), y.body().data, x.body().data);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const;
+};
+
+struct AveragePoolGradient : Averaging {
+  static constexpr const char* name = "average_pool_gradient";
+  static constexpr std::array keeps{input(0), nothing};
+
+  TensorType infer(Shaped y, Values x) const {
+    require_floating(y.dtype);
+    require_same_planes(x, y);
+    if (!adaptive) require_same(y, output_shape(x), "the shapes of a result and its gradient");
+    return {y.dtype, x};
+  }
+  void compute(Tensor& x, const Tensor& y, const Tensor& /*shape*/) const {
+    kernels::average_pool_gradient(for_kernel(x, y), mode(), x.body().data, y.body().data);
+  }
+  void gradient(GradBuilder& g, const Tensor& dx, Value y, Value /*shape*/) const {
+    g.give(y, call(AveragePool{*this}, dx, Sizes{size_of(y, -2), size_of(y, -1)}.tensor()));
+  }
+};
+
+void AveragePool::gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const {
+  g.give(x, call(AveragePoolGradient{*this}, dy, shape_of(x)));
+}
+
+Window window_of(const Ints& kernel_size, const MaxPoolOptions& options) {
+  const Pair kernel = per_axis(kernel_size, 2, 1, "kernel_size");
+  return {{options.stride.empty() ? kernel : per_axis(options.stride, 2, 1, "stride"),
+           per_axis(options.padding, 2, 0, "padding"), per_axis(options.dilation, 2, 1, "dilation")},
+          kernel,
+          options.ceil_mode};
+}
+
+/// The kernels take reals, so integers pass through `float64`.
+template <class Pool>
+Tensor pooled_as_reals(const Tensor& x, const Pool& pool) {
+  return is_floating(x.dtype()) || x.dtype() == boolean ? pool(x) : to(pool(to(x, float64)), x.dtype());
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
+  const Call scope("max_pool2d", input, kernel_size);
+  const MaxPool op{window_of(kernel_size, options)};
+  return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x)[0]; });
+}
+
+Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
+  const Call scope("avg_pool2d", input, kernel_size);
+  const AveragePool op{
+      {window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}), options.count_include_pad}};
+  return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
+}
+
+Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size) {
+  const Call scope("adaptive_avg_pool2d", input, output_size);
+  AveragePool op;
+  op.adaptive = true;
+  return call(op, *input, output_size.tensor());
+}
+
+OpFamily pooling_ops() {
+  using A = const Arguments&;
+  return {{{"max_pool2d", "input, kernel_size, stride, padding, dilation, ceil_mode",
+            [](A a) -> Tensors {
+              return max_pool2d(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.ints(4, 1), a.flag(5)});
+            }},
+           {"avg_pool2d", "input, kernel_size, stride, padding, ceil_mode, count_include_pad",
+            [](A a) -> Tensors {
+              return avg_pool2d(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.flag(4), a.flag(5, true)});
+            }},
+           {"adaptive_avg_pool2d", "input, output_size",
+            [](A a) -> Tensors { return adaptive_avg_pool2d(a.tensor(0), a.sizes(1)); }}},
+          primitives<MaxPool, ScatterToPlaces, GatherFromPlaces, AveragePool, AveragePoolGradient>()};
+}
+
+}  // namespace topcell
