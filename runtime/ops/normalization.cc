@@ -231,7 +231,7 @@ Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight,
   const Sizes sizes = normalized_shape;
   const Tensor x = ending_with(input, sizes, Checked::input);
   const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
-  const Tensor normal = x * rsqrt(mean(square(x), last_dims(std::ssize(normalized_shape)), true) + eps);
+  Tensor normal = x * rsqrt(mean(square(x), last_dims(std::ssize(normalized_shape)), true) + eps);
   if (!weight.defined()) return normal;
   require_same(x.dtype(), weight.dtype(), "the input and the weight");
   return normal * with_shape(weight, sizes, Checked::weight);
