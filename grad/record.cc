@@ -18,37 +18,39 @@ constinit const op::Definition Record::arguments_marker{.name = "arguments"};
 constinit const op::Definition Record::watch_marker{.name = "watch"};
 constinit const op::Definition Record::declaration_marker{.name = "declared inputs"};
 
-Record::Record(const Tensors& arguments) {
-  path_.reserve(last_step.words);
-  nodes_.reserve(last_step.nodes);
-  slots_.reserve(last_step.slots);
-  sizes_.reserve(last_step.sizes);
+Record::Record(const Tensors& arguments)
+    : path_(last_step.words), nodes_(last_step.nodes), slots_(last_step.slots), sizes_(last_step.sizes) {
   mark(arguments_marker, arguments);
 }
 
 Record::~Record() { last_step = {path_.size(), nodes_.size(), slots_.size(), sizes_.size()}; }
 
-inline int32_t Record::add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient) {
+[[gnu::always_inline]] inline int32_t Record::add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient) {
   const Body& body = tensor.body();
-  const auto slot = static_cast<int32_t>(slots_.size());
-  const NodeInfo info{slot, 0, body.rank, body.dtype, kind, needs_gradient};
-  slots_.push_back({.info = info, .first_size = static_cast<uint32_t>(sizes_.size())});
-  for (int dim = 0; dim < body.rank; ++dim) sizes_.push_back(body.sizes[dim]);
-  slot_numbers_.insert(body.id, slot);
+  const int rank = body.rank;
+  const NodeInfo info{static_cast<int32_t>(slots_.size()), 0, body.rank, body.dtype, kind, needs_gradient};
+  Slot* slot = new (slots_.extend(1)) Slot{.info = info, .first_size = static_cast<uint32_t>(sizes_.size())};
+  int64_t* sizes = sizes_.extend(rank);
+  for (int dim = 0; dim < rank; ++dim) sizes[dim] = body.sizes[dim];
+  slot_numbers_.insert(body.id, info.slot);
   // Only its tracer knows a placeholder's sizes.
-  if (body.role == Role::placeholder) slots_.back().saved = tensor;
-  return slot;
+  if (body.role == Role::placeholder) [[unlikely]]
+    slot->saved = tensor;
+  return info.slot;
+}
+
+[[gnu::noinline]] int32_t Record::add_outside(const Tensor& tensor) {
+  using enum NodeInfo::Kind;
+  return add_slot(tensor,
+                  tensor.is_parameter() ? parameter
+                  : nodes_.size() == 0  ? argument
+                                        : constant,
+                  tensor.is_trainable());
 }
 
 inline int32_t Record::slot_for(const Tensor& tensor) {
   const int32_t slot = find(tensor);
-  if (slot != IdMap::absent) return slot;
-  using enum NodeInfo::Kind;
-  return add_slot(tensor,
-                  tensor.is_parameter() ? parameter
-                  : nodes_.empty()      ? argument
-                                        : constant,
-                  tensor.is_trainable());
+  return slot != IdMap::absent ? slot : add_outside(tensor);
 }
 
 inline void Record::save(int32_t slot, const Tensor& tensor) {
@@ -67,39 +69,41 @@ void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor>
   if (!std::exchange(whole_, false)) return;
   const op::Definition& definition = *op.definition;
   const auto first_word = static_cast<uint32_t>(path_.size());
-  for (size_t i = 0; i < DynamicDetectNodeInfo::header_words; ++i) path_.push_back(0);
-  DynamicDetectNodeInfo::write_header(&path_[first_word], definition, inputs.size(), results.size());
-  for (uint32_t i = 0; i < definition.attribute_words; ++i) path_.push_back(op.attributes[i]);
+  const size_t attribute_words = definition.attribute_words;
+  uint64_t* wiring = path_.extend(DynamicDetectNodeInfo::header_words + attribute_words + inputs.size());
+  DynamicDetectNodeInfo::write_header(wiring, definition, inputs.size(), results.size());
+  wiring += DynamicDetectNodeInfo::header_words;
+  for (size_t i = 0; i < attribute_words; ++i) *wiring++ = op.attributes[i];
 
   bool tracked = false;
-  uint16_t keeps = 0;
+  unsigned keeps = op::nothing;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    NodeInfo info = slots_[slot_for(inputs[i])].info;
-    if (definition.signature.of(i) == op::Dependence::value) {
-      info.length = static_cast<uint8_t>(std::min<int64_t>(inputs[i].body().numel, UINT8_MAX));
-      keeps |= op::input(i);
-    } else if (info.needs_gradient && definition.gradient) {
+    const int32_t slot = slot_for(inputs[i]);
+    const NodeInfo& info = slots_[slot].info;
+    wiring[i] = std::bit_cast<uint64_t>(info);
+    if (info.needs_gradient) {
       tracked = true;
       keeps |= definition.keeps[std::min(i, definition.keeps.size() - 1)];
+    } else if (info.dtype == int64 && definition.signature.of(i) == op::Dependence::value) {
+      NodeInfo with_length = info;
+      with_length.length = static_cast<uint8_t>(std::min<int64_t>(inputs[i].body().numel, UINT8_MAX));
+      wiring[i] = std::bit_cast<uint64_t>(with_length);
+      keeps |= op::input(i);
     }
-    path_.push_back(std::bit_cast<uint64_t>(info));
   }
+  tracked &= definition.gradient != nullptr;
 
   const op::Call* call = op::Call::outermost();
-  nodes_.push_back({first_word, static_cast<int32_t>(slots_.size()), call->name(), call->location()});
+  *nodes_.extend(1) = {first_word, static_cast<int32_t>(slots_.size()), call->name(), call->location()};
   bool any_tracked = false;
   for (const Tensor& result : results) {
     const bool needs_gradient = tracked && is_floating(result.dtype());
-    add_slot(result, NodeInfo::Kind::result, needs_gradient);
+    const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
+    if (tracked && (keeps & op::result)) save(slot, result);
     any_tracked |= needs_gradient;
   }
-  if (any_tracked && keeps != op::nothing) {
-    const uint64_t* wiring = path_.data() + path_.size() - inputs.size();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
-    }
-    for (size_t k = 0; k < results.size() && (keeps & op::result); ++k)
-      save(nodes_.back().first_result + k, results[k]);
+  for (size_t i = 0; any_tracked && (keeps & ~op::result) && i < inputs.size(); ++i) {
+    if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
   }
   whole_ = true;
 }

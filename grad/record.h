@@ -1,6 +1,7 @@
 #pragma once
 
 #include "grad/node_info.h"
+#include "runtime/growing_array.h"
 #include "runtime/id_map.h"
 #include "runtime/observer.h"
 
@@ -67,14 +68,15 @@ class Record : public Observer {
 
  private:
   int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
+  int32_t add_outside(const Tensor& tensor);
   int32_t slot_for(const Tensor& tensor);
   void save(int32_t slot, const Tensor& tensor);
   [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
 
-  PoolVector<uint64_t> path_;
-  PoolVector<Node> nodes_;
-  PoolVector<Slot> slots_;
-  PoolVector<int64_t> sizes_;
+  GrowingArray<uint64_t> path_;
+  GrowingArray<Node> nodes_;
+  GrowingArray<Slot> slots_;
+  GrowingArray<int64_t> sizes_;
   IdMap slot_numbers_;
   bool whole_ = true;
 };

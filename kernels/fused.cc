@@ -97,7 +97,7 @@ class FusedRun {
         slots_(reinterpret_cast<Slot*>(shared_.take(slot_count_ * int64_t{sizeof(Slot)}))),
         partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
     Slot* slot = slots_;
-    for (const View& input : inputs) *slot++ = slot_for(input);
+    for (const View& input : inputs) any_repeated_ |= (*slot++ = slot_for(input)).kind == Slot::repeated;
     for (const View& output : outputs) *slot++ = {output.as<char>(), item_size(output.dtype), Slot::whole};
     std::fill(slot, slots_ + slot_count_, Slot{nullptr, 0, Slot::temporary});
     for (size_t i = 0; i < sums.size(); ++i) {
@@ -191,14 +191,14 @@ class FusedRun {
     for (size_t s = 0; s < inputs_.size(); ++s) {
       if (slots_[s].kind == Slot::gathered) gather(at[s], inputs_[s], shape_, first, count);
     }
+    const Slot* slots = slots_;
+    const bool same_isa = program_.isa == isa();
     for (const FusedProgram::Step& step : program_.steps) {
-      const void* operands[3];
-      unsigned repeated = 0;
-      for (int i = 0; i < step.input_count; ++i) {
-        operands[i] = at[step.inputs[i]];
-        repeated |= unsigned{slots_[step.inputs[i]].kind == Slot::repeated} << i;
-      }
-      map_loop(step.function, step.operands)(at[step.out], operands, repeated, count);
+      const auto [a, b, c] = step.inputs;
+      const void* operands[] = {at[a], at[b], at[c]};
+      const auto bit = [&](int32_t slot) { return unsigned{slots[slot].kind == Slot::repeated}; };
+      const unsigned repeated = any_repeated_ ? bit(a) | bit(b) << 1 | bit(c) << 2 : 0;
+      (same_isa ? step.loop : map_loop(step.function, step.operands))(at[step.out], operands, repeated, count);
     }
   }
 
@@ -213,6 +213,7 @@ class FusedRun {
   Arena shared_;
   Slot* slots_;
   char** partials_;
+  bool any_repeated_ = false;
   int64_t own_bytes_ = 0;  // that each task needs
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <topcell/machine.h>
+
 #include "kernels/map.h"
 
 namespace topcell::kernels {
@@ -9,14 +11,15 @@ namespace topcell::kernels {
 struct FusedProgram {
   /// Slots are numbered inputs first, then outputs, then what is only summed, then temporaries.
   struct Step {
+    MapLoop loop;  // in the instruction set `isa`
     int function;
     DType operands;
-    uint8_t input_count;
     int32_t out;
-    int32_t inputs[3];
+    int32_t inputs[3];  // a function of fewer is given its output for the rest
   };
 
   std::span<const Step> steps;
+  Isa isa;
   int32_t summed_slots;
   int32_t temporary_slots;
 };

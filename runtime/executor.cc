@@ -18,7 +18,7 @@ void require_real(op::Inputs inputs) {
   }
 }
 
-bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
+inline bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
   return dying && dying->dtype() == dtype && is_sole_holder(*dying) && same_sizes(sizes_of(*dying), sizes);
 }
 
@@ -36,6 +36,38 @@ bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
   Tensor result = in_place ? std::move(*dying) : empty(type.dtype, extents);
   if (in_place) renew_identity(result);
   if (result.body().numel != 0) kernels::map(loop, view_of(result), {views, inputs.size()});
+  return result;
+}
+
+/// Contiguous operands of one shape, or 0-d, need no shape rule. The first of three is a condition.
+template <size_t count>
+Tensor run_map(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+  const Body* lead = &inputs[count - 1].body();
+  const DType operands = lead->dtype;
+  const void* data[count];
+  unsigned repeated = 0;
+  bool plain = true;
+#pragma GCC unroll 3
+  for (size_t back = 1; back <= count; ++back) {
+    const Body& input = inputs[count - back].body();
+    data[count - back] = input.data;
+    plain &= input.contiguous & (input.dtype == (back == 3 ? boolean : operands));
+    if (input.rank == 0) {
+      repeated |= 1U << (count - back);
+    } else if (lead->rank == 0) {
+      lead = &input;
+    } else if (back > 1) {
+      plain &= same_sizes({input.sizes, input.rank}, {lead->sizes, lead->rank});
+    }
+  }
+  if (!plain || lead->numel >= kernels::serial_map_limit) return run_broadcasting(definition, inputs, dying);
+
+  const kernels::MapLoop loop = loop_of(definition, operands);
+  const DType dtype = definition.gives_boolean ? boolean : operands;
+  const bool in_place = can_take(dying, dtype, {lead->sizes, lead->rank});
+  Tensor result = in_place ? std::move(*dying) : empty_like(*lead, dtype);
+  if (in_place) renew_identity(result);
+  loop(result.body().data, data, lead->rank == 0 ? 0 : repeated, lead->numel);
   return result;
 }
 
@@ -70,9 +102,11 @@ void run_general(op::Primitive op, op::Inputs inputs, std::span<Tensor> results,
   definition.compute(op.attributes, inputs, results);
 }
 
-inline void execute_resolved(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+[[gnu::always_inline]] inline void execute_resolved(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   if (thread_state.tracer) [[unlikely]] {
     thread_state.tracer->emit(op, inputs, results);
+  } else if (op.definition->elementwise) {
+    results[0] = run_elementwise(*op.definition, inputs, nullptr);
   } else {
     run(op, inputs, results);
   }
@@ -103,43 +137,16 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
 
 }  // namespace
 
-kernels::MapLoop loop_of(const op::Definition& definition, DType operands) {
-  int function = definition.map.load(std::memory_order_relaxed);
-  if (function < 0) definition.map.store(function = kernels::find_map(definition.name), std::memory_order_relaxed);
-  const kernels::MapLoop loop = kernels::map_loop(function, operands);
+[[gnu::noinline]] kernels::MapLoop find_loop(const op::Definition& definition, DType operands) {
+  if (definition.map < 0) definition.map = kernels::find_map(definition.name);
+  const kernels::MapLoop loop = kernels::map_loop(definition.map, operands);
   if (!loop) op::fail("is not defined for {}", operands);
   return loop;
 }
 
 Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
-  // Contiguous operands of one shape, or 0-d, need no shape rule. The first of three is a condition.
-  const size_t count = inputs.size();
-  const Body* lead = &inputs[count - 1].body();
-  const DType operands = lead->dtype;
-  const void* data[most_map_inputs];
-  unsigned repeated = 0;
-  bool plain = true;
-  for (size_t i = count; i-- > 0;) {
-    const Body& input = inputs[i].body();
-    data[i] = input.data;
-    plain &= input.contiguous && input.dtype == (count == 3 && i == 0 ? boolean : operands);
-    if (input.rank == 0) {
-      repeated |= 1U << i;
-    } else if (lead->rank == 0) {
-      lead = &input;
-    } else if (&input != lead) {
-      plain &= same_sizes({input.sizes, input.rank}, {lead->sizes, lead->rank});
-    }
-  }
-  if (!plain || lead->numel >= kernels::serial_map_limit) return run_broadcasting(definition, inputs, dying);
-
-  const kernels::MapLoop loop = loop_of(definition, operands);
-  const DType dtype = definition.gives_boolean ? boolean : operands;
-  const bool in_place = can_take(dying, dtype, {lead->sizes, lead->rank});
-  Tensor result = in_place ? std::move(*dying) : empty_like(*lead, dtype);
-  if (in_place) renew_identity(result);
-  loop(result.body().data, data, lead->rank == 0 ? 0 : repeated, lead->numel);
-  return result;
+  if (inputs.size() == 2) return run_map<2>(definition, inputs, dying);
+  return inputs.size() == 1 ? run_map<1>(definition, inputs, dying) : run_map<3>(definition, inputs, dying);
 }
 
 void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {

@@ -14,7 +14,13 @@ void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results);
 /// sole holder and has the result's type, it becomes the result.
 Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tensor* dying);
 
+kernels::MapLoop find_loop(const op::Definition& definition, DType operands);
+
 /// An elementwise op's inner loop; fails if it has none for that dtype.
-kernels::MapLoop loop_of(const op::Definition& definition, DType operands);
+inline kernels::MapLoop loop_of(const op::Definition& definition, DType operands) {
+  const int function = definition.map.load(std::memory_order_relaxed);
+  const kernels::MapLoop loop = function < 0 ? nullptr : kernels::map_loop(function, operands);
+  return loop ? loop : find_loop(definition, operands);
+}
 
 }  // namespace topcell

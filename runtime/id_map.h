@@ -19,8 +19,10 @@ class IdMap {
   /// `id` must be absent.
   void insert(uint64_t id, int32_t number) {
     const uint64_t age = id - first_recent_;
-    if (age >= recent_.size() + widest_gap) return insert_hashed(id, number);
-    if (age >= recent_.size()) recent_.resize(2 * age + 64, absent);
+    if (age >= recent_.size()) [[unlikely]] {
+      if (age >= recent_.size() + widest_gap) return insert_hashed(id, number);
+      recent_.resize(2 * age + 64, absent);
+    }
     recent_[age] = number;
   }
 
@@ -38,7 +40,7 @@ class IdMap {
     return place;
   }
 
-  void insert_hashed(uint64_t id, int32_t number) {
+  [[gnu::noinline]] void insert_hashed(uint64_t id, int32_t number) {
     if (2 * hashed_ >= table_.size()) {
       for (const Entry& entry : std::exchange(table_, PoolVector<Entry>(std::max<size_t>(32, 4 * table_.size())))) {
         if (entry.number != absent) table_[place_of(entry.id)] = entry;

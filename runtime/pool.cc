@@ -117,7 +117,11 @@ void give_slowly(void* block, size_t bytes) noexcept {
 
 namespace topcell {
 
-void* detail::allocate(size_t bytes) { return pool::take(bytes); }
+void* detail::allocate(size_t bytes) {
+  void* kept = pool::take_kept(bytes);
+  return kept ? kept : pool::take_slowly(bytes);
+}
+
 void detail::deallocate(void* block, size_t bytes) noexcept { pool::give(block, bytes); }
 
 int64_t pool_bytes() { return pool::system_bytes; }

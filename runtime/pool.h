@@ -52,11 +52,12 @@ inline void mark([[maybe_unused]] void* block, [[maybe_unused]] size_t usable, [
 void* take_slowly(size_t bytes);
 void give_slowly(void* block, size_t bytes) noexcept;
 
-inline void* take(size_t bytes) {
-  if (bytes > small_limit) return take_slowly(bytes);
+/// Null unless this thread has such a block at hand.
+inline void* take_kept(size_t bytes) {
+  if (bytes > small_limit) return nullptr;
   const int size_class = class_of(bytes);
   FreeBlock* block = thread_cache.lists[size_class];
-  if (!block) return take_slowly(bytes);
+  if (!block) return nullptr;
   thread_cache.lists[size_class] = block->next;
   thread_cache.room += class_bytes(size_class);
   mark(block, bytes, class_bytes(size_class));

@@ -17,18 +17,19 @@ uint64_t take_id() {
   return thread_id++;
 }
 
-void* take_block(size_t bytes) {
+[[gnu::noinline]] void* take_block_slowly(size_t bytes) {
   try {
-    return pool::take(bytes);
+    return pool::take_slowly(bytes);
   } catch (const std::bad_alloc&) {
     op::fail("out of memory: {} bytes are needed", bytes);
   }
 }
 
 /// A contiguous owner with `extra` bytes behind it. The caller sets the sizes.
-inline Body& new_body(DType dtype, int rank, size_t extra) {
+[[gnu::always_inline]] inline Body& new_body(DType dtype, int rank, size_t extra) {
   const size_t bytes = sizeof(Body) + extra;
-  Body& body = *static_cast<Body*>(take_block(bytes));
+  void* kept = pool::take_kept(bytes);
+  Body& body = *static_cast<Body*>(kept ? kept : take_block_slowly(bytes));
   new (&body.references) std::atomic<uint32_t>(1);
   body.dtype = dtype;
   body.rank = static_cast<uint8_t>(rank);

@@ -55,7 +55,7 @@ class Fused {
     PoolVector<kernels::FusedSum> sums;
     for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.place]));
     const std::span all(views);
-    kernels::run_fused({steps_, summed_slots_, temporary_slots_},
+    kernels::run_fused({steps_, isa_, summed_slots_, temporary_slots_},
                        {nullptr, uint8, layout.rank, layout.sizes, layout.strides}, all.first(operands_.size()),
                        all.subspan(operands_.size()), sums);
   }
@@ -84,13 +84,14 @@ class Fused {
     for (const Graph::Node& node : body.nodes) {
       if (!node.definition->elementwise) continue;
       const DType operands = body.values[node.inputs.back()].dtype;
-      loop_of(*node.definition, operands);
+      const kernels::MapLoop loop = loop_of(*node.definition, operands);
       int32_t& out = slot_of[node.first_result];
       if (out == no_slot && idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
       if (out == no_slot) out = idle.back(), idle.pop_back();
-      kernels::FusedProgram::Step step{node.definition->map, operands, 0, out, {}};
+      kernels::FusedProgram::Step step{loop, node.definition->map, operands, out, {out, out, out}};
+      int32_t* operand = step.inputs;
       for (const ValueId input : node.inputs) {
-        step.inputs[step.input_count++] = slot_of[input];
+        *operand++ = slot_of[input];
         if (--uses[input] == 0 && slot_of[input] >= first_temporary) idle.push_back(slot_of[input]);
       }
       steps_.push_back(step);
@@ -130,6 +131,7 @@ class Fused {
   std::vector<int32_t> operands_;
   std::vector<Output> outputs_;
   std::vector<Sum> sums_;
+  Isa isa_ = isa();
   int32_t summed_slots_ = 0;
   int32_t temporary_slots_ = 0;
 };
