@@ -117,14 +117,20 @@ class Band {
   [[gnu::flatten]] void differentiate_softmax(Matrix<T> scores, Matrix<T> d_weights, int64_t i) const {
     const P log_sum = queries_from(i).load(log_sums()), shift = log_sum == -infinity<T> ? P{} : log_sum;
     const P scale = constant<P>(attention_.scale);
-    P mean{};
+    P mean{}, sum{};
     for_scores(scores, i, [&](int64_t j, P score) {
       const P weight = packet_exp(score - shift);
       store(scores.at(j), weight);
+      sum += weight;
       mean += weight * load(d_weights.at(j));
     });
+    // A large log_sum_exp is rounded coarsely, so the weights are normalised again.
+    const P factor = sum == 0 ? P{} : 1 / sum;
+    mean *= factor;
     for (int64_t j = 0, keys = keys_; j < keys; ++j) {
-      store(d_weights.at(j), scale * load(scores.at(j)) * (load(d_weights.at(j)) - mean));
+      const P weight = load(scores.at(j)) * factor;
+      store(scores.at(j), weight);
+      store(d_weights.at(j), scale * weight * (load(d_weights.at(j)) - mean));
     }
   }
 

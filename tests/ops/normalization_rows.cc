@@ -55,6 +55,15 @@ TEST(Attention, AFullyMaskedQueryGivesZeros) {
   EXPECT_TRUE(same_bits(y, tensor({{0.0}, {1.0}})));
 }
 
+TEST(Attention, KeepsItsGradientWhenEveryScoreIsLarge) {
+  // Two keys score 2^20 each, so each value gets exactly half of the gradient.
+  const Tensor query = full({1, 1}, 1024.0);
+  const Tensor value = parameter(tensor({{1.0}, {3.0}}));
+  Tape tape;
+  const Tensor y = scaled_dot_product_attention(query, full({2, 1}, 1024.0), value);
+  EXPECT_TRUE(close_to(tape.gradient(sum(y), value)[0], full({2, 1}, 0.5), 1e-6));
+}
+
 TEST(Attention, KeepsTheLayoutOfInterleavedHeads) {
   const Tensor x = Draw().reals({2, 5, 3, 4}).transpose(1, 2);
   const Tensor y = scaled_dot_product_attention(x, x, x);
