@@ -39,15 +39,6 @@ Tensors select(const Tensors& values, const ValueIds& ids) {
   return selected;
 }
 
-/// A trace's `batch_norm` leaves its running statistics as they were.
-void copy_running_statistics(const OpEntry& batch_norm, std::vector<Argument>& arguments) {
-  if (!Arguments(batch_norm, arguments).flag(batch_norm.position_of("training"))) return;
-  const Pause pause;
-  for (const char* name : {"running_mean", "running_var"}) {
-    if (auto* statistic = std::get_if<Tensor>(&arguments[batch_norm.position_of(name)])) *statistic = clone(*statistic);
-  }
-}
-
 /// One step on its tape.
 class StepRun {
  public:
@@ -93,7 +84,6 @@ class StepRun {
     for (const auto& [name, written] : call.arguments) {
       arguments[entry->position_of(name)] = std::visit([this](const auto& x) { return argument_of(x); }, written);
     }
-    if (call.op == "batch_norm") copy_running_statistics(*entry, arguments);
     if (entry != &grad_entry) return entry->call(arguments);
     const Arguments grad(grad_entry, arguments);
     return gradients(grad.tensor(0), std::nullopt, grad.tensors(1), {.differentiable = true});

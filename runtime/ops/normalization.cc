@@ -181,7 +181,6 @@ void move_towards(const Tensor& running, const Tensor& statistic, const Tensor& 
   running.copy_from(where(count > 0, kept + flatten(statistic) * momentum, running));
 }
 
-/// A trace's `batch_norm` leaves the running statistics as they were, so there it does not `update`.
 Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                        const Tensor& bias, const BatchNormOptions& options, bool update) {
   const Call scope("batch_norm", input);
@@ -268,8 +267,10 @@ OpFamily normalization_ops() {
             }},
            {"batch_norm", "input, running_mean, running_var, weight, bias, training, momentum, eps",
             [](A a) -> Tensors {
+              // Traces and graphs hand it plain tensors, which it must leave as they were.
+              const bool update = a.has(1) && a.tensor(1).body().role == Role::buffer;
               return normalize_batch(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3),
-                                     a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)}, false);
+                                     a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)}, update);
             }}},
           primitives<LayerNorm, LayerNormGradient, GroupChannels, ChannelSize>()};
 }
