@@ -85,6 +85,14 @@ class Inference {
     }
   }
 
+  /// The host may overwrite an operand between two uses, so they share no unknown value.
+  void forget_operands(Inferred& input) {
+    if (!input.values) return;
+    for (Size& value : *input.values) {
+      if (emitter_.is_opaque(value)) value = emitter_.opaque({});
+    }
+  }
+
   void infer(int32_t node) {
     const DynamicDetectNodeInfo info = record_.info(node);
     if (info.result_count() == 0) return;
@@ -98,6 +106,7 @@ class Inference {
     }
     const int32_t first = record_.nodes()[node].first_result;
     builder_.build(info.primitive(), inputs_, std::span(values_).subspan(first, info.result_count()));
+    for (Inferred* input : inputs_) forget_operands(*input);
     for (int32_t slot = first; slot < first + info.result_count(); ++slot) {
       op::Shape& shape = values_[slot].type.shape;
       if (shape.rank() != record_.slots()[slot].info.rank)
