@@ -60,7 +60,12 @@ void OperationBuilder::build(op::Primitive op, std::span<Inferred* const> inputs
     if (definition.value_signature.of(i) == op::Dependence::value && !give_values(*inputs[i], most_values)) return;
   }
   op::SizeVector values;
-  definition.values(op.attributes, list(inputs), values);
+  try {
+    definition.values(op.attributes, list(inputs), values);
+  } catch (const Error&) {
+    // Integers that overflow wrap around when the op runs: they are data, not sizes.
+    return;
+  }
   if (emitter_.proves_same(results[0].type.shape.list().product(), values.size()))
     results[0].values = std::move(values);
 }
