@@ -33,7 +33,7 @@ CellState::Selection CellState::select(const Step& step) {
     }
   }
   if (TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
-    saved_.backoff.note_repeat();
+    if (!step.is_counted) saved_.backoff.note_repeat();
     if (saved->graph->is_optimised()) return {saved->graph, Outcome::reused};
     optimise(*serving, *saved);
     Selection selection{saved->graph, Outcome::reused};
@@ -92,7 +92,8 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
   const bool is_new = !serving && !(path && widens(step));
   const uint64_t hash = Backoff::hash(step.record.path(), widens(step) ? Extents() : step.record.sizes());
   if (!saved_.seal && backoff.is_too_large(hash)) return interpreted;
-  const bool backs_off = !saved_.seal && is_new && backoff.is_backed_off() && !backoff.came_before(hash);
+  const bool backs_off =
+      !saved_.seal && is_new && backoff.is_backed_off() && (step.is_counted || !backoff.came_before(hash));
   if (backs_off && !backoff.should_report()) return interpreted;
 
   Miss& reason = miss.emplace();
@@ -107,7 +108,8 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
   counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
   if (rebuilds && resized != no_slot) reason.now = type_text(step.record, resized, saved_.top_cells.front().shape);
   if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
-  is_new ? backoff.note_new_path() : backoff.note_repeat();
+  if (is_new) backoff.note_new_path();
+  if (!is_new && !step.is_counted) backoff.note_repeat();
 
   if (saved_.top_cells.front().counted_bytes + step.record.path().size_bytes() > size_t(options_.budget)) {
     remove(saved_.top_cells.begin());

@@ -17,7 +17,7 @@ class CellState {
     Record& record;
     const Request& request;
     std::span<const Declaration> declarations;
-    bool is_counted;
+    bool is_counted;  // it gave a gradient before, so meeting its path again is no repeat
   };
 
   struct Selection {
