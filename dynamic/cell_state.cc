@@ -111,7 +111,7 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
   if (is_new) backoff.note_new_path();
   if (!is_new && !step.is_counted) backoff.note_repeat();
 
-  if (saved_.top_cells.front().counted_bytes + step.record.path().size_bytes() > size_t(options_.budget)) {
+  if (!shrink_to_budget(saved_.top_cells.front(), step.request)) {
     remove(saved_.top_cells.begin());
     backoff.note_too_large(hash);
     reason.cause = Miss::Cause::over_budget;
@@ -168,6 +168,17 @@ void CellState::remove(TopCells::iterator top) {
   saved_.paths.prune(top->path);
   saved_.top_cell_bytes -= top->counted_bytes;
   saved_.top_cells.erase(top);
+}
+
+/// Drops the top cell's oldest other graphs until it would fit alone, and tells whether it does.
+bool CellState::shrink_to_budget(TopCell& top, const Request& kept) {
+  while (top.counted_bytes + PathTree::bytes_to(*top.path) > size_t(options_.budget)) {
+    if (top.graphs.size() == 1) return false;
+    top.graphs.erase(top.graphs.begin() + (top.graphs[0].request == kept));
+    recount(top);
+    ++counts_.evictions;
+  }
+  return true;
 }
 
 void CellState::evict() {

@@ -62,6 +62,7 @@ class CellState {
   void optimise(TopCell& top, TopCell::Saved& saved);
   void recount(TopCell& top);
   void remove(TopCells::iterator top);
+  bool shrink_to_budget(TopCell& top, const Request& kept);
   void evict();
 
   const std::string name_;

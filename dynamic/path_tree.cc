@@ -53,6 +53,14 @@ Branch& PathTree::insert(std::span<const uint64_t> path) {
   return leaf;
 }
 
+size_t PathTree::bytes_to(const Branch& end) {
+  size_t bytes = 0;
+  for (const Branch* branch = &end; branch->parent; branch = branch->parent) {
+    bytes += branch->words.size() * sizeof(uint64_t) + branch_bytes;
+  }
+  return bytes;
+}
+
 void PathTree::prune(Branch* branch) {
   while (branch->parent && branch->top_cells.empty() && branch->children.empty()) {
     std::erase(branch->parent->children, branch);

@@ -36,9 +36,13 @@ class PathTree {
   Branch& insert(std::span<const uint64_t> path);
   /// Removes the branches that led to this one alone, if it has no top cell left.
   void prune(Branch* branch);
-  size_t bytes() const { return words_ * sizeof(uint64_t) + (branches_.size() - 1) * (sizeof(Branch) + 64); }
+  size_t bytes() const { return words_ * sizeof(uint64_t) + (branches_.size() - 1) * branch_bytes; }
+  /// What `bytes` would be with no other path than the one that ends here.
+  static size_t bytes_to(const Branch& end);
 
  private:
+  static constexpr size_t branch_bytes = sizeof(Branch) + 64;
+
   Branch& add(std::span<const uint64_t> words, Branch* parent);
 
   std::list<Branch> branches_;  // flat, so that freeing a deep tree needs no recursion
