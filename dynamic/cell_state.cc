@@ -46,9 +46,9 @@ CellState::Selection CellState::select(const Step& step) {
   if (!miss) return selection;
   miss->cell = name_;
   miss->step = counts_.steps + !step.is_counted;
-  miss->outcome = selection.outcome;
-  misses_.add(*miss);
   const bool throws = saved_.seal && saved_.seal->throw_on_miss;
+  miss->outcome = throws ? Outcome::none : selection.outcome;
+  misses_.add(*miss);
   const auto callback = callback_;
   lock.unlock();
 
@@ -57,7 +57,7 @@ CellState::Selection CellState::select(const Step& step) {
     const op::Call::Suspension suspension;
     (*callback)(*miss);
   }
-  if (throws) op::fail("a sealed cell missed: {}", miss_text(*miss));
+  if (throws) op::fail("{}", miss_text(*miss));
   return selection;
 }
 

@@ -22,10 +22,14 @@ std::string change_text(const Miss& miss) {
   return fmt::format("{}{}was {}, is {}", miss.subject, miss.subject.empty() ? "" : " ", miss.was, miss.is);
 }
 
+std::string outcome_text(const Miss& miss) {
+  if (miss.outcome == Outcome::none) return "refused, since the cell is sealed";
+  if (miss.outcome == Outcome::interpreted) return "interpreted, since the cell is sealed";
+  return fmt::format("{} in {:.0f} µs", name_of(miss.outcome), miss.build_seconds * 1e6);
+}
+
 std::string reason_text(const Miss& miss) {
-  const std::string built = miss.outcome == Outcome::interpreted
-                                ? "interpreted, since the cell is sealed"
-                                : fmt::format("{} in {:.0f} µs", name_of(miss.outcome), miss.build_seconds * 1e6);
+  const std::string built = outcome_text(miss);
   switch (miss.cause) {
     case Miss::Cause::first_step: return built + ". The cell held nothing";
     case Miss::Cause::new_request: return built + ". This path had no graph for these outputs, seeds and inputs";
@@ -37,7 +41,7 @@ std::string reason_text(const Miss& miss) {
           Backoff::patience, place_text(miss), change_text(miss));
     case Miss::Cause::new_path:
       return fmt::format("new path{}: {}{}", place_text(miss), change_text(miss),
-                         miss.outcome == Outcome::interpreted ? "; " + built : "");
+                         miss.outcome == Outcome::recorded ? "" : "; " + built);
     default: break;
   }
   std::string change = change_text(miss);
