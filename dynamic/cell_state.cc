@@ -125,7 +125,8 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
 std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* path, TopCell* serving) {
   TopCells built;
   const TopCell* outgrown = !serving && path && widens(step) ? &*path->top_cells.back() : nullptr;
-  TopCellUnknownShapeDetect shapes = saved_.shapes;
+  // A cell that does not widen holds no unknown size, whatever it has seen.
+  TopCellUnknownShapeDetect shapes = widens(step) ? saved_.shapes : TopCellUnknownShapeDetect();
   if (!serving) {
     const Widening widening = widens(step) ? shapes.widen(step.record, step.declarations, outgrown) : Widening{};
     shapes.observe(step.record);
