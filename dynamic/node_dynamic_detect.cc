@@ -45,7 +45,7 @@ void describe_inputs(Miss& miss, const Record& record, int32_t node, const Dynam
     if (was.slot != is.slot || was.kind != is.kind) return source_text(record, input, first_new);
     if (was.dtype != is.dtype) return op::to_text(input.dtype);
     if (was.rank != is.rank) return fmt::format("of rank {}", input.rank);
-    if (was.length != is.length) return fmt::format("{} integers", input.length);
+    if (was.length != is.length) return fmt::format("of length {}", input.length);
     return input.needs_gradient ? "tracked" : "not tracked";
   };
   miss.subject =

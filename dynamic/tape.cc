@@ -9,7 +9,7 @@ namespace {
 /// One for each output, in its dtype; undefined where none was given.
 PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
   if (!given.empty() && given.size() != outputs.size())
-    op::fail("{} outputs have {} seeds", outputs.size(), given.size());
+    op::fail("the numbers of outputs and seeds must match, but are {} and {}", outputs.size(), given.size());
   PoolVector<Tensor> seeds(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs.begin()[i];

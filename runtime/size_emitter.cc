@@ -102,7 +102,7 @@ Size SizeEmitter::leaf(int64_t source, const SymbolOptions& options) {
   return scaled(floor_div(read, options.divisor), options.divisor, options.remainder);
 }
 
-Size SizeEmitter::opaque(Range range) { return intern({SizeOp::leaf, {-1, leaves_++, 0}}, range, true); }
+Size SizeEmitter::opaque(Range range) { return intern({SizeOp::leaf, {-1, opaques_++, 0}}, range, true); }
 
 Size SizeEmitter::scaled(Size size, int64_t scale, int64_t offset) {
   const Linear inner = linear(size);
@@ -277,7 +277,7 @@ std::string SizeEmitter::text(Size size, int depth) const {
   size = find(size);
   if (is_constant(size)) return fmt::to_string(size.raw());
   const auto [op, operands] = expression(size.raw());
-  if (op == SizeOp::leaf) return fmt::format("s{}", operands[1]);
+  if (op == SizeOp::leaf) return fmt::format("{}{}", operands[0] < 0 ? 'v' : 's', operands[1]);
   if (depth == 0) return "...";
   const auto part = [&, operands = operands](int i) { return text(size_at(operands[i]), depth - 1); };
   if (op == SizeOp::select) return fmt::format("({} ? {} : {})", part(0), part(1), part(2));

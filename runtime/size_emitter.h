@@ -95,6 +95,7 @@ class SizeEmitter {
   std::vector<Entry> entries_;
   std::unordered_map<Expression, int64_t, Hash> numbers_;
   int64_t leaves_ = 0;
+  int64_t opaques_ = 0;
 };
 
 }  // namespace topcell
