@@ -1,0 +1,257 @@
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/logic.h>
+#include <topcell/ops/math.h>
+#include <topcell/ops/order.h>
+#include <topcell/ops/rearrangements.h>
+#include <topcell/ops/reductions.h>
+#include <topcell/ops/sums.h>
+#include <topcell/ops/views.h>
+
+#include <cmath>
+
+#include "kernels/recurrence.h"
+#include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/storage.h"
+
+namespace topcell {
+namespace op {
+namespace {
+
+using kernels::Reduction;
+
+/// The reductions of this file keep their dimensions, and this drops them afterwards.
+Tensor dropping(DimSet dims, bool keepdim, const Tensor& kept) { return keepdim ? kept : squeeze_dims(kept, dims); }
+
+Ints listed(DimSet dims) {
+  Ints list;
+  for (int dim = 0; dim < max_rank; ++dim) {
+    if (dims.has(dim)) list.push_back(dim);
+  }
+  return list;
+}
+
+void reduce_into(Tensor& out, Reduction reduction, const Tensor& x, DimSet dims) {
+  kernels::reduce(reduction, out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits);
+}
+
+/// The largest or the smallest. That of no elements is the dtype's opposite limit.
+struct Bound {
+  static constexpr const char* name = "bound";
+  static constexpr bool differentiable = false;
+  static constexpr bool takes_strided = true;
+  DimSet dims;
+  bool largest = true;
+
+  void attributes(Fields& f) { f("dims", dims)("largest", largest); }
+  TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims, true)}; }
+  void compute(Tensor& out, const Tensor& x) const {
+    reduce_into(out, largest ? Reduction::max : Reduction::min, x, dims);
+  }
+};
+
+/// A `Bound` that is one of the elements.
+struct Extreme : Bound {
+  static constexpr const char* name = "extreme";
+  static constexpr bool differentiable = true;
+  static constexpr std::array<uint16_t, 1> keeps{input(0) | result};
+  /// Whether the NaNs of a line share its gradient, as in PyTorch's `max`. In its `amax` the whole line gets NaN.
+  bool nans_tie = false;
+
+  void attributes(Fields& f) { f("dims", dims)("largest", largest)("nans_tie", nans_tie); }
+  TensorType infer(Shaped x) const {
+    for (int dim = 0; dim < x.rank(); ++dim) {
+      if (dims.has(dim)) require(x[dim] > 0, "dim {} has no elements to choose from", dim);
+    }
+    return Bound::infer(x);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    const Tensor is_result = x == g.result();
+    const Tensor hits = to(nans_tie ? is_result | isnan(x) : is_result, x.dtype());
+    g.give(x, dy / sum(hits, listed(dims), true) * hits);
+  }
+};
+
+/// y[0] = `starts_at_one`, and y[i + 1] = a[i] y[i] + b[i]. Its gradient is the same op in the other direction.
+struct Recurrence {
+  static constexpr const char* name = "recurrence";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | result, input(0)};
+  int dim = 0;
+  bool from_end = false;
+  bool starts_at_one = false;
+
+  void attributes(Fields& f) { f("dim", dim)("from_end", from_end)("starts_at_one", starts_at_one); }
+  TensorType infer(Shaped a, Shaped b) const {
+    require_floating(a.dtype);
+    require_same(a.dtype, b.dtype, "the operands");
+    require_same(a, b, "the shapes of the factors and the terms");
+    return {a.dtype, a};
+  }
+  void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
+    kernels::recurrence(from_end, out.body().data, starts_at_one, a.body().data, b.body().data, lines_of(a, dim));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
+    const Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
+    g.wrt(a, [&] { return of_next * g.result(); });
+    g.wrt(b, [&] { return of_next; });
+  }
+};
+
+struct Prod {
+  static constexpr const char* name = "prod";
+  static constexpr std::array keeps{input(0)};
+  int dim = 0;
+
+  void attributes(Fields& f) { f("dim", dim); }
+  DimSet dims(int rank) const { return {1U << wrap_dim(dim, rank)}; }
+  TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims(x.rank()), true)}; }
+  void compute(Tensor& out, const Tensor& x) const { reduce_into(out, Reduction::prod, x, dims(x.rank())); }
+  // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    const Tensor zeros = expanded_zeros(x.dtype(), shape_of(x));
+    const Tensor before = call(Recurrence{dim, false, true}, x, zeros);
+    g.give(x, dy * (before * call(Recurrence{dim, true, true}, x, zeros)));
+  }
+};
+
+struct Cumsum {
+  static constexpr const char* name = "cumsum";
+  static constexpr std::array keeps{nothing};
+  int dim = 0;
+
+  void attributes(Fields& f) { f("dim", dim); }
+  void compute(Tensor& out, const Tensor& x) const {
+    kernels::cumsum(out.body().data, x.body().data, lines_of(x, dim));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    g.give(x, x.rank() == 0 ? dy : flip(call(*this, flip(dy, dim)), dim));
+  }
+};
+
+/// Gives `total`, which was computed from `x` untracked, a gradient that keeps none of the steps between them.
+struct LogSumExp {
+  static constexpr const char* name = "logsumexp";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | result, nothing};
+
+  TensorType infer(Unread /*x*/, Shaped total) const { return {total.dtype, total}; }
+  Tensor produce(const TensorType& /*type*/, const Tensor& /*x*/, const Tensor& total) const { return alias(total); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*total*/) const {
+    g.give(x, dy * exp(x - g.result()));
+  }
+};
+
+Tensor test_elements(const char* name, bool some, const Input& input, const Ints& dims, bool keepdim) {
+  const Call scope(name, input, dims);
+  const Bound op{reduced_dims(dims, input->rank()), some};
+  const Tensor answer = dropping(op.dims, keepdim, call(op, promoted(*input, boolean)));
+  return input->dtype() == uint8 ? to(answer, uint8) : answer;
+}
+
+Tensor extreme(const char* name, Extreme op, const Input& input, const Ints& dims, bool keepdim) {
+  const Call scope(name, input, dims);
+  op.dims = reduced_dims(dims, input->rank());
+  return dropping(op.dims, keepdim, call(op, *input));
+}
+
+Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
+
+/// `root(x)`, but `at_zero` with a gradient of 0 where `x` is 0.
+template <class Root>
+Tensor flat_at_zero(const Tensor& x, double at_zero, const Root& root) {
+  const Tensor is_zero = x == 0;
+  return where(is_zero, at_zero, root(where(is_zero, 1, x)));
+}
+
+Tensor flat_sqrt(const Tensor& x) { return flat_at_zero(x, 0, sqrt); }
+Tensor flat_pow(const Tensor& x, double exponent) {
+  return flat_at_zero(x, std::pow(0, exponent), [&](const Tensor& base) { return pow(base, exponent); });
+}
+
+template <Tensor (*Function)(Input, const Ints&, VarianceOptions)>
+OpEntry variance_entry(const char* name) {
+  return {name, "input, dim, correction, keepdim", [](const Arguments& a) -> Tensors {
+            return Function(a.tensor(0), a.ints(1, {}), {a.real(2, 1), a.flag(3)});
+          }};
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor all(Input input, const Ints& dims, bool keepdim) { return test_elements("all", false, input, dims, keepdim); }
+Tensor any(Input input, const Ints& dims, bool keepdim) { return test_elements("any", true, input, dims, keepdim); }
+
+Tensor amax(Input input, const Ints& dims, bool keepdim) { return extreme("amax", {{{}, true}}, input, dims, keepdim); }
+Tensor amin(Input input, const Ints& dims, bool keepdim) {
+  return extreme("amin", {{{}, false}}, input, dims, keepdim);
+}
+Tensor max(Input input) { return extreme("max", {{{}, true}, true}, input, {}, false); }
+Tensor min(Input input) { return extreme("min", {{{}, false}, true}, input, {}, false); }
+
+Tensor prod(Input input, const Ints& dims, bool keepdim) {
+  const Call scope("prod", input, dims);
+  const DimSet reduced = reduced_dims(dims, input->rank());
+  Tensor product = accumulable(input);
+  for (const int64_t dim : input->rank() == 0 ? Ints(0) : listed(reduced)) {
+    product = call(Prod{static_cast<int>(dim)}, product);
+  }
+  return dropping(reduced, keepdim, product);
+}
+
+Tensor cumsum(Input input, int64_t dim) {
+  const Call scope("cumsum", input, dim);
+  return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
+}
+
+Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
+  const Call scope("logsumexp", input, dims);
+  const DimSet reduced = reduced_dims(dims, input->rank());
+  const Tensor x = promoted(*input, as_floating(input->dtype()));
+  const Tensor largest = call(Bound{reduced}, x);
+  const Tensor shift = where(isinf(largest), 0, largest);
+  const Tensor total = log(sum(exp(detach(x) - shift), dims, true)) + shift;
+  return dropping(reduced, keepdim, call(LogSumExp{}, x, total));
+}
+
+Tensor var(Input input, const Ints& dims, VarianceOptions options) {
+  const Call scope("var", input, dims);
+  const Tensor squares = sum(square(*input - mean(input, dims, true)), dims, options.keepdim);
+  return squares / maximum(to(size_of(input, dims), input->dtype()) - options.correction, 0);
+}
+
+Tensor stddev(Input input, const Ints& dims, VarianceOptions options) {
+  const Call scope("std", input, dims);
+  return flat_sqrt(var(input, dims, options));
+}
+
+Tensor vector_norm(Input input, double ord, const Ints& dims, bool keepdim) {
+  const Call scope("vector_norm", input, ord, dims);
+  require_floating(input->dtype());
+  if (ord == 2) return flat_sqrt(sum(square(input), dims, keepdim));
+  if (ord == 1) return sum(abs(input), dims, keepdim);
+  // With `sign` in place of 0 the count is tracked, and has a gradient of zeros.
+  if (ord == 0) return sum(where(*input == 0, sign(input), 1), dims, keepdim);
+  if (std::isinf(ord)) return extreme("vector_norm", {{{}, ord > 0}, true}, abs(input), dims, keepdim);
+  return flat_pow(sum(flat_pow(abs(input), ord), dims, keepdim), 1 / ord);
+}
+
+OpFamily reduction_ops() {
+  using A = const Arguments&;
+  return {{reduction_entry<all>("all"),
+           reduction_entry<any>("any"),
+           reduction_entry<amax>("amax"),
+           reduction_entry<amin>("amin"),
+           reduction_entry<prod>("prod"),
+           reduction_entry<logsumexp>("logsumexp"),
+           variance_entry<var>("var"),
+           variance_entry<stddev>("std"),
+           {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }},
+           {"vector_norm", "input, ord, dim, keepdim",
+            [](A a) -> Tensors { return vector_norm(a.tensor(0), a.real(1, 2), a.ints(2, {}), a.flag(3)); }}},
+          primitives<Bound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
+}
+
+}  // namespace topcell
