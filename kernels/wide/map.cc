@@ -156,7 +156,7 @@ template <class P>
 P expm1_of_negative(P x) {
   const SplitExp<P> split(-at_most(packet_abs(x), 40));
   const P scale = power_of_two(split.n);
-  return multiply_add(scale, split.excess, scale - 1);
+  return with_sign_of(x, packet_abs(multiply_add(scale, split.excess, scale - 1)));
 }
 
 // max(x, 0) + log(1 + e), where e = exp(-|x|). The last term restores what 1 + e rounded away.

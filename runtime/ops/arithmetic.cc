@@ -111,7 +111,14 @@ const Definition& add_definition() { return definition<Add>; }
 using namespace op;
 
 Tensor add(Operand input, Operand other) { return call_elementwise(definition<Add>, input, other); }
-Tensor sub(Operand input, Operand other) { return call_elementwise(definition<Sub>, input, other); }
+Tensor sub(Operand input, Operand other) {
+  const Call scope("sub", input, other);
+  const auto is_bool = [](const Operand& x) {
+    return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
+  };
+  if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
+  return call_elementwise(definition<Sub>, input, other);
+}
 Tensor mul(Operand input, Operand other) { return call_elementwise(definition<Mul>, input, other); }
 Tensor div(Operand input, Operand other) {
   return call_elementwise(definition<Div>, input, other, Promotion::to_floating);
@@ -127,8 +134,8 @@ Tensor ge(Operand input, Operand other) { return call_elementwise(definition<Ge>
 Tensor where(Input condition, Operand input, Operand other) {
   const Call scope("where", condition, input, other);
   const DType dtype = result_type({input, other});
-  const Tensor chosen = promoted(input, dtype);
-  return call(Where{}, *condition, chosen, promoted(other, dtype));
+  const Tensor chosen = fitted(input, dtype);
+  return call(Where{}, *condition, chosen, fitted(other, dtype));
 }
 
 OpFamily arithmetic_ops() {

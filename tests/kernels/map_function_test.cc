@@ -132,6 +132,9 @@ const Case cases[] = {
      [](Real x, Real, Real result) {
        return of_gated(x, 0, result) * (1 + std::clamp<Real>(-gate_argument(x), 0, 800));
      }},
+    {"softplus", 4, [](Real x, Real) { return (x < 0 ? 0 : x) + std::log1p(std::exp(-std::abs(x))); }},
+    {"elu", 3, [](Real x, Real alpha) { return x > 0 ? x : alpha * std::expm1(x); }},
+    {"leaky_relu", 1, [](Real x, Real slope) { return x > 0 ? x : slope * x; }},
     {"floor", 0, [](Real x, Real) { return std::floor(x); }},
     {"ceil", 0, [](Real x, Real) { return std::ceil(x); }},
     {"round", 0, [](Real x, Real) { return std::rint(x); }},
