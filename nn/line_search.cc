@@ -41,7 +41,7 @@ Probe search_line(const std::function<Probe(double)>& probe, const Probe& start,
       continue;
     }
     const double width = far->t - best.t;
-    if (std::abs(width) <= resolution) break;
+    if (std::abs(width) <= resolution && best.t != 0) break;
     t = cubic_minimum(best, *far, best.t + width / 10, far->t - width / 10);
   }
   return best;
