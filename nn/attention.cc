@@ -121,6 +121,7 @@ Tensor MultiheadAttention::operator()(Input query, const Tensor& key, const Tens
   }
   if (options_.dropout > 0 && is_training()) {
     attention.dropout_p = options_.dropout;
+    attention.generator = options_.generator;
   }
   Tensor output = out_proj(merge_heads(scaled_dot_product_attention(q, seen.keys, seen.values, attention), query));
   if (cache) *cache = seen;
