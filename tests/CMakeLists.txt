@@ -35,3 +35,7 @@ if(TARGET topcell_command)
   add_dependencies(tools_test topcell_command)
 endif()
 topcell_tests(transforms test_support)
+
+if(TOPCELL_BUILD_PROGRAMS)
+  add_subdirectory(examples)
+endif()

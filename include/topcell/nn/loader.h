@@ -21,7 +21,7 @@ struct LoaderOptions {
   bool shuffle = false;
   /// Whether a short last batch is left out.
   bool drop_last = false;
-  uint64_t seed = 0;
+  int64_t seed = 0;
 };
 
 /// Deals out row numbers in batches, epoch after epoch, and remembers its place.

@@ -1,0 +1,20 @@
+# A brief run of an example, whose output must match a pattern and hold no error.
+function(example_test name pattern)
+  add_test(NAME Examples.${name} COMMAND ${ARGN})
+  set_tests_properties(Examples.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${pattern}" FAIL_REGULAR_EXPRESSION "(^|\n)error: ")
+endfunction()
+
+set(one_rebuild "1 recorded, 1 rebuilt, [0-9]+ reused, 0 interpreted\n")
+example_test(Spirals "${one_rebuild}test accuracy: (0.9|1.0)[0-9]+\n$" spirals --epochs 2)
+example_test(CharModel "loss [0-2]\\..*0 interpreted\n." char_model ${PROJECT_SOURCE_DIR}/LICENSE --epochs 1 --length 100)
+example_test(Pinn "0 rebuilt.*largest error" pinn)
+example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
+example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
+
+example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
+if(NOT EXISTS /usr/share/datasets/fashion-mnist)
+  set_tests_properties(Examples.FashionMnist PROPERTIES DISABLED TRUE)
+endif()
+
+add_test(NAME Examples.MissingDataFails COMMAND fashion_mnist --data ${CMAKE_CURRENT_SOURCE_DIR})
+set_tests_properties(Examples.MissingDataFails PROPERTIES WILL_FAIL TRUE)
