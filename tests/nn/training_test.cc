@@ -1,0 +1,181 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "tests/support/tensors.h"
+
+namespace topcell::testing {
+namespace {
+
+using namespace optim;
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pointwise;
+
+TEST(Clipping, ScalesEachGradientOfASumOnce) {
+  const Tensor a = parameter(zeros(2)), b = parameter(zeros(2)), unused = parameter(zeros(1));
+  Tape tape;
+  Gradients gradients = tape.gradient(sum(a + b), {a, b, unused});
+  EXPECT_NEAR(clip_grad_norm(gradients, 5), 2, 1e-6);
+  EXPECT_TRUE(same_bits(gradients[a], ones(2)));
+  clip_grad_norm(gradients, 1);
+  for (const Tensor& source : {a, b}) EXPECT_TRUE(close_to(gradients[source], full(2, 0.5), 1e-6));
+  clip_grad_value(gradients, 0.25);
+  EXPECT_TRUE(same_bits(gradients[b], full(2, 0.25)));
+  EXPECT_EQ(clip_grad_norm(gradients, 1, INFINITY), 0.25);
+  EXPECT_FALSE(gradients.reached(unused));
+}
+
+TEST(Accumulator, GivesTheWholeBatchsGradient) {
+  const Tensor x = Draw().reals({7, 3}), w = parameter(Draw(2).reals(3));
+  auto step = value_and_grad([&](const Tensor& rows) { return mean(square(matmul(rows, w))); }, w);
+  Accumulator accumulator;
+  for (const Tensor& rows : split(x, {4, 0, 1, 2})) accumulator.add(step(rows).gradients, rows.size(0));
+  EXPECT_TRUE(close_to(accumulator.take()[w], step(x).gradients[w]));
+  EXPECT_THAT(error_of([&] { accumulator.take(); }), HasSubstr("nothing"));
+}
+
+void expect_rates(const Curve& curve, const std::vector<double>& expected) {
+  SGD sgd(parameter(ones(1)), {.lr = 8});
+  sgd.add_group(parameter(ones(1)), {.lr = 4});
+  Schedule schedule(sgd, curve);
+  std::vector<double> rates;
+  for (; rates.size() < expected.size(); schedule.step()) rates.push_back(sgd.lr());
+  EXPECT_THAT(rates, Pointwise(DoubleNear(1e-12), expected));
+  EXPECT_EQ(sgd.lr(1), curve(4, std::ssize(expected)));
+}
+
+TEST(Schedules, FollowTheirCurves) {
+  expect_rates(step_lr(2, 0.5), {8, 8, 4, 4, 2});
+  expect_rates(cosine_lr(3, 4), {8, 7, 5, 4});
+  expect_rates(warmup_lr(4), {2, 4, 6, 8, 8});
+  expect_rates(warmup_lr(2, cosine_lr(2)), {4, 8, 8, 4, 0});
+  EXPECT_THAT(error_of([] { step_lr(0); }), HasSubstr("step_lr: step_size"));
+}
+
+TEST(Schedules, ResumeFromTheirState) {
+  SGD sgd(parameter(ones(1)), {.lr = 8});
+  Schedule first(sgd, step_lr(1, 0.5));
+  first.step();
+  Schedule second(sgd, step_lr(1, 0.5));
+  copy_state(second.state(), first.state());
+  second.step();
+  EXPECT_EQ(sgd.lr(), 2);
+}
+
+TEST(Schedules, APlateauReducesAfterPatienceAndCooldown) {
+  SGD sgd(parameter(ones(1)), {.lr = 8});
+  ReduceLROnPlateau plateau(sgd, {.factor = 0.5, .patience = 1, .threshold = 0.1, .cooldown = 1, .min_lr = 3});
+  std::vector<double> rates;
+  for (const double loss : {10.0, 9.5, 8.0, 8.0, 7.5, 8.0, double{NAN}, 8.0}) {
+    plateau.step(loss);
+    rates.push_back(sgd.lr());
+  }
+  EXPECT_THAT(rates, ElementsAre(8, 8, 8, 8, 4, 4, 4, 3));
+}
+
+struct Rosenbrock : ::testing::Test {
+  ValueAndGradients operator()() const {
+    Tape tape;
+    const Tensor loss = square(1 - x) + 100 * square(y - x * x);
+    return {loss, tape.gradient(loss, {x, y})};
+  }
+
+  Tensor x = parameter(scalar(-1.2, {float64}));
+  Tensor y = parameter(scalar(1.0, {float64}));
+};
+
+TEST_F(Rosenbrock, LBFGSFindsTheMinimumOverSeveralCalls) {
+  LBFGS lbfgs({x, y}, {.max_iter = 10, .tolerance_change = 0, .history_size = 5});
+  EXPECT_EQ(lbfgs.step(*this).stop, Stop::max_iter);
+  LBFGSResult result;
+  for (int i = 0; i < 4; ++i) result = lbfgs.step(*this);
+  EXPECT_EQ(result.stop, Stop::small_gradient);
+  EXPECT_NEAR(x.item<double>(), 1, 1e-6);
+  EXPECT_EQ(result.loss, (*this)().value.item<double>());
+}
+
+TEST_F(Rosenbrock, LBFGSSaysWhyItStopped) {
+  const auto uphill = [&] { return ValueAndGradients{(*this)().value, (*this)().gradients * -1}; };
+  EXPECT_EQ(LBFGS({x, y}).step(uphill).stop, Stop::no_descent);
+  int calls = 0;
+  const auto failing = [&] { return ++calls < 2 ? (*this)() : throw Error("failed"); };
+  EXPECT_EQ(error_of([&] { LBFGS({x, y}).step(failing); }), "failed");
+  EXPECT_EQ(x.item<double>(), -1.2);
+
+  const LBFGSResult brief = LBFGS({x, y}, {.max_eval = 4}).step(*this);
+  EXPECT_EQ(brief.stop, Stop::max_eval);
+  EXPECT_EQ(brief.evaluations, 4);
+  y.set_trainable(false);
+  const Tensor frozen = clone(y);
+  EXPECT_EQ(LBFGS({x, y}, {.tolerance_change = 10}).step(*this).stop, Stop::small_change);
+  EXPECT_TRUE(same_bits(y, frozen));
+  x.copy_from(NAN);
+  EXPECT_EQ(LBFGS(x).step(*this).stop, Stop::not_finite);
+}
+
+TEST(LBFGS, BacksOffFromWhereTheLossIsUndefined) {
+  const Tensor x = parameter(scalar(0.5, {float64}));
+  LBFGS(x).step(value_and_grad([&] { return 100 * x - log(x); }, x));
+  EXPECT_NEAR(x.item<double>(), 0.01, 1e-6);
+}
+
+template <class Loader>
+std::vector<int64_t> rest_of_epoch(Loader& loader) {
+  std::vector<int64_t> seen;
+  for (const auto& [rows, doubled] : loader) {
+    EXPECT_TRUE(equal(2 * rows, doubled));
+    for (const int64_t row : rows.template to_vector<int64_t>()) seen.push_back(row);
+  }
+  return seen;
+}
+
+auto twenty_rows(int64_t seed) {
+  return nn::Loader({arange(20), 2 * arange(20)}, {.batch_size = 8, .shuffle = true, .seed = seed});
+}
+
+TEST(Loader, ShufflesEachEpochByItsSeed) {
+  auto loader = twenty_rows(1), twin = twenty_rows(1), other = twenty_rows(2);
+  const auto first = rest_of_epoch(loader);
+  EXPECT_THAT(first, ::testing::UnorderedElementsAreArray(arange(20).to_vector<int64_t>()));
+  EXPECT_EQ(rest_of_epoch(twin), first);
+  EXPECT_NE(rest_of_epoch(other), first);
+  EXPECT_NE(rest_of_epoch(loader), first);
+  EXPECT_EQ(loader.epoch(), 2);
+  loader.set_epoch(0);
+  EXPECT_EQ(rest_of_epoch(loader), first);
+}
+
+TEST(Loader, ResumesInTheMiddleOfAnEpoch) {
+  auto loader = twenty_rows(1), resumed = twenty_rows(9);
+  rest_of_epoch(loader);
+  loader.next();
+  copy_state(resumed.state(), loader.state());
+  const auto rest = rest_of_epoch(resumed);
+  EXPECT_EQ(rest.size(), 12);
+  EXPECT_EQ(rest, rest_of_epoch(loader));
+}
+
+TEST(Loader, TakesAUsersSourceAndMayDropTheShortBatch) {
+  for (const bool drop_last : {false, true}) {
+    nn::Loader loader(5, [](const Ints& rows) { return rows; }, {.batch_size = 2, .drop_last = drop_last});
+    std::vector<Ints> batches, expected{{0, 1}, {2, 3}};
+    if (!drop_last) expected.emplace_back(4);
+    for (const Ints& batch : loader) batches.push_back(batch);
+    EXPECT_EQ(batches, expected);
+    EXPECT_EQ(loader.size(), std::ssize(expected));
+  }
+  EXPECT_THAT(error_of([] { nn::Loader({ones(2), ones(3)}); }), HasSubstr("same number of rows"));
+  EXPECT_THAT(error_of([] { nn::Sampler(3, {.batch_size = 0}); }), HasSubstr("batch_size"));
+}
+
+TEST(Padding, FillsTheShorterSequences) {
+  const Tensors sequences{tensor({1, 2, 3}), tensor({4})};
+  EXPECT_TRUE(same_bits(nn::pad_sequence(sequences, {true, -1}), tensor({{1, 2, 3}, {4, -1, -1}})));
+  EXPECT_TRUE(same_bits(nn::pad_sequence(sequences), tensor({{1, 4}, {2, 0}, {3, 0}})));
+  EXPECT_TRUE(same_bits(nn::padding_mask(sequences), tensor({{false, false, false}, {false, true, true}})));
+}
+
+}  // namespace
+}  // namespace topcell::testing
