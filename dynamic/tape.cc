@@ -162,4 +162,6 @@ void Tape::finish() { state().close(); }
 
 Outcome Tape::outcome() const { return state().outcome(); }
 
+int64_t Tape::node_count() const { return state().op_count(); }
+
 }  // namespace topcell

@@ -109,6 +109,7 @@ void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor>
 }
 
 void Record::mark(const op::Definition& marker, const Tensors& tensors) {
+  ++marker_count_;
   PoolVector<const Tensor*> pointers;
   pointers.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {

@@ -48,6 +48,8 @@ class Record : public Observer {
 
   std::span<const uint64_t> path() const { return path_; }
   std::span<const Node> nodes() const { return nodes_; }
+  /// The nodes that are not markers.
+  int64_t op_count() const { return std::ssize(nodes_) - marker_count_; }
   DynamicDetectNodeInfo info(int32_t node) const { return DynamicDetectNodeInfo(&path_[nodes_[node].first_word]); }
   std::span<const Slot> slots() const { return slots_; }
   /// The sizes of every slot, in order.
@@ -78,6 +80,7 @@ class Record : public Observer {
   GrowingArray<Slot> slots_;
   GrowingArray<int64_t> sizes_;
   IdMap slot_numbers_;
+  int32_t marker_count_ = 0;
   bool whole_ = true;
 };
 

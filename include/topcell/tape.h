@@ -42,6 +42,8 @@ class Tape {
   void finish();
   /// How the latest gradient was computed.
   Outcome outcome() const;
+  /// The primitive ops recorded so far, as `Miss::node` counts them. A composed op is several.
+  int64_t node_count() const;
 
  private:
   detail::TapeState& state() const;
