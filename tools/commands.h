@@ -14,6 +14,8 @@ struct ReplayOptions {
   std::string trace;
   /// Answers in JSON, in place of the table.
   bool results = false;
+  /// Compares the caching policies on the whole trace, in place of the table.
+  bool compare = false;
 };
 
 /// Runs the steps of a trace, up to its first malformed line.

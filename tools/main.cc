@@ -21,6 +21,8 @@ int main(int argc, char** argv) try {
                    "One JSON line a step: a file, gzipped or not, or - for standard input")
       ->required();
   replay->add_flag("--results", replay_options.results, "Print each step's outputs and gradients as a JSON line");
+  replay->add_flag("--compare", replay_options.compare, "Print the trace's time and outcomes under each caching policy")
+      ->excludes("--results");
   replay->callback([&] { tools::replay(replay_options); });
 
   CLI11_PARSE(app, argc, argv);

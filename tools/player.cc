@@ -136,6 +136,11 @@ StepResult Player::play(const Step& step) try {
   return result;
 }
 
+void Player::use_cell(const std::string& name, Cell cell) {
+  cell_positions_[name] = cells_.size();
+  cells_.push_back(std::move(cell));
+}
+
 const Cell& Player::cell_named(const std::string& name) {
   const auto [found, is_new] = cell_positions_.try_emplace(name, cells_.size());
   if (is_new) cells_.emplace_back(printable(name));

@@ -23,6 +23,8 @@ struct StepResult {
 class Player {
  public:
   StepResult play(const Step& step);
+  /// Plays the steps that name this cell on `cell`. Call it before the first of them.
+  void use_cell(const std::string& name, Cell cell);
   /// In the order of their first steps.
   const std::vector<Cell>& cells() const { return cells_; }
 

@@ -1,5 +1,6 @@
 #include "tools/answer.h"
 #include "tools/commands.h"
+#include "tools/comparison.h"
 #include "tools/output.h"
 #include "tools/player.h"
 #include "tools/table.h"
@@ -9,6 +10,7 @@ namespace topcell::tools {
 
 void replay(const ReplayOptions& options) {
   TraceReader trace(options.trace);
+  if (options.compare) return print(policy_comparison(trace));
   Player player;
   if (!options.results) print(table_header());
   while (const std::optional<Step> step = trace.next()) {

@@ -236,6 +236,42 @@ TEST_F(Command, EachAnswerComesBeforeTheInputEnds) {
   EXPECT_THAT(folder.read("first"), HasSubstr("recorded"));
 }
 
+/// A row of `--compare` with these counts: recorded, rebuilt, reused, interpreted, errors and top cells.
+auto policy_row(const std::string& policy, std::initializer_list<int> counts) {
+  std::string pattern = policy + " +[0-9.]+ +[0-9.]+x +[0-9.]+";
+  for (const int count : counts) pattern += " +" + std::to_string(count);
+  return ContainsRegex(pattern + " +[0-9]+\n");
+}
+
+TEST_F(Command, CompareCountsTheOutcomesUnderEachPolicy) {
+  const std::string two = product_step("1, 2", "5"), three = product_step("1, 2, 3", "5");
+  const std::string broken = replaced(replaced(two, "mul", "mull"), "float32", "float64");
+  folder.write("trace", two + two + three + broken + product_step("1, 2, 3, 4", "5") + two);
+  EXPECT_THAT(topcell("replay - --compare <trace").out,
+              AllOf(policy_row("off", {0, 0, 0, 5, 1, 0}), policy_row("static", {3, 0, 2, 0, 1, 3}),
+                    policy_row("widening", {1, 1, 3, 0, 1, 1}), policy_row("declared", {1, 0, 4, 0, 1, 1}),
+                    HasSubstr("fit declares float32[-1]\n")));
+}
+
+TEST_F(Command, CompareDeclaresWhatAllOfACellsStepsShare) {
+  const auto declared = [&](const std::string& first, const std::string& second) {
+    folder.write("trace", echo_step(first) + echo_step(second) + echo_step(first));
+    const std::string out = topcell("replay trace --compare").out;
+    EXPECT_THAT(out, policy_row("declared", {0, 0, 0, 0, 0, 0}));
+    return out;
+  };
+  const std::string row = array("float32", "1, 2", "1, 2");
+  EXPECT_THAT(declared(row, array("float32", "2, 2", "1, 2, 3, 4")), HasSubstr("declares float32[-1, 2]"));
+  EXPECT_THAT(declared(floats("1"), row), HasSubstr("declares float32[-2]"));
+  EXPECT_THAT(declared(row, array("int64", "1, 2", "1, 2")), HasSubstr("declares nothing"));
+}
+
+TEST_F(Command, CompareNeedsAStepAndExcludesResults) {
+  folder.write("trace", "");
+  EXPECT_THAT(topcell("replay trace --compare").err, HasSubstr("nothing to compare"));
+  EXPECT_THAT(topcell("replay trace --compare --results").err, HasSubstr("excludes"));
+}
+
 TEST_F(Command, TheTableGivesStepsThenCellsAndEscapesNames) {
   const std::string line = replaced(product_step("1", "2"), "fit", R"(é\u001b[2J\n{})");
   folder.write("trace", line + line + replaced(line, "mul", "mull"));

@@ -1,0 +1,136 @@
+#include "tools/comparison.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <sstream>
+
+#include "tools/output.h"
+#include "tools/player.h"
+
+namespace topcell::tools {
+namespace {
+
+struct Policy {
+  std::string_view name;
+  CellOptions options;
+  bool declares = false;
+};
+
+constexpr std::array<Policy, 4> policies = {
+    {{"off", {.cache = false}}, {"static", {.unknown_shapes = false}}, {"widening", {}}, {"declared", {}, true}}};
+
+/// What all of a cell's steps have in common; empty if their inputs differ in number or dtype.
+using Inputs = std::vector<Abstract>;
+using InputsByCell = std::map<std::string, Inputs>;
+
+Inputs inputs_of(const Step& step) {
+  Inputs inputs;
+  for (const ValueId id : step.inputs) {
+    const Array& array = step.leaves[static_cast<size_t>(id)].value;
+    inputs.push_back({array.dtype, array.shape});
+  }
+  return inputs;
+}
+
+void widen(Inputs& held, const Inputs& seen) {
+  if (!std::ranges::equal(held, seen, {}, &Abstract::dtype, &Abstract::dtype)) held.clear();
+  for (size_t i = 0; i < held.size(); ++i) {
+    Ints& shape = held[i].shape;
+    if (shape.size() != seen[i].shape.size()) shape = unknown_rank;
+    if (shape == Ints(unknown_rank)) continue;
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      if (shape[dim] != seen[i].shape[dim]) shape[dim] = unknown;
+    }
+  }
+}
+
+/// A step that throws has no say, since its inputs may be what is wrong with it.
+InputsByCell infer_inputs(const std::vector<Step>& steps) {
+  InputsByCell inferred;
+  Player player;
+  for (const Step& step : steps) {
+    if (player.play(step).error) continue;
+    const Inputs seen = inputs_of(step);
+    widen(inferred.try_emplace(step.cell, seen).first->second, seen);
+  }
+  return inferred;
+}
+
+struct Totals {
+  double seconds = 0;
+  int64_t errors = 0;
+  CellStats cells;
+};
+
+Totals play_under(const Policy& policy, const std::vector<Step>& steps, const InputsByCell& inferred) {
+  Player player;
+  for (const auto& [name, inputs] : inferred) {
+    Cell cell(printable(name), policy.options);
+    std::vector<Spec> specs;
+    for (const auto& [dtype, shape] : inputs) specs.emplace_back(dtype, shape);
+    if (policy.declares) cell.set_inputs(std::move(specs));
+    player.use_cell(name, std::move(cell));
+  }
+  Totals totals;
+  for (const Step& step : steps) {
+    const StepResult result = player.play(step);
+    totals.seconds += result.seconds;
+    totals.errors += result.error.has_value();
+  }
+  for (const Cell& cell : player.cells()) {
+    const CellStats stats = cell.stats();
+    for (const auto count : {&CellStats::recorded, &CellStats::rebuilt, &CellStats::reused, &CellStats::interpreted,
+                             &CellStats::top_cells, &CellStats::bytes}) {
+      totals.cells.*count += stats.*count;
+    }
+    totals.cells.build_seconds += stats.build_seconds;
+  }
+  return totals;
+}
+
+std::string row(const auto&... columns) {
+  return fmt::format("{:<8}  {:>12}  {:>6}  {:>12}  {:>8}  {:>7}  {:>7}  {:>11}  {:>6}  {:>9}  {:>9}\n", columns...);
+}
+
+std::string microseconds(double seconds) { return fmt::format("{:.1f}", seconds * 1e6); }
+
+std::string declarations_text(const InputsByCell& inferred) {
+  std::ostringstream out;
+  for (const auto& [name, inputs] : inferred) {
+    out << printable(name) << " declares";
+    for (const Abstract& input : inputs) out << ' ' << input;
+    out << (inputs.empty() ? " nothing: it has no inputs, or their number or dtypes change\n" : "\n");
+  }
+  return out.str();
+}
+
+}  // namespace
+
+std::string policy_comparison(TraceReader& trace) {
+  std::vector<Step> steps;
+  while (std::optional<Step> step = trace.next()) steps.push_back(std::move(*step));
+  const InputsByCell inferred = infer_inputs(steps);
+  if (inferred.empty()) throw Error("nothing to compare: the trace has no step that runs without an error");
+
+  // The policies take turns and the fastest round counts, since other work on the machine can only slow one down.
+  std::array<Totals, policies.size()> best;
+  for (int round = 0; round < 3; ++round) {
+    for (size_t i = 0; i < policies.size(); ++i) {
+      Totals totals = play_under(policies[i], steps, inferred);
+      if (round == 0 || totals.seconds < best[i].seconds) best[i] = std::move(totals);
+    }
+  }
+
+  std::string table = row("policy", "time (µs)", "speed", "builds (µs)", "recorded", "rebuilt", "reused", "interpreted",
+                          "errors", "top cells", "bytes");
+  for (size_t i = 0; i < policies.size(); ++i) {
+    const auto& [seconds, errors, cells] = best[i];
+    table += row(policies[i].name, microseconds(seconds), fmt::format("{:.2f}x", best[0].seconds / seconds),
+                 microseconds(cells.build_seconds), cells.recorded, cells.rebuilt, cells.reused, cells.interpreted,
+                 errors, cells.top_cells, cells.bytes);
+  }
+  return table + '\n' + declarations_text(inferred);
+}
+
+}  // namespace topcell::tools
