@@ -29,6 +29,10 @@ topcell_tests(ops test_support)
 topcell_tests(nn test_support)
 topcell_tests(interop test_support)
 
+if(TARGET topcell_trainer)
+  topcell_tests(bench topcell_trainer)
+endif()
+
 if(TARGET topcell_command)
   topcell_tests(tools test_support)
   target_compile_definitions(tools_test PRIVATE TOPCELL_COMMAND="$<TARGET_FILE:topcell_command>")
