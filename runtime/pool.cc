@@ -48,9 +48,11 @@ void to_system(void* block, size_t bytes) noexcept {
 
 void to_system(LargeHeader* header) noexcept { to_system(header, sizeof(*header) + class_bytes(header->size_class)); }
 
-void empty_thread_cache() noexcept {
+void trim_thread_cache(size_t bytes_of_each_class) noexcept {
   for (int size_class = 0; size_class <= class_of(small_limit); ++size_class) {
-    while (FreeBlock* block = thread_cache.lists[size_class]) {
+    for (size_t freed = 0; freed < bytes_of_each_class; freed += class_bytes(size_class)) {
+      FreeBlock* block = thread_cache.lists[size_class];
+      if (!block) break;
       thread_cache.lists[size_class] = block->next;
       thread_cache.room += class_bytes(size_class);
       to_system(block, class_bytes(size_class));
@@ -61,7 +63,7 @@ void empty_thread_cache() noexcept {
 /// With no room left, blocks that die after their thread, as globals do, go straight to the system.
 struct ThreadEnd {
   ~ThreadEnd() {
-    empty_thread_cache();
+    trim_thread_cache(SIZE_MAX);
     thread_cache.room = 0;
   }
 };
@@ -109,7 +111,9 @@ void give_slowly(void* block, size_t bytes) noexcept {
     thread_cache.room = thread_cache_bytes;
     give(block, bytes);
   } else {
-    to_system(block, class_bytes(class_of(bytes)));
+    // Every class gives way, so sizes that are no longer used cannot keep out those that are.
+    trim_thread_cache(small_limit);
+    thread_cache.room < small_limit ? to_system(block, class_bytes(class_of(bytes))) : give(block, bytes);
   }
 }
 
@@ -127,7 +131,7 @@ void detail::deallocate(void* block, size_t bytes) noexcept { pool::give(block, 
 int64_t pool_bytes() { return pool::system_bytes; }
 
 void release_pool() {
-  pool::empty_thread_cache();
+  pool::trim_thread_cache(SIZE_MAX);
   while (pool::LargeHeader* header = pool::pop_idle(0, pool::class_count)) pool::to_system(header);
 }
 

@@ -49,6 +49,21 @@ TEST(NodeCount, CountsOpsAlone) {
   EXPECT_EQ(tape.node_count(), 2);
 }
 
+TEST(Pool, AFullCacheMakesRoomForTheSizesInUse) {
+  const auto allocations_to_hold = [](int count, int64_t floats) {
+    const int64_t before = allocation_count();
+    Tensors held;
+    for (int i = 0; i < count; ++i) held.push_back(zeros(floats));
+    return allocation_count() - before;
+  };
+  // 80 MiB in small blocks is more than a thread keeps.
+  release_pool();
+  allocations_to_hold(20'000, 1000);
+  for (int step = 0; step < 20; ++step) allocations_to_hold(100, 200);
+  EXPECT_EQ(allocations_to_hold(100, 200), 0);
+  release_pool();
+}
+
 class WarmStep : public ::testing::TestWithParam<NamedWorkload> {
  protected:
   void SetUp() override { set_thread_count(1); }
