@@ -10,6 +10,9 @@ namespace {
 
 bool any_failed = false;
 
+/// Other work on the machine can only slow a step down.
+void keep_faster(Cost& best, const Cost& cost) { best = cost.seconds < best.seconds ? cost : best; }
+
 }  // namespace
 
 void add(std::initializer_list<std::string_view> name, std::function<void(benchmark::State&)> body,
@@ -30,21 +33,23 @@ void add(std::initializer_list<std::string_view> name, std::function<void(benchm
 
 void time_steps(benchmark::State& state, Trainer& trainer, const std::function<Cost()>& run,
                 const std::function<void()>& prepare) {
-  Cost total;
+  Cost total, fastest{.seconds = INFINITY};
   for ([[maybe_unused]] const auto iteration : state) {
     if (prepare) {
       state.PauseTiming();
       prepare();
       state.ResumeTiming();
     }
-    total += run();
+    const Cost cost = run();
+    total += cost;
+    keep_faster(fastest, cost);
   }
-  const auto steps = static_cast<double>(total.steps), nodes = static_cast<double>(total.nodes);
+  const auto steps = static_cast<double>(fastest.steps), nodes = static_cast<double>(fastest.nodes);
   state.counters = {{"nodes", nodes / steps},
-                    {"ns_per_node", total.seconds * 1e9 / nodes},
-                    {"allocations", static_cast<double>(total.allocations) / steps},
+                    {"ns_per_node", fastest.seconds * 1e9 / nodes},
+                    {"allocations", static_cast<double>(total.allocations) / static_cast<double>(total.steps)},
                     {"bytes_saved", static_cast<double>(trainer.cell().stats().bytes)},
-                    {"build_us", total.build_seconds * 1e6 / steps}};
+                    {"build_us", fastest.build_seconds * 1e6 / steps}};
 }
 
 void time_break_even(benchmark::State& state, const Workload& workload, Trainer& cached,
@@ -58,7 +63,6 @@ void time_break_even(benchmark::State& state, const Workload& workload, Trainer&
 
   // The answer is a ratio of small differences, so the two sides take turns and each step's fastest time counts.
   std::vector<Cost> on(steps.size(), {.seconds = INFINITY}), off = on;
-  const auto keep_faster = [](Cost& best, const Cost& cost) { best = cost.seconds < best.seconds ? cost : best; };
   for ([[maybe_unused]] const auto iteration : state) {
     cached.cell().clear();
     for (size_t i = 0; i < steps.size(); ++i) keep_faster(on[i], cached.step(steps[i].first, steps[i].second));
