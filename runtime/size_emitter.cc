@@ -42,10 +42,27 @@ struct SizeEmitter::Factors {
   std::vector<int64_t> numbers;
 };
 
-size_t SizeEmitter::Hash::operator()(const Expression& expression) const {
-  size_t hash = static_cast<size_t>(expression.op);
-  for (const int64_t operand : expression.operands) hash = hash * 0x9e3779b97f4a7c15ULL + operand;
-  return hash;
+/// The place in `numbers_` that holds the expression's number, or where it would go.
+int32_t& SizeEmitter::place_of(const Expression& wanted) {
+  auto hash = static_cast<uint64_t>(wanted.op);
+  for (const int64_t operand : wanted.operands) hash = (hash + operand) * 0x9e3779b97f4a7c15ULL;
+  for (size_t place = hash >> 32;; ++place) {
+    int32_t& number = numbers_[place & (numbers_.size() - 1)];
+    if (number == vacant || expression(number) == wanted) return number;
+  }
+}
+
+int64_t SizeEmitter::enter(const Expression& expression, Range range, bool opaque) {
+  if (2 * entries_.size() >= numbers_.size()) {
+    numbers_.assign(std::max<size_t>(16, 4 * numbers_.size()), vacant);
+    for (int32_t number = 0; number < count(); ++number) place_of(entries_[number].expression) = number;
+  }
+  int32_t& number = place_of(expression);
+  if (number == vacant) {
+    entries_.push_back({expression, range, opaque, count()});
+    number = static_cast<int32_t>(count() - 1);
+  }
+  return number;
 }
 
 Size SizeEmitter::size_at(int64_t number) const {
@@ -72,18 +89,11 @@ SizeEmitter::Linear SizeEmitter::linear(Size size) const {
 }
 
 Size SizeEmitter::intern(const Expression& expression, Range range, bool opaque) {
-  if (range.min == range.max && expression.op != SizeOp::constant) return range.min;
-  if (const auto found = numbers_.find(expression); found != numbers_.end()) return size_at(found->second);
-  entries_.push_back({expression, range, opaque, count()});
-  numbers_.emplace(expression, count() - 1);
-  return size_at(count() - 1);
+  return range.min == range.max ? Size(range.min) : size_at(enter(expression, range, opaque));
 }
 
 int64_t SizeEmitter::number_of(Size size) {
-  if (!is_constant(size)) return size.raw();
-  const Expression constant{SizeOp::constant, {size.raw(), 0, 0}};
-  intern(constant, range(size), false);
-  return numbers_.at(constant);
+  return is_constant(size) ? enter({SizeOp::constant, {size.raw(), 0, 0}}, range(size), false) : size.raw();
 }
 
 Size SizeEmitter::binary(SizeOp op, Size a, Size b, Range range) {
@@ -205,7 +215,7 @@ bool SizeEmitter::absorbs(Size whole, Size part, int depth) const {
 
 Size SizeEmitter::broadcast(Size a, Size b) {
   constexpr int search_depth = 6;
-  const auto never_one = [&](Size size) { return is(same(size, 1).bit, 0); };
+  const auto never_one = [&](Size size) { return !may_equal(size, 1); };
   if (is(b, 1) || absorbs(a, b, search_depth)) return a;
   if (is(a, 1) || absorbs(b, a, search_depth)) return b;
   if (never_one(a) && never_one(b)) op::require_same_slowly(a, b, "sizes that are not 1");
@@ -226,6 +236,14 @@ Range SizeEmitter::difference(Size a, Size b) const {
   return {clamped(Wide{range(a).min} - range(b).max), clamped(Wide{range(a).max} - range(b).min)};
 }
 
+bool SizeEmitter::may_equal(Size a, Size b) const {
+  const Range gap = difference(a, b);
+  const Linear x = linear(a);
+  const Linear y = linear(b);
+  const int64_t divisor = std::gcd(x.scale, y.scale);
+  return gap.min <= 0 && gap.max >= 0 && (divisor <= 1 || (Wide{x.offset} - y.offset) % divisor == 0);
+}
+
 Size SizeEmitter::emit(SizeOp op, Size a, Size b) {
   a = find(a);
   b = find(b);
@@ -241,11 +259,7 @@ Size SizeEmitter::emit(SizeOp op, Size a, Size b) {
   const Range y = range(b);
   const Range gap = difference(a, b);
   if (op == SizeOp::less) return binary(op, a, b, {gap.max < 0, gap.min < 0});
-  if (op == SizeOp::equal) {
-    const int64_t divisor = std::gcd(linear(a).scale, linear(b).scale);
-    const bool may_be = gap.min <= 0 && gap.max >= 0 && (Wide{linear(a).offset} - linear(b).offset) % divisor == 0;
-    return binary(op, a, b, {gap.min == 0 && gap.max == 0, may_be});
-  }
+  if (op == SizeOp::equal) return binary(op, a, b, {gap.min == 0 && gap.max == 0, may_equal(a, b)});
   const bool least = op == SizeOp::min;
   if (gap.max <= 0 || gap.min >= 0) return (gap.max <= 0) == least ? a : b;
   return binary(op, a, b,

@@ -4,7 +4,7 @@
 #include <topcell/op/size.h>
 
 #include <array>
-#include <unordered_map>
+#include <vector>
 
 namespace topcell {
 
@@ -65,7 +65,7 @@ class SizeEmitter {
   /// An expression's number, also for a constant.
   int64_t number_of(Size size);
   std::string text(Size size, int depth = 4) const;
-  size_t bytes() const { return entries_.size() * (2 * sizeof(Entry) + 32); }
+  size_t bytes() const { return entries_.capacity() * sizeof(Entry) + numbers_.capacity() * sizeof(int32_t); }
 
  private:
   struct Entry {
@@ -74,11 +74,11 @@ class SizeEmitter {
     bool opaque;
     int64_t same_as;
   };
-  struct Hash {
-    size_t operator()(const Expression& expression) const;
-  };
   struct Factors;
+  static constexpr int32_t vacant = -1;
 
+  int32_t& place_of(const Expression& wanted);
+  int64_t enter(const Expression& expression, Range range, bool opaque);
   Size size_at(int64_t number) const;
   Size intern(const Expression& expression, Range range, bool opaque);
   Size binary(SizeOp op, Size a, Size b, Range range);
@@ -88,12 +88,13 @@ class SizeEmitter {
   Size divide(Size a, Size b);
   Size broadcast(Size a, Size b);
   Range difference(Size a, Size b) const;
+  bool may_equal(Size a, Size b) const;
   bool absorbs(Size whole, Size part, int depth) const;
   void collect(Size size, Factors& factors) const;
   Size product(Factors& factors);
 
   std::vector<Entry> entries_;
-  std::unordered_map<Expression, int64_t, Hash> numbers_;
+  std::vector<int32_t> numbers_;  // of the entries, by hash, with open addressing
   int64_t leaves_ = 0;
   int64_t opaques_ = 0;
 };
