@@ -22,6 +22,9 @@ class Choices {
   uint64_t number_;
 };
 
+/// What a branch does to one instruction.
+enum class Change : uint8_t { none, op, order, dim, skip };
+
 /// One step's inputs. Every value of a program broadcasts to [rows, columns].
 struct Step {
   Step(uint64_t setup, uint64_t number) : choices(number), generator(number) {
@@ -32,7 +35,7 @@ struct Step {
     const int first_size = run.below(std::size(sizes));
     std::tie(rows, columns) = sizes[(first_size + choices.below(1 + run.below(5)) * 3) % std::size(sizes)];
     const bool broadcasts_vary = run.one_in(2);
-    const bool paths_vary = run.one_in(2);
+    const bool paths_vary = !run.one_in(3);
     const auto draw = [&](const Ints& shape) {
       return randn(shape, {.dtype = run.one_in(3) ? float64 : float32, .generator = generator});
     };
@@ -41,11 +44,19 @@ struct Step {
     parameters = {parameter(draw({columns, columns})), parameter(draw({or_one(columns)})), parameter(draw({}))};
     constant = draw({rows, or_one(columns)});
     scale = choices.below(4) - 1;
-    const int variant = paths_vary ? choices.below(6) : 0;
-    takes_branch = variant == 1 || variant == 2;
-    if (variant == 3) arguments[2] = arguments[0];
-    if (variant == 4) parameters[choices.below(3)].set_trainable(false);
-    if (variant == 5) constant = constant.to(constant.dtype() == float32 ? float64 : float32);
+    if (paths_vary) leave_the_usual_path();
+  }
+
+  /// In at most one way, so that a single comparison of the node check has to tell the paths apart.
+  void leave_the_usual_path() {
+    const int way = choices.below(16);
+    if (way == 1) arguments[2] = arguments[0];
+    if (way == 2) parameters[choices.below(3)].set_trainable(false);
+    if (way == 3 || way == 4) constant = constant.to(way == 3 ? int32 : int64);
+    if (way == 5) constant = sum(constant, 0);
+    if (way == 6 || way == 7) (constant = parameter(constant)).set_trainable(way == 6);
+    if (way >= 8 && way < 12) change = static_cast<Change>(way - 7);
+    changed = choices.below(3);
   }
 
   Tensor laid_out(const Tensor& x) {
@@ -65,7 +76,8 @@ struct Step {
   std::vector<Tensor> parameters;
   Tensor constant;
   double scale;
-  bool takes_branch;
+  Change change = Change::none;
+  int changed = 0;  // which instruction
 };
 
 Tensor as_matrix(const Tensor& x) { return x.rank() == 2 ? x : as_matrix(unsqueeze(x, 0)); }
@@ -113,19 +125,19 @@ Tensor apply(int op, const Tensor& a, const Tensor& b, int dim, const Step& step
 }
 
 Tensor run_program(const std::vector<uint64_t>& program, const Step& step) {
-  std::vector<Tensor> values{step.arguments[0], step.arguments[1],  step.arguments[2],
-                             step.constant,     step.parameters[1], step.parameters[2]};
-  for (const uint64_t instruction : program) {
+  std::vector<Tensor> values{step.arguments[0],  step.arguments[1], step.parameters[1],
+                             step.parameters[2], step.arguments[2], step.arguments[1] * step.constant};
+  for (const uint64_t& instruction : program) {
     Choices choices(instruction);
     int op = choices.below(op_count);
     Tensor a = values[values.size() - 1 - choices.below(3)];
     Tensor b = values[choices.below(values.size())];
     int dim = choices.below(2);
-    const int change = choices.below(12) * step.takes_branch;
-    if (change == 1) op = (op + 1) % op_count;
-    if (change == 2) std::swap(a, b);
-    if (change == 3) dim = 1 - dim;
-    if (change != 4) values.push_back(apply(op, a, b, dim, step));
+    const Change change = &instruction - program.data() == step.changed ? step.change : Change::none;
+    if (change == Change::op) op = (op + 1) % op_count;
+    if (change == Change::order) std::swap(a, b);
+    if (change == Change::dim) dim = 1 - dim;
+    if (change != Change::skip) values.push_back(apply(op, a, b, dim, step));
   }
   const Tensor output = values.back() + values[values.size() / 2] * values[0];
   return program.size() % 2 ? output : sum(output);
