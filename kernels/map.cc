@@ -1,5 +1,7 @@
 #include "kernels/map.h"
 
+#include <cstdlib>
+
 #include "kernels/move.h"
 #include "kernels/scratch.h"
 #include "kernels/walk.h"
@@ -10,10 +12,13 @@ namespace {
 constexpr int max_inputs = max_operands - 1;
 // Gathered tiles stay in the first-level cache.
 constexpr int64_t gathered_tile = 2048;
-constexpr int64_t gathered_width = 64;
-constexpr int64_t gathered_tile_bytes = gathered_tile * sizeof(double);
+// A transposed one is larger, so that both reading and writing run along several cache lines.
+constexpr int64_t transposed_tile = 32768;
+constexpr int64_t transposed_width = 512;
 // Rows shorter than this are joined, since a call for each would cost more than gathering them.
-constexpr int64_t short_row = 8;
+constexpr int64_t short_row = 24;
+// Only rows shorter than this are worth it if there are few.
+constexpr int64_t shortest_row = 8;
 
 // How a map is cut into calls of its loop. Bit k of each mask is for input k.
 struct Plan {
@@ -27,7 +32,9 @@ struct Plan {
 Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
   const Axis &columns = walk.columns(), &rows = walk.rows();
   Plan plan;
-  plan.joined = columns.size < short_row && rows.size > 1 && rows.strides[0] == columns.size * out_bytes;
+  plan.joined = columns.size < short_row && rows.size > 1 && rows.strides[0] == columns.size * out_bytes &&
+                (columns.size < shortest_row || rows.size >= short_row);
+  bool transposes = false;
   for (size_t k = 0; k < inputs.size(); ++k) {
     const int64_t stride = columns.strides[k + 1];
     const bool even = !plan.joined || rows.strides[k + 1] == stride * columns.size;
@@ -36,10 +43,11 @@ Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
     } else if (!even || stride != item_size(inputs[k].dtype)) {
       if (!plan.gathered && !plan.joined) walk.face(k + 1);
       plan.gathered |= 1 << k;
+      transposes |= !plan.joined && std::abs(rows.strides[k + 1]) < std::abs(stride) && rows.size > 1;
     }
   }
-  const int64_t tile = plan.gathered ? gathered_tile : serial_map_limit;
-  plan.tile = walk.tile_shape(tile, plan.gathered && rows.size > 1 ? gathered_width : tile);
+  const int64_t tile = transposes ? transposed_tile : plan.gathered ? gathered_tile : serial_map_limit;
+  plan.tile = walk.tile_shape(tile, transposes ? transposed_width : tile);
   return plan;
 }
 
@@ -48,6 +56,7 @@ Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
 void map(MapLoop loop, View out, std::span<const View> inputs) {
   Walk walk(out, inputs);
   const Plan plan = plan_for(walk, item_size(out.dtype), inputs);
+  const int64_t buffer_bytes = plan.tile.rows * plan.tile.columns * sizeof(double);
   const auto run_tile = [&](const Tile& tile, char* buffers) {
     const void* starts[max_inputs];
     int64_t row_strides[max_inputs];
@@ -55,7 +64,7 @@ void map(MapLoop loop, View out, std::span<const View> inputs) {
       Grid grid = walk.grid(k + 1, inputs[k].data, tile);
       if (plan.gathered >> k & 1) {
         const int64_t bytes = item_size(inputs[k].dtype);
-        const Grid dense{buffers + k * gathered_tile_bytes, tile.columns * bytes, bytes};
+        const Grid dense{buffers + k * buffer_bytes, tile.columns * bytes, bytes};
         move_grid(dense, grid, tile.rows, tile.columns, bytes);
         grid = dense;
       }
@@ -70,7 +79,7 @@ void map(MapLoop loop, View out, std::span<const View> inputs) {
     }
   };
   walk.for_tiles(plan.tile, [&](const Tile& tile) {
-    run_tile(tile, plan.gathered ? Scratch(max_inputs * gathered_tile_bytes).as<char>() : nullptr);
+    run_tile(tile, plan.gathered ? Scratch(inputs.size() * buffer_bytes).as<char>() : nullptr);
   });
 }
 

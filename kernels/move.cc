@@ -2,17 +2,13 @@
 
 #include <cstring>
 
+#include "kernels/wide/move.h"
+
 namespace topcell::kernels {
 namespace {
 
-using Words [[gnu::vector_size(16)]] = uint32_t;
-
 char* at(const Grid& grid, int64_t row, int64_t column) {
   return grid.data + row * grid.row_stride + column * grid.column_stride;
-}
-
-Grid from(const Grid& grid, int64_t row, int64_t column) {
-  return {at(grid, row, column), grid.row_stride, grid.column_stride};
 }
 
 template <int bytes>
@@ -34,45 +30,53 @@ void fill_row(char* out, const char* element, int64_t count) {
   std::memcpy(last, pattern, sizeof pattern);
 }
 
-// Four rows of `out` are dense, and four columns of `in`.
-void transpose_square(Grid out, Grid in) {
-  Words lines[4];
-#pragma GCC unroll 4
-  for (int j = 0; j < 4; ++j) std::memcpy(&lines[j], at(in, 0, j), sizeof(Words));
-  const auto [a, b, c, d] = lines;
-  const auto low = [](Words x, Words y) { return __builtin_shufflevector(x, y, 0, 4, 1, 5); };
-  const auto high = [](Words x, Words y) { return __builtin_shufflevector(x, y, 2, 6, 3, 7); };
-  const Words rows[] = {low(low(a, c), low(b, d)), high(low(a, c), low(b, d)), low(high(a, c), high(b, d)),
-                        high(high(a, c), high(b, d))};
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) std::memcpy(at(out, i, 0), &rows[i], sizeof(Words));
+template <class T>
+Matrix<T> elements_of(const Grid& grid) {
+  constexpr int64_t bytes = sizeof(T);
+  return {reinterpret_cast<T*>(grid.data), grid.row_stride / bytes, grid.column_stride / bytes};
 }
 
-void transpose_words(Grid out, Grid in, int64_t rows, int64_t columns) {
-  const int64_t even_rows = rows & ~3, even_columns = columns & ~3;
-  // Strips of one cache line of `out`, so that lines which share a cache set are each finished soon.
-  for (int64_t strip = 0; strip < even_columns; strip += 16) {
-    for (int64_t i = 0; i < even_rows; i += 4) {
-      for (int64_t j = strip; j < strip + 16 && j < even_columns; j += 4)
-        transpose_square(from(out, i, j), from(in, i, j));
-    }
+Grid turned(const Grid& grid) { return {grid.data, grid.column_stride, grid.row_stride}; }
+
+// Dense rows of one to two times `piece` bytes, as two moves that may overlap.
+template <int piece>
+void move_short_rows(Grid out, Grid in, int64_t rows, int64_t row_bytes) {
+  for (int64_t i = 0; i < rows; ++i) {
+    std::memcpy(at(out, i, 0), at(in, i, 0), piece);
+    std::memcpy(at(out, i, 0) + row_bytes - piece, at(in, i, 0) + row_bytes - piece, piece);
   }
-  if (even_columns < columns)
-    move_each<4>(from(out, 0, even_columns), from(in, 0, even_columns), even_rows, columns - even_columns);
-  if (even_rows < rows) move_each<4>(from(out, even_rows, 0), from(in, even_rows, 0), rows - even_rows, columns);
+}
+
+void move_rows(Grid out, Grid in, int64_t rows, int64_t row_bytes) {
+  if (row_bytes <= 16) return move_short_rows<8>(out, in, rows, row_bytes);
+  if (row_bytes <= 32) return move_short_rows<16>(out, in, rows, row_bytes);
+  if (row_bytes <= 64) return move_short_rows<32>(out, in, rows, row_bytes);
+  for (int64_t i = 0; i < rows; ++i) std::memcpy(at(out, i, 0), at(in, i, 0), row_bytes);
+}
+
+// Fills `size` bytes with copies of the first `done`.
+void repeat(char* out, int64_t done, int64_t size) {
+  for (; done < size; done *= 2) std::memcpy(out + done, out, std::min(done, size - done));
 }
 
 template <int bytes>
 void move_items(Grid out, Grid in, int64_t rows, int64_t columns) {
   const bool long_rows = out.column_stride == bytes && columns * bytes >= 32;
-  if (long_rows && in.column_stride == bytes) {
-    for (int64_t i = 0; i < rows; ++i) std::memcpy(at(out, i, 0), at(in, i, 0), columns * bytes);
+  const int64_t row_bytes = columns * bytes;
+  if (in.row_stride == 0 && rows > 8 && row_bytes <= 256 && out.column_stride == bytes && out.row_stride == row_bytes) {
+    move_each<bytes>(out, in, 1, columns);
+    repeat(out.data, row_bytes, rows * row_bytes);
+  } else if (out.column_stride == bytes && in.column_stride == bytes && row_bytes >= 8) {
+    move_rows(out, in, rows, row_bytes);
   } else if (long_rows && in.column_stride == 0) {
     for (int64_t i = 0; i < rows; ++i) fill_row<bytes>(at(out, i, 0), at(in, i, 0), columns);
-  } else if (bytes == 4 && out.column_stride == 4 && in.row_stride == 4 && columns >= 4) {
-    transpose_words(out, in, rows, columns);
+  } else if (bytes == 4 && long_rows) {
+    move_table().floats(elements_of<float>(out), elements_of<const float>(in), rows, columns);
+  } else if (bytes == 8 && long_rows) {
+    move_table().doubles(elements_of<double>(out), elements_of<const double>(in), rows, columns);
+  } else if (out.column_stride != bytes && out.row_stride == bytes && rows >= 8) {
+    move_items<bytes>(turned(out), turned(in), columns, rows);
   } else if (columns < 8 && rows > columns) {
-    const auto turned = [](Grid grid) { return Grid{grid.data, grid.column_stride, grid.row_stride}; };
     move_each<bytes>(turned(out), turned(in), columns, rows);
   } else {
     move_each<bytes>(out, in, rows, columns);

@@ -103,8 +103,20 @@ template <class T>
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1u << count * (sizeof(T) / 4)) - 1), __m512(packet));
 #elif defined(__AVX2__)
-  const auto wanted = lane_numbers<Packet<T>>() < static_cast<LaneOf<MaskOf<Packet<T>>>>(count);
-  _mm256_maskstore_ps(reinterpret_cast<float*>(to), __m256i(wanted), __m256(packet));
+  // A masked store is microcoded on AMD's processors, so this writes a half, a quarter and an eighth.
+  if (count == lanes<T>) return store(to, packet);
+  const int64_t words = count * (sizeof(T) / 4);
+  auto* next = reinterpret_cast<char*>(to);
+  __m128 rest = _mm256_castps256_ps128(__m256(packet));
+  if (words & 4) {
+    std::memcpy(std::exchange(next, next + 16), &rest, 16);
+    rest = _mm256_extractf128_ps(__m256(packet), 1);
+  }
+  if (words & 2) {
+    _mm_storeu_si64(std::exchange(next, next + 8), __m128i(rest));
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if (words & 1) std::memcpy(next, &rest, 4);
 #else
   [&]<int... i>(std::integer_sequence<int, i...>) {
     ((i < count ? void(to[i] = packet[i]) : void()), ...);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/matrix.h"
+#include "kernels/wide/move.h"
 #include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
@@ -39,6 +39,8 @@ struct Block {
   /// If these are given, a(i, p) is `a.data[row_offsets[i] + step_offsets[p]]`: a convolution's windows, left in place.
   const int64_t* row_offsets = nullptr;
   const int64_t* step_offsets = nullptr;
+  /// If this is given, the chains go on from it. Its rows are contiguous, and are read in whole packets.
+  Matrix<const T> carried{nullptr, 0};
   int addend_count = 0;
   const T* addends[3];
   int64_t addend_strides[3];
@@ -56,13 +58,5 @@ struct Block {
 
 template <class T>
 void multiply_block(const Block<T>& block);
-
-/// Copies into a matrix that has contiguous rows.
-template <class T>
-void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
-
-/// The same, and then zeros up to a whole packet in each row.
-template <class T>
-void pack_rows(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
 
 }  // namespace topcell::kernels
