@@ -51,9 +51,7 @@ void run_in_pieces(const Product<T>& shape, int64_t batch, double nanoseconds, c
   for_tasks(batch * pieces, nanoseconds, [&](int64_t task) {
     const int64_t row = task % pieces / columns.count, column = task % columns.count;
     const int64_t i = rows.start(row), j = columns.start(column);
-    const Product<T> whole = item(task / pieces);
-    run(Product<T>{rows.start(row + 1) - i, columns.start(column + 1) - j, whole.k, whole.out.from(i, j),
-                   whole.a.from(i), whole.b.from(0, j), whole.accumulate, whole.bias ? whole.bias + j : nullptr});
+    run(item(task / pieces).part(i, j, rows.start(row + 1) - i, columns.start(column + 1) - j));
   });
 }
 
@@ -68,6 +66,11 @@ bool stacks(const View& a, const View& b) {
     if (b.sizes[d] != 1 && b.strides[d] != 0) return false;
   }
   return true;
+}
+
+// From one matrix to the next along the last of the leading dimensions. An empty view may have no memory to step in.
+int64_t matrix_step(const View& view) {
+  return view.data && view.rank > 2 && view.sizes[view.rank - 3] != 1 ? view.strides[view.rank - 3] : 0;
 }
 
 template <class T>
@@ -92,7 +95,21 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
   };
   const double each = nanoseconds_of(m, n, k, sizeof(T)), all = each * static_cast<double>(batch);
   if (all >= parallel_nanoseconds && each >= parallel_nanoseconds / 4) return run_in_pieces(item(0), batch, all, item);
-  for_tasks(batch, all, [&](int64_t index) { run(item(index)); });
+  if (batch == 1) return run(item(0));
+  // Along the last of the leading dimensions, each product is a step from the one before.
+  const int64_t line = out.sizes[out.rank - 3], a_step = matrix_step(a), b_step = matrix_step(b);
+  const auto grain = static_cast<int64_t>(parallel_nanoseconds / 16 / each) + 1;
+  for_ranges(batch, grain, all, [&](int64_t index, int64_t end) {
+    while (index < end) {
+      Product<T> next = item(index);
+      const int64_t stop = std::min(end, index - index % line + line);
+      for (run(next); ++index < stop; run(next)) {
+        next.out.data += m * n;
+        next.a.data += a_step;
+        next.b.data += b_step;
+      }
+    }
+  });
 }
 
 }  // namespace

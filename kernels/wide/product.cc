@@ -9,6 +9,8 @@ namespace {
 // Note [Sums by lanes]
 // A vector times a matrix reads each element once, so it cannot pay for a transposition. Instead, term p of each sum
 // goes to partial sum p % lanes, and those are folded by halves: an order that is quick in both layouts.
+template <class T>
+constexpr int64_t shortest_by_lanes = 2 * lanes<T>;
 constexpr int64_t vector_depth = 4096;
 constexpr int64_t vector_columns = 1024;
 
@@ -63,6 +65,27 @@ template <class T>
   }
 }
 
+// sums[n] = x[k] matrix[k, n] for a short k, in the tile's order. `sums` is padded to whole bands.
+template <class T>
+[[gnu::flatten]] void short_vector_product(T* sums, Matrix<const T> x, Matrix<const T> matrix, int64_t n, int64_t k) {
+  constexpr int64_t band = 8 * lanes<T>;
+  alignas(packet_bytes) T packed[shortest_by_lanes<T> * band];
+  for (int64_t j = 0; j < n; j += band) {
+    Matrix<const T> rows = matrix.from(0, j);
+    if (rows.column_stride != 1 || j + band > n) {
+      if (j + band > n) std::fill_n(packed, k * band, T{0});
+      copy_matrix<T>({packed, band}, rows, k, std::min(band, n - j));
+      rows = {packed, band};
+    }
+    Packet<T> partial[8] = {};
+    for (int64_t p = 0; p < k; ++p) {
+      const Packet<T> factor = broadcast(*x.at(0, p));
+      unrolled<8>([&](int c) { partial[c] = multiply_add(factor, load(rows.at(p) + c * lanes<T>), partial[c]); });
+    }
+    unrolled<8>([&](int c) { store(sums + j + c * lanes<T>, partial[c]); });
+  }
+}
+
 template <class T>
 void add_vector_product(T* sums, Matrix<const T> x, Matrix<const T> matrix, int64_t n, int64_t k) {
   const Scratch memory(2 * k * sizeof(T));
@@ -79,34 +102,26 @@ void add_vector_product(T* sums, Matrix<const T> x, Matrix<const T> matrix, int6
   }
 }
 
-// See Note [Sums by lanes].
-template <class T>
-void multiply_vector(const Product<T>& product) {
-  const bool is_row = product.m == 1;
-  const Matrix<const T> x = is_row ? product.a : product.b.transposed();
-  const Matrix<const T> matrix = is_row ? product.b : product.a.transposed();
-  const int64_t length = product.m * product.n;
-  for (int64_t first = 0; first < length; first += vector_columns) {
-    const int64_t count = std::min(vector_columns, length - first);
-    alignas(packet_bytes) T sums[vector_columns];
-    for (int64_t e = 0; e < count; e += lanes<T>) store(sums + e, Packet<T>{});
-    for (int64_t p = 0; p < product.k; p += vector_depth) {
-      add_vector_product(sums, x.from(0, p), matrix.from(p, first), count, std::min(vector_depth, product.k - p));
-    }
-    for (int64_t i = 0; !is_row && i < count; ++i) product.finish(first + i, 0, sums[i]);
-    for_packets<T>(is_row ? count : 0, [&](auto place) {
-      Packet<T> sum = load(sums + place.at);
-      place.at += first;
-      if (product.bias) sum += place.load(product.bias);
-      place.store(product.out.data, product.accumulate ? sum + place.load(product.out.data) : sum);
-    });
-  }
-}
-
 // Whether one block of depth, with a line every `stride`, is spread too widely for the caches to keep it.
 template <class T>
 bool is_scattered(int64_t k, int64_t stride) {
   return std::min(k, block_depth) * std::abs(stride) * int64_t{sizeof(T)} > (128 << 10);
+}
+
+// A few rows do too little with b to hide the wait for it, unless they read it along its rows, a few at a time.
+template <class T>
+void multiply_streaming(Block<T> block) {
+  constexpr int64_t streams = 16;
+  const Scratch memory(block.rows * block.columns * sizeof(T));
+  const Matrix<T> sums{memory.as<T>(), block.columns};
+  for (; block.depth > streams; block.depth -= streams) {
+    Block<T> part(block.rows, block.columns, streams, sums, block.a, block.b);
+    part.carried = std::exchange(block.carried, sums);
+    multiply_block(part);
+    block.a = block.a.from(0, streams);
+    block.b = block.b.from(streams);
+  }
+  multiply_block(block);
 }
 
 // Where the rows of a are not contiguous, this many are copied at a time.
@@ -117,6 +132,7 @@ template <class T>
 void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool packs_b) {
   const int64_t depth = even_piece(product.k, block_depth), width = round_up(columns, panel_width<T>);
   const bool packs_a = product.a.row_stride == 1 && is_scattered<T>(product.k, product.a.column_stride);
+  const bool streams_b = !packs_b && is_scattered<T>(product.k, product.b.row_stride);
   const bool keeps_out = product.accumulate && depth < product.k;
   const int64_t b_size = packs_b ? depth * width : 0, a_size = packs_a ? depth * packed_rows : 0;
   const Scratch memory((b_size + a_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
@@ -135,8 +151,8 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
       const Matrix<T> to{is_last ? out.at(i) : partial.at(i), is_last ? out.row_stride : partial.row_stride};
       Block<T> block(std::min(band, product.m - i), columns, steps, to, product.a.from(i, p), product.b.from(p, j));
       if (packs_a) {
-        pack_rows<T>({packed_a, packed_rows}, product.a.from(i, p).transposed(), steps, block.rows);
-        block.a = {packed_a, 1, packed_rows};
+        copy_matrix<T>({packed_a, steps}, block.a, block.rows, steps);
+        block.a = {packed_a, steps};
       }
       if (packs_b) {
         block.b = {packed_b, panel_width<T>};
@@ -145,7 +161,80 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
       if (p > 0) block.add(partial.at(i), partial.row_stride);
       if (is_last && product.bias) block.add(product.bias + j, 0);
       if (is_last && product.accumulate) block.add(out.at(i), out.row_stride);
-      multiply_block(block);
+      streams_b ? multiply_streaming(block) : multiply_block(block);
+    }
+  }
+}
+
+template <class T>
+void multiply_by_tiles(const Product<T>& product) {
+  const int64_t n = product.n;
+  // A copy of b costs about as much as three rows of a do. A last panel that ends within a packet always needs one.
+  const bool few_rows = product.m <= 2 * tile_rows;
+  const bool in_place = product.b.column_stride == 1 && (few_rows || !is_scattered<T>(product.k, product.b.row_stride));
+  const int64_t unpacked = !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
+  // A block of b fills part of the second-level cache. For few rows, a panel is used as soon as it is packed.
+  const int64_t bytes = !few_rows ? 256 << 10 : in_place ? 2 << 20 : 8 << 10;
+  int64_t step = panel_width<T>;
+  while (step < n && step * std::min(product.k, block_depth) * int64_t{sizeof(T)} < bytes) step *= 2;
+  for (int64_t j = 0; j < unpacked; j += step) multiply_columns(product, j, std::min(step, unpacked - j), false);
+  for (int64_t j = unpacked; j < n; j += step) multiply_columns(product, j, std::min(step, n - j), true);
+}
+
+// For m or n of 1. See Note [Sums by lanes].
+template <class T>
+void multiply_vector(const Product<T>& product) {
+  const bool is_row = product.m == 1, is_dense = is_row || product.out.row_stride == 1;
+  const Matrix<const T> x = is_row ? product.a : product.b.transposed();
+  const Matrix<const T> matrix = is_row ? product.b : product.a.transposed();
+  const int64_t length = product.m * product.n;
+  for (int64_t first = 0; first < length; first += vector_columns) {
+    const int64_t count = std::min(vector_columns, length - first);
+    alignas(packet_bytes) T sums[vector_columns];
+    if (product.k < shortest_by_lanes<T>) {
+      short_vector_product(sums, x, matrix.from(0, first), count, product.k);
+    } else {
+      for (int64_t e = 0; e < count; e += lanes<T>) store(sums + e, Packet<T>{});
+      for (int64_t p = 0; p < product.k; p += vector_depth) {
+        add_vector_product(sums, x.from(0, p), matrix.from(p, first), count, std::min(vector_depth, product.k - p));
+      }
+    }
+    for (int64_t i = 0; !is_dense && i < count; ++i) product.finish(first + i, 0, sums[i]);
+    for_packets<T>(is_dense ? count : 0, [&](auto place) {
+      Packet<T> sum = place.load(sums);
+      place.at += first;
+      if (product.bias) sum += is_row ? place.load(product.bias) : broadcast(*product.bias);
+      place.store(product.out.data, product.accumulate ? sum + place.load(product.out.data) : sum);
+    });
+  }
+}
+
+// A tile would leave most lanes empty, so each column is a product of its own, on a band of a that stays in the cache.
+template <class T>
+void multiply_narrow(const Product<T>& product) {
+  const int64_t band = std::max<int64_t>(16 * lanes<T>, (32 << 10) / product.k);
+  for (int64_t i = 0; i < product.m; i += band) {
+    for (int64_t j = 0; j < product.n; ++j) multiply_vector(product.part(i, j, std::min(band, product.m - i), 1));
+  }
+}
+
+// The tile's sums, without its preparations. Only lane 0 counts, but a packet is sure to round as the tile does.
+template <class T>
+[[gnu::flatten]] void multiply_tiny(const Product<T>& product) {
+  constexpr int together = 4;
+  for (int64_t i = 0; i < product.m; i += together) {
+    const T* rows[together];
+    unrolled<together>([&](int r) { rows[r] = product.a.at(std::min(i + r, product.m - 1)); });
+    for (int64_t j = 0; j < product.n; ++j) {
+      Packet<T> sums[together] = {};
+      for (int64_t p = 0; p < product.k; ++p) {
+        const Packet<T> factor = broadcast(*product.b.at(p, j));
+        unrolled<together>(
+            [&](int r) { sums[r] = multiply_add(broadcast(rows[r][p * product.a.column_stride]), factor, sums[r]); });
+      }
+      unrolled<together>([&](int r) {
+        if (i + r < product.m) product.finish(i + r, j, sums[r][0]);
+      });
     }
   }
 }
@@ -154,19 +243,12 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
 
 template <class T>
 void multiply(const Product<T>& product) {
-  const int64_t n = product.n;
-  if (product.m == 0 || n == 0) return;
-  if ((product.m == 1 || n == 1) && product.k >= 2 * lanes<T>) return multiply_vector(product);
-  // A copy of b costs about as much as three rows of a do. A last panel that ends within a packet always needs one.
-  const bool few_rows = product.m <= 2 * tile_rows;
-  const bool in_place = product.b.column_stride == 1 && (few_rows || !is_scattered<T>(product.k, product.b.row_stride));
-  const int64_t unpacked = !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
-  // A block of b fills part of the second-level cache. For few rows, a panel is used as soon as it is packed.
-  const int64_t bytes = few_rows && !in_place ? 0 : 256 << 10;
-  int64_t step = panel_width<T>;
-  while (step < n && step * std::min(product.k, block_depth) * int64_t{sizeof(T)} < bytes) step *= 2;
-  for (int64_t j = 0; j < unpacked; j += step) multiply_columns(product, j, std::min(step, unpacked - j), false);
-  for (int64_t j = unpacked; j < n; j += step) multiply_columns(product, j, std::min(step, n - j), true);
+  const int64_t m = product.m, n = product.n, k = product.k;
+  if (m == 0 || n == 0) return;
+  if ((m == 1 || n == 1) && k >= shortest_by_lanes<T>) return multiply_vector(product);
+  if (n <= std::min(4, lanes<T> / 2) && k >= 4 * n * lanes<T>) return multiply_narrow(product);
+  if (divide_up(m, 4) * n * (k + 2) <= 40) return multiply_tiny(product);
+  (m == 1 || n == 1) && m* n >= 8 * lanes<T> ? multiply_vector(product) : multiply_by_tiles(product);
 }
 
 template void multiply(const Product<float>&);

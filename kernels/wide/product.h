@@ -17,6 +17,11 @@ struct Product {
   bool accumulate = false;
   const T* bias = nullptr;
 
+  /// The product that gives that many rows and columns of this one, from element (i, j).
+  Product part(int64_t i, int64_t j, int64_t rows, int64_t columns) const {
+    return {rows, columns, k, out.from(i, j), a.from(i), b.from(0, j), accumulate, bias ? bias + j : nullptr};
+  }
+
   /// Stores one element's finished sum.
   void finish(int64_t i, int64_t j, T sum) const {
     if (bias) sum += bias[j];
@@ -24,7 +29,7 @@ struct Product {
   }
 };
 
-/// Runs on the calling thread. The order of each sum depends only on k, and on whether m or n is 1.
+/// Runs on the calling thread. The order of each sum depends only on k, on whether m is 1, and on n if it is below 5.
 /// Wide files call their own build's directly; others go through the table.
 template <class T>
 void multiply(const Product<T>& product);

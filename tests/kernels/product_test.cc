@@ -58,6 +58,21 @@ TEST(Product, MatrixTimesVector) {
   check_every_layout(3, 1, 9001);
 }
 
+TEST(Product, TinyAndNarrow) {
+  for (const int64_t n : {1, 2, 3, 4, 5}) {
+    for (const int64_t k : {1, 4, 8, 300}) {
+      for (const int64_t m : {1, 2, 5, 41}) check_every_layout(m, n, k);
+    }
+  }
+  check_every_layout(1100, 1, 7);
+  check_every_layout(300, 2, 260);
+}
+
+TEST(Product, FewRowsOfAWideMatrix) {
+  check_every_layout(2, 400, 410);
+  check_every_layout(7, 1030, 50);
+}
+
 TEST(Product, EmptySizes) {
   check_every_layout(0, 3, 2);
   check_every_layout(3, 0, 2);
@@ -66,7 +81,15 @@ TEST(Product, EmptySizes) {
 }
 
 TEST(Product, BiasAndAccumulatorJoinTheFinishedProduct) {
-  for (const Extents& sizes : {Extents{7, 83, 9}, {7, 83, 600}, {1, 19, 70}, {19, 1, 70}, {2, 1, 5000}, {3, 5, 0}}) {
+  for (const Extents& sizes : {Extents{7, 83, 9},
+                               {7, 83, 600},
+                               {1, 19, 70},
+                               {19, 1, 70},
+                               {2, 1, 5000},
+                               {3, 5, 0},
+                               {50, 1, 3},
+                               {9, 2, 200},
+                               {3, 400, 410}}) {
     const int64_t m = sizes[0], n = sizes[1], k = sizes[2];
     const Numbers bias = random_numbers(n, 3), old = random_numbers(m * n, 4);
     expect_everywhere(Numbers(3 * m * n), 0, [&](DType dtype) {
