@@ -1,7 +1,9 @@
 #include "kernels/reduce.h"
 
-#include <cstring>
+#include <algorithm>
+#include <bit>
 #include <limits>
+#include <utility>
 
 #include "kernels/copy.h"
 #include "kernels/dense.h"
@@ -46,7 +48,7 @@ struct IntegerLoops {
     lines(static_cast<T*>(out), static_cast<const T*>(in), count, 1, length, stride);
   }
 
-  static constexpr ReduceLoops loops{rows, columns};
+  static constexpr ReduceLoops loops{rows, columns, columns};
 };
 
 ReduceLoops loops_for(Reduction reduction, DType dtype) {
@@ -69,45 +71,121 @@ constexpr int64_t column_block = 64;
 constexpr int64_t far_column_block = 16;
 constexpr int64_t strip_width = 1024;
 
-// Writes [outer, blocks, inner].
-void reduce_blocks(const ReduceLoops& loops, char* out, const char* in, const Lines& lines, int64_t blocks) {
-  const int64_t item = item_size(lines.dtype), row = lines.inner * item;
-  const Axis along{lines.length, {0, row}}, outer{lines.outer, {blocks * row, lines.length * row}};
-  if (lines.inner == 1) {
-    const Walk walk(along, outer, {1, {}});
-    walk.for_tiles(walk.tile_shape(row_block, row_block), [&](const Tile& tile) {
-      loops.rows(out + tile.offsets[0] + tile.column_number * item, in + tile.offsets[1], tile.rows, tile.columns);
-    });
-  } else {
-    const Walk walk({lines.inner, {item, item}}, along, outer);
-    walk.for_tiles({block_length(lines), strip_width}, [&](const Tile& tile) {
-      loops.columns(out + tile.offsets[0] + tile.row_number * row, in + tile.offsets[1], tile.columns, tile.rows,
-                    lines.inner);
-    });
+// The next two write [outer, blocks, inner], as operand 0 of a walk whose operand 1 is the input.
+// Here each line lies along the walk's columns.
+void reduce_rows(const ReduceLoops& loops, char* out, char* in, Walk walk, int64_t item) {
+  walk.face(1);
+  const int64_t step = walk.columns().strides[1], out_step = walk.rows().strides[0], in_step = walk.rows().strides[1];
+  const bool turned = step != item && in_step == item && walk.rows().size >= 8;
+  const TileShape shape = turned ? TileShape{strip_width / 2, row_block} : walk.tile_shape(row_block, row_block);
+  walk.for_tiles(shape, [&](const Tile& tile) {
+    const Grid from = walk.grid(1, in, tile), to{out + tile.offsets[0] + tile.column_number * item, 0, out_step};
+    const int64_t row_bytes = tile.columns * item;
+    const bool is_dense = step == item && (tile.rows == 1 || in_step == row_bytes);
+    if (is_dense && (tile.rows == 1 || out_step == item))
+      return loops.rows(to.data, from.data, tile.rows, tile.columns);
+    const Scratch results(tile.rows * item), gathered(turned ? 0 : tile.rows * row_bytes);
+    if (turned) {
+      loops.turned_rows(results.as<char>(), from.data, tile.rows, tile.columns, step / item);
+    } else {
+      move_grid({gathered.as<char>(), row_bytes, item}, from, tile.rows, tile.columns, item);
+      loops.rows(results.as<char>(), gathered.as<char>(), tile.rows, tile.columns);
+    }
+    move_grid(to, {results.as<char>(), 0, item}, 1, tile.rows, item);
+  });
+}
+
+// Here each line lies along the walk's rows.
+void reduce_columns(const ReduceLoops& loops, char* out, char* in, const Walk& walk, const Lines& lines) {
+  constexpr int64_t gathered_rows = 8 * column_block, gathered_bytes = 64;
+  const int64_t item = item_size(lines.dtype), block = block_length(lines), out_step = lines.inner * item;
+  const bool is_dense = walk.columns().strides[1] == item;
+  const int64_t blocks = !is_dense ? row_block / block : lines.inner < 16 ? 16 : 1;
+  walk.for_tiles({blocks * block, is_dense ? strip_width : gathered_bytes / item}, [&](const Tile& tile) {
+    char* const to = out + tile.offsets[0] + tile.row_number * blocks * out_step;
+    const auto reduce_band = [&](int64_t top, int64_t rows, const Grid& band) {
+      for (int64_t i = 0, number = top / block; i < rows; i += block, ++number) {
+        loops.columns(to + number * out_step, band.data + i * band.row_stride, tile.columns, std::min(block, rows - i),
+                      band.row_stride / item);
+      }
+    };
+    const Grid from = walk.grid(1, in, tile);
+    if (is_dense) return reduce_band(0, tile.rows, from);
+    const Scratch memory(gathered_rows * gathered_bytes);
+    const Grid gathered{memory.as<char>(), gathered_bytes, item};
+    for (int64_t top = 0; top < tile.rows; top += gathered_rows) {
+      const int64_t rows = std::min(gathered_rows, tile.rows - top);
+      move_grid(gathered, {from.data + top * from.row_stride, from.row_stride, from.column_stride}, rows, tile.columns,
+                item);
+      reduce_band(top, rows, gathered);
+    }
+  });
+}
+
+// Sizes and strides to edit.
+struct Layout {
+  int64_t sizes[max_rank];
+  int64_t strides[max_rank];
+
+  explicit Layout(const View& view) {
+    for (int d = 0; d < view.rank; ++d) {
+      sizes[d] = view.sizes[d];
+      strides[d] = view.strides[d];
+    }
   }
+
+  View over(void* data, const View& like) const { return {data, like.dtype, like.rank, sizes, strides}; }
+
+  void make_contiguous(int rank) {
+    int64_t stride = 1;
+    for (int d = rank - 1; d >= 0; stride *= sizes[d--]) strides[d] = stride;
+  }
+
+  // Makes one dimension of `d` and the next, in the place of `d`, unless no single stride steps through both.
+  bool join(int d) {
+    if (sizes[d] != 1 && strides[d] != strides[d + 1] * sizes[d + 1]) return false;
+    sizes[d] *= std::exchange(sizes[d + 1], 1);
+    strides[d] = strides[d + 1];
+    return true;
+  }
+};
+
+// `to` has the sizes of `from`, and a stride of 0 along the lines.
+void reduce_blocks(const ReduceLoops& loops, const View& to, const View& from, const Lines& lines) {
+  Walk walk(to, {&from, 1});
+  if (lines.inner == 1) return reduce_rows(loops, to.as<char>(), from.as<char>(), walk, item_size(lines.dtype));
+  for (int d = 2; walk.rows().strides[0] != 0; ++d) std::swap(walk.axes[1], walk.axes[d]);
+  reduce_columns(loops, to.as<char>(), from.as<char>(), walk, lines);
 }
 
-void reduce_lines(const ReduceLoops& loops, char* out, const char* in, const Lines& lines) {
-  const int64_t blocks = pieces(lines.length, block_length(lines));
-  if (blocks == 1) return reduce_blocks(loops, out, in, lines, 1);
-  const Scratch partial(lines.outer * blocks * lines.inner * item_size(lines.dtype));
-  reduce_blocks(loops, partial.as<char>(), in, lines, blocks);
-  reduce_lines(loops, out, partial.as<char>(), {lines.dtype, lines.outer, blocks, lines.inner});
-}
-
-// Reduces the innermost run of neighbouring dimensions in `dims`, and then the rest. `in` is contiguous and not empty;
-// it has the first `rank` of `sizes`, and then `inner` elements.
-void reduce_runs(const ReduceLoops& loops, char* out, const char* in, const View& shape, unsigned dims, int rank,
-                 int64_t inner) {
-  Lines lines{shape.dtype, 1, 1, inner};
-  for (; rank > 0 && !(dims >> (rank - 1) & 1); --rank) lines.inner *= shape.sizes[rank - 1];
-  for (; rank > 0 && (dims >> (rank - 1) & 1 || shape.sizes[rank - 1] == 1); --rank)
-    lines.length *= shape.sizes[rank - 1];
-  for (int d = 0; d < rank; ++d) lines.outer *= shape.sizes[d];
-  if ((dims & ((1u << rank) - 1)) == 0) return reduce_lines(loops, out, in, lines);
-  const Scratch partial(lines.outer * lines.inner * item_size(lines.dtype));
-  reduce_lines(loops, partial.as<char>(), in, lines);
-  reduce_runs(loops, out, partial.as<char>(), shape, dims, rank, lines.inner);
+// Reduces the innermost run of neighbouring dimensions in `dims` by blocks, and then what is left.
+// `in` is not empty, and none of `dims` has size 1.
+void reduce_runs(const ReduceLoops& loops, void* out, const View& in, unsigned dims) {
+  Layout from(in);
+  int dim = static_cast<int>(std::bit_width(dims)) - 1;
+  for (; dim > 0 && (dims >> (dim - 1) & 1 || in.sizes[dim - 1] == 1); --dim) {
+    if (from.join(dim - 1)) continue;
+    // A copy makes the order of each sum the same for any strides.
+    const DenseScratch dense(in, in.dtype);
+    copy(dense.view(), in);
+    return reduce_runs(loops, out, dense.view(), dims);
+  }
+  Lines lines{in.dtype, 1, from.sizes[dim], 1};
+  for (int d = 0; d < in.rank; ++d) (d < dim ? lines.outer : lines.inner) *= d == dim ? 1 : from.sizes[d];
+  Layout to = from;
+  const int64_t blocks = to.sizes[dim] = pieces(lines.length, block_length(lines));
+  to.make_contiguous(in.rank);
+  const auto reduce_into = [&](void* data) {
+    Layout spread = to;
+    spread.sizes[dim] = lines.length;
+    spread.strides[dim] = 0;
+    reduce_blocks(loops, spread.over(data, in), from.over(in.data, in), lines);
+  };
+  const unsigned left = (dims & ((1u << dim) - 1)) | (blocks > 1 ? 1u << dim : 0);
+  if (left == 0) return reduce_into(out);
+  const Scratch partial(lines.outer * blocks * lines.inner * item_size(in.dtype));
+  reduce_into(partial.as<void>());
+  reduce_runs(loops, out, to.over(partial.as<void>(), in), left);
 }
 
 }  // namespace
@@ -124,18 +202,10 @@ void reduce(Reduction reduction, void* out, View in, unsigned dims) {
     if (!(dims >> d & 1)) results *= in.sizes[d];
   }
   if (element_count(in) == 0) return loops.rows(out, in.data, results, 0);
-  const auto reduce_contiguous = [&](const char* data) {
-    if (dims == 0) {
-      std::memcpy(out, data, results * item_size(in.dtype));
-    } else {
-      reduce_runs(loops, static_cast<char*>(out), data, in, dims, in.rank, 1);
-    }
-  };
-  if (is_contiguous(in)) return reduce_contiguous(in.as<char>());
-  // A copy makes the order of each sum the same for any strides.
-  const DenseScratch dense(in, in.dtype);
-  copy(dense.view(), in);
-  reduce_contiguous(dense.view().as<char>());
+  if (dims != 0) return reduce_runs(loops, out, in, dims);
+  Layout dense(in);
+  dense.make_contiguous(in.rank);
+  copy(dense.over(out, in), in);
 }
 
 }  // namespace topcell::kernels

@@ -1,5 +1,6 @@
 #include "kernels/wide/reduce.h"
 
+#include "kernels/scratch.h"
 #include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
@@ -52,7 +53,8 @@ template <class T, Reduction reduction>
 }
 
 template <class T, Reduction reduction>
-[[gnu::flatten]] void columns(void* to, const void* from, int64_t count, int64_t length, int64_t stride) {
+[[gnu::flatten, gnu::noinline]] void columns(void* to, const void* from, int64_t count, int64_t length,
+                                             int64_t stride) {
   constexpr int step = Four<T, reduction>::elements;
   T* out = static_cast<T*>(to);
   const T* in = static_cast<const T*>(from);
@@ -71,8 +73,35 @@ template <class T, Reduction reduction>
   });
 }
 
+// What `rows` holds in one lane is here a packet, with a line in each lane.
 template <class T, Reduction reduction>
-constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>};
+[[gnu::flatten]] void turned_rows(void* out, const void* from, int64_t count, int64_t length, int64_t stride) {
+  using P = Packet<T>;
+  constexpr int step = Four<T, reduction>::elements;
+  const auto both = [](P a, P b) { return combine<reduction>(a, b); };
+  const T* in = static_cast<const T*>(from);
+  const int64_t body = length - length % step, width = count + lanes<T>;
+  const Scratch partial(step * width * sizeof(T));
+  for (int i = 0; body > 0 && i < step; ++i) {
+    columns<T, reduction>(partial.as<T>() + i * width, in + i * stride, count, body / step, step * stride);
+  }
+  for_packets<T>(count, [&](auto place) {
+    P results[lanes<T>];
+    for (int lane = 0; lane < lanes<T>; ++lane) {
+      const auto part = [&](int k) { return place.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
+      P result = body > 0 ? both(both(part(0), part(1)), both(part(2), part(3))) : broadcast(identity<T, reduction>);
+      for (int64_t i = body + lane; i < length; i += lanes<T>) result = both(result, place.load(in + i * stride));
+      results[lane] = result;
+    }
+    for (int half = lanes<T> / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) results[lane] = both(results[lane], results[lane + half]);
+    }
+    place.store(static_cast<T*>(out), results[0]);
+  });
+}
+
+template <class T, Reduction reduction>
+constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>, turned_rows<T, reduction>};
 
 }  // namespace
 

@@ -11,6 +11,8 @@ struct ReduceLoops {
   void (*rows)(void* out, const void* in, int64_t count, int64_t length);
   /// Reduces each of `count` neighbouring columns of `length` elements that are `stride` apart, from first to last.
   void (*columns)(void* out, const void* in, int64_t count, int64_t length, int64_t stride);
+  /// The same, but in the order of `rows`.
+  void (*turned_rows)(void* out, const void* in, int64_t count, int64_t length, int64_t stride);
 };
 
 /// Indexed by `Reduction`.

@@ -95,6 +95,25 @@ TEST(Copy, BroadcastsAndConvertsBetweenAnyStrides) {
   });
 }
 
+TEST(Copy, ReversesAndTransposesRowsOfEveryLength) {
+  for (const int64_t length : {2, 3, 5, 8, 9, 16, 17, 37, 128}) {
+    const Extents sizes = {length + 70, length};
+    const Numbers x = random_numbers(count_of(sizes), 1);
+    for (const Extents& strides : {Extents{length, -1}, {-length, 1}, {1, sizes[0]}, {1, -sizes[0]}}) {
+      int64_t start = 0;
+      for (int d = 0; d < 2; ++d) start -= std::min<int64_t>(strides[d], 0) * (sizes[d] - 1);
+      Numbers expected;
+      for (int64_t i = 0; i < count_of(sizes); ++i)
+        expected.push_back(x[start + i / length * strides[0] + i % length * strides[1]]);
+      expect_everywhere(expected, 0, [&](DType dtype) {
+        FloatArray in(dtype, sizes, x), out(dtype, sizes);
+        copy(out.view(), {in.view().as<char>() + start * item_size(dtype), dtype, 2, sizes.data(), strides.data()});
+        return out.values();
+      });
+    }
+  }
+}
+
 TEST(Copy, PermutesEveryWay) {
   const Extents sizes = {5, 9, 3, 70}, strides = {9 * 3 * 70, 3 * 70, 70, 1};
   std::vector<int32_t> in(count_of(sizes)), out(in.size());
@@ -211,6 +230,21 @@ TEST(Reduce, BitsDoNotDependOnStridesOrThreads) {
   for (unsigned dims = 1; dims < 8; ++dims) {
     const Numbers expected = with_threads(1, [&] { return reduced(Reduction::sum, dense, shape, dims); });
     EXPECT_EQ(with_threads(2, [&] { return reduced(Reduction::sum, turned, shape, dims); }), expected);
+  }
+}
+
+TEST(Reduce, EveryLayoutGivesTheSameBits) {
+  for (const Extents& shape : {Extents{9, 4200}, {530, 70}, {4200, 3}, {2, 1, 70, 19}}) {
+    const Numbers x = random_numbers(count_of(shape), 1);
+    for (unsigned dims = 1; dims < 1u << shape.size(); ++dims) {
+      SCOPED_TRACE(testing::PrintToString(shape) + " dims " + std::to_string(dims));
+      expect_everywhere(naive_reduction(Reduction::sum, x, shape, dims), x.size(), [&](DType dtype) {
+        Numbers plain = reduced(Reduction::sum, {dtype, shape, x}, shape, dims);
+        for (Storage storage : std::span(storages).subspan(1))
+          EXPECT_TRUE(same_bits(plain, reduced(Reduction::sum, {dtype, shape, x, storage}, shape, dims)));
+        return plain;
+      });
+    }
   }
 }
 
