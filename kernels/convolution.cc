@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "kernels/copy.h"
 #include "kernels/matrix.h"
+#include "kernels/product.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
 #include "kernels/wide/convolution.h"
@@ -57,10 +59,40 @@ int64_t weight_bytes(const Convolution& shape) {
          item_size(shape.dtype);
 }
 
+// Whether it only mixes the channels of each pixel, and both are many enough to fill the tiles of a product.
+bool is_channel_mix(const Convolution& shape) {
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
+  };
+  return is_pointwise(shape.height) && is_pointwise(shape.width) && shape.height.input * shape.width.input >= 48 &&
+         std::min(shape.in_channels, shape.out_channels) >= shape.groups;
+}
+
+// to[image, group] = weight[group] from[image, group] + bias, where the weights may be transposed.
+void mix_channels(const Convolution& shape, bool transposed, void* to, const void* from, const void* weight,
+                  const void* bias) {
+  const int64_t groups = shape.groups, pixels = shape.height.input * shape.width.input;
+  const int64_t sources = shape.in_channels / groups, results = shape.out_channels / groups;
+  const int64_t m = transposed ? sources : results, k = transposed ? results : sources;
+  struct Operand {
+    int64_t sizes[4], strides[4];
+  };
+  const auto view = [&](const void* data, const Operand& operand) {
+    return View{const_cast<void*>(data), shape.dtype, 4, operand.sizes, operand.strides};
+  };
+  const auto images = [&](int64_t rows) {
+    return Operand{{shape.batch, groups, rows, pixels}, {groups * rows * pixels, rows * pixels, pixels, 1}};
+  };
+  const Operand weights{{1, groups, m, k}, {0, m * k, transposed ? 1 : k, transposed ? m : 1}};
+  if (bias) copy(view(to, images(m)), view(bias, {{1, groups, m, 1}, {0, m, 1, 0}}));
+  product(view(to, images(m)), view(weight, weights), view(from, images(k)), {.accumulate = bias != nullptr});
+}
+
 }  // namespace
 
 void convolve(const Convolution& shape, void* out, const void* in, const void* weight, const void* bias) {
   if (!has_output(shape)) return;
+  if (is_channel_mix(shape)) return mix_channels(shape, false, out, in, weight, bias);
   const int64_t width = shape.width.output;
   convolution_table().correlate({shape, in, bias, false, weight, out, shape.height.output * width, width, 1});
 }
@@ -68,6 +100,7 @@ void convolve(const Convolution& shape, void* out, const void* in, const void* w
 void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out, const void* weight,
                          const void* bias) {
   if (shape.batch == 0 || shape.in_channels == 0) return;
+  if (is_channel_mix(shape)) return mix_channels(shape, true, d_in, d_out, weight, bias);
   const WindowAxis &h = shape.height, &w = shape.width;
   const Scratch taps(weight_bytes(shape));
   for (int64_t y = 0; y < std::min(h.stride, h.input); ++y) {

@@ -26,8 +26,41 @@ void with_row_bytes(int64_t bytes, const Body& body) {
     case 1: return body(std::integral_constant<int64_t, 1>());
     case 4: return body(std::integral_constant<int64_t, 4>());
     case 8: return body(std::integral_constant<int64_t, 8>());
+    case 16: return body(std::integral_constant<int64_t, 16>());
     default: return body(bytes);
   }
+}
+
+/// Entries [begin, end) of an index whose places follow each other, as most of a padding's do.
+struct Run {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// The run around the middle of the index, if it is worth taking as one row in each outer place; else an empty one.
+Run middle_run(const Lines& lines, Places index) {
+  if (lines.outer < 2 || index.size() < 8) return {};
+  Run run{std::ssize(index) / 2, std::ssize(index) / 2 + 1};
+  while (run.begin > 0 && index[run.begin - 1] + 1 == index[run.begin]) --run.begin;
+  while (run.end < std::ssize(index) && index[run.end - 1] + 1 == index[run.end]) ++run.end;
+  return run.size() >= 8 ? run : Run{};
+}
+
+/// Calls `one(place, entry)` with the numbers of the rows on either side, but `many` once, for the first of the run.
+template <class One, class Many>
+void for_rows_around(Run run, const Lines& lines, Places index, const One& one, const Many& many) {
+  const int64_t count = std::ssize(index), bytes = count * lines.inner * item_size(lines.dtype);
+  const double nanoseconds = (count - run.size() + nanoseconds_a_byte * bytes) * lines.outer;
+  for_ranges(lines.outer, task_bytes / (bytes + 1) + 1, nanoseconds, [=](int64_t begin, int64_t end) {
+    for (int64_t outer = begin; outer < end; ++outer) {
+      const int64_t place = outer * lines.length, entry = outer * count;
+      for (int64_t i = 0; i < run.begin; ++i) one(place + index[i], entry + i);
+      many(place + index[run.begin], entry + run.begin);
+      for (int64_t i = run.end; i < count; ++i) one(place + index[i], entry + i);
+    }
+  });
 }
 
 /// Calls `body(to, from)` with the numbers of each row written and read. One task has all that meet in a row, so their
@@ -111,6 +144,14 @@ void select_rows(void* out, const void* in, Lines lines, Places index) {
   const int64_t count = std::ssize(index);
   if (count == 0 || lines.inner == 0) return;
   with_row_bytes(lines.inner * item_size(lines.dtype), [&](auto bytes) {
+    if (const Run run = middle_run(lines, index); run.size() > 0) {
+      const auto mover = [=](auto size) {
+        return [=](int64_t from, int64_t to) {
+          std::memcpy(static_cast<char*>(out) + to * bytes, static_cast<const char*>(in) + from * bytes, size);
+        };
+      };
+      return for_rows_around(run, lines, index, mover(bytes), mover(run.size() * bytes));
+    }
     const int64_t rows = lines.outer * count;
     for_ranges(rows, task_bytes / bytes + 1, (0.5 + nanoseconds_a_byte * bytes) * rows, [&](int64_t row, int64_t end) {
       char* to = static_cast<char*>(out) + row * bytes;
@@ -135,23 +176,28 @@ void put_rows(void* out, const void* in, Lines lines, Places index) {
 }
 
 void add_rows(void* out, const void* in, Lines lines, Places index) {
-  const int64_t width = lines.inner;
-  if (width < 8) {
-    return with_type(lines.dtype, [&]<class T>() {
-      for_written_rows(lines, index, [=](int64_t to, int64_t from) {
-        for (int64_t i = 0; i < width; ++i) {
-          accumulate(static_cast<T*>(out)[to * width + i], static_cast<const T*>(in)[from * width + i]);
-        }
-      });
-    });
-  }
   static const int addition = find_map("add");
   const MapLoop add = map_loop(addition, lines.dtype);
-  const int64_t bytes = width * item_size(lines.dtype);
-  for_written_rows(lines, index, [=](int64_t to, int64_t from) {
-    char* total = static_cast<char*>(out) + to * bytes;
-    const void* terms[] = {total, static_cast<const char*>(in) + from * bytes};
-    add(total, terms, 0, width);
+  const int64_t width = lines.inner, bytes = width * item_size(lines.dtype);
+  const auto adder = [=](int64_t rows) {
+    return [=](int64_t to, int64_t from) {
+      char* total = static_cast<char*>(out) + to * bytes;
+      const void* terms[] = {total, static_cast<const char*>(in) + from * bytes};
+      add(total, terms, 0, rows * width);
+    };
+  };
+  const Run run = middle_run(lines, index);
+  const auto add_all = [&](const auto& add_row) {
+    if (run.size() == 0) return for_written_rows(lines, index, add_row);
+    for_rows_around(run, lines, index, add_row, adder(run.size()));
+  };
+  if (width >= 8) return add_all(adder(1));
+  with_type(lines.dtype, [&]<class T>() {
+    add_all([=](int64_t to, int64_t from) {
+      for (int64_t i = 0; i < width; ++i) {
+        accumulate(static_cast<T*>(out)[to * width + i], static_cast<const T*>(in)[from * width + i]);
+      }
+    });
   });
 }
 

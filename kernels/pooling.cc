@@ -1,6 +1,8 @@
 #include "kernels/pooling.h"
 
 #include "kernels/matrix.h"
+#include "kernels/move.h"
+#include "kernels/reduce.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
 #include "kernels/wide/pooling.h"
@@ -64,6 +66,15 @@ class Windows {
   Scratch spans_;
 };
 
+bool averages_whole_planes(const Pooling& shape, Averaging averaging) {
+  const auto is_whole = [&](const WindowAxis& axis) {
+    if (axis.output != 1 || axis.input == 0) return false;
+    const Span span = span_of(axis, averaging, 0);
+    return span.begin == 0 && span.end == axis.input && span.divisor == axis.input;
+  };
+  return is_whole(shape.height) && is_whole(shape.width);
+}
+
 }  // namespace
 
 void max_pool(const Pooling& shape, void* out, int32_t* places, const void* in) {
@@ -91,6 +102,13 @@ void gather_from_places(const Pooling& shape, void* out, const void* in, const i
 }
 
 void average_pool(const Pooling& shape, Averaging averaging, void* out, const void* in) {
+  if (averages_whole_planes(shape, averaging)) {
+    const int64_t sizes[] = {shape.planes, input_plane(shape)}, strides[] = {sizes[1], 1};
+    reduce(Reduction::sum, out, {const_cast<void*>(in), shape.dtype, 2, sizes, strides}, 2);
+    return with_float_type(shape.dtype, [&]<class T>() {
+      for (int64_t plane = 0; plane < shape.planes; ++plane) static_cast<T*>(out)[plane] /= static_cast<T>(sizes[1]);
+    });
+  }
   const Windows windows(shape, averaging);
   for_typed_planes(shape, out, in, [&]<class T>(T* to, const T* from, int64_t plane) {
     const Matrix<const T> input{from + plane * input_plane(shape), shape.width.input};
@@ -99,7 +117,9 @@ void average_pool(const Pooling& shape, Averaging averaging, void* out, const vo
       // In float64, since a window may be a whole large plane.
       double sum = 0;
       for (int64_t y = rows.begin; y < rows.end; ++y) {
-        for (int64_t x = columns.begin; x < columns.end; ++x) sum += *input.at(y, x);
+        double row = 0;
+        for (int64_t x = columns.begin; x < columns.end; ++x) row += *input.at(y, x);
+        sum += row;
       }
       to[output] = static_cast<T>(sum / static_cast<double>(rows.divisor * columns.divisor));
     });
@@ -107,6 +127,13 @@ void average_pool(const Pooling& shape, Averaging averaging, void* out, const vo
 }
 
 void average_pool_gradient(const Pooling& shape, Averaging averaging, void* d_in, const void* d_out) {
+  if (averages_whole_planes(shape, averaging)) {
+    return for_typed_planes(shape, d_in, d_out, [&]<class T>(T* to, const T* from, int64_t plane) {
+      T share = from[plane] / static_cast<T>(input_plane(shape));
+      move_grid({reinterpret_cast<char*>(to + plane * input_plane(shape)), 0, sizeof(T)},
+                {reinterpret_cast<char*>(&share), 0, 0}, 1, input_plane(shape), sizeof(T));
+    });
+  }
   const Windows windows(shape, averaging);
   for_typed_planes(shape, d_in, d_out, [&]<class T>(T* to, const T* from, int64_t plane) {
     const Matrix<T> input{to + plane * input_plane(shape), shape.width.input};

@@ -6,6 +6,22 @@
 namespace topcell::kernels {
 namespace {
 
+// to[i * step] = from[i], where a whole packet may be read at any place of `from`. What lies between keeps its bits.
+template <class T>
+void spread(T* to, int64_t step, const T* from, int64_t count) {
+  if (step != 2) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) to[i * step] = from[i];
+    return;
+  }
+  for_packets<T>(2 * count - 1, [&](auto place) {
+    [&]<int... i>(std::integer_sequence<int, i...>) {
+      const Packet<T> values = load(from + place.at / 2), old = place.load(to);
+      place.store(to, __builtin_shufflevector(values, old, (i % 2 ? lanes<T> + i : i / 2)...));
+    }(std::make_integer_sequence<int, lanes<T>>{});
+  });
+}
+
 // out[channel, pixel] = the sum over taps of weight[channel, tap] windows[pixel, tap]
 template <class T>
 class Correlator {
@@ -55,7 +71,7 @@ class Correlator {
   void write(const Patch& patch, const Panel& panel, const Fill& fill) const {
     const int64_t step = job_.column_step, channel_step = panel.step * job_.plane_step;
     const bool in_place = step == 1 && job_.row_step == job_.shape.width.output;
-    const Scratch memory(in_place ? 0 : panel.count * patch.plane() * sizeof(T));
+    const Scratch memory(in_place ? 0 : (panel.count * patch.plane() + lanes<T>)*sizeof(T));
     for (int64_t image = 0; image < patch.images; ++image) {
       const int64_t plane = (patch.image + image) * job_.shape.out_channels + panel.first;
       T* out = static_cast<T*>(job_.out) + plane * job_.plane_step + patch.row * job_.row_step + patch.column * step;
@@ -64,9 +80,7 @@ class Correlator {
       const T* from = memory.as<T>();
       for (int64_t c = 0; c < panel.count; ++c) {
         for (int64_t y = 0; y < patch.rows; ++y, from += patch.columns) {
-          T* row = out + c * channel_step + y * job_.row_step;
-#pragma GCC unroll 4
-          for (int64_t x = 0; x < patch.columns; ++x) row[x * step] = from[x];
+          spread(out + c * channel_step + y * job_.row_step, step, from, patch.columns);
         }
       }
     }

@@ -64,6 +64,7 @@ TEST(Convolution, OneByOne) {
   check(3, 19, 21, 1, axis(9, 1), axis(7, 1));
   check(2, 19, 21, 1, axis(9, 1, 2), axis(8, 1, 2));
   check(1, 9, 17, 1, axis(33, 1), axis(37, 1));
+  check(2, 6, 10, 2, axis(9, 1), axis(7, 1));
   check(2, 2, 1, 1, axis(9, 1), axis(7, 1, 1, 2));
 }
 
