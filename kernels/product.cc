@@ -27,8 +27,9 @@ struct Cuts {
   int64_t unit;
   int64_t count;
 
+  int64_t piece() const { return extent / count; }
   bool can_double() const { return 2 * count * unit <= extent; }
-  int64_t start(int64_t piece) const { return piece == count ? extent : extent / unit * piece / count * unit; }
+  int64_t start(int64_t index) const { return index == count ? extent : extent / unit * index / count * unit; }
 };
 
 // Thin products are bound by memory, so each extent counts for a few more than it has.
@@ -37,15 +38,18 @@ double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
          static_cast<double>(m + 3) * static_cast<double>(n + 3) * static_cast<double>((k + 3) * item_bytes) * 0.005;
 }
 
-// Each piece of rows packs b anew, and each piece of columns reads a anew. So pieces stay large, but for the sake of
-// having two.
+// Each piece of rows packs b anew, and each piece of columns reads a anew. So pieces stay as large as the threads
+// allow. No cut changes the order of a sum, so here they may depend on the thread count.
 template <class T, class Item>
 void run_in_pieces(const Product<T>& shape, int64_t batch, double nanoseconds, const Item& item) {
-  Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, 64, divide_up(shape.n, shape.m > 12 ? 256 : 1024)};
-  if (const int64_t count = batch * rows.count * columns.count; count < 8 && count % 2 == 1) {
-    const bool by_columns = columns.can_double() && shape.n / columns.count >= shape.m / rows.count;
-    if (by_columns) columns.count *= 2;
-    if (!by_columns && rows.can_double()) rows.count *= 2;
+  Cuts rows{shape.m, 12, divide_up(shape.m, 2048)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
+  for (const int64_t threads = thread_count(); threads > 1;) {
+    const int64_t count = batch * rows.count * columns.count;
+    const bool is_small = rows.piece() * columns.piece() <= 512 * 512;
+    if (count >= 4 * threads || (count % threads == 0 && is_small)) break;
+    Cuts& cuts = columns.can_double() && (columns.piece() >= rows.piece() || !rows.can_double()) ? columns : rows;
+    if (!cuts.can_double()) break;
+    cuts.count *= 2;
   }
   const int64_t pieces = rows.count * columns.count;
   for_tasks(batch * pieces, nanoseconds, [&](int64_t task) {

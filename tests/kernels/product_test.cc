@@ -45,6 +45,7 @@ TEST(Product, SeveralBlocksOfEachExtent) {
   check_every_layout(7, 21, 1100);
   check_every_layout(199, 5, 380);
   check_every_layout(61, 150, 530);
+  check_every_layout(101, 140, 390);
 }
 
 TEST(Product, MatrixTimesVector) {
@@ -110,6 +111,20 @@ TEST(Product, BiasAndAccumulatorJoinTheFinishedProduct) {
       return errors;
     });
   }
+}
+
+TEST(Product, ALargeTransposedLeftFactorKeepsTheBiasInPlace) {
+  const int64_t m = 110, n = 300, k = 390;
+  const Numbers x = random_numbers(m * k, 1), y = random_numbers(k * n, 2), old = random_numbers(m * n, 3);
+  for_each_isa([&] {
+    FloatArray b(float32, {k, n}, y), bias(float32, {n}, random_numbers(n, 4));
+    const auto run = [&](Storage storage) {
+      FloatArray out(float32, {m, n}, old);
+      product(out.view(), FloatArray(float32, {m, k}, x, storage).view(), b.view(), {bias.data(), true});
+      return out.values();
+    };
+    EXPECT_TRUE(same_bits(run(Storage::rows), with_threads(1, [&] { return run(Storage::columns); })));
+  });
 }
 
 TEST(Product, BatchesBroadcast) {
