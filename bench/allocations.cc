@@ -21,22 +21,22 @@ int64_t topcell::bench::allocation_count() { return calls.load(std::memory_order
 // A program's own definitions come before glibc's, in every shared library too. The blocks are still glibc's to free.
 extern "C" {
 
-void* __libc_malloc(size_t bytes);
-void* __libc_calloc(size_t count, size_t bytes);
-void* __libc_realloc(void* block, size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
+void* __libc_malloc(size_t size);
+void* __libc_calloc(size_t nmemb, size_t size);
+void* __libc_realloc(void* ptr, size_t size);
+void* __libc_memalign(size_t alignment, size_t size);
 
-void* malloc(size_t bytes) noexcept { return counted(__libc_malloc(bytes)); }
-void* calloc(size_t count, size_t bytes) noexcept { return counted(__libc_calloc(count, bytes)); }
-void* realloc(void* block, size_t bytes) noexcept { return counted(__libc_realloc(block, bytes)); }
-void* memalign(size_t alignment, size_t bytes) noexcept { return counted(__libc_memalign(alignment, bytes)); }
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept { return memalign(alignment, bytes); }
+void* malloc(size_t size) noexcept { return counted(__libc_malloc(size)); }
+void* calloc(size_t nmemb, size_t size) noexcept { return counted(__libc_calloc(nmemb, size)); }
+void* realloc(void* ptr, size_t size) noexcept { return counted(__libc_realloc(ptr, size)); }
+void* memalign(size_t alignment, size_t size) noexcept { return counted(__libc_memalign(alignment, size)); }
+void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign(alignment, size); }
 
-int posix_memalign(void** result, size_t alignment, size_t bytes) noexcept {
+int posix_memalign(void** memptr, size_t alignment, size_t size) noexcept {
   if (!std::has_single_bit(alignment) || alignment < sizeof(void*)) return EINVAL;
-  void* block = memalign(alignment, bytes);
+  void* block = memalign(alignment, size);
   if (!block) return ENOMEM;
-  *result = block;
+  *memptr = block;
   return 0;
 }
 }
