@@ -5,6 +5,7 @@ build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev
   nlohmann-json3-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git)
+bench_packages=(gnuplot-nox jq)
 data_packages=(dataset-fashion-mnist)
 
 # Installs those of the packages that are missing, or else names them. It never fails: they may be at hand in another
