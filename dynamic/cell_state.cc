@@ -131,6 +131,8 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
     const Widening widening = widens(step) ? shapes.widen(step.record, step.declarations, outgrown) : Widening{};
     shapes.observe(step.record);
     serving = &built.emplace_back(TopCell{DynamicShape(step.record, widening)});
+    serving->slots.resize(step.record.slots().size());
+    std::ranges::transform(step.record.slots(), serving->slots.begin(), &Record::Slot::info);
     shapes.adopt(step.record, serving->shape);
     for (size_t i = 0; outgrown && i < outgrown->graphs.size(); ++i) {
       serving->graphs.push_back({outgrown->graphs[i].request, nullptr});
@@ -251,6 +253,11 @@ Explanation CellState::explain() const {
 void CellState::on_miss(std::function<void(const Miss&)> callback) {
   const std::lock_guard lock(mutex_);
   callback_ = callback ? std::make_shared<const decltype(callback)>(std::move(callback)) : nullptr;
+}
+
+void CellState::visit_top_cells(const std::function<void(const TopCell&)>& visit) const {
+  const std::lock_guard lock(mutex_);
+  for (const TopCell& top : saved_.top_cells) visit(top);
 }
 
 }  // namespace topcell::detail

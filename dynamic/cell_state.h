@@ -41,6 +41,8 @@ class CellState {
   CellStats stats() const;
   Explanation explain() const;
   void on_miss(std::function<void(const Miss&)> callback);
+  /// Holds the lock meanwhile.
+  void visit_top_cells(const std::function<void(const TopCell&)>& visit) const;
 
  private:
   /// All that a cell has learnt of its steps.

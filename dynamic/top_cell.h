@@ -15,6 +15,7 @@ struct TopCell {
   };
 
   DynamicShape shape;
+  std::vector<NodeInfo> slots = {};  // with the path's words, they are the forward graph
   std::vector<Saved> graphs = {};
   Branch* path = nullptr;
   size_t counted_bytes = 0;
@@ -27,7 +28,7 @@ struct TopCell {
   }
 
   size_t bytes() const {
-    size_t total = sizeof(*this) + shape.bytes();
+    size_t total = sizeof(*this) + shape.bytes() + slots.capacity() * sizeof(NodeInfo);
     for (const auto& [request, graph] : graphs) {
       total += sizeof(Saved) + 8 * (request.outputs.size() + request.wrt.size()) + (graph ? graph->bytes() : 0);
     }

@@ -36,6 +36,8 @@ Symbol::Symbol(std::string_view name, SymbolOptions options)
 
 Spec::Spec(DType dtype, std::initializer_list<Dim> dims) : dtype_(dtype), dims_(dims) { check(); }
 
+Spec::Spec(DType dtype, std::vector<Dim> dims) : dtype_(dtype), dims_(std::move(dims)) { check(); }
+
 Spec::Spec(DType dtype, const Ints& shape) : dtype_(dtype), dims_(shape.begin(), shape.end()) { check(); }
 
 void Spec::check() const {

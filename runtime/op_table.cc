@@ -22,6 +22,10 @@ const T* find_named(const std::vector<T>& sorted, std::string_view name) {
 template <class T>
 const T& Arguments::get(size_t i, std::string_view kind) const {
   if (holds<T>(i)) return std::get<T>(arguments_[i]);
+  if (probe_) {
+    if (kind.find("tensor") != std::string_view::npos) probe_->reads.at(i) = op::Dependence::shape;
+    return std::get<T>(*std::ranges::find_if(probe_->blanks, [](auto& b) { return std::holds_alternative<T>(b); }));
+  }
   const op::Call call(entry_.name, Location{});
   op::fail(has(i) ? "argument '{}' must be {}" : "argument '{}', {}, is missing", entry_.parameter_names().at(i), kind);
 }
@@ -76,7 +80,7 @@ Ints Arguments::ints(size_t i) const {
 Sizes Arguments::sizes(size_t i) const { return holds<Tensor>(i) ? Sizes(tensor(i)) : Sizes(ints(i)); }
 
 std::string_view Arguments::text(size_t i, std::optional<std::string_view> fallback) const {
-  return !has(i) && fallback ? *fallback : get<std::string>(i, "a text");
+  return (!has(i) || probe_) && fallback ? *fallback : get<std::string>(i, "a text");
 }
 
 std::vector<std::string_view> OpEntry::parameter_names() const {

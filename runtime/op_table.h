@@ -14,16 +14,23 @@ using Argument = std::variant<std::monostate, Tensor, Tensors, Scalar, Ints, std
 
 struct OpEntry;
 
+/// Stands for every argument of a call, to learn how each is read.
+struct ArgumentProbe {
+  std::vector<Argument> blanks;       // one of each kind
+  std::vector<op::Dependence> reads;  // set to `shape` for those that are read as tensors of elements
+};
+
 /// The arguments of one call, in the order of the op's parameters. Each reader fails, naming the parameter, if the
 /// argument is of another kind, or is left out and has no default.
 class Arguments {
  public:
   Arguments(const OpEntry& entry, std::span<const Argument> arguments) : entry_(entry), arguments_(arguments) {}
+  Arguments(const OpEntry& entry, ArgumentProbe& probe) : entry_(entry), probe_(&probe) {}
 
-  bool has(size_t i) const { return i < arguments_.size() && arguments_[i].index() != 0; }
+  bool has(size_t i) const { return i < arguments_.size() ? arguments_[i].index() != 0 : probe_ != nullptr; }
   template <class T>
   bool holds(size_t i) const {
-    return has(i) && std::holds_alternative<T>(arguments_[i]);
+    return i < arguments_.size() && std::holds_alternative<T>(arguments_[i]);
   }
 
   const Tensor& tensor(size_t i) const;
@@ -50,6 +57,7 @@ class Arguments {
 
   const OpEntry& entry_;
   std::span<const Argument> arguments_;
+  ArgumentProbe* probe_ = nullptr;
 };
 
 struct OpEntry {

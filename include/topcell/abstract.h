@@ -60,6 +60,7 @@ class Spec {
   };
 
   Spec(DType dtype, std::initializer_list<Dim> dims);
+  Spec(DType dtype, std::vector<Dim> dims);
   /// `shape` may be `unknown_rank`.
   Spec(DType dtype, const Ints& shape);
 

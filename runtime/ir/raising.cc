@@ -1,0 +1,99 @@
+#include "runtime/attributes.h"
+#include "runtime/ir/calls.h"
+#include "runtime/ir/lowering.h"
+
+namespace topcell::ir {
+namespace {
+
+std::string name_at(std::span<const std::string> names, size_t i) { return i < names.size() ? names[i] : ""; }
+
+class Raiser {
+ public:
+  Raiser(const Graph& graph, std::span<const std::string> value_names, std::span<const std::string> symbol_names,
+         std::string_view name)
+      : graph_(graph),
+        value_names_(value_names),
+        symbol_names_(symbol_names),
+        raised_(name),
+        nodes_(graph.values.size()) {}
+
+  FuncGraph run() {
+    for (const ValueId parameter : graph_.parameters) {
+      const std::string name = name_at(value_names_, parameter);
+      nodes_[parameter] = raised_.parameter(name.empty() ? "x" + op::to_text(parameter) : name, type_of(parameter));
+    }
+    for (const Graph::Node& node : graph_.nodes) add(node);
+    std::vector<NodeId> outputs;
+    outputs.reserve(graph_.outputs.size());
+    for (const ValueId output : graph_.outputs) outputs.push_back(node_of(output));
+    raised_.set_output(outputs.size() == 1 ? outputs[0] : raised_.tuple(outputs));
+    return raised_;
+  }
+
+ private:
+  Spec::Dim dim_of(int64_t size) const {
+    if (size >= 0) return size;
+    std::string name = name_at(symbol_names_, ~size);
+    if (!name.empty()) return Symbol(name);
+    name = "s" + op::to_text(~size);
+    while (std::ranges::count(symbol_names_, name) != 0) name += '_';
+    return Symbol(name);
+  }
+
+  Spec type_of(ValueId value) const {
+    std::vector<Spec::Dim> dims;
+    for (const int64_t size : graph_.shape_of(value)) dims.push_back(dim_of(size));
+    return {graph_.values[value].dtype, std::move(dims)};
+  }
+
+  NodeId node_of(ValueId value) {
+    std::optional<NodeId>& node = nodes_[value];
+    if (!node) node = raised_.value(graph_.values[value].constant);
+    return *node;
+  }
+
+  /// A flag that is false goes without saying.
+  void add_attributes(op::Primitive op, std::vector<FuncGraph::Argument>& arguments) {
+    for (const auto& [name, value] : attributes_of(op)) {
+      if (const auto* dtype = std::get_if<DType>(&value)) {
+        arguments.emplace_back(name, raised_.value(op::to_text(*dtype)));
+      } else if (const auto* list = std::get_if<Ints>(&value)) {
+        arguments.emplace_back(name, raised_.value(*list));
+      } else if (const Scalar number = std::get<Scalar>(value); number.dtype() != boolean || number.as<bool>()) {
+        arguments.emplace_back(name, raised_.value(number));
+      }
+    }
+  }
+
+  void add(const Graph::Node& node) {
+    std::vector<FuncGraph::Argument> arguments;
+    for (const ValueId input : node.inputs) arguments.emplace_back(node_of(input));
+    add_attributes(node.primitive(), arguments);
+    const bool is_single = node.result_count == 1;
+    const std::string name = is_single ? name_at(value_names_, node.first_result) : "";
+    const NodeId call =
+        node.callee ? raised_.call(Raiser(*node.callee, {}, symbol_names_, node.definition->name).run(),
+                                   std::move(arguments), name)
+                    : raised_.call(std::string(primitive_prefix) + node.definition->name, std::move(arguments), name);
+    for (int32_t k = 0; k < node.result_count; ++k) {
+      const ValueId value = node.first_result + k;
+      const NodeId result = is_single ? call : raised_.item(call, k, name_at(value_names_, value));
+      raised_.body().at(result).type = type_of(value);
+      nodes_[value] = result;
+    }
+  }
+
+  const Graph& graph_;
+  std::span<const std::string> value_names_;
+  std::span<const std::string> symbol_names_;
+  FuncGraph raised_;
+  std::vector<std::optional<NodeId>> nodes_;
+};
+
+}  // namespace
+
+FuncGraph raise(const NamedGraph& lowered, std::string_view name) {
+  return Raiser(lowered.graph, lowered.value_names, lowered.symbol_names, name).run();
+}
+
+}  // namespace topcell::ir
