@@ -16,9 +16,24 @@ struct ReplayOptions {
   bool results = false;
   /// Compares the caching policies on the whole trace, in place of the table.
   bool compare = false;
+  /// Runs each step's ops as a jitted function.
+  bool jit = false;
+  /// If not empty, the folder that gets the cells' graphs after the last step.
+  std::string dump_graphs;
 };
 
 /// Runs the steps of a trace, up to its first malformed line.
 void replay(const ReplayOptions& options);
+
+struct GraphOptions {
+  std::string file;
+  /// Prints the gradient graph of the file's entry function in its place.
+  bool grad = false;
+  /// Prints for Graphviz.
+  bool dot = false;
+};
+
+/// Checks a text graph, and prints it with the types that can be inferred.
+void graph(const GraphOptions& options);
 
 }  // namespace topcell::tools

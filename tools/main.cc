@@ -23,7 +23,18 @@ int main(int argc, char** argv) try {
   replay->add_flag("--results", replay_options.results, "Print each step's outputs and gradients as a JSON line");
   replay->add_flag("--compare", replay_options.compare, "Print the trace's time and outcomes under each caching policy")
       ->excludes("--results");
+  replay->add_flag("--jit", replay_options.jit, "Run each step's ops as a jitted function")->excludes("--compare");
+  replay->add_option("--dump-graphs", replay_options.dump_graphs, "Write each cell's forward and gradient graphs here")
+      ->type_name("DIR")
+      ->excludes("--compare");
   replay->callback([&] { tools::replay(replay_options); });
+
+  tools::GraphOptions graph_options;
+  CLI::App* graph = app.add_subcommand("graph", "Check a text graph, and print it with its inferred shapes");
+  graph->add_option("FILE", graph_options.file, "Functions in the text form")->required();
+  graph->add_flag("--grad", graph_options.grad, "Print the gradient graph of the first function that no other calls");
+  graph->add_flag("--dot", graph_options.dot, "Print for Graphviz");
+  graph->callback([&] { tools::graph(graph_options); });
 
   CLI11_PARSE(app, argc, argv);
   return 0;

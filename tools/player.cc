@@ -8,6 +8,7 @@
 #include <chrono>
 #include <set>
 
+#include "runtime/ir/literals.h"
 #include "runtime/op_table.h"
 #include "tools/output.h"
 
@@ -39,15 +40,42 @@ Tensors select(const Tensors& values, const ValueIds& ids) {
   return selected;
 }
 
+std::string key_of(std::monostate /*left_out*/) { return ""; }
+std::string key_of(ValueId id) { return "%" + op::to_text(static_cast<size_t>(id)); }
+std::string key_of(const ValueIds& ids) {
+  std::string key = "(";
+  for (const ValueId id : ids) key += key_of(id);
+  return key + ")";
+}
+std::string key_of(const auto& literal) { return ir::value_text(literal); }
+
+/// Equal for the steps that one jitted function can serve.
+std::string function_key(const Step& step) {
+  std::string key = fmt::format("{} {} {}", key_of(step.cell), step.leaves.size(), key_of(step.outputs));
+  for (const TraceCall& call : step.calls) {
+    key += fmt::format(";{} {}", key_of(call.op), call.result_count);
+    for (const auto& [name, argument] : call.arguments) {
+      key += key_of(name) + std::visit([](const auto& x) { return key_of(x); }, argument);
+    }
+  }
+  return key;
+}
+
+/// A tape sees nothing of the values inside a jitted function, so it cannot differentiate by one.
+bool can_be_jitted(const Step& step) {
+  return std::ranges::all_of(step.wrt, [&](ValueId id) { return id < ValueId{step.leaves.size()}; });
+}
+
 /// One step on its tape.
 class StepRun {
  public:
-  StepRun(const Step& step, const Cell& cell, const Tensors& leaves)
-      : step_(step), sources_(differentiated_by(step)), tape_(cell, select(leaves, step.inputs)) {
+  StepRun(const Step& step, Tape tape, const Tensors& leaves)
+      : step_(step), sources_(differentiated_by(step)), tape_(std::move(tape)) {
     define(leaves);
   }
 
-  StepResult run() && {
+  /// Gives the outputs.
+  Tensors run_ops() {
     for (const TraceCall& call : step_.calls) {
       const Tensors results = results_of(call);
       if (results.size() != call.result_count) {
@@ -55,8 +83,12 @@ class StepRun {
       }
       define(results);
     }
+    return select(values_, step_.outputs);
+  }
+
+  StepResult finish(Tensors outputs) {
     StepResult result;
-    result.outputs = select(values_, step_.outputs);
+    result.outputs = std::move(outputs);
     if (step_.wrt.empty()) return result;
     result.gradients = gradients(result.outputs, step_.seeds, select(values_, step_.wrt), {});
     result.outcome = tape_.outcome();
@@ -122,12 +154,30 @@ class StepRun {
 
 }  // namespace
 
+Tensors JittedOps::operator()(const Step& step, const Tensors& leaves) {
+  Tensors arguments;
+  std::vector<uint64_t> captured;
+  for (const Tensor& leaf : leaves) {
+    captured.push_back(leaf.is_parameter() ? leaf.id() : 0);
+    if (!leaf.is_parameter()) arguments.push_back(leaf);
+  }
+  if (std::exchange(captured_, captured) != captured) clear();
+  return run(arguments, {}, [&](const Tensors& traced) {
+    Tensors values;
+    const Tensor* next = traced.begin();
+    for (const Tensor& leaf : leaves) values.push_back(leaf.is_parameter() ? leaf : *next++);
+    return StepRun(step, Tape(), values).run_ops();
+  });
+}
+
 StepResult Player::play(const Step& step) try {
   const Cell& cell = cell_named(step.cell);
   Tensors leaves;
   for (const Leaf& leaf : step.leaves) leaves.push_back(tensor_for(step.cell, leaf));
+  JittedOps* jitted = jit_ && can_be_jitted(step) ? &functions_[function_key(step)] : nullptr;
   const auto start = std::chrono::steady_clock::now();
-  StepResult result = StepRun(step, cell, leaves).run();
+  StepRun run(step, Tape(cell, select(leaves, step.inputs)), leaves);
+  StepResult result = run.finish(jitted ? (*jitted)(step, leaves) : run.run_ops());
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 } catch (const std::exception& error) {

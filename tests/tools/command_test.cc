@@ -281,5 +281,43 @@ TEST_F(Command, TheTableGivesStepsThenCellsAndEscapesNames) {
                     HasSubstr("step 1"), Not(HasSubstr("\x1b"))));
 }
 
+TEST_F(Command, JitKeepsAFunctionForEachListOfOpsWithItsLiterals) {
+  const auto scaled = [](const std::string& x, const std::string& factor) {
+    return replaced(product_step(x, "1"), "'%x'", factor);
+  };
+  const std::string trace = product_step("1, 2", "3, 4") + product_step("5, 6", "7, 8") + product_step("2", "9") +
+                            scaled("1", "2") + scaled("1", "3") + scaled("5", "2");
+  folder.write("trace", trace);
+  const std::string values_only = " | sed 's/, .outcome.*//'";
+  EXPECT_EQ(topcell("replay trace --results --jit --dump-graphs graphs" + values_only).out,
+            topcell("replay trace --results" + values_only).out);
+  EXPECT_THAT(topcell("replay trace --jit").out, HasSubstr("6 steps, 4 recorded, 0 rebuilt, 2 reused"));
+  EXPECT_THAT(folder.read("graphs/1-fit.1.forward.graph"), HasSubstr("prim.jit("));
+}
+
+TEST_F(Command, DumpedGraphsHaveSafeNamesAndPrintBack) {
+  const std::string line = product_step("1, 2", "3, 4");
+  folder.write("trace", replaced(line, "fit", "../a") + replaced(line, "fit", "/..a"));
+  ASSERT_EQ(topcell("replay trace --dump-graphs new/graphs").status, 0);
+  EXPECT_EQ(shell("LC_ALL=C ls new/graphs").out,
+            "1-___a.1.forward.graph\n1-___a.1.gradient.graph\n2-___a.1.forward.graph\n2-___a.1.gradient.graph\n");
+  const std::string path = "new/graphs/1-___a.1.gradient.graph";
+  EXPECT_THAT(folder.read(path), HasSubstr("prim.mul("));
+  EXPECT_EQ(topcell("graph " + path).out, folder.read(path));
+  EXPECT_EQ(topcell("replay trace --dump-graphs trace").status, 1);
+}
+
+TEST_F(Command, GraphInfersDifferentiatesDrawsAndLocatesErrors) {
+  const std::string text = "topcell graph 1\nfunc @f(%x: float32[n, 3]) {\n  %y = sum(%x, 1)\n  return %y\n}\n";
+  folder.write("f.graph", text);
+  EXPECT_THAT(topcell("graph f.graph").out, HasSubstr("%y: float32[n] = sum(%x, 1)"));
+  EXPECT_THAT(topcell("graph f.graph --grad").out, HasSubstr("func @f.grad(%x: float32[n, 3])"));
+  EXPECT_THAT(topcell("graph f.graph --grad --dot").out, AllOf(StartsWith("digraph"), HasSubstr("@f.grad")));
+  folder.write("f.graph", replaced(text, "%x, 1", "%x, 2"));
+  const Run run = topcell("graph f.graph");
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.err, HasSubstr("f.graph:3:8: sum("));
+}
+
 }  // namespace
 }  // namespace topcell::testing
