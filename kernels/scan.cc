@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "kernels/lines.h"
-#include "kernels/reduce.h"
+#include "kernels/wide/reduce.h"
 
 namespace topcell::kernels {
 namespace {
@@ -41,9 +41,16 @@ int64_t place_of_extreme(const T* line, int64_t length, int64_t stride) {
 void arg_extreme(bool largest, int64_t* out, const void* in, Lines lines) {
   with_type(lines.dtype, [&]<class T>() {
     const auto find = largest ? place_of_extreme<true, T> : place_of_extreme<false, T>;
-    for_line_blocks(lines, 0.7, [&](LineBlock block) {
+    const bool by_packets = std::is_floating_point_v<T> && lines.inner >= 8 && lines.length <= INT32_MAX;
+    const PlacesLoop find_all = sizeof(T) == 4 ? reduce_table().float_places : reduce_table().double_places;
+    for_line_blocks(lines, by_packets ? 0.1 : 0.7, [&](LineBlock block) {
       for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
         const T* slice = static_cast<const T*>(in) + outer * lines.length * lines.inner;
+        if (by_packets) {
+          find_all(largest, out + outer * lines.inner + block.inner_begin, slice + block.inner_begin, block.width,
+                   lines.length, lines.inner);
+          continue;
+        }
         for (int64_t j = block.inner_begin; j < block.inner_begin + block.width; ++j) {
           out[outer * lines.inner + j] = find(slice + j, lines.length, lines.inner);
         }

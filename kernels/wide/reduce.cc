@@ -1,5 +1,6 @@
 #include "kernels/wide/reduce.h"
 
+#include "kernels/lines.h"
 #include "kernels/scratch.h"
 #include "kernels/wide/packet.h"
 
@@ -18,7 +19,8 @@ template <Reduction reduction, class P>
 [[gnu::always_inline]] inline P combine(P a, P b) {
   if constexpr (reduction == sum) return a + b;
   if constexpr (reduction == prod) return a * b;
-  return reduction == max ? maximum(a, b) : minimum(a, b);
+  // The running result comes second, so that it does not wait for the test for NaN.
+  return reduction == max ? maximum(b, a) : minimum(b, a);
 }
 
 // Four running results, which hide the latency of each step.
@@ -41,6 +43,15 @@ template <class T, Reduction reduction>
   constexpr int step = Four<T, reduction>::elements;
   const auto both = [](P a, P b) { return combine<reduction>(a, b); };
   const int64_t body = length - length % step;
+  if (lanes<T> > 4 && length <= 4) {
+    // The other lanes hold the identity, so folding them in would change nothing.
+    for (int64_t i = 0; i < count; ++i) {
+      const P row = load_first(static_cast<const T*>(in) + i * length, length, identity<T, reduction>);
+      const P start = reduction == sum ? P{} + row : row;
+      static_cast<T*>(out)[i] = fold_lanes<P, decltype(both), std::min(2, lanes<T> / 2)>(start, both)[0];
+    }
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     const T* row = static_cast<const T*>(in) + i * length;
     Four<T, reduction> four;
@@ -100,6 +111,28 @@ template <class T, Reduction reduction>
   });
 }
 
+// The smallest is the largest of the negated elements.
+template <class T>
+[[gnu::flatten]] void places_in_columns(bool largest, int64_t* out, const void* from, int64_t count, int64_t length,
+                                        int64_t stride) {
+  using Mask = MaskOf<Packet<T>>;
+  const T* in = static_cast<const T*>(from);
+  const T sign = largest ? 1 : -1;
+  Packet<T> bests[widest_line_block / lanes<T>];
+  Mask places[widest_line_block / lanes<T>] = {};
+  for (Packet<T>& best : bests) best = broadcast(-infinity<T>);
+  for (int64_t i = 0; i < length; ++i) {
+    for_packets<T>(count, [&](auto place) {
+      const int64_t k = place.at / lanes<T>;
+      const Packet<T> x = place.load(in + i * stride) * sign, best = bests[k];
+      const Mask stays = (x <= best) | is_nan(best);
+      bests[k] = stays ? best : x;
+      places[k] = stays ? places[k] : Mask{} + static_cast<LaneOf<Mask>>(i);
+    });
+  }
+  for (int64_t j = 0; j < count; ++j) out[j] = places[j / lanes<T>][j % lanes<T>];
+}
+
 template <class T, Reduction reduction>
 constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>, turned_rows<T, reduction>};
 
@@ -107,6 +140,8 @@ constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>, turned_ro
 
 TOPCELL_DEFINE_WIDE(ReduceTable, reduce){
     {loops<float, sum>, loops<float, prod>, loops<float, max>, loops<float, min>},
-    {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>}};
+    {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>},
+    places_in_columns<float>,
+    places_in_columns<double>};
 
 }  // namespace topcell::kernels

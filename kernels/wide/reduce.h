@@ -15,10 +15,15 @@ struct ReduceLoops {
   void (*turned_rows)(void* out, const void* in, int64_t count, int64_t length, int64_t stride);
 };
 
-/// Indexed by `Reduction`.
+/// `arg_extreme` of the columns of one `LineBlock`, whose `length` fits in 32 bits.
+using PlacesLoop = void (*)(bool largest, int64_t* out, const void* in, int64_t count, int64_t length, int64_t stride);
+
+/// The arrays are indexed by `Reduction`.
 struct ReduceTable {
   ReduceLoops floats[4];
   ReduceLoops doubles[4];
+  PlacesLoop float_places;
+  PlacesLoop double_places;
 };
 
 TOPCELL_DECLARE_WIDE(ReduceTable, reduce);

@@ -133,6 +133,28 @@ TEST(Cumsum, KeepsARunningTotal) {
   EXPECT_THAT(x, testing::ElementsAre(-3, -2, INT32_MAX - 2, INT32_MIN));
 }
 
+TEST(ArgExtreme, ManyColumnsAgreeWithSingleLines) {
+  const Extents shape = {2, 5, 300};
+  const double choices[] = {-INFINITY, -INFINITY, -1, -0.0, 0, 1, INFINITY, NAN};
+  Numbers x = random_numbers(count_of(shape), 1);
+  for (double& number : x) number = choices[static_cast<int>(std::abs(number) * 1000) % 8];
+  for (const bool largest : {false, true}) {
+    const Numbers of_lines = by_lines(shape, x, x, [&](const Numbers& line, const Numbers&) {
+      int64_t place = -1;
+      arg_extreme(largest, &place, line.data(), {float64, 1, shape[1], 1});
+      return Numbers(line.size(), static_cast<double>(place));
+    });
+    Numbers expected;
+    for (int64_t i = 0; i < shape[0] * shape[2]; ++i)
+      expected.push_back(of_lines[i / shape[2] * shape[1] * shape[2] + i % shape[2]]);
+    expect_everywhere(expected, 0, [&](DType dtype) {
+      Extents out(expected.size());
+      arg_extreme(largest, out.data(), FloatArray(dtype, shape, x).data(), {dtype, shape[0], shape[1], shape[2]});
+      return Numbers(out.begin(), out.end());
+    });
+  }
+}
+
 TEST(ArgExtreme, FindsTheFirstAndPrefersNan) {
   const std::vector<float> x = {1, 7, 7, 1, 2, NAN, 9, NAN, -INFINITY, -INFINITY, -INFINITY, -INFINITY};
   const auto places = [&](bool largest, Lines lines) {
