@@ -70,6 +70,7 @@ class detail::JitState {
       if (is_placeholder(argument)) tracer_of(argument);
       signature.push_back(static_cast<int64_t>(argument.dtype()) << 8 | argument.rank());
     }
+    for (const int32_t place : first_places(arguments)) signature.push_back(place);
     std::unique_lock lock(mutex);
     if (specs) check_arguments(*specs, arguments, name);
     Phase& phase = phase_for(signature, arguments, function);
@@ -90,7 +91,7 @@ class detail::JitState {
 
  private:
   struct Entry {
-    Ints signature;  // the grouping, dtypes and ranks
+    Ints signature;  // the grouping, dtypes, ranks and aliasing
     Pattern pattern;
     Phase phase;
   };

@@ -74,8 +74,11 @@ Phase::Phase(const Jit::Function& function, const Tensors& arguments, const Size
   Trace trace(*this, emitter, example, recording_observers());
   Tensors parameters;
   std::span<const op::Size> rest = sizes;
-  for (const Tensor& argument : arguments) {
-    parameters.push_back(trace.parameter({{argument.dtype(), op::SizeList(rest.first(argument.rank()))}}));
+  // A tape inside the function must see one tensor that is passed twice as one.
+  for (const int32_t first : first_places(arguments)) {
+    const Tensor argument = arguments[first];
+    const Tensor parameter = trace.parameter({{argument.dtype(), op::SizeList(rest.first(argument.rank()))}});
+    parameters.push_back(first < std::ssize(parameters) ? parameters[first] : parameter);
     rest = rest.subspan(argument.rank());
   }
   const Tensors outputs = [&] {
@@ -109,6 +112,16 @@ std::shared_ptr<const Variant> Phase::variant_for(const Tensors& inputs) {
   for (const Tensor& input : inputs) tracked.push_back(is_tracked(resolved(input)));
   const auto found = std::ranges::find(variants_, tracked, &Variant::tracked);
   return found != variants_.end() ? *found : variants_.emplace_back(std::make_shared<const Variant>(graph_, tracked));
+}
+
+PoolVector<int32_t> first_places(const Tensors& tensors) {
+  IdMap seen;
+  PoolVector<int32_t> places;
+  for (const Tensor& tensor : tensors) {
+    if (seen.find(tensor.id()) == IdMap::absent) seen.insert(tensor.id(), static_cast<int32_t>(places.size()));
+    places.push_back(seen.find(tensor.id()));
+  }
+  return places;
 }
 
 PoolVector<int64_t> all_sizes(const Tensors& tensors) {

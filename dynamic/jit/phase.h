@@ -43,6 +43,8 @@ class Phase {
   std::vector<std::shared_ptr<const Variant>> variants_;
 };
 
+/// For each tensor, the place where it first stands in the list.
+PoolVector<int32_t> first_places(const Tensors& tensors);
 /// The sizes of all the tensors, in order.
 PoolVector<int64_t> all_sizes(const Tensors& tensors);
 

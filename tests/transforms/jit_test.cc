@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <topcell/mode.h>
 
+#include <cmath>
 #include <thread>
 
 #include "tests/support/tensors.h"
@@ -213,6 +214,28 @@ TEST(Jit, TracesATapeAndAJittedFunctionInside) {
     // The second slope was not recorded, so it is a constant.
     EXPECT_TRUE(same_bits(tape.gradient(sum(slopes[0] + slopes[1]), x)[0], full(x.shape(), 12 * uses)));
   }
+}
+
+TEST(Jit, SeesOneTensorPassedTwiceAsOne) {
+  const auto slope = jit([](const Tensor& a, const Tensor& b) {
+    Tape tape;
+    tape.watch(a);
+    return tape.gradient(a * b, a)[0];
+  });
+  const Tensor x = scalar(3.0);
+  EXPECT_EQ(slope(x, scalar(3.0)).item<float>(), 3);
+  EXPECT_EQ(slope(x, x).item<float>(), 6);
+}
+
+TEST(Jit, HasAPhaseForAModulesMode) {
+  nn::BatchNorm1d norm(1);
+  const auto function = jit([&](const Tensor& x) { return norm(x); });
+  const Tensor x = tensor({{1.0}, {3.0}});
+  for (int call = 0; call < 2; ++call) EXPECT_TRUE(close_to(function(x), tensor({{-1.0}, {1.0}}), 1e-4));
+  norm.eval();
+  // Two steps of momentum 0.1 towards a mean of 2 and a variance of 2.
+  EXPECT_TRUE(close_to(function(x), (x - 0.38) / std::sqrt(1.19), 1e-4));
+  EXPECT_EQ(function.traces(), 2);
 }
 
 TEST(Jit, LeavesUnusedInputsUnreachedAndGivesOutputsOfTheirOwn) {
