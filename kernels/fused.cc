@@ -102,10 +102,10 @@ class FusedRun {
     std::fill(slot, slots_ + slot_count_, Slot{nullptr, 0, Slot::temporary});
     for (size_t i = 0; i < sums.size(); ++i) {
       partials_[i] = shared_.take(bytes_for_a_sum());
-      if (Slot& summed = slots_[sums[i].slot]; summed.kind == Slot::temporary) {
-        summed = {piece_ ? nullptr : shared_.take(bytes_for_a_sum()), item_size(sums[i].dtype),
-                  piece_ ? Slot::piece : Slot::whole};
-      }
+      Slot& summed = slots_[sums[i].slot];
+      if (summed.kind != Slot::temporary) continue;
+      summed = {nullptr, item_size(sums[i].dtype), piece_ ? Slot::piece : Slot::whole};
+      if (!piece_) summed.data = is_no_sum(sums[i]) ? static_cast<char*>(sums[i].out) : shared_.take(bytes_for_a_sum());
     }
     for (int32_t s = 0; s < slot_count_; ++s)
       own_bytes_ += buffer_bytes(slots_[s]) ? Arena::room(buffer_bytes(slots_[s])) : 0;
@@ -118,6 +118,7 @@ class FusedRun {
                [&](int64_t begin, int64_t end) { run_piece(begin, end); });
     for (size_t i = 0; i < sums_.size(); ++i) {
       const FusedSum& sum = sums_[i];
+      if (slots_[sum.slot].data == sum.out) continue;
       if (!piece_) {
         reduce(Reduction::sum, sum.out, {slots_[sum.slot].data, sum.dtype, shape_.rank, shape_.sizes, shape_.strides},
                sum.dims);
@@ -141,6 +142,14 @@ class FusedRun {
     const int64_t piece = sums_.empty() || count_ <= block_elements ? 0 : SumPlan(sums_[0], shape_).piece;
     const auto agrees = [&](const FusedSum& sum) { return SumPlan(sum, shape_).piece == piece; };
     return piece != 0 && std::ranges::all_of(sums_, agrees) ? piece : 0;
+  }
+
+  /// A broadcast that was left to run time may turn out to be none.
+  bool is_no_sum(const FusedSum& sum) const {
+    for (int d = 0; d < shape_.rank; ++d) {
+      if (sum.dims >> d & 1 && shape_.sizes[d] != 1) return false;
+    }
+    return true;
   }
 
   /// A partial sum stands for at least 16 elements, but for those of the last piece.

@@ -156,12 +156,7 @@ Graph::Node fused_node(Graph body) {
 bool is_fusable_sum(const Graph& graph, const Graph::Node& node) {
   static const op::Definition* const sum = find_primitive("sum");
   static const op::Definition* const sum_to = find_primitive("sum_to_size");
-  if ((node.definition != sum && node.definition != sum_to) || !is_floating(graph.values[node.first_result].dtype))
-    return false;
-  // One that may turn out to be no sum at all is a view when it runs alone.
-  const size_t rank = graph.shape_of(node.inputs[0]).size();
-  const Ints& shape = graph.shape_of(node.first_result);
-  return node.definition == sum || shape.size() < rank || std::ranges::count(shape, 1) != 0;
+  return (node.definition == sum || node.definition == sum_to) && is_floating(graph.values[node.first_result].dtype);
 }
 
 }  // namespace topcell::passes

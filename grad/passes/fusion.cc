@@ -36,31 +36,35 @@ class Fuser {
 
   struct Group {
     std::vector<Graph::Node> nodes;
+    std::vector<int32_t> after;  // the waiting groups whose sums it reads
     size_t computed_inputs = 0;
   };
 
-  bool sums_a_waiting_value(const Graph::Node& sum) const {
-    const Value& summed = values_[sum.inputs[0]];
-    return summed.group != none && !summed.is_sum &&
-           (sum.inputs.size() == 1 || values_[sum.inputs[1]].group != summed.group);
-  }
-
   void place(Graph::Node node) {
     if (node.definition->has_effect) flush_all();
-    const bool ends_group = is_fusable_sum(graph_, node) && sums_a_waiting_value(node);
+    const bool is_sum = is_fusable_sum(graph_, node);
+    if (is_sum && node.inputs.size() > 1) flush(values_[node.inputs[1]].group);
+    const bool ends_group = is_sum && values_[node.inputs[0]].group != none && !values_[node.inputs[0]].is_sum;
     const int32_t group = node.definition->elementwise ? graph_.values[node.first_result].shape
                           : ends_group                 ? values_[node.inputs[0]].group
                                                        : none;
     for (const ValueId input : node.inputs) {
-      if (values_[input].group != none && (values_[input].group != group || values_[input].is_sum))
-        flush(values_[input].group);
+      const Value& value = values_[input];
+      if (value.group == none || (value.group == group && !value.is_sum)) continue;
+      // Adding up a chain's sums need not cut the chain. Waiting only on a group that waits on none makes no cycle.
+      const bool can_wait =
+          value.is_sum && node.definition->elementwise && value.group != group && groups_[value.group].after.empty();
+      if (!can_wait) flush(value.group);
     }
     for (int32_t k = 0; k < node.result_count; ++k) values_[node.first_result + k].is_computed = true;
     if (group == none) return emit(std::move(node));
 
     Group& waiting = groups_[group];
-    for (const ValueId input : node.inputs)
-      waiting.computed_inputs += values_[input].is_computed && values_[input].group == none;
+    for (const ValueId input : node.inputs) {
+      const Value& value = values_[input];
+      waiting.computed_inputs += value.is_computed && value.group != group;
+      if (value.group != none && value.group != group) waiting.after.push_back(value.group);
+    }
     values_[node.first_result].group = group;
     values_[node.first_result].is_sum = ends_group;
     waiting.nodes.push_back(std::move(node));
@@ -77,7 +81,10 @@ class Fuser {
   }
 
   void flush(int32_t group) {
-    std::vector<Graph::Node> members = std::move(groups_.extract(group).mapped().nodes);
+    const auto waiting = groups_.extract(group);
+    if (waiting.empty()) return;
+    for (const int32_t earlier : waiting.mapped().after) flush(earlier);
+    std::vector<Graph::Node> members = std::move(waiting.mapped().nodes);
     PoolVector<ValueId> inputs;
     for (const Graph::Node& node : members) {
       for (const ValueId input : node.inputs) {

@@ -50,6 +50,27 @@ TEST(Fusion, ReadsStridedBroadcastAndMixedInputs) {
   }
 }
 
+TEST(Fusion, AddsUpAChainsSumsWhetherOrNotItBroadcasts) {
+  Draw draw;
+  Cell cell;
+  cell.set_inputs({Spec(float32, {unknown, unknown}), Spec(float32, {unknown, unknown})});
+  for (const Ints& shape : {Ints({1, 16}), Ints({1, 16}), Ints({5, 16}), Ints({700, 16}), Ints({0, 16})}) {
+    for (const int64_t rows : {int64_t{1}, shape[0]}) {
+      const Tensors inputs{draw.reals(shape, -1, 1, float32), draw.reals({rows, 16}, -1, 1, float32)};
+      const auto gradients = [&](Tape tape) {
+        tape.watch(inputs);
+        Tensor h = inputs[0];
+        for (int i = 0; i < 20; ++i) h = h + tanh(h * inputs[1]) * inputs[1];
+        return tape.gradient(sum(h), inputs);
+      };
+      const Gradients cached = gradients(Tape(cell, inputs));
+      const Gradients uncached = gradients(Tape());
+      for (size_t i = 0; i < 2; ++i) EXPECT_TRUE(same_bits(cached[i], uncached[i])) << shape << " by " << rows;
+    }
+  }
+  EXPECT_EQ(cell.stats().reused, 9);
+}
+
 TEST(Fusion, AccumulatesProductsAndFoldsTransposesToTheBit) {
   Draw draw;
   for (const int64_t n : {1, 5, 70, 600}) {
