@@ -99,6 +99,10 @@ void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor>
   for (const Tensor& result : results) {
     const bool needs_gradient = tracked && is_floating(result.dtype());
     const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
+    // A result may be a view of storage that its op made, which is then as much computed as the result is.
+    if (const Body* owner = result.body().owner; owner != &result.body() && owner->references == 1) {
+      if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
+    }
     if (tracked && (keeps & op::result)) save(slot, result);
     any_tracked |= needs_gradient;
   }
@@ -124,7 +128,7 @@ void Record::watch(const Tensor& tensor) {
   require_whole();
   if (const int32_t slot = find(tensor); slot != IdMap::absent) {
     if (slots_[slot].info.needs_gradient) return;
-    for (auto node = static_cast<int32_t>(nodes_.size()); node-- > 0 && nodes_[node].first_result > slot;) {
+    for (auto node = static_cast<int32_t>(nodes_.size()) - 1; node >= 0 && nodes_[node].first_result > slot; --node) {
       for (int i = 0; i < info(node).input_count() && info(node).result_count() != 0; ++i) {
         if (info(node).input(i).slot == slot) {
           op::fail("{} was already used by {}; watch it before its first use", tensor, call_text(node));

@@ -295,6 +295,13 @@ TEST_F(Tapes, AWriteThatAGradientWouldMissIsRefused) {
   });
 }
 
+TEST_F(Tapes, AnUnrecordedViewOfACopyingReshapeCannotBeWritten) {
+  const Tape tape;
+  const Tensor copied = flatten(expand(a_, {3, -1}));
+  const Pause pause;
+  EXPECT_THAT(error_of([&] { copied(0).copy_from(0); }), HasSubstr("computed on an open tape"));
+}
+
 TEST_F(Tapes, OnlyAWriteToWhatTheGradientReadsIsAnError) {
   const Tensor x = zeros({2});
   with_each_tape([&](Tape& tape) {
