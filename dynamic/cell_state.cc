@@ -86,7 +86,7 @@ int32_t CellState::describe(const Step& step, const NodeDynamicDetect& check, co
 
 CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicDetect& check, TopCell* serving,
                                             std::optional<Miss>& miss) {
-  const Selection interpreted{nullptr, Outcome::interpreted};
+  Selection interpreted{nullptr, Outcome::interpreted};
   Backoff& backoff = saved_.backoff;
   Branch* path = check.path();
   const bool is_new = !serving && !(path && widens(step));

@@ -34,6 +34,7 @@ GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, G
     if (!is_floating(inputs[i].dtype())) continue;
     const std::vector<double> elements = inputs[i].to_vector<double>();
     std::vector<std::vector<double>> blocks;
+    blocks.reserve(analytic.size());
     for (const Tensors& of_output : analytic) blocks.push_back(of_output[i].to_vector<double>());
     for (size_t j = 0; j < elements.size(); ++j) {
       const auto moved_by = [&](double offset) {

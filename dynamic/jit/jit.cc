@@ -40,6 +40,7 @@ struct Pattern {
 
   std::vector<op::Size> symbols(SizeEmitter& emitter) const {
     std::vector<op::Size> made;
+    made.reserve(sizes.size());
     for (const int64_t size : sizes) {
       made.push_back(size >= 0 ? size : ~size == std::ssize(made) ? emitter.leaf(~size) : made[~size]);
     }
