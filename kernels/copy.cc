@@ -1,5 +1,6 @@
 #include "kernels/copy.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -21,8 +22,8 @@ void move(View out, View in) {
   int64_t elements = run_tile, widest = run_tile;
   if (rows.size > 1 && (std::abs(columns.strides[0]) > bytes || std::abs(columns.strides[1]) > bytes)) {
     walk.face(std::abs(columns.strides[1]) > bytes ? 1 : 0);
-    widest = transposed_side;
-    elements = widest * widest;
+    elements = transposed_side * transposed_side;
+    widest = elements / std::min(rows.size, transposed_side);
   }
   walk.for_tiles(walk.tile_shape(elements, widest), [&](const Tile& tile) {
     move_grid(walk.grid(0, out.data, tile), walk.grid(1, in.data, tile), tile.rows, tile.columns, bytes);

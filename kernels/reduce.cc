@@ -97,7 +97,7 @@ void reduce_rows(const ReduceLoops& loops, char* out, char* in, Walk walk, int64
 
 // Here each line lies along the walk's rows.
 void reduce_columns(const ReduceLoops& loops, char* out, char* in, const Walk& walk, const Lines& lines) {
-  constexpr int64_t gathered_rows = 8 * column_block, gathered_bytes = 64;
+  constexpr int64_t gathered_rows = 4 * column_block, gathered_bytes = 64;
   const int64_t item = item_size(lines.dtype), block = block_length(lines), out_step = lines.inner * item;
   const bool is_dense = walk.columns().strides[1] == item;
   const int64_t blocks = !is_dense ? row_block / block : lines.inner < 16 ? 16 : 1;
