@@ -59,6 +59,27 @@ int64_t weight_bytes(const Convolution& shape) {
          item_size(shape.dtype);
 }
 
+// Each phase passes over all of d_in, so large planes are taken this many groups at a time, which stay in the cache.
+constexpr int64_t sliced_groups = 16;
+
+void convolve_phases(const Convolution& shape, void* d_in, const void* d_out, const void* weight, const void* bias) {
+  const WindowAxis &h = shape.height, &w = shape.width;
+  const Scratch taps(weight_bytes(shape));
+  for (int64_t y = 0; y < std::min(h.stride, h.input); ++y) {
+    for (int64_t x = 0; x < std::min(w.stride, w.input); ++x) {
+      const Phase down(h, y), across(w, x);
+      with_float_type(shape.dtype, [&]<class T>() {
+        select_taps(taps.as<T>(), static_cast<const T*>(weight), shape, down, across);
+      });
+      const Convolution reverse{shape.dtype,  shape.batch, shape.out_channels, shape.in_channels,
+                                shape.groups, down.axis,   across.axis};
+      void* corner = static_cast<char*>(d_in) + (y * w.input + x) * item_size(shape.dtype);
+      convolution_table().correlate(
+          {reverse, d_out, bias, true, taps.as<void>(), corner, h.input * w.input, h.stride * w.input, w.stride});
+    }
+  }
+}
+
 // Whether it only mixes the channels of each pixel, and both are many enough to fill the tiles of a product.
 bool is_channel_mix(const Convolution& shape) {
   const auto is_pointwise = [](const WindowAxis& axis) {
@@ -101,21 +122,21 @@ void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out
                          const void* bias) {
   if (shape.batch == 0 || shape.in_channels == 0) return;
   if (is_channel_mix(shape)) return mix_channels(shape, true, d_in, d_out, weight, bias);
-  const WindowAxis &h = shape.height, &w = shape.width;
-  const Scratch taps(weight_bytes(shape));
-  for (int64_t y = 0; y < std::min(h.stride, h.input); ++y) {
-    for (int64_t x = 0; x < std::min(w.stride, w.input); ++x) {
-      const Phase down(h, y), across(w, x);
-      with_float_type(shape.dtype, [&]<class T>() {
-        select_taps(taps.as<T>(), static_cast<const T*>(weight), shape, down, across);
-      });
-      const Convolution reverse{shape.dtype,  shape.batch, shape.out_channels, shape.in_channels,
-                                shape.groups, down.axis,   across.axis};
-      void* corner = static_cast<char*>(d_in) + (y * w.input + x) * item_size(shape.dtype);
-      convolution_table().correlate(
-          {reverse, d_out, bias, true, taps.as<void>(), corner, h.input * w.input, h.stride * w.input, w.stride});
-    }
-  }
+  const int64_t plane = shape.height.input * shape.width.input;
+  if (shape.height.stride * shape.width.stride == 1 || shape.groups < sliced_groups || plane < 1024)
+    return convolve_phases(shape, d_in, d_out, weight, bias);
+  const int64_t sources = shape.in_channels / shape.groups, results = shape.out_channels / shape.groups;
+  const int64_t slices = divide_up(shape.groups, sliced_groups), item = item_size(shape.dtype);
+  const auto nanoseconds = static_cast<double>(shape.batch * shape.in_channels * plane) / 2;
+  for_tasks(shape.batch * slices, nanoseconds, [&](int64_t task) {
+    const int64_t first = task % slices * sliced_groups, groups = std::min(sliced_groups, shape.groups - first);
+    const int64_t place = task / slices * shape.groups + first;
+    convolve_phases({shape.dtype, 1, groups * sources, groups * results, groups, shape.height, shape.width},
+                    static_cast<char*>(d_in) + place * sources * plane * item,
+                    static_cast<const char*>(d_out) + place * results * shape.height.output * shape.width.output * item,
+                    static_cast<const char*>(weight) + first * (weight_bytes(shape) / shape.groups),
+                    bias ? static_cast<const char*>(bias) + first * sources * item : nullptr);
+  });
 }
 
 void convolve_weight_gradient(const Convolution& shape, void* d_weight, const void* d_out, const void* in) {

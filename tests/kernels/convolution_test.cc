@@ -72,6 +72,7 @@ TEST(Convolution, Depthwise) {
   check(4, 24, 24, 24, axis(17, 3, 1, 1), axis(35, 3, 1, 1));
   check(2, 57, 38, 19, axis(9, 3, 2, 1), axis(11, 3, 2, 2, 2));
   check(3, 17, 17, 17, axis(5, 1, 3), axis(9, 2, 4));
+  check(2, 19, 38, 19, axis(21, 3, 2, 1), axis(51, 3, 2, 1));
   check(1, 5, 10, 5, axis(17, 5, 2, 2), axis(38, 3, 2, 1));
 }
 
