@@ -11,7 +11,7 @@ std::string Token::shown() const {
     case Kind::end: return "the end of the text";
     case Kind::local: return "%" + name_text(text);
     case Kind::function: return "@" + name_text(text);
-    default: return quoted(text);
+    default: return cited(text);
   }
 }
 

@@ -36,7 +36,7 @@ T parsed(std::string_view word, std::string_view what, Base... base) {
   T number{};
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number, base...);
   if (error == std::errc::invalid_argument || end != word.data() + word.size()) {
-    op::fail("expected {}, but found {}", what, quoted(word));
+    op::fail("expected {}, but found {}", what, cited(word));
   }
   if (error != std::errc()) op::fail("{} is out of range", word);
   return number;
@@ -59,7 +59,7 @@ uint64_t real_bits(std::string_view word, DType dtype) {
 uint64_t element_bits(std::string_view word, DType dtype) {
   if (is_floating(dtype)) return real_bits(word, dtype);
   if (dtype == boolean) {
-    if (word != "true" && word != "false") op::fail("expected true or false, but found {}", quoted(word));
+    if (word != "true" && word != "false") op::fail("expected true or false, but found {}", cited(word));
     return word == "true";
   }
   const auto number = parsed<int64_t>(word, "an integer");
@@ -113,6 +113,12 @@ std::string quoted(std::string_view text) {
     }
   }
   return out + '"';
+}
+
+std::string cited(std::string_view text) {
+  std::string out = quoted(text);
+  out.front() = out.back() = '\'';
+  return out;
 }
 
 std::string name_text(std::string_view name) {

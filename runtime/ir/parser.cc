@@ -45,7 +45,7 @@ class Parser {
   }
 
   void expect(char mark) {
-    if (!take().is(mark)) fail_expecting(quoted({&mark, 1}));
+    if (!take().is(mark)) fail_expecting(cited({&mark, 1}));
   }
 
   bool skip(char mark) { return lexer_.peek() == mark && take().is(mark); }
@@ -55,7 +55,7 @@ class Parser {
     while (!skip(closing)) {
       item();
       if (take().is(closing)) return;
-      if (!blamed_.is(',')) fail_expecting("\",\" or " + quoted({&closing, 1}));
+      if (!blamed_.is(',')) fail_expecting("',' or " + cited({&closing, 1}));
     }
   }
 
@@ -67,7 +67,7 @@ class Parser {
   }
 
   void parse_file() {
-    if (!take().is_word("topcell") || !take().is_word("graph")) fail_expecting("the line \"topcell graph 1\"");
+    if (!take().is_word("topcell") || !take().is_word("graph")) fail_expecting("the line 'topcell graph 1'");
     if (const int64_t version = integer_in(take()); version != 1) {
       op::fail("this is version {} of the text form, and only version 1 can be read", version);
     }
@@ -83,7 +83,7 @@ class Parser {
   }
 
   void parse_function() {
-    if (!blamed_.is_word("func")) fail_expecting("\"func\"");
+    if (!blamed_.is_word("func")) fail_expecting("'func'");
     take(Token::Kind::function, "a function's name, such as @main");
     Function& function = mention(blamed_);
     if (std::exchange(function.is_defined, true)) op::fail("{} is defined twice", blamed_.shown());
@@ -127,7 +127,7 @@ class Parser {
       } else if (is_word ? dim.text[0] >= 'A' : dim.kind == Token::Kind::text && !dim.text.empty()) {
         dims.emplace_back(Symbol(dim.text));
       } else if (!is_word || dims.emplace_back(integer_in(dim)).size < 0) {
-        fail_expecting("a size, a symbol or \"?\"");
+        fail_expecting("a size, a symbol or '?'");
       }
     });
     return {dtype, std::move(dims)};
@@ -135,7 +135,7 @@ class Parser {
 
   void parse_statement() {
     const Token name = blamed_;
-    if (name.kind != Token::Kind::local) fail_expecting("a definition, such as %y = relu(%x), or \"return\"");
+    if (name.kind != Token::Kind::local) fail_expecting("a definition, such as %y = relu(%x), or 'return'");
     if (locals_.contains(name.text)) op::fail("{} is defined twice", name.shown());
     std::optional<Spec> type = parse_annotation();
     expect('=');

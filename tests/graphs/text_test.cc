@@ -102,7 +102,7 @@ TEST(GraphText, GivesEveryFunctionWithTheUncalledFirst) {
 
 TEST(GraphText, SaysWhereAndWhyItIsWrong) {
   const std::pair<std::string, std::string> cases[] = {
-      {"%y = relu(%x", "f:4:1: expected \",\" or \")\", but found \"return\""},
+      {"%y = relu(%x", "f:4:1: expected ',' or ')', but found 'return'"},
       {"%y = rulu(%x)", "f:3:6: there is no op named rulu"},
       {"%y = prim.rulu(%x)", "f:3:6: there is no primitive named prim.rulu"},
       {"%y = @g(%x)", "f:3:6: there is no function named @g"},
@@ -139,9 +139,9 @@ TEST(GraphText, SaysWhereAndWhyItIsWrong) {
       {"%y = float16[1]{1e9}", "f:3:17: 1e9 is out of range"},
       {"%y = float32[1]{nan_0}", "f:3:17: nan_0 is no NaN of float32"},
       {"%y = 99999999999999999999", "f:3:6: 99999999999999999999 is out of range"},
-      {"%y = 1.5.2", "f:3:6: expected a number, but found \"1.5.2\""},
+      {"%y = 1.5.2", "f:3:6: expected a number, but found '1.5.2'"},
       {"%y: float[2] = relu(%x)", "f:3:5: unknown dtype 'float'"},
-      {"%y: float32[-1] = relu(%x)", "f:3:13: expected a size, a symbol or \"?\""},
+      {"%y: float32[-1] = relu(%x)", "f:3:13: expected a size, a symbol or '?'"},
       {"%y = \"open", "f:3:6: these quotes are not closed"},
       {R"(%"é" = "\q")", "f:3:8: the only escapes"},
   };
@@ -150,7 +150,7 @@ TEST(GraphText, SaysWhereAndWhyItIsWrong) {
     EXPECT_THAT(error_of([&] { parsed(text).infer(); }), StartsWith(message));
     EXPECT_THAT(error_of([&] { parsed(text)(ones({2, 3})); }), StartsWith(message));
   }
-  EXPECT_THAT(error_of([] { parse_graphs(""); }), StartsWith("text:1:1: expected the line \"topcell graph 1\""));
+  EXPECT_THAT(error_of([] { parse_graphs(""); }), StartsWith("text:1:1: expected the line 'topcell graph 1'"));
   EXPECT_THAT(error_of([] { parse_graphs("topcell graph 2"); }), StartsWith("text:1:15: this is version 2"));
   EXPECT_THAT(error_of([] { parsed("func @f() { return () }\r\nfunc @f() {"); }), StartsWith("f:3:6: @f is defined"));
   EXPECT_THAT(error_of([] { parsed("func @f() { %r = @g() return %r }\nfunc @g() { %r = @f() return %r }"); }),
