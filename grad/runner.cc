@@ -28,7 +28,8 @@ Runner::Runner(const Graph& graph) {
                             .dying_count = 0,
                             .first_result = register_count_,
                             .result_count = static_cast<uint32_t>(node.result_count),
-                            .donor = plan.donors[n] == plan.no_donor ? nowhere : place_of[plan.donors[n]]};
+                            .donor = plan.donors[n] == plan.no_donor ? nowhere : place_of[plan.donors[n]],
+                            .call = node.call};
     attributes_.insert(attributes_.end(), node.attributes.begin(), node.attributes.end());
     if (node.callee) callees_.push_back(node.callee);
     most_inputs_ = std::max(most_inputs_, node.inputs.size());
@@ -57,20 +58,28 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
 
   PoolVector<const Tensor*> pointers(most_inputs_);
   for (const Instruction& instruction : instructions_) {
-    const Place* places = places_.data() + instruction.first_place;
-    for (uint32_t i = 0; i < instruction.input_count; ++i) pointers[i] = at(places[i]);
-    const op::Inputs inputs(std::span(pointers.data(), instruction.input_count));
-    const op::Definition& definition = *instruction.definition;
-    Tensor* donor = instruction.donor == nowhere ? nullptr : &registers[instruction.donor];
-    if (definition.elementwise) {
-      registers[instruction.first_result] = run_elementwise(definition, inputs, donor);
-    } else {
-      if (donor && is_sole_holder(*donor)) registers[instruction.first_result] = alias(*donor);
-      topcell::run({&definition, attributes_.data() + instruction.first_attribute}, inputs,
-                   {registers.data() + instruction.first_result, instruction.result_count});
-      if (definition.has_effect && after_effect) after_effect();
+    try {
+      const Place* places = places_.data() + instruction.first_place;
+      for (uint32_t i = 0; i < instruction.input_count; ++i) pointers[i] = at(places[i]);
+      const op::Inputs inputs(std::span(pointers.data(), instruction.input_count));
+      const op::Definition& definition = *instruction.definition;
+      Tensor* donor = instruction.donor == nowhere ? nullptr : &registers[instruction.donor];
+      if (definition.elementwise) {
+        registers[instruction.first_result] = run_elementwise(definition, inputs, donor);
+      } else {
+        if (donor && is_sole_holder(*donor)) registers[instruction.first_result] = alias(*donor);
+        topcell::run({&definition, attributes_.data() + instruction.first_attribute}, inputs,
+                     {registers.data() + instruction.first_result, instruction.result_count});
+        if (definition.has_effect && after_effect) after_effect();
+      }
+      for (uint32_t i = 0; i < instruction.dying_count; ++i) registers[places[instruction.input_count + i]] = {};
+    } catch (const Error& error) {
+      // What a closure throws passes through as it is.
+      const op::Call* outer = op::Call::outermost();
+      if (instruction.definition->has_effect || !instruction.call || (outer && outer->name() == instruction.call))
+        throw;
+      throw Error(std::string(error.what()) + ", in " + instruction.call);
     }
-    for (uint32_t i = 0; i < instruction.dying_count; ++i) registers[places[instruction.input_count + i]] = {};
   }
 
   PoolVector<Tensor> outputs;

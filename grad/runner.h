@@ -31,6 +31,7 @@ class Runner {
     Place first_result;
     uint32_t result_count;
     Place donor;
+    const char* call;
   };
 
   std::vector<Instruction> instructions_;

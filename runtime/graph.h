@@ -27,6 +27,7 @@ struct Graph {
     bool paused = false;                       // it was traced under a `Pause`, so no gradient flows through it
     int32_t accumulator = -1;                  // an input that the kernel can add its result to, in place
     std::shared_ptr<const Graph> callee = {};  // for a fused node: the same function of its inputs
+    const char* call = nullptr;                // the op that the user called, for messages
 
     op::Primitive primitive() const { return {definition, attributes.data()}; }
   };

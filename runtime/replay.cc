@@ -10,6 +10,8 @@ void execute(const Graph::Node& node, std::span<Tensor> values) {
   for (const ValueId input : node.inputs) inputs.push_back(&values[input]);
   std::optional<Pause> pause;
   if (node.paused) pause.emplace();
+  const op::Call::Suspension suspension;
+  const op::Call call(node.call ? node.call : node.definition->name, Location{});
   op::execute(node.primitive(), op::Inputs(inputs), values.subspan(node.first_result, node.result_count));
 }
 

@@ -102,6 +102,7 @@ void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results
   if (fold(results)) return;
 
   node.first_result = static_cast<ValueId>(graph_.values.size());
+  node.call = op::Call::outermost()->name();
   node.paused = thread_state.paused >= serial_;
   node.result_count = static_cast<int32_t>(results.size());
   for (size_t k = 0; k < results.size(); ++k) {

@@ -92,6 +92,14 @@ TEST(FuncGraph, RunsAndDifferentiatesLikeCode) {
   }
 }
 
+TEST(FuncGraph, NamesTheOpThatFailsWhenItRunsJitted) {
+  const auto jitted = jit(FuncGraph::of_op("embedding", 2));
+  for (const Tensor& weight : {ones({5, 2}), parameter(ones({5, 2}))}) {
+    const Tape tape;
+    EXPECT_THAT(error_of([&] { jitted(Tensors{tensor({5}), weight}); }), HasSubstr("size 5, in embedding"));
+  }
+}
+
 TEST(FuncGraph, HasAGradientOfItsGradient) {
   const FuncGraph cube =
       parsed("func @f(%x: float64[?], %unused: float64[], %i: int64[]) { %y = pow(%x, 3) return %y }");
