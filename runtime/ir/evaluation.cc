@@ -28,8 +28,8 @@ op::TensorType type_of(const Tensor& tensor) {
   return is_placeholder(tensor) ? tracer_of(tensor).type_of(tensor) : op::TensorType{tensor.dtype(), shaped(tensor)};
 }
 
-Evaluation::Evaluation(FuncGraph graph, bool keeps_values, int depth)
-    : graph_(std::move(graph)), keeps_values_(keeps_values), depth_(depth), values_(graph_.body().nodes.size()) {
+Evaluation::Evaluation(FuncGraph graph, bool infers, int depth)
+    : graph_(std::move(graph)), infers_(infers), depth_(depth), values_(graph_.body().nodes.size()) {
   if (depth > deepest_call) op::fail("calls nest more than {} deep", deepest_call);
 }
 
@@ -41,7 +41,7 @@ Tensors Evaluation::run(const Tensors& arguments) {
 }
 
 Tensors Evaluation::run_on(std::vector<Argument> arguments) {
-  std::vector<int32_t> uses(values_.size(), int{keeps_values_});
+  std::vector<int32_t> uses(values_.size(), int{infers_});
   ++uses[place(graph_.output())];
   for (const NodeId id : graph_.nodes()) {
     for (const FuncGraph::Argument& argument : graph_.node(id).arguments) ++uses[place(argument.node)];
@@ -107,7 +107,7 @@ Tensors Evaluation::call_primitive(const Node& node) const {
   return Tensors(std::move(results));
 }
 
-/// A trace assumes nothing from a type, since its graph would not check it.
+/// But for inference, a trace assumes nothing from a type, since its graph would not check it.
 void Evaluation::check_type(const Spec& type, const Argument& value) {
   const op::TensorType actual = type_of(as_tensor(value, "what has a type"));
   const bool has_form = actual.dtype == type.dtype() && actual.shape.rank() == std::ssize(type.dims());
@@ -118,7 +118,9 @@ void Evaluation::check_type(const Spec& type, const Argument& value) {
     const bool is_named = !declared.symbol.empty();
     if (!is_named && declared.size == unknown) continue;
     const op::Size wanted = is_named ? symbols_.try_emplace(declared.symbol, size).first->second : declared.size;
-    if (const op::Size equal = same(wanted, size).bit; equal.emitter() || equal.raw()) continue;
+    const op::Size equal = same(wanted, size).bit;
+    if (infers_ && equal.emitter() && equal.emitter()->is_opaque(size)) equal.emitter()->assume_same(size, wanted);
+    if (equal.emitter() || equal.raw()) continue;
     const std::string where = is_named ? ", where " + name_text(declared.symbol) + " is " + op::to_text(wanted) : "";
     op::fail("the tensor is declared as {}{}, but is {}", type_text(type), where, actual);
   }

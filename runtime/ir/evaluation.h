@@ -9,8 +9,8 @@ namespace topcell::ir {
 /// One run of a graph, on real tensors or, under a tracer, on placeholders.
 class Evaluation {
  public:
-  /// With `keeps_values`, no node's value is freed after its last use.
-  explicit Evaluation(FuncGraph graph, bool keeps_values = false, int depth = 0);
+  /// With `infers`, every node's value is kept, and a size that depends on elements is taken to be as declared.
+  explicit Evaluation(FuncGraph graph, bool infers = false, int depth = 0);
 
   Tensors run(const Tensors& arguments);
 
@@ -27,7 +27,7 @@ class Evaluation {
   void check_type(const Spec& type, const Argument& value);
 
   FuncGraph graph_;
-  bool keeps_values_;
+  bool infers_;
   int depth_;
   std::vector<Argument> values_;
   std::map<std::string, op::Size> symbols_;

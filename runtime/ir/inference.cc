@@ -54,7 +54,7 @@ std::vector<Abstract> FuncGraph::infer(const std::vector<Spec>& arguments) const
   SizeEmitter emitter;
   const TypedTrace trace(emitter, arguments.empty() ? parameter_types(*this) : arguments);
   std::vector<Abstract> abstracts;
-  for (const Tensor& result : (*this)(trace.parameters)) {
+  for (const Tensor& result : ir::Evaluation(*this, true).run(trace.parameters)) {
     const op::Shape shape = trace.type_of(result).shape;
     Abstract& abstract = abstracts.emplace_back(Abstract{result.dtype()});
     for (int dim = 0; dim < shape.rank(); ++dim)

@@ -122,6 +122,11 @@ TEST(FuncGraph, KeepsSizesSymbolic) {
   EXPECT_THAT(printed(graph), HasSubstr("%back: float32[n, t, 6] = "));
 }
 
+TEST(FuncGraph, TakesASizeFromDataAsDeclared) {
+  const FuncGraph graph = parsed("func @f(%n: int64[]) { %s: int64[2] = randperm(%n) %y = rand(%s) return %y }");
+  EXPECT_THAT(graph.infer(), ElementsAre(Abstract{float32, {unknown, unknown}}));
+}
+
 TEST(FuncGraph, ChecksTypesWhenItRuns) {
   const FuncGraph graph = parsed("func @f(%x: float32[n], %y: float32[n, 2]) { return %x }");
   EXPECT_EQ(error_of([&] { graph({ones(3), ones({4, 2})}); }),
