@@ -22,7 +22,9 @@ void verify_types(const Graph& graph, const Graph::Node& node) {
   };
   std::vector<Inferred> inputs;
   std::vector<Inferred*> pointers;
+  inputs.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) inputs.push_back(inferred(input));
+  pointers.reserve(inputs.size());
   for (Inferred& input : inputs) pointers.push_back(&input);
   std::vector<Inferred> results(node.result_count);
   OperationBuilder(emitter).build(node.primitive(), pointers, results);

@@ -23,7 +23,7 @@ Pause::Pause() noexcept : before_(std::exchange(thread_state.paused, thread_stat
 
 Pause::~Pause() { thread_state.paused = before_; }
 
-Substitution::Substitution(Tensors originals, Tensors replacements) : outer_(thread_state.substitution) {
+Substitution::Substitution(Tensors originals, const Tensors& replacements) : outer_(thread_state.substitution) {
   const op::Call call("Substitution", Location{});
   if (originals.size() != replacements.size()) {
     op::fail("{} tensors cannot stand in for {}", replacements.size(), originals.size());
@@ -53,7 +53,7 @@ const Tensor& Substitution::resolve(const Tensor& tensor) const {
     if (place != scope->places_.end() && place->first == tensor.id())
       return scope->replacements_.begin()[place->second];
   }
-  return tensor;
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): as std::min does
 }
 
 }  // namespace topcell

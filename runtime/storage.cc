@@ -188,7 +188,7 @@ Tensor opaque(std::shared_ptr<const void> object) {
 
 Tensor named_view(const Tensor& base, Role role, std::string_view name) {
   std::string text(name);
-  Body& body = new_view(base, Layout(base.body()), sizeof(text));
+  Body& body = new_view(base, Layout(base.body()), sizeof(std::string));
   body.role = role;
   attach(body, std::move(text));
   return Tensor(body);

@@ -20,7 +20,7 @@ class Pause {
 class Substitution {
  public:
   /// Each pair has one dtype and one shape.
-  [[nodiscard]] Substitution(Tensors originals, Tensors replacements);
+  [[nodiscard]] Substitution(Tensors originals, const Tensors& replacements);
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
   ~Substitution();

@@ -93,7 +93,7 @@ struct Recurrence {
     kernels::recurrence(from_end, out.body().data, starts_at_one, a.body().data, b.body().data, lines_of(a, dim));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
-    const Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
+    Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
     g.wrt(a, [&] { return of_next * g.result(); });
     g.wrt(b, [&] { return of_next; });
   }
