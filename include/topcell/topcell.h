@@ -2,6 +2,7 @@
 
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/dlpack.h>
 #include <topcell/files.h>
 #include <topcell/functional.h>
 #include <topcell/jit.h>
@@ -13,6 +14,7 @@
 #include <topcell/random.h>
 #include <topcell/switches.h>
 #include <topcell/tape.h>
+#include <topcell/wrap.h>
 
 #include <string_view>
 
