@@ -11,7 +11,9 @@
 #include <topcell/nn.h>
 #include <topcell/ops.h>
 #include <topcell/optim.h>
+#include <topcell/profiler.h>
 #include <topcell/random.h>
+#include <topcell/recording.h>
 #include <topcell/switches.h>
 #include <topcell/tape.h>
 #include <topcell/wrap.h>
