@@ -39,16 +39,18 @@ Sampler::Sampler(int64_t rows, const LoaderOptions& options)
   const op::Call call("Loader", Location{});
   require_at_least(0, rows, "the number of rows");
   require_at_least(1, options.batch_size, "batch_size");
+  const auto [index, shards] = options.shard;
+  if (index < 0 || index >= shards) op::fail("there is no shard {} among {}", index, shards);
 }
 
-Ints Sampler::next() {
+std::optional<Ints> Sampler::next() {
   const op::Call call("Loader", Location{});
   const auto position = position_.item<int64_t>();
   if (position < 0 || position > rows_) op::fail("the state's position, {}, is not among {} rows", position, rows_);
   const int64_t count = std::min(options_.batch_size, rows_ - position);
   if (count < (options_.drop_last ? options_.batch_size : 1)) {
     set_epoch(epoch() + 1);
-    return {};
+    return std::nullopt;
   }
   // The odd multiplier keeps the epochs of neighbouring seeds apart.
   const uint64_t seed = seed_.item<uint64_t>() + (epoch_.item<uint64_t>() + 1) * 0x9e3779b97f4a7c15;
@@ -58,8 +60,12 @@ Ints Sampler::next() {
     order_seed_ = seed;
   }
   const int64_t* order = options_.shuffle ? order_.data<int64_t>() : nullptr;
+  const int64_t index = options_.shard.index, shards = options_.shard.count;
+  const auto start_of = [&](int64_t shard) {
+    return position + count / shards * shard + std::min(shard, count % shards);
+  };
   Ints rows;
-  for (int64_t i = position; i < position + count; ++i) rows.push_back(order ? order[i] : i);
+  for (int64_t i = start_of(index); i < start_of(index + 1); ++i) rows.push_back(order ? order[i] : i);
   position_.write<int64_t>()[0] += count;
   return rows;
 }

@@ -170,6 +170,22 @@ TEST(Loader, TakesAUsersSourceAndMayDropTheShortBatch) {
   EXPECT_THAT(error_of([] { nn::Sampler(3, {.batch_size = 0}); }), HasSubstr("batch_size"));
 }
 
+TEST(Loader, ShardsPartEachBatchAndKeepInStepWhenOneIsEmpty) {
+  const auto batches_of = [](nn::Shard shard) {
+    std::vector<Tensor> batches;
+    for (const auto& [x] : nn::Loader({arange(12)}, {.batch_size = 5, .shuffle = true, .shard = shard})) {
+      batches.push_back(x);
+    }
+    return batches;
+  };
+  const auto whole = batches_of({}), first = batches_of({0, 3}), second = batches_of({1, 3}), last = batches_of({2, 3});
+  ASSERT_EQ(last.size(), 3);
+  for (size_t i = 0; i < 3; ++i) EXPECT_TRUE(same_bits(cat({first[i], second[i], last[i]}), whole[i]));
+  EXPECT_EQ(last[0].size(0), 1);
+  EXPECT_EQ(last[2].size(0), 0);
+  EXPECT_THAT(error_of([&] { batches_of({3, 3}); }), HasSubstr("no shard 3 among 3"));
+}
+
 TEST(Padding, FillsTheShorterSequences) {
   const Tensors sequences{tensor({1, 2, 3}), tensor({4})};
   EXPECT_TRUE(same_bits(nn::pad_sequence(sequences, {true, -1}), tensor({{1, 2, 3}, {4, -1, -1}})));

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 
 namespace topcell::detail {
 
@@ -15,6 +16,12 @@ Tensor rows_of(const Tensor& tensor, const Ints& rows);
 
 namespace topcell::nn {
 
+/// One of `count` parts of a batch, whose sizes differ by one row at most. It may be empty.
+struct Shard {
+  int64_t index = 0;
+  int64_t count = 1;
+};
+
 struct LoaderOptions {
   int64_t batch_size = 1;
   /// Whether each epoch has an order of its own, which depends on `seed` and the epoch's number alone.
@@ -22,6 +29,8 @@ struct LoaderOptions {
   /// Whether a short last batch is left out.
   bool drop_last = false;
   int64_t seed = 0;
+  /// The part of each batch that is given. The batches, and the state, are the same for any shard.
+  Shard shard = {};
 };
 
 /// Deals out row numbers in batches, epoch after epoch, and remembers its place.
@@ -31,8 +40,8 @@ class Sampler {
   Sampler(Sampler&&) noexcept = default;
   Sampler& operator=(Sampler&&) noexcept = default;
 
-  /// The next batch's rows. At the end of an epoch it gives none, once, and moves on to the next.
-  Ints next();
+  /// The next batch's rows. At the end of an epoch it gives nothing, once, and moves on to the next.
+  std::optional<Ints> next();
   /// The batches in an epoch.
   int64_t size() const;
   /// The epochs that have ended.
@@ -68,12 +77,12 @@ class Loader : public Sampler {
 
   /// For range-based loops.
   struct Iterator {
-    Batch operator*() const { return loader->fetch_(rows); }
+    Batch operator*() const { return loader->fetch_(*rows); }  // NOLINT(bugprone-unchecked-optional-access)
     void operator++() { rows = loader->next(); }
-    bool operator==(std::default_sentinel_t /*end*/) const { return rows.empty(); }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !rows; }
 
     Loader* loader;
-    Ints rows;
+    std::optional<Ints> rows;
   };
   Iterator begin() { return {this, next()}; }
   std::default_sentinel_t end() const { return {}; }
