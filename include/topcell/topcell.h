@@ -14,6 +14,7 @@
 #include <topcell/profiler.h>
 #include <topcell/random.h>
 #include <topcell/recording.h>
+#include <topcell/summary.h>
 #include <topcell/switches.h>
 #include <topcell/tape.h>
 #include <topcell/wrap.h>
