@@ -1,0 +1,395 @@
+/* Topcell for C99, and for any language that can call C. docs/c-api.md is its manual.
+ *
+ * - A function gives TOPCELL_OK, or else another status, leaves its results as they were and sets this thread's
+ *   message. Results come last.
+ * - Whatever you are given through a result is yours to release. Arguments are only borrowed, and an array or a text
+ *   need not outlive the call.
+ * - A null pointer is an error, unless a comment allows it or it is an array of no entries. Releasing null does nothing.
+ * - Where a function takes a `context` and a `release`, it calls `release(context)` once, when it has no more use for
+ *   the context: also if it fails, and on whichever thread lets go last. Both may be null.
+ */
+#ifndef TOPCELL_C_H
+#define TOPCELL_C_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors and texts ---- */
+
+typedef int32_t topcell_status;
+enum {
+  TOPCELL_OK = 0,
+  TOPCELL_ERROR = 1,            /* The library refused, as for shapes that do not fit; or memory ran out. */
+  TOPCELL_INVALID_ARGUMENT = 2, /* A null pointer, an unknown constant or name, or a call out of turn. */
+  TOPCELL_WRONG_COUNT = 3,      /* The results do not fit the room that was given for them. */
+  TOPCELL_CALLBACK_FAILED = 4   /* A callback gave a status other than TOPCELL_OK. */
+};
+
+/* Why this thread's call has just failed. It is never null, and lasts until the thread's next call. */
+const char* topcell_last_error(void);
+/* Sets that message, and gives TOPCELL_CALLBACK_FAILED for a callback to return. */
+topcell_status topcell_fail(const char* message);
+void topcell_text_release(char* text);
+/* Such as "0.1.0". */
+const char* topcell_version(void);
+
+typedef void (*topcell_release_function)(void* context);
+
+/* ---- Tensors ---- */
+
+typedef struct topcell_tensor topcell_tensor;
+struct DLManagedTensor;
+
+typedef int32_t topcell_dtype;
+enum {
+  TOPCELL_BOOL = 0,
+  TOPCELL_UINT8 = 1,
+  TOPCELL_INT32 = 2,
+  TOPCELL_INT64 = 3,
+  TOPCELL_FLOAT16 = 4,
+  TOPCELL_BFLOAT16 = 5,
+  TOPCELL_FLOAT32 = 6,
+  TOPCELL_FLOAT64 = 7
+};
+
+enum { TOPCELL_MAX_RANK = 8 };
+
+/* Its pointers last as long as the tensor. */
+typedef struct topcell_tensor_info {
+  uint64_t id; /* The identity by which tapes and optimizers know the tensor. */
+  void* data;  /* Element [0, 0, ...]. A write there needs topcell_tensor_mark_written. */
+  int64_t numel;
+  size_t rank;
+  int64_t shape[TOPCELL_MAX_RANK];
+  int64_t strides[TOPCELL_MAX_RANK]; /* In elements. */
+  const char* name;                  /* Of a parameter or a buffer; otherwise empty. */
+  topcell_dtype dtype;
+  bool is_contiguous;
+  bool is_read_only;
+  bool is_parameter;
+  bool is_trainable;
+} topcell_tensor_info;
+
+/* A copy of row-major elements. */
+topcell_status topcell_tensor_from_memory(const void* elements, topcell_dtype dtype, const int64_t* shape, size_t rank,
+                                          topcell_tensor** result);
+/* A tensor on your memory, with no copy. `strides` count elements, and null means row-major. */
+topcell_status topcell_tensor_wrap(const void* elements, topcell_dtype dtype, const int64_t* shape,
+                                   const int64_t* strides, size_t rank, bool read_only, void* context,
+                                   topcell_release_function release, topcell_tensor** result);
+/* Takes `managed` over: its deleter is called once, also on failure. */
+topcell_status topcell_tensor_from_dlpack(struct DLManagedTensor* managed, topcell_tensor** result);
+/* Shares the elements until the result's deleter is called. */
+topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, struct DLManagedTensor** result);
+
+/* Gives `tensor`, which now needs one more release. */
+topcell_tensor* topcell_tensor_retain(topcell_tensor* tensor);
+void topcell_tensor_release(topcell_tensor* tensor);
+
+topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_info* result);
+/* The only element, converted. */
+topcell_status topcell_tensor_item(topcell_tensor* tensor, double* result);
+/* All `count` elements, in row-major order and converted to `dtype`. */
+topcell_status topcell_tensor_read(topcell_tensor* tensor, topcell_dtype dtype, size_t count, void* elements);
+/* As NumPy prints it. */
+topcell_status topcell_tensor_text(topcell_tensor* tensor, char** result);
+
+/* Overwrites the elements with `source`, broadcast and converted. No tape records a write. */
+topcell_status topcell_tensor_copy_from(topcell_tensor* target, topcell_tensor* source);
+/* Tells the tapes that you have changed the elements, so that a gradient which needs the old ones fails. */
+topcell_status topcell_tensor_mark_written(topcell_tensor* tensor);
+
+/* A trainable tensor with an identity of its own, on the storage of `value`. `name` may be null. */
+topcell_status topcell_parameter(topcell_tensor* value, const char* name, topcell_tensor** result);
+/* The same for state that is written and never trained. */
+topcell_status topcell_buffer(topcell_tensor* value, const char* name, topcell_tensor** result);
+/* Freezes or thaws a parameter. */
+topcell_status topcell_parameter_set_trainable(topcell_tensor* parameter, bool trainable);
+
+/* ---- Arguments, of ops and as options ---- */
+
+enum {
+  TOPCELL_KIND_NONE = 0, /* Left out, so it takes its default. */
+  TOPCELL_KIND_TENSOR = 1,
+  TOPCELL_KIND_TENSORS = 2,
+  TOPCELL_KIND_BOOL = 3, /* In `integer`. */
+  TOPCELL_KIND_INTEGER = 4,
+  TOPCELL_KIND_REAL = 5,
+  TOPCELL_KIND_INTEGERS = 6,
+  TOPCELL_KIND_TEXT = 7,
+  TOPCELL_KIND_DTYPE = 8 /* In `integer`. A text such as "float32" does as well. */
+};
+
+typedef struct topcell_argument {
+  const char* name; /* Null if it goes by position; those come first. */
+  int32_t kind;
+  size_t count; /* Of `tensors` or `integers`. */
+  union {
+    int64_t integer;
+    double real;
+    topcell_tensor* tensor;
+    topcell_tensor* const* tensors;
+    const int64_t* integers;
+    const char* text;
+  } value;
+} topcell_argument;
+
+static inline topcell_argument topcell_arg_none(const char* name) {
+  topcell_argument argument = {name, TOPCELL_KIND_NONE, 0, {0}};
+  return argument;
+}
+static inline topcell_argument topcell_arg_bool(const char* name, bool flag) {
+  topcell_argument argument = {name, TOPCELL_KIND_BOOL, 0, {flag}};
+  return argument;
+}
+static inline topcell_argument topcell_arg_integer(const char* name, int64_t integer) {
+  topcell_argument argument = {name, TOPCELL_KIND_INTEGER, 0, {integer}};
+  return argument;
+}
+static inline topcell_argument topcell_arg_dtype(const char* name, topcell_dtype dtype) {
+  topcell_argument argument = {name, TOPCELL_KIND_DTYPE, 0, {dtype}};
+  return argument;
+}
+static inline topcell_argument topcell_arg_real(const char* name, double real) {
+  topcell_argument argument = {name, TOPCELL_KIND_REAL, 0, {0}};
+  argument.value.real = real;
+  return argument;
+}
+static inline topcell_argument topcell_arg_text(const char* name, const char* text) {
+  topcell_argument argument = {name, TOPCELL_KIND_TEXT, 0, {0}};
+  argument.value.text = text;
+  return argument;
+}
+static inline topcell_argument topcell_arg_tensor(const char* name, topcell_tensor* tensor) {
+  topcell_argument argument = {name, TOPCELL_KIND_TENSOR, 0, {0}};
+  argument.value.tensor = tensor;
+  return argument;
+}
+static inline topcell_argument topcell_arg_tensors(const char* name, topcell_tensor* const* tensors, size_t count) {
+  topcell_argument argument = {name, TOPCELL_KIND_TENSORS, count, {0}};
+  argument.value.tensors = tensors;
+  return argument;
+}
+static inline topcell_argument topcell_arg_integers(const char* name, const int64_t* integers, size_t count) {
+  topcell_argument argument = {name, TOPCELL_KIND_INTEGERS, count, {0}};
+  argument.value.integers = integers;
+  return argument;
+}
+
+/* ---- Ops ---- */
+
+/* Ops, their list and their names last as long as the library, and are never released. */
+typedef struct topcell_op topcell_op;
+
+topcell_status topcell_op_find(const char* name, const topcell_op** result);
+/* Every op, sorted by name. */
+topcell_status topcell_op_list(const topcell_op* const** ops, size_t* count);
+/* Its name, and the names of its parameters in order. */
+topcell_status topcell_op_signature(const topcell_op* op, const char** name, const char* const** parameters,
+                                    size_t* parameter_count);
+/* Runs it. `results` has room for `room` tensors, and `result_count` is set to how many the op gives, even if they do
+ * not fit. If `result_count` is null, they must be exactly `room`. */
+topcell_status topcell_op_call(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
+                               topcell_tensor** results, size_t room, size_t* result_count);
+/* Finds it and runs it. */
+topcell_status topcell_call(const char* name, const topcell_argument* arguments, size_t argument_count,
+                            topcell_tensor** results, size_t room, size_t* result_count);
+
+enum {
+  TOPCELL_INDEX_INTEGER = 0,  /* `start` */
+  TOPCELL_INDEX_SLICE = 1,    /* `start:end:step` */
+  TOPCELL_INDEX_NEW_AXIS = 2, /* `None` */
+  TOPCELL_INDEX_ELLIPSIS = 3, /* `...` */
+  TOPCELL_INDEX_TENSOR = 4    /* `tensor`: places or a mask */
+};
+/* A slice's bound that is left out. */
+#define TOPCELL_OPEN INT64_MIN
+
+/* One entry of a subscript, as NumPy has them. */
+typedef struct topcell_index_entry {
+  int32_t kind;
+  int64_t start, end, step;
+  topcell_tensor* tensor;
+} topcell_index_entry;
+
+/* `input[entries]` */
+topcell_status topcell_index(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
+                             topcell_tensor** result);
+/* `target[entries] = values`, or `+=`. It is a write, so no tape records it. */
+topcell_status topcell_index_put(topcell_tensor* target, const topcell_index_entry* entries, size_t count,
+                                 topcell_tensor* values, bool accumulate);
+/* A copy of `input` with that change, through which gradients flow. */
+topcell_status topcell_index_update(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
+                                    topcell_tensor* values, bool accumulate, topcell_tensor** result);
+
+/* Random ops draw from this thread's generator. Swapping its state, an int64[2], makes as many as you like. */
+topcell_status topcell_manual_seed(uint64_t seed);
+topcell_status topcell_random_state(topcell_tensor** result);
+topcell_status topcell_set_random_state(topcell_tensor* state);
+
+/* ---- Cells ---- */
+
+typedef struct topcell_cell topcell_cell;
+
+/* How a gradient was computed. */
+typedef int32_t topcell_outcome;
+enum {
+  TOPCELL_OUTCOME_NONE = 0,
+  TOPCELL_OUTCOME_REUSED = 1,
+  TOPCELL_OUTCOME_INTERPRETED = 2,
+  TOPCELL_OUTCOME_RECORDED = 3,
+  TOPCELL_OUTCOME_REBUILT = 4
+};
+
+typedef struct topcell_stats {
+  int64_t steps, recorded, rebuilt, reused, interpreted;
+  int64_t top_cells, evictions, bytes;
+  double build_seconds;
+} topcell_stats;
+
+/* In a declared shape: any size; and, as its only entry, any rank. */
+enum { TOPCELL_UNKNOWN = -1, TOPCELL_UNKNOWN_RANK = -2 };
+
+/* Rules for an unknown size. A member that is 0 sets no rule. */
+typedef struct topcell_symbol {
+  size_t dim;
+  const char* name; /* Within a declaration, the sizes of one name are equal. */
+  int64_t min, max;
+  int64_t divisor, remainder; /* The size is `remainder` more than a multiple of `divisor`. */
+} topcell_symbol;
+
+/* A declared argument. */
+typedef struct topcell_spec {
+  topcell_dtype dtype;
+  size_t rank; /* The entries of `shape`. */
+  int64_t shape[TOPCELL_MAX_RANK];
+  const topcell_symbol* symbols;
+  size_t symbol_count;
+} topcell_spec;
+
+/* The options are `cache` and `unknown_shapes`, both true unless given, and `budget`, in bytes. */
+topcell_status topcell_cell_create(const char* name, const topcell_argument* options, size_t option_count,
+                                   topcell_cell** result);
+/* Its tapes may outlive it. */
+void topcell_cell_release(topcell_cell* cell);
+
+/* Declares the arguments, so that no size within the declaration causes a rebuild. Forgets what was saved. */
+topcell_status topcell_cell_set_inputs(topcell_cell* cell, const topcell_spec* inputs, size_t count);
+/* Checks tensors against that declaration, which then widens the steps of the tapes that are open. */
+topcell_status topcell_cell_declare(topcell_cell* cell, topcell_tensor* const* arguments, size_t count);
+/* What the cell now holds for an argument, without symbols. */
+topcell_status topcell_cell_abstract(topcell_cell* cell, size_t argument, topcell_spec* result);
+/* Ends warm-up: from now on a miss builds nothing, and runs uncached or fails. */
+topcell_status topcell_cell_seal(topcell_cell* cell, bool fail_on_miss);
+/* Forgets every top cell, count and miss, and unseals. */
+topcell_status topcell_cell_clear(topcell_cell* cell);
+
+topcell_status topcell_cell_stats(topcell_cell* cell, topcell_stats* result);
+/* "train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted\n" */
+topcell_status topcell_cell_stats_text(topcell_cell* cell, char** result);
+/* One line for each miss. */
+topcell_status topcell_cell_explain(topcell_cell* cell, char** result);
+
+typedef void (*topcell_miss_function)(void* context, topcell_outcome outcome, const char* reason);
+/* Calls `function` with each miss as it happens, on the thread that had it. Null ends that. */
+topcell_status topcell_cell_on_miss(topcell_cell* cell, topcell_miss_function function, void* context,
+                                    topcell_release_function release);
+
+/* ---- Tapes ---- */
+
+typedef struct topcell_tape topcell_tape;
+
+/* Flags of topcell_tape_gradient. */
+enum {
+  TOPCELL_GRADIENT_KEEP = 1,           /* Goes on recording, and allows another gradient. */
+  TOPCELL_GRADIENT_DIFFERENTIABLE = 2, /* Also records this gradient, so that it can be differentiated. */
+  TOPCELL_GRADIENT_ZEROS = 4           /* Gives zeros instead of null. */
+};
+
+/* Starts to record this thread's ops, as one step of `cell`. With a null cell, gradients are interpreted. */
+topcell_status topcell_tape_open(topcell_cell* cell, topcell_tensor* const* arguments, size_t count,
+                                 topcell_tape** result);
+/* While a tape records, only its own thread may use it or release it. */
+void topcell_tape_release(topcell_tape* tape);
+
+/* Tracks floating tensors, which no op may have used on this tape yet. Trainable parameters need no watching. */
+topcell_status topcell_tape_watch(topcell_tape* tape, topcell_tensor* const* tensors, size_t count);
+/* Whether a gradient can flow from `tensor`. */
+topcell_status topcell_tape_tracks(topcell_tape* tape, topcell_tensor* tensor, bool* result);
+/* The gradient of the sum of `outputs`, each weighted by its seed, by each of `wrt`. Ends the recording. An output of
+ * one element needs no seed: `seeds`, or its entry, may be null. The gradient of what was not reached or is frozen is
+ * null. */
+topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* outputs, topcell_tensor* const* seeds,
+                                     size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
+                                     topcell_tensor** gradients);
+/* Ends the recording early; the gradient may be taken later, on any thread. */
+topcell_status topcell_tape_finish(topcell_tape* tape);
+/* How the latest gradient was computed. */
+topcell_status topcell_tape_outcome(topcell_tape* tape, topcell_outcome* result);
+/* The primitive ops recorded so far. */
+topcell_status topcell_tape_node_count(topcell_tape* tape, int64_t* result);
+
+/* Suspends the tapes that are open on this thread, until the matching topcell_resume. Pauses nest. */
+topcell_status topcell_pause(void);
+topcell_status topcell_resume(void);
+
+/* ---- Hooks and custom gradients ---- */
+
+/* It borrows `inputs`. `results` start as null, and what it puts there is taken over, so retain an input to give it. */
+typedef topcell_status (*topcell_callback)(void* context, topcell_tensor* const* inputs, size_t input_count,
+                                           topcell_tensor** results, size_t result_count);
+
+/* The same values as `input`. In the backward pass `change` gets its gradient, and gives another or leaves null. */
+topcell_status topcell_hook(topcell_tensor* input, topcell_callback change, void* context,
+                            topcell_release_function release, topcell_tensor** result);
+/* Calls `forward` on `inputs`, unrecorded. `backward` gets the inputs, the outputs and the gradient of each output, in
+ * one array, and gives the gradient of each input, where null means zeros. */
+topcell_status topcell_custom_gradient(topcell_tensor* const* inputs, size_t input_count, topcell_callback forward,
+                                       topcell_callback backward, void* context, topcell_release_function release,
+                                       topcell_tensor** outputs, size_t output_count);
+
+/* ---- Optimizers ---- */
+
+typedef struct topcell_optimizer topcell_optimizer;
+
+/* The parameters are group 0. The rules and their options, with PyTorch's defaults, are:
+ *   "sgd"            lr, momentum, dampening, weight_decay, nesterov
+ *   "adam", "adamw"  lr, beta1, beta2, eps, weight_decay
+ *   "rmsprop"        lr, alpha, eps, weight_decay, momentum, centered */
+topcell_status topcell_optimizer_create(const char* rule, topcell_tensor* const* parameters, size_t count,
+                                        const topcell_argument* options, size_t option_count,
+                                        topcell_optimizer** result);
+void topcell_optimizer_release(topcell_optimizer* optimizer);
+/* Adds parameters with options of their own. What is left out takes its default, not group 0's value. */
+topcell_status topcell_optimizer_add_group(topcell_optimizer* optimizer, topcell_tensor* const* parameters,
+                                           size_t count, const topcell_argument* options, size_t option_count);
+/* Takes `wrt` and `gradients` as topcell_tape_gradient has them. It skips null gradients and frozen parameters, and
+ * fails, before it updates anything, if one of its trainable parameters is not in `wrt`. */
+topcell_status topcell_optimizer_step(topcell_optimizer* optimizer, topcell_tensor* const* wrt,
+                                      topcell_tensor* const* gradients, size_t count);
+topcell_status topcell_optimizer_lr(topcell_optimizer* optimizer, size_t group, double* result);
+topcell_status topcell_optimizer_set_lr(topcell_optimizer* optimizer, size_t group, double lr);
+
+typedef void (*topcell_state_function)(void* context, const char* name, topcell_tensor* tensor);
+/* Lends `visit` each live tensor of the state. Reading them saves it, and writing them restores it. */
+topcell_status topcell_optimizer_state(topcell_optimizer* optimizer, topcell_state_function visit, void* context);
+
+/* ---- The process ---- */
+
+/* The threads that one op may use. Set it while no op runs. */
+topcell_status topcell_thread_count(int* result);
+topcell_status topcell_set_thread_count(int count);
+/* The bytes that the pool has taken from the system, and a way to hand back the idle ones. */
+topcell_status topcell_pool_bytes(int64_t* result);
+topcell_status topcell_release_pool(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
