@@ -4,6 +4,7 @@
 #include <topcell/topcell.h>
 
 #include <cstdio>
+#include <filesystem>
 #include <iostream>
 
 #include "fashion_mnist_flags.h"
@@ -48,6 +49,12 @@ void train_and_test(const Flags& flags) {
   tc::optim::Adam adam(net.parameters(), {.lr = 1e-3});
   nn::Loader batches({data.train.images, data.train.labels}, {.batch_size = 128, .shuffle = true, .seed = flags.seed});
 
+  const tc::Checkpoint checkpoint({{"model", net}, {"optimizer", adam}, {"loader", batches}});
+  if (std::filesystem::exists(flags.checkpoint)) {
+    checkpoint.load(flags.checkpoint);
+    std::cout << "resumed after epoch " << batches.epoch() << '\n';
+  }
+
   tc::Cell train("train");
   while (batches.epoch() < flags.epochs) {
     Progress progress(batches.epoch() + 1, flags.epochs, batches.size());
@@ -58,6 +65,7 @@ void train_and_test(const Flags& flags) {
       adam.step(tape.gradient(loss, net.parameters()));
       progress.step(loss.item<double>());
     }
+    if (!flags.checkpoint.empty()) checkpoint.save(flags.checkpoint);
   }
 
   std::cout << train.explain() << train.stats();

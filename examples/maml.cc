@@ -38,7 +38,7 @@ tc::Tensor adapted_loss(tc::Tape& tape, const nn::Sequential& net, const Task& t
 void meta_train(int64_t epochs) {
   const nn::Sequential net{nn::Linear(1, 40), nn::ReLU(), nn::Linear(40, 40), nn::ReLU(), nn::Linear(40, 1)};
   tc::optim::Adam adam(net.parameters(), {.lr = 3e-3});
-  tc::optim::Accumulator accumulator;
+  tc::optim::Accumulator accumulator(net.parameters());
   tc::Cell cell("train");
   for (int64_t epoch = 1; epoch <= epochs; ++epoch) {
     Progress progress(epoch, epochs, steps_per_epoch * tasks_per_step);

@@ -1,3 +1,4 @@
+#include <topcell/creation.h>
 #include <topcell/ops.h>
 #include <topcell/optim/clipping.h>
 #include <topcell/scopes.h>
@@ -40,18 +41,57 @@ void clip_grad_value(Gradients& gradients, double clip_value) {
   gradients = Gradients(gradients.sources(), std::move(clipped));
 }
 
+Accumulator::Accumulator(const Tensors& parameters)
+    : parameters_(parameters),
+      weight_(scalar(0, {float64})),
+      reached_(zeros(parameters.size(), {boolean})),
+      sums_(parameters.size()) {}
+
+const Tensor& Accumulator::sum_at(size_t parameter) const {
+  Tensor& sum = sums_[parameter];
+  if (!sum.defined()) sum = zeros(parameters_[parameter].shape(), {parameters_[parameter].dtype()});
+  if (sum.dtype() != parameters_[parameter].dtype()) sum = to(sum, parameters_[parameter].dtype());
+  return sum;
+}
+
 void Accumulator::add(const Gradients& gradients, double weight) {
   const op::Call call("Accumulator", Location{});
   nn::require_at_least(0, weight, "weight");
   if (weight == 0) return;  // the mean loss of no rows is NaN
-  sum_ += weight == 1 ? gradients : gradients * weight;
-  weight_ += weight;
+  const Pause pause;
+  std::vector<size_t> places;  // all are found first, so that a missing gradient changes nothing
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const bool is_frozen = parameters_[i].is_parameter() && !parameters_[i].is_trainable();
+    if (!is_frozen && gradients.reached(parameters_[i])) places.push_back(i);
+  }
+  const auto reached = reached_.write<bool>();
+  for (const size_t i : places) {
+    const Tensor term = weight == 1 ? gradients[parameters_[i]] : gradients[parameters_[i]] * weight;
+    sum_at(i).copy_from(reached[i] ? sum_at(i) + term : term);
+    reached[i] = true;
+  }
+  weight_.write<double>()[0] += weight;
 }
 
 Gradients Accumulator::take() {
   const op::Call call("Accumulator", Location{});
-  if (weight_ == 0) op::fail("nothing has been added");
-  return std::exchange(sum_, {}) / std::exchange(weight_, 0);
+  const auto weight = weight_.item<double>();
+  if (weight == 0) op::fail("nothing has been added");
+  const Pause pause;
+  Tensors means;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    means.push_back(reached_.data<bool>()[i] ? sum_at(i) / weight : Tensor());
+  }
+  weight_.copy_from(0);
+  reached_.copy_from(false);
+  return {parameters_, means};
+}
+
+NamedTensors Accumulator::state() const {
+  const Pause pause;
+  NamedTensors state{{"weight", weight_}, {"reached", reached_}};
+  for (size_t i = 0; i < parameters_.size(); ++i) state.push_back({op::to_text(i) + ".sum", sum_at(i)});
+  return state;
 }
 
 }  // namespace topcell::optim

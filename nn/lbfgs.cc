@@ -1,3 +1,4 @@
+#include <topcell/creation.h>
 #include <topcell/ops.h>
 #include <topcell/optim/lbfgs.h>
 
@@ -75,7 +76,7 @@ std::ostream& operator<<(std::ostream& out, Stop stop) {
   }
 }
 
-LBFGS::LBFGS(const Tensors& parameters, const LBFGSOptions& options) : options_(options) {
+LBFGS::LBFGS(const Tensors& parameters, const LBFGSOptions& options) : options_(options), moves_(scalar(0)) {
   const op::Call call("LBFGS", Location{});
   if (!(options.lr > 0)) op::fail("lr must be positive, but is {}", options.lr);
   nn::require_at_least(0, options.max_iter, "max_iter");
@@ -87,17 +88,64 @@ LBFGS::LBFGS(const Tensors& parameters, const LBFGSOptions& options) : options_(
   }
 }
 
+/// The trainable parameters. A history of others is dropped.
+const Tensors& LBFGS::follow_trainable() const {
+  Tensors trained;
+  for (const Tensor& parameter : parameters_) {
+    if (parameter.is_trainable()) trained.push_back(parameter);
+  }
+  if (!std::ranges::equal(trained, trained_, {}, &Tensor::id, &Tensor::id)) {
+    trained_ = trained;
+    history_.clear();
+    moves_.copy_from(0);
+  }
+  return trained_;
+}
+
+int64_t LBFGS::moves() const {
+  const auto moves = moves_.item<int64_t>();
+  if (moves < 0 || moves == INT64_MAX) op::fail("LBFGS: the state counts {} moves, which cannot be", moves);
+  return moves;
+}
+
+const LBFGS::Secant& LBFGS::secant(int64_t move) const {
+  const int64_t place = move % options_.history_size;
+  while (std::ssize(history_) <= place) {
+    int64_t size = 0;
+    for (const Tensor& parameter : trained_) size += parameter.numel();
+    history_.push_back({zeros(size, {float64}), zeros(size, {float64}), scalar(0, {float64})});
+  }
+  return history_[place];
+}
+
+NamedTensors LBFGS::state() const {
+  follow_trainable();
+  NamedTensors state{{"moves", moves_}};
+  for (int64_t place = 0; place < options_.history_size; ++place) {
+    const auto& [s, y, sy] = secant(place);
+    const std::string prefix = op::to_text(place) + '.';
+    state.insert(state.end(), {{prefix + "s", s}, {prefix + "y", y}, {prefix + "sy", sy}});
+  }
+  return state;
+}
+
 /// The two-loop recursion for `-H · gradient`, where H starts as `(s·y / y·y) I` of the latest move.
 Tensor LBFGS::direction(const Tensor& gradient) const {
   Tensor q = -gradient;
-  if (history_.empty()) return q;
-  std::vector<double> alpha(history_.size());
-  for (size_t i = history_.size(); i-- > 0;) {
-    alpha[i] = dot(history_[i].s, q) / history_[i].sy;
-    q -= alpha[i] * history_[i].y;
+  const int64_t count = std::min(moves(), options_.history_size), oldest = moves() - count;
+  if (count == 0) return q;
+  std::vector<double> alpha(count);
+  for (int64_t i = count; i-- > 0;) {
+    const auto& [s, y, sy] = secant(oldest + i);
+    alpha[i] = dot(s, q) / sy.item<double>();
+    q -= alpha[i] * y;
   }
-  q *= history_.back().sy / dot(history_.back().y, history_.back().y);
-  for (size_t i = 0; i < history_.size(); ++i) q += (alpha[i] - dot(history_[i].y, q) / history_[i].sy) * history_[i].s;
+  const Secant& latest = secant(moves() - 1);
+  q *= latest.sy.item<double>() / dot(latest.y, latest.y);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto& [s, y, sy] = secant(oldest + i);
+    q += (alpha[i] - dot(y, q) / sy.item<double>()) * s;
+  }
   return q;
 }
 
@@ -105,19 +153,17 @@ void LBFGS::remember(const Tensor& s, const Tensor& y) {
   // H stays positive definite only with positive curvature. The test is on an angle, so the loss's scale is irrelevant.
   const double sy = dot(s, y);
   if (!(sy > 1e-10 * std::sqrt(dot(s, s)) * std::sqrt(dot(y, y)))) return;
-  if (std::ssize(history_) == options_.history_size) history_.erase(history_.begin());
-  history_.push_back({s, y, sy});
+  const Secant& place = secant(moves());
+  place.s.copy_from(s);
+  place.y.copy_from(y);
+  place.sy.copy_from(sy);
+  moves_.copy_from(moves() + 1);
 }
 
 LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective) {
   const Pause pause;
-  Tensors trained;
-  for (const Tensor& parameter : parameters_) {
-    if (parameter.is_trainable()) trained.push_back(parameter);
-  }
+  const Tensors trained = follow_trainable();
   if (trained.empty()) op::fail("LBFGS: no parameter is trainable");
-  if (!std::ranges::equal(trained, trained_, {}, &Tensor::id, &Tensor::id)) history_.clear();
-  trained_ = trained;
 
   LBFGSResult result;
   const auto evaluate_here = [&] {
@@ -136,14 +182,14 @@ LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective)
     if (budget == 0) return stopped(Stop::max_eval);
 
     const Tensor d = direction(here.gradient);
-    const double first_t = options_.lr * (history_.empty() ? std::min(1.0, 1 / sum(abs(d)).item<double>()) : 1);
+    const double first_t = options_.lr * (moves() == 0 ? std::min(1.0, 1 / sum(abs(d)).item<double>()) : 1);
     const double resolution = options_.tolerance_change / largest(d);
     const Probe start{0, here.loss, dot(here.gradient, d), here.gradient};
     const Probe next = descend(evaluate_here, trained, d, start, first_t, resolution, budget);
     if (next.t == 0) {
       if (result.evaluations == options_.max_eval) return stopped(Stop::max_eval);
-      if (history_.empty()) return stopped(Stop::no_descent);
-      history_.clear();  // the curvature may be stale, so steepest descent gets a try
+      if (moves() == 0) return stopped(Stop::no_descent);
+      moves_.copy_from(0);  // the curvature may be stale, so steepest descent gets a try
       continue;
     }
     ++result.iterations;

@@ -6,17 +6,27 @@
 #include <map>
 #include <set>
 
+#include "nn/state_match.h"
+
 namespace topcell {
 
-void copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options) {
-  const op::Call call("copy_state", Location{});
-  std::map<std::string_view, Tensor> unused;
-  for (const auto& [name, source] : sources) {
-    if (!unused.emplace(name, source).second) op::fail("two sources are named {}", name);
+Tensor tensor_named(const NamedTensors& tensors, std::string_view name) {
+  std::string names;
+  for (const NamedTensor& entry : tensors) {
+    if (entry.name == name) return entry.tensor;
+    names += (names.empty() ? "" : ", ") + entry.name;
+  }
+  op::fail("no tensor is named '{}' among [{}]", name, names);
+}
+
+nn::StateMatch nn::match_state(const NamedTensors& targets, const NamedTensors& sources, bool strict) {
+  std::map<std::string_view, size_t> unused;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!unused.emplace(sources[i].name, i).second) op::fail("two sources are named {}", sources[i].name);
   }
 
+  StateMatch match;
   std::vector<std::string> faults;
-  std::vector<std::pair<Tensor, Tensor>> copies;
   std::vector<const NamedTensor*> unmatched;
   std::set<uint64_t> matched;
   for (const NamedTensor& target : targets) {
@@ -25,23 +35,31 @@ void copy_state(const NamedTensors& targets, const NamedTensors& sources, CopySt
       unmatched.push_back(&target);
       continue;
     }
-    const Tensor& source = entry.mapped();
+    const Tensor& source = sources[entry.mapped()].tensor;
     if (!source.defined() || source.shape() != target.tensor.shape()) {
       faults.push_back(fmt::format("{} is {}, not {}", target.name, op::to_text(source), op::to_text(target.tensor)));
     }
-    copies.emplace_back(target.tensor, source);
+    match.copies.emplace_back(target.tensor, entry.mapped());
     matched.insert(target.tensor.id());
   }
-  if (options.strict) {
-    for (const NamedTensor* target : unmatched) {
-      if (!matched.contains(target->tensor.id())) faults.push_back(target->name + " is missing");
-    }
-    for (const auto& entry : unused) faults.push_back(fmt::format("{} is extra", entry.first));
+  for (const NamedTensor* target : unmatched) {
+    if (!matched.contains(target->tensor.id())) match.skipped.missing.push_back(target->name);
+  }
+  for (const auto& entry : unused) match.skipped.extra.emplace_back(entry.first);
+  if (strict) {
+    for (const std::string& name : match.skipped.missing) faults.push_back(name + " is missing");
+    for (const std::string& name : match.skipped.extra) faults.push_back(name + " is extra");
   }
   if (!faults.empty()) op::fail("the sources do not fit: {}", fmt::format("{}", fmt::join(faults, "; ")));
+  return match;
+}
 
+SkippedNames copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options) {
+  const op::Call call("copy_state", Location{});
+  const nn::StateMatch match = nn::match_state(targets, sources, options.strict);
   const Pause pause;
-  for (const auto& [target, source] : copies) target.copy_from(source);
+  for (const auto& [target, place] : match.copies) target.copy_from(sources[place].tensor);
+  return match.skipped;
 }
 
 }  // namespace topcell

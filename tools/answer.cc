@@ -25,6 +25,10 @@ std::string elements_json(const std::vector<T>& elements) {
   return list_json(elements, [](T element) { return element_json(element); });
 }
 
+std::string error_line(std::string_view error) { return fmt::format("{{\"error\": {}}}\n", json_string(error)); }
+
+}  // namespace
+
 // Every real is printed as a double, which is exact whichever type it is read back into.
 std::string tensor_json(const Tensor& tensor) {
   const std::string data = is_floating(tensor.dtype()) ? elements_json(tensor.to_vector<double>())
@@ -33,10 +37,6 @@ std::string tensor_json(const Tensor& tensor) {
   return fmt::format(R"({{"dtype": "{}", "shape": [{}], "data": {}}})", name_of(tensor.dtype()),
                      fmt::join(tensor.shape(), ", "), data);
 }
-
-std::string error_line(std::string_view error) { return fmt::format("{{\"error\": {}}}\n", json_string(error)); }
-
-}  // namespace
 
 std::string answer_line(const StepResult& result) try {
   if (result.error) return error_line(*result.error);

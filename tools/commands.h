@@ -3,11 +3,32 @@
 // The subcommands of `topcell`. Each reports a failure by throwing.
 
 #include <string>
+#include <vector>
 
 namespace topcell::tools {
 
 /// Prints the version, the instruction set in use and the thread count.
 void info();
+
+struct ShowOptions {
+  std::string file;
+  /// Prints every element, as one JSON object from name to tensor.
+  bool json = false;
+};
+
+/// Lists a file's tensors with their shapes and ranges.
+void show(const ShowOptions& options);
+
+struct RunOptions {
+  std::string graph;
+  std::vector<std::string> inputs;
+  std::string outputs;
+  /// Adds the gradient of the sum of the first output by each floating parameter.
+  bool grad = false;
+};
+
+/// Runs a graph on the tensors that have its parameters' names.
+void run(const RunOptions& options);
 
 struct ReplayOptions {
   /// A path, or `-` for standard input.

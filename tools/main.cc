@@ -1,3 +1,5 @@
+#include <topcell/files.h>
+
 #include <CLI/CLI.hpp>
 
 #include "tools/commands.h"
@@ -13,6 +15,22 @@ int main(int argc, char** argv) try {
 
   app.add_subcommand("info", "Print the version, the instruction set in use and the thread count")
       ->callback(tools::info);
+
+  tools::ShowOptions show_options;
+  CLI::App* show = app.add_subcommand("show", "List the tensors of a file, with their shapes and ranges");
+  show->add_option("FILE", show_options.file, "A safetensors, .npz, .npy or IDX file")->required();
+  show->add_flag("--json", show_options.json, "Print every element, as one JSON object from name to tensor");
+  show->callback([&] { tools::show(show_options); });
+
+  tools::RunOptions run_options;
+  CLI::App* run = app.add_subcommand("run", "Run a graph on named tensors");
+  run->add_option("GRAPH", run_options.graph, "Functions in the text form")->required();
+  run->add_option("--inputs", run_options.inputs, "Files with a tensor for each parameter")->type_name("FILE");
+  run->add_option("--outputs", run_options.outputs, "The .safetensors, .npz or .npy file to write")
+      ->type_name("FILE")
+      ->required();
+  run->add_flag("--grad", run_options.grad, "Add grad.PARAMETER, the gradient of the sum of the first output");
+  run->callback([&] { tools::run(run_options); });
 
   tools::ReplayOptions replay_options;
   CLI::App* replay = app.add_subcommand("replay", "Run the steps of a trace, and print each one's outcome and time");
@@ -38,6 +56,11 @@ int main(int argc, char** argv) try {
 
   CLI11_PARSE(app, argc, argv);
   return 0;
+} catch (const topcell::PickleError& error) {
+  std::istringstream lines(error.what());
+  std::cerr << "topcell: ";
+  for (std::string line; std::getline(lines, line);) std::cerr << tools::printable(line) << '\n';
+  return 1;
 } catch (const std::exception& error) {
   std::cerr << "topcell: " << tools::printable(error.what()) << '\n';
   return 1;

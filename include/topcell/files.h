@@ -1,12 +1,90 @@
 #pragma once
 
-// Reading data sets. A missing, cut-off or malformed file gives an `Error` with its path and the cause.
+// Tensor files, checkpoints and data sets; see docs/formats.md. A missing, cut-off or malformed file gives an `Error`
+// with its path and the cause. A file is written whole or not at all.
 
-#include <topcell/tensor.h>
+#include <topcell/random.h>
+#include <topcell/state.h>
 
+#include <functional>
+#include <map>
 #include <string>
 
 namespace topcell {
+
+/// The file is a pickle, as `torch.save` writes. The message's last two lines are the Python that converts it.
+class PickleError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The text that a safetensors file holds beside its tensors.
+using Metadata = std::map<std::string, std::string>;
+
+/// The tensors of a safetensors, `.npz`, `.npy` or IDX file, whatever its name: contiguous, and in the file's order.
+/// That of a `.npy` or IDX file is named after the file's stem. Integers that have no dtype are widened.
+NamedTensors read_tensors(const std::string& path);
+/// The only tensor of such a file.
+Tensor read_tensor(const std::string& path);
+/// Empty for any format but safetensors.
+Metadata read_metadata(const std::string& path);
+
+struct WriteOptions {
+  /// For safetensors only.
+  Metadata metadata = {};
+  /// For `.npz` only.
+  bool compress = false;
+};
+
+/// Writes the format that the path ends in: `.safetensors`, `.npz` or, for one tensor, `.npy`.
+void write_tensors(const std::string& path, const NamedTensors& tensors, const WriteOptions& options = {});
+/// The same for one tensor, which is named after the file's stem.
+void write_tensor(const std::string& path, const Tensor& tensor, const WriteOptions& options = {});
+
+struct LoadStateOptions {
+  /// If false, a name that only one side has is skipped, as long as some name matches.
+  bool strict = true;
+  /// Takes only the file's names that start with this, such as `model.`, and drops it from them.
+  std::string prefix = {};
+};
+
+/// `copy_state` from a file, such as a `state_dict` that PyTorch saved: `load_state(net.state(), "net.safetensors")`.
+SkippedNames load_state(const NamedTensors& targets, const std::string& path, const LoadStateOptions& options = {});
+
+/// All that a run needs to go on with the same bits: the given parts, and the calling thread's default generator.
+/// `Checkpoint checkpoint({{"model", net}, {"optimizer", adam}, {"loader", batches}});`
+class Checkpoint {
+ public:
+  /// Something with a name, which has no dot.
+  class Part {
+   public:
+    /// Refers to whatever has a `state()`, which must outlive the checkpoint and stay where it is.
+    template <class T>
+      requires requires(T& object) { NamedTensors(object.state()); }
+    Part(std::string name, T& object) : name_(std::move(name)), state_([&object] { return object.state(); }) {}
+    Part(std::string name, const Generator& generator);
+    /// A tensor that is written in place, such as the best loss so far.
+    Part(std::string name, const Tensor& tensor);
+
+   private:
+    friend Checkpoint;
+
+    std::string name_;
+    std::function<NamedTensors()> state_;
+  };
+
+  explicit Checkpoint(std::vector<Part> parts);
+
+  /// Writes one safetensors file, whatever the path ends in.
+  void save(const std::string& path) const;
+  /// Restores every part, or none if the file does not fit them.
+  void load(const std::string& path) const;
+  /// The live tensors, under the names that they have in the file.
+  NamedTensors state() const;
+
+ private:
+  std::vector<Part> parts_;
+};
 
 /// The tensor in an IDX file, gzipped or not. Signed 8-bit and 16-bit elements are widened to `int32`.
 Tensor read_idx(const std::string& path);

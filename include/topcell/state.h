@@ -16,6 +16,15 @@ struct NamedTensor {
 
 using NamedTensors = std::vector<NamedTensor>;
 
+/// The tensor of that name; throws if there is none.
+Tensor tensor_named(const NamedTensors& tensors, std::string_view name);
+
+/// The names that only the targets have, and those that only the sources have.
+struct SkippedNames {
+  std::vector<std::string> missing;
+  std::vector<std::string> extra;
+};
+
 struct CopyStateOptions {
   /// If false, a name that only one side has is skipped.
   bool strict = true;
@@ -23,6 +32,6 @@ struct CopyStateOptions {
 
 /// Writes each source into the target of its name, converted. Missing, extra and misshapen entries are listed in one
 /// error, and then nothing is written. Of the names of a tied target, one is enough.
-void copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options = {});
+SkippedNames copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options = {});
 
 }  // namespace topcell

@@ -12,8 +12,15 @@ example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ afte
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
+example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[
+  rm -f broken unbroken
+  "$0" --epochs 2 --checkpoint unbroken
+  "$0" --epochs 1 --checkpoint broken
+  "$0" --epochs 2 --checkpoint broken
+  cmp broken unbroken
+  echo the same bits]] $<TARGET_FILE:fashion_mnist>)
 if(NOT EXISTS /usr/share/datasets/fashion-mnist)
-  set_tests_properties(Examples.FashionMnist PROPERTIES DISABLED TRUE)
+  set_tests_properties(Examples.FashionMnist Examples.FashionMnistResumes PROPERTIES DISABLED TRUE)
 endif()
 
 add_test(NAME Examples.MissingDataFails COMMAND fashion_mnist --data ${CMAKE_CURRENT_SOURCE_DIR})

@@ -63,6 +63,8 @@ TEST_F(Idx, NamesWhatIsWrongWithAHeader) {
   EXPECT_THAT(error_for(idx(0x08, {1}, "ab")), HasSubstr("more bytes than shape [1]"));
   EXPECT_THAT(error_for(idx(0x08, {1U << 31, 1U << 31, 4}, "")), HasSubstr("too large"));
   EXPECT_THAT(error_for(idx(0x08, {1U << 20, 1U << 20}, "abc")), HasSubstr("1099511627776 bytes, but only 3"));
+  EXPECT_THAT(error_of([&] { read_idx(folder.write("file.gz", idx(0x08, {1U << 20, 1U << 20}, "abc"))); }),
+              HasSubstr("but only 3"));
 }
 
 TEST_F(Idx, AFileCutAnywhereIsRefused) {

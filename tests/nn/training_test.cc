@@ -30,10 +30,22 @@ TEST(Clipping, ScalesEachGradientOfASumOnce) {
 TEST(Accumulator, GivesTheWholeBatchsGradient) {
   const Tensor x = Draw().reals({7, 3}), w = parameter(Draw(2).reals(3));
   auto step = value_and_grad([&](const Tensor& rows) { return mean(square(matmul(rows, w))); }, w);
-  Accumulator accumulator;
+  Accumulator accumulator(w);
   for (const Tensor& rows : split(x, {4, 0, 1, 2})) accumulator.add(step(rows).gradients, rows.size(0));
   EXPECT_TRUE(close_to(accumulator.take()[w], step(x).gradients[w]));
   EXPECT_THAT(error_of([&] { accumulator.take(); }), HasSubstr("nothing"));
+}
+
+TEST(Accumulator, LeavesUnreachedWhatNoBatchReached) {
+  const Tensor a = parameter(ones(1)), b = parameter(ones(1));
+  Accumulator accumulator({a, b});
+  accumulator.add(Gradients({a, b}, {ones(1), ones(1)}));
+  accumulator.take();
+  EXPECT_THAT(error_of([&] { accumulator.add(Gradients(a, ones(1))); }), HasSubstr("not asked for"));
+  accumulator.add(Gradients({b, a}, {Tensor(), full(1, 3.0)}), 2);
+  const Gradients mean = accumulator.take();
+  EXPECT_TRUE(same_bits(mean[a], full(1, 3.0)));
+  EXPECT_FALSE(mean.reached(b));
 }
 
 void expect_rates(const Curve& curve, const std::vector<double>& expected) {

@@ -100,6 +100,51 @@ TEST_F(Command, WrongArgumentsFailWithTheUsage) {
   }
 }
 
+TEST_F(Command, ShowListsRangesOrPrintsEveryElement) {
+  write_tensors(folder.path() + "/t.safetensors",
+                {{"w", tensor({0.1, -2.0, NAN, -INFINITY})}, {"a\n\"b", scalar(INT64_MAX)}, {"none", zeros({0, 3})}},
+                {.metadata = {{"format", "pt"}}});
+  EXPECT_EQ(topcell("show t.safetensors").out,
+            "w       float32[4]     -2 to 0.1, 1 NaN, 1 infinite\n"
+            "a\\n\\\"b  int64[]        9223372036854775807\n"
+            "none    float32[0, 3]  empty\n"
+            "\ntensors: 3\nelements: 5\nmetadata format: pt\n");
+  EXPECT_EQ(topcell("show t.safetensors --json").out,
+            json("{'w': " + floats("0.10000000149011612, -2, 'nan', '-inf'") + ",\n 'a\\n\\'b': " +
+                 array("int64", "", "9223372036854775807") + ",\n 'none': " + array("float32", "0, 3", "") + "}\n"));
+  folder.write("model.pt", "\x80\2 and a pickle");
+  const Run refusal = topcell("show model.pt");
+  EXPECT_EQ(refusal.status, 1);
+  EXPECT_THAT(refusal.err, AllOf(HasSubstr("\nimport torch"), HasSubstr("}, 'model.safetensors')\n")));
+}
+
+TEST_F(Command, RunGivesTheOutputsAndGradientsOfTwoFunctions) {
+  folder.write("net.graph", R"(topcell graph 1
+    func @net(%x: float32[n, 2], %w, %rows, %unused) {
+      %hidden = @layer(%x, %w)
+      %picked = index_select(%hidden, 0, %rows)
+      %y = mul(%picked, %picked)
+      return (%y, %hidden, %y, int64[]{7})
+    }
+    func @layer(%input, %weight) {
+      %product = matmul(%input, %weight)
+      %output = relu(%product)
+      return %output
+    })");
+  write_tensor(folder.path() + "/x.npy", tensor({{1.0, 2.0}, {3.0, -4.0}}));
+  write_tensors(folder.path() + "/rest.npz",
+                {{"unused", ones(1)}, {"stray", ones(1)}, {"rows", tensor({0, 0, 1})}, {"w", tensor({{1.0}, {2.0}})}});
+  EXPECT_EQ(topcell("run net.graph --inputs x.npy rest.npz --outputs o.safetensors --grad").err, "");
+  // hidden = relu([5, -5]), and the sum is 2 (x₀·w)², whose slope in x₀·w is 20.
+  EXPECT_EQ(
+      topcell("show o.safetensors --json").out,
+      json("{'y': " + array("float32", "3, 1", "25, 25, 0") + ",\n 'hidden': " + array("float32", "2, 1", "5, 0") +
+           ",\n 'output.3': " + array("int64", "", "7") + ",\n 'grad.x': " + array("float32", "2, 2", "20, 40, 0, 0") +
+           ",\n 'grad.w': " + array("float32", "2, 1", "20, 40") + ",\n 'grad.unused': " + floats("0") + "}\n"));
+  EXPECT_THAT(topcell("run net.graph --inputs x.npy --outputs o.npz").err, HasSubstr("inputs [w, rows, unused]"));
+  EXPECT_THAT(topcell("run net.graph --inputs x.npy x.npy --outputs o.npz").err, HasSubstr("'x' is in an earlier"));
+}
+
 TEST_F(Command, StepsShareTheirCellAndSetTheirParameters) {
   EXPECT_THAT(answers(product_step("1, 2", "3, 4") + product_step("5, 6", "7, 8") + product_step("2", "9") +
                       replaced(product_step("2", "9"), "fit", "other")),

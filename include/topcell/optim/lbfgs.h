@@ -1,5 +1,6 @@
 #pragma once
 
+#include <topcell/state.h>
 #include <topcell/tape.h>
 
 #include <optional>
@@ -42,6 +43,7 @@ struct LBFGSResult {
 class LBFGS {
  public:
   explicit LBFGS(const Tensors& parameters, const LBFGSOptions& options = {});
+  LBFGS(LBFGS&&) = default;
 
   /// Minimises `objective()`, which gives `ValueAndGradients` as `value_and_grad` does, over the trainable parameters.
   /// A later call goes on with the curvature seen so far. If `objective` throws, the last accepted point is restored.
@@ -49,22 +51,27 @@ class LBFGS {
   LBFGSResult step(Objective&& objective) {
     return minimize(std::ref(objective));
   }
+  /// `moves`, the count of those remembered; and `K.s`, `K.y` and `K.sy` for each place K of the history.
+  NamedTensors state() const;
 
  private:
   /// An accepted move, and the change in the gradient over it.
   struct Secant {
-    Tensor s, y;
-    double sy;
+    Tensor s, y, sy;
   };
 
   LBFGSResult minimize(const std::function<ValueAndGradients()>& objective);
+  const Tensors& follow_trainable() const;
+  int64_t moves() const;
+  const Secant& secant(int64_t move) const;
   Tensor direction(const Tensor& gradient) const;
   void remember(const Tensor& s, const Tensor& y);
 
   Tensors parameters_;
   LBFGSOptions options_;
-  Tensors trained_;  // the parameters that the history is about
-  std::vector<Secant> history_;
+  Tensor moves_;                         // since the history was last dropped
+  mutable Tensors trained_;              // the parameters that the history is about
+  mutable std::vector<Secant> history_;  // a ring, whose places are made when first needed
 };
 
 }  // namespace topcell::optim

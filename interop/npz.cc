@@ -1,0 +1,107 @@
+// A .npz file is a zip archive with a NAME.npy for each tensor.
+
+#include <zip.h>
+
+#include <deque>
+#include <set>
+
+#include "interop/formats.h"
+#include "interop/stored_array.h"
+#include "runtime/storage.h"
+
+namespace topcell::formats {
+namespace {
+
+using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+
+/// `subject` is what a message calls it.
+Archive open_archive(const std::string& path, int flags, std::string_view subject) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive) return archive;
+  if (code == ZIP_ER_NOZIP) refuse(subject, "is cut off or damaged: it does not end with a zip directory");
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string cause = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  refuse(subject, "cannot be opened: {}", cause);
+}
+
+Tensor read_member(zip_t* archive, const zip_stat_t& member, const InputFile& file) {
+  const std::string subject = fmt::format("{}: member '{}'", file.path(), member.name);
+  constexpr uint64_t best_deflate_ratio = 1032;
+  if (member.size / (member.comp_method == ZIP_CM_STORE ? 1 : best_deflate_ratio) > uint64_t(file.size())) {
+    refuse(subject, "claims {} bytes, which an archive of {} cannot hold", member.size, file.size());
+  }
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> stream(zip_fopen_index(archive, member.index, 0), zip_fclose);
+  if (!stream) refuse(subject, "cannot be opened: {}", zip_strerror(archive));
+  const auto read = [&](std::span<char> bytes) {
+    const zip_int64_t count = zip_fread(stream.get(), bytes.data(), bytes.size());
+    if (count < 0) refuse(subject, "is damaged: {}", zip_file_strerror(stream.get()));
+    return static_cast<size_t>(count);
+  };
+  return read_npy({subject, read}, member.size);
+}
+
+/// libzip reads both parts when the archive is closed.
+bool add_member(zip_t* archive, const std::string& name, std::string_view header, std::string_view elements,
+                bool compress) {
+  const auto fragment = [](std::string_view bytes) {
+    return zip_buffer_fragment_t{reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
+  };
+  const zip_buffer_fragment_t fragments[] = {fragment(header), fragment(elements)};
+  zip_source_t* source = zip_source_buffer_fragment(archive, fragments, std::size(fragments), 0);
+  const zip_int64_t index = source ? zip_file_add(archive, name.c_str(), source, ZIP_FL_ENC_UTF_8) : -1;
+  if (index < 0) {
+    zip_source_free(source);
+    return false;
+  }
+  constexpr zip_uint16_t first_day_of_1980 = 0x21;  // as NumPy has it, so that equal tensors give equal files
+  return zip_set_file_compression(archive, index, compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, compress ? 6 : 0) == 0 &&
+         zip_file_set_dostime(archive, index, 0, first_day_of_1980, 0) == 0;
+}
+
+}  // namespace
+
+TensorFile read_npz(const InputFile& file) {
+  const Archive archive = open_archive(file.path(), ZIP_RDONLY, file.path());
+  std::vector<zip_stat_t> members(zip_get_num_entries(archive.get(), 0));
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (zip_stat_index(archive.get(), i, 0, &members[i]) != 0) refuse(file.path(), "{}", zip_strerror(archive.get()));
+    if (std::string_view(members[i].name).ends_with("/data.pkl")) refuse_pickle(file.path());
+  }
+  TensorFile contents;
+  std::set<std::string_view> names;
+  for (const zip_stat_t& member : members) {
+    std::string_view name = member.name;
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;  // from zipping a folder by hand
+    if (name.ends_with(".npy")) name.remove_suffix(4);
+    if (!names.insert(name).second) refuse(file.path(), "has two tensors named '{}'", name);
+    contents.tensors.push_back({std::string(name), read_member(archive.get(), member, file)});
+  }
+  return contents;
+}
+
+void write_npz(const std::string& path, const NamedTensors& tensors, bool compress) {
+  // libzip writes no archive without members. That is an end record with a zero in each field.
+  if (tensors.empty()) return write_file(path, [](const ByteSink& sink) { sink("PK\5\6" + std::string(18, '\0')); });
+  replace_file(path, [&](const std::string& temporary) {
+    std::deque<std::pair<std::string, Tensor>> members;
+    Archive archive = open_archive(temporary, ZIP_CREATE | ZIP_EXCL, path);
+    for (const auto& [name, tensor] : tensors) {
+      if (name.find('\0') != std::string::npos) refuse(path, "cannot hold a name with a zero byte");
+      const DType dtype = npy_dtype(tensor);
+      const auto& [header, elements] =
+          members.emplace_back(npy_header(tensor), tensor.dtype() == dtype ? dense(tensor) : dense_copy(tensor, dtype));
+      if (!add_member(archive.get(), name + ".npy", header, bytes_of(elements), compress)) {
+        refuse(path, "cannot hold a tensor named '{}': {}", name, zip_strerror(archive.get()));
+      }
+    }
+    zip_t* closing = archive.release();
+    if (zip_close(closing) == 0) return;
+    archive.reset(closing);  // only a close that succeeds frees it
+    refuse(path, "cannot be written: {}", zip_strerror(closing));
+  });
+}
+
+}  // namespace topcell::formats

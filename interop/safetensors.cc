@@ -1,0 +1,172 @@
+// A safetensors file is the length of a header in 8 bytes, the header, and the data: the elements of every tensor, with
+// no gap. The header is a JSON object from each name to a dtype, a shape and two offsets into the data.
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+
+#include "interop/formats.h"
+#include "interop/stored_array.h"
+#include "runtime/storage.h"
+
+namespace topcell::formats {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view metadata_key = "__metadata__";
+constexpr uint64_t longest_header = 100'000'000;
+
+struct HeaderEntry {
+  std::string name;
+  std::string subject;
+  StoredArray array;
+  int64_t begin, end;
+};
+
+Ints counts_in(const Json& entry, const char* field, std::string_view subject) {
+  const auto is_count = [](const Json& item) { return item.is_number_unsigned() && item.get<uint64_t>() <= INT64_MAX; };
+  const auto list = entry.find(field);
+  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_count)) {
+    refuse(subject, "its {} must be a list of whole numbers, none negative", field);
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+HeaderEntry header_entry(const std::string& path, const std::string& name, const Json& entry) {
+  const std::string subject = fmt::format("{}: tensor '{}'", path, name);
+  const auto dtype = entry.find("dtype");
+  if (dtype == entry.end() || !dtype->is_string()) refuse(subject, "has no dtype");
+  const auto& dtype_name = dtype->get_ref<const std::string&>();
+  const StoredArray array{stored_type(&StoredType::safetensors, dtype_name), counts_in(entry, "shape", subject)};
+  if (!array.type) refuse(subject, "has the unsupported dtype {}", dtype_name);
+  const Ints offsets = counts_in(entry, "data_offsets", subject);
+  if (const int64_t count = array.byte_count(subject); offsets.size() != 2 || offsets[1] - offsets[0] != count) {
+    refuse(subject, "its data_offsets are [{}], but {}[{}] takes {} bytes", fmt::join(offsets, ", "), dtype_name,
+           fmt::join(array.shape, ", "), count);
+  }
+  return {name, subject, array, offsets[0], offsets[1]};
+}
+
+Metadata metadata_in(const std::string& path, const Json& object) {
+  if (object.is_null()) return {};
+  if (!object.is_object() || !std::all_of(object.begin(), object.end(), std::mem_fn(&Json::is_string))) {
+    refuse(path, "has metadata that is no object from text to text");
+  }
+  return object.get<Metadata>();
+}
+
+/// Visits the members of a JSON object as they are parsed, which keeps their order and shows a repeated name.
+void for_each_member(const std::string& path, const std::string& text,
+                     const std::function<void(const std::string&, const Json&)>& visit) try {
+  using enum Json::parse_event_t;
+  std::set<std::string> names;
+  std::string name;
+  const Json emptied = Json::parse(text, [&](int depth, Json::parse_event_t event, Json& parsed) {
+    if (depth == 0 && (event == value || event == array_start)) refuse(path, "has a header that is no JSON object");
+    if (depth != 1 || event == object_start || event == array_start) return true;
+    if (event == key) {
+      name = parsed.get<std::string>();
+      if (!names.insert(name).second) refuse(path, "has two tensors named '{}'", name);
+      return true;
+    }
+    visit(name, parsed);
+    return false;
+  });
+} catch (const Json::exception& error) {
+  const std::string_view cause = error.what();
+  refuse(path, "has a header that is no JSON:{}", cause.substr(cause.find(']') + 1));
+}
+
+void require_tiling(const std::string& path, std::vector<HeaderEntry> entries, int64_t data_size) {
+  std::ranges::sort(entries, {}, [](const HeaderEntry& entry) { return std::pair(entry.begin, entry.end); });
+  int64_t end = 0;
+  for (size_t i = 0; i < entries.size(); end = entries[i++].end) {
+    if (entries[i].begin < end) refuse(entries[i].subject, "overlaps tensor '{}'", entries[i - 1].name);
+    if (entries[i].begin > end) refuse(entries[i].subject, "follows a gap of {} bytes", entries[i].begin - end);
+  }
+  if (end > data_size)
+    refuse(path, "is cut off: its tensors should take {} bytes, but only {} are there", end, data_size);
+  if (end < data_size) refuse(path, "holds {} bytes of data, but its tensors take only {}", data_size, end);
+}
+
+Tensor stand_in(const StoredArray& array) {
+  Layout layout;
+  for (const int64_t size : array.shape) layout.push_back(size, 0);
+  return view(empty(array.type->dtype, {}), layout);
+}
+
+std::string json_of(const std::string& path, const Json& text) try {
+  return text.dump();
+} catch (const Json::type_error&) {
+  refuse(path, "cannot hold {}, which is not UTF-8", text.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+}  // namespace
+
+TensorFile open_safetensors(const InputFile& file) {
+  const std::string& path = file.path();
+  const ByteSource start = file.bytes(0, file.size());
+  const uint64_t length = little_endian(start.take(8, "the header's length"));
+  if (const uint64_t rest = file.size() - 8; length > rest) {
+    refuse(path, "is cut off: the header should take {} bytes, but only {} are there", length, rest);
+  }
+  if (length > longest_header) refuse(path, "has a header of {} bytes, but the limit is {}", length, longest_header);
+
+  TensorFile contents;
+  std::vector<HeaderEntry> entries;
+  for_each_member(path, start.take(length, "the header"), [&](const std::string& name, const Json& member) {
+    if (name == metadata_key) {
+      contents.metadata = metadata_in(path, member);
+    } else {
+      entries.push_back(header_entry(path, name, member));
+    }
+  });
+  const auto data = static_cast<int64_t>(8 + length);
+  require_tiling(path, entries, file.size() - data);
+
+  for (const auto& [name, subject, array, begin, end] : entries) {
+    const ByteSource source{subject, file.bytes(data + begin, data + end).read};
+    if (array.type->safetensors == "U64") {  // its values may be refused, which must be known before any is loaded
+      contents.tensors.push_back({name, array.read(source)});
+    } else {
+      const auto read_into = [array = array, source](const Tensor& target) {
+        array.read_into(target, ByteSource(source));
+      };
+      contents.tensors.push_back({name, stand_in(array), read_into});
+    }
+  }
+  return contents;
+}
+
+void write_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
+  // The widest elements come first, so that each tensor is aligned.
+  std::vector<size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return item_size(tensors[i].tensor.dtype()); });
+
+  std::vector<std::string> members(tensors.size());
+  int64_t end = 0;
+  for (const size_t i : order) {
+    const auto& [name, tensor] = tensors[i];
+    if (name == metadata_key) refuse(path, "cannot hold a tensor named {}", name);
+    const int64_t begin = std::exchange(end, end + tensor.numel() * item_size(tensor.dtype()));
+    members[i] = fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_of(path, name),
+                             stored_type(tensor.dtype()).safetensors, fmt::join(tensor.shape(), ","), begin, end);
+  }
+  if (!metadata.empty())
+    members.insert(members.begin(), fmt::format(R"("{}":{})", metadata_key, json_of(path, metadata)));
+  std::string header = fmt::format("{{{}}}", fmt::join(members, ","));
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  if (header.size() > longest_header) refuse(path, "cannot hold a header of more than {} bytes", longest_header);
+
+  write_file(path, [&](const ByteSink& sink) {
+    sink(little_endian_bytes(header.size(), 8));
+    sink(header);
+    for (const size_t i : order) write_elements(sink, tensors[i].tensor, tensors[i].tensor.dtype());
+  });
+}
+
+}  // namespace topcell::formats

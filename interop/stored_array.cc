@@ -1,0 +1,136 @@
+#include "interop/stored_array.h"
+
+#include <topcell/op/call.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "kernels/copy.h"
+#include "runtime/storage.h"
+
+namespace topcell::formats {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// From the last element down, so that none is overwritten before it is read.
+template <class Stored, class Held>
+bool convert_in_place(char* elements, int64_t count) {
+  for (int64_t i = count; i-- > 0;) {
+    Stored stored;
+    std::memcpy(&stored, elements + i * sizeof(Stored), sizeof(Stored));
+    if constexpr (std::is_same_v<Stored, uint64_t>) {
+      if (stored > INT64_MAX) return false;
+    }
+    const auto held = static_cast<Held>(+stored);
+    std::memcpy(elements + i * sizeof(Held), &held, sizeof(Held));
+  }
+  return true;
+}
+
+// A dtype's first row stores it as it is.
+constexpr StoredType stored_types[] = {
+    {"BOOL", "b1", 1, boolean, convert_in_place<uint8_t, bool>},
+    {"U8", "u1", 1, uint8},
+    {"I32", "i4", 4, int32},
+    {"I64", "i8", 8, int64},
+    {"F16", "f2", 2, float16},
+    {"BF16", "V2", 2, bfloat16},
+    {"F32", "f4", 4, float32},
+    {"F64", "f8", 8, float64},
+    {"I8", "i1", 1, int32, convert_in_place<int8_t, int32_t>},
+    {"I16", "i2", 2, int32, convert_in_place<int16_t, int32_t>},
+    {"U16", "u2", 2, int32, convert_in_place<uint16_t, int32_t>},
+    {"U32", "u4", 4, int64, convert_in_place<uint32_t, int64_t>},
+    {"U64", "u8", 8, int64, convert_in_place<uint64_t, int64_t>},
+};
+
+/// Visits small views that cover `tensor` in row-major order.
+void for_each_block(const Tensor& tensor, const std::function<void(const Tensor&)>& visit) {
+  if (tensor.numel() <= 1 << 18) return visit(tensor);
+  int dim = 0;
+  while (tensor.size(dim) == 1) ++dim;
+  Layout front(tensor.body()), back = front;
+  front.sizes[dim] /= 2;
+  back.sizes[dim] -= front.sizes[dim];
+  back.offset = front.sizes[dim] * front.strides[dim];
+  for_each_block(view(tensor, front), visit);
+  for_each_block(view(tensor, back), visit);
+}
+
+Tensor with_dims_reversed(const Tensor& tensor) {
+  Layout layout(tensor.body());
+  std::reverse(layout.sizes, layout.sizes + layout.rank);
+  std::reverse(layout.strides, layout.strides + layout.rank);
+  return view(tensor, layout);
+}
+
+}  // namespace
+
+const StoredType* stored_type(std::string_view StoredType::* format, std::string_view name) {
+  const StoredType* type = std::ranges::find(stored_types, name, format);
+  return type == std::end(stored_types) ? nullptr : type;
+}
+
+const StoredType& stored_type(DType dtype) { return *std::ranges::find(stored_types, dtype, &StoredType::dtype); }
+
+int64_t StoredArray::byte_count(std::string_view subject) const {
+  if (shape.size() > max_rank) refuse(subject, "has rank {}, but the limit is {}", shape.size(), max_rank);
+  double span = 1;  // as strides need it, where a size of 0 counts as 1
+  for (const int64_t size : shape) span *= std::max(static_cast<double>(size), 1.0);
+  if (span > 0x1p48) refuse(subject, "shape {} is too large for any tensor", op::to_text(shape));
+  int64_t count = type->width;
+  for (const int64_t size : shape) count *= size;
+  return count;
+}
+
+void StoredArray::require_byte_count(std::string_view subject, uint64_t found) const {
+  const uint64_t count = byte_count(subject);
+  if (found > count) refuse(subject, "holds more bytes than shape {} takes", op::to_text(shape));
+  if (found < count) {
+    refuse(subject, "is cut off: shape {} should take {} bytes, but only {} are there", op::to_text(shape), count,
+           found);
+  }
+}
+
+void StoredArray::read_into(const Tensor& target, const ByteSource& source) const {
+  size_t found = 0;
+  for_each_block(column_major ? with_dims_reversed(target) : target, [&](const Tensor& block) {
+    const bool is_direct = block.is_contiguous() && block.dtype() == type->dtype;
+    const Tensor staged = is_direct ? block : empty(type->dtype, sizes_of(block));
+    const std::span bytes(static_cast<char*>(staged.body().data), block.numel() * type->width);
+    const size_t count = source.read(bytes);
+    found += count;
+    if (count < bytes.size()) require_byte_count(source.name, found);
+    if (big_endian && type->width > 1) {
+      for (auto at = bytes.begin(); at != bytes.end(); at += type->width) std::reverse(at, at + type->width);
+    }
+    if (type->convert && !type->convert(bytes.data(), block.numel())) {
+      refuse(source.name, "holds an unsigned integer that is too large for int64");
+    }
+    if (!is_direct) kernels::copy(view_of(block), view_of(staged));
+  });
+  // Reading past the end also makes zlib and libzip verify their checksums.
+  char extra = 0;
+  require_byte_count(source.name, found + source.read({&extra, 1}));
+}
+
+Tensor StoredArray::read(const ByteSource& source) const {
+  Tensor tensor = empty(type->dtype, shape);
+  read_into(tensor, source);
+  return tensor;
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.body().data),
+          static_cast<size_t>(tensor.numel() * item_size(tensor.dtype()))};
+}
+
+void write_elements(const ByteSink& sink, const Tensor& tensor, DType dtype) {
+  for_each_block(tensor, [&](const Tensor& block) {
+    sink(bytes_of(block.dtype() == dtype ? dense(block) : dense_copy(block, dtype)));
+  });
+}
+
+}  // namespace topcell::formats

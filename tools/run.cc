@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+#include <topcell/creation.h>
+#include <topcell/files.h>
+#include <topcell/graph.h>
+#include <topcell/tape.h>
+
+#include <algorithm>
+
+#include "tools/commands.h"
+
+namespace topcell::tools {
+namespace {
+
+/// What `run` needs of a file.
+struct Runnable {
+  /// The names of the arguments.
+  std::vector<std::string> inputs;
+  std::function<NamedTensors(const Tensors&)> call;
+};
+
+/// A result has the name of its node. One of several in a node `%parts` is `parts.0`, and one with no name `output.0`.
+NamedTensors named_results(const FuncGraph& graph, const Tensors& results) {
+  const FuncGraph::Node& output = graph.node(graph.output());
+  const bool is_tuple = output.kind == FuncGraph::Node::Kind::tuple;
+  NamedTensors named;
+  for (size_t i = 0; i < results.size(); ++i) {
+    std::string name = is_tuple ? graph.node(output.arguments[i].node).name : results.size() == 1 ? output.name : "";
+    if (name.empty()) name = fmt::format("{}.{}", output.name.empty() ? "output" : output.name, i);
+    const auto same = std::ranges::find(named, name, &NamedTensor::name);
+    if (same == named.end() || same->tensor.id() != results[i].id()) named.push_back({name, results[i]});
+  }
+  return named;
+}
+
+Runnable load_runnable(const std::string& path) {
+  const FuncGraph graph = load_graphs(path).front();
+  Runnable runnable{{}, [graph](const Tensors& arguments) { return named_results(graph, graph(arguments)); }};
+  for (const NodeId parameter : graph.parameters()) runnable.inputs.push_back(graph.node(parameter).name);
+  return runnable;
+}
+
+/// The tensors of these names, in order. The files may hold others too.
+NamedTensors read_arguments(const std::vector<std::string>& names, const RunOptions& options) {
+  std::map<std::string, Tensor> given;
+  for (const std::string& path : options.inputs) {
+    for (const auto& [name, tensor] : read_tensors(path)) {
+      if (!given.emplace(name, tensor).second && std::ranges::count(names, name) != 0) {
+        throw Error(fmt::format("{}: '{}' is in an earlier input file too", path, name));
+      }
+    }
+  }
+  NamedTensors arguments;
+  std::vector<std::string_view> missing, present;
+  for (const std::string& name : names) {
+    given.contains(name) ? arguments.push_back({name, given.at(name)}) : missing.push_back(name);
+  }
+  if (missing.empty()) return arguments;
+  for (const auto& entry : given) present.push_back(entry.first);
+  throw Error(fmt::format("{}: needs the inputs [{}], but [{}] hold only [{}]", options.graph, fmt::join(missing, ", "),
+                          fmt::join(options.inputs, ", "), fmt::join(present, ", ")));
+}
+
+/// The outputs of `call`, and the gradient of the sum of the first by each floating one of `sources`.
+NamedTensors with_gradients(const std::function<NamedTensors()>& call, NamedTensors sources) {
+  std::erase_if(sources, [](const NamedTensor& source) { return !is_floating(source.tensor.dtype()); });
+  Tensors wrt;
+  for (const NamedTensor& source : sources) wrt.push_back(source.tensor);
+  Tape tape;
+  tape.watch(wrt);
+  NamedTensors outputs = call();
+  if (outputs.empty() || !is_floating(outputs[0].tensor.dtype())) {
+    throw Error("--grad needs a first output that is floating");
+  }
+  const Tensor first = outputs[0].tensor;
+  const Gradients gradients = tape.tracks(first) ? tape.gradient(first, wrt, {.seeds = ones_like(first)})
+                                                 : Gradients(wrt, std::vector<Tensor>(wrt.size()));
+  for (size_t i = 0; i < sources.size(); ++i) outputs.push_back({"grad." + sources[i].name, gradients[i]});
+  return outputs;
+}
+
+}  // namespace
+
+void run(const RunOptions& options) {
+  const Runnable runnable = load_runnable(options.graph);
+  const NamedTensors arguments = read_arguments(runnable.inputs, options);
+  Tensors values;
+  for (const NamedTensor& argument : arguments) values.push_back(argument.tensor);
+  const auto call = [&] { return runnable.call(values); };
+  write_tensors(options.outputs, options.grad ? with_gradients(call, arguments) : call());
+}
+
+}  // namespace topcell::tools
