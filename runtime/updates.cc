@@ -2,6 +2,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/update.h"
+#include "runtime/host_memory.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -44,7 +45,7 @@ void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel,
     targets[i]->mark_written();
     const Body& body = targets[i]->body();
     data[i] = body.contiguous ? body.data : (copies[i] = dense_copy(*targets[i])).body().data;
-    overlaps |= body.owner == gradient.body().owner;
+    overlaps |= may_overlap(*targets[i], gradient);
   }
   const Tensor gradient_copy = overlaps || !gradient.body().contiguous ? dense_copy(gradient) : Tensor();
   const void* slopes = (gradient_copy.defined() ? gradient_copy : gradient).body().data;

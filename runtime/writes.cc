@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "runtime/host_memory.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
@@ -23,6 +24,7 @@ void require_writable(const Tensor& target) {
       op::fail("the target is expanded, so its elements share memory; clone it first");
     }
   }
+  require_host_allows_write(target);
   for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
     if (tape->computed(body.id) || tape->computed(body.owner->id)) {
       op::fail("the target was computed on an open tape, whose gradient would not see the write; use an op instead");

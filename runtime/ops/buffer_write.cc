@@ -1,6 +1,7 @@
 #include <topcell/op.h>
 
 #include "kernels/copy.h"
+#include "runtime/host_memory.h"
 #include "runtime/observer.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/storage.h"
@@ -21,7 +22,7 @@ struct WriteBuffer {
   }
   Tensor produce(const TensorType& type, const Tensor& target, const Tensor& source) const {
     if (thread_state.skips_buffer_writes && target.body().role == Role::buffer) return empty(type);
-    const Tensor from = source.body().owner == target.body().owner ? dense_copy(source) : source;
+    const Tensor from = may_overlap(source, target) ? dense_copy(source) : source;
     begin_write(target);
     kernels::copy(view_of(target), view_of(from));
     return empty(type);

@@ -7,6 +7,7 @@
 #include <topcell/ops/views.h>
 
 #include "kernels/copy.h"
+#include "runtime/host_memory.h"
 #include "runtime/observer.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
@@ -51,7 +52,7 @@ struct Region {
     });
     return {x.dtype, shape};
   }
-  /// A tensor never has a negative stride, so a reversal is copied.
+  /// A reversal is copied: only a host's memory has negative strides.
   Tensor produce(const TensorType& /*type*/, const Tensor& x, const Tensor& bounds) const {
     const auto [region, is_reversed] = view_in(x, bounds);
     if (!is_reversed) return region;
@@ -313,7 +314,7 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   require_writable(target);
   const Pause pause;
   const Subscript subscript(target->rank(), indices);
-  source = source.body().owner == target->body().owner ? dense_copy(source) : promoted(source, target->dtype());
+  source = may_overlap(source, target) ? dense_copy(source) : promoted(source, target->dtype());
   const Tensor region = subscript.writable_region_of(target);
   if (!subscript.has_tensors()) {
     const Tensor part = new_region(region, source, options.accumulate);

@@ -1,5 +1,8 @@
 #include "tests/ops/rows.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <set>
 
 #include "grad/runner.h"
@@ -155,6 +158,35 @@ void check_strides(const Row& row) {
   });
 }
 
+/// A copy in a host's memory that ends at a page which cannot be read, so that reading past it faults.
+Tensor on_host_memory(const Tensor& input, bool backwards) {
+  const int64_t page = sysconf(_SC_PAGESIZE), item = item_size(input.dtype()), bytes = input.numel() * item;
+  const int64_t usable = (bytes / page + 1) * page;
+  auto* pages = static_cast<char*>(mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  EXPECT_EQ(mprotect(pages, usable, PROT_READ | PROT_WRITE), 0);
+  Ints strides = input.shape();
+  for (int64_t dim = input.rank(), stride = backwards ? -1 : 1; dim-- > 0; stride *= input.size(dim)) {
+    strides[dim] = stride;
+  }
+  const Tensor copy = wrap(pages + usable - (backwards ? item : bytes), input.dtype(), input.shape(),
+                           {strides, [=] { munmap(pages, usable + page); }});
+  copy.copy_from(input);
+  return copy;
+}
+
+void check_host_memory(const Row& row) {
+  for_each_size(row, [&](In inputs) {
+    const auto [outputs, gradients] = differentiate(row.function, inputs, Tape());
+    for (const bool backwards : {false, true}) {
+      Tensors wrapped;
+      for (const Tensor& input : inputs) wrapped.push_back(on_host_memory(input, backwards));
+      const auto [wrapped_outputs, wrapped_gradients] = differentiate(row.function, wrapped, Tape());
+      expect_same_bits(wrapped_outputs, outputs);
+      expect_same_bits(wrapped_gradients, gradients);
+    }
+  });
+}
+
 Tensors with_gradients(const Row& row, In inputs) {
   const auto [outputs, gradients] = differentiate(row.function, inputs, Tape(), false, false);
   return join(outputs, gradients);
@@ -226,11 +258,10 @@ TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
 }  // namespace
 
 bool add_rows(const std::vector<Row>& rows) {
-  constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {{"MatchesItsReference", check_reference},
-                                                                     {"HasTheRightDerivatives", check_derivatives},
-                                                                     {"IsTheSameCached", check_cache},
-                                                                     {"IsTheSameStrided", check_strides},
-                                                                     {"IsTheSameTraced", check_trace}};
+  constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {
+      {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
+      {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
+      {"IsTheSameWrapped", check_host_memory},  {"IsTheSameTraced", check_trace}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {

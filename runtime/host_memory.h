@@ -1,0 +1,15 @@
+#pragma once
+
+// A tensor on a host's memory is a view of an empty owner that carries the deleter. An owner that carries something is
+// never a sole holder, so no op or gradient graph computes in place there.
+
+#include <topcell/tensor.h>
+
+namespace topcell {
+
+/// Throws if `target` is a host's memory that is constant, or whose strides let elements overlap.
+void require_host_allows_write(const Tensor& target);
+/// Whether writing one could change the other. A host may wrap the same memory twice, so their owners do not tell.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+}  // namespace topcell
