@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "runtime/op_table.h"
+#include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/random_keys.h"
 #include "runtime/storage.h"
@@ -272,17 +273,21 @@ Tensor dropout(Input input, Operand p, const DropoutOptions& options) {
 
 OpFamily random_ops() {
   using A = const Arguments&;
-  return {
-      {{"rand", "shape", [](A a) -> Tensors { return rand(a.sizes(0)); }},
-       {"randn", "shape", [](A a) -> Tensors { return randn(a.sizes(0)); }},
-       {"randint", "low, high, shape", [](A a) -> Tensors { return randint(a.index(0, 0), a.index(1), a.sizes(2)); }},
-       {"randperm", "n", [](A a) -> Tensors { return randperm(a.index(0)); }},
-       {"bernoulli", "input", [](A a) -> Tensors { return bernoulli(a.tensor(0)); }},
-       {"multinomial", "input, num_samples, replacement",
-        [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2)}); }},
-       {"dropout", "input, p, training",
-        [](A a) -> Tensors { return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true)}); }}},
-      primitives<DrawKey, RandomReals, RandomIntegers, RandomPermutation, Bernoulli, Multinomial, Dropout>()};
+  return {{{"rand", "shape, dtype", [](A a) -> Tensors { return rand(a.sizes(0), {dtype_in(a, 1)}); }},
+           {"randn", "shape, dtype", [](A a) -> Tensors { return randn(a.sizes(0), {dtype_in(a, 1)}); }},
+           {"randint", "low, high, shape, dtype",
+            [](A a) -> Tensors { return randint(a.index(0, 0), a.index(1), a.sizes(2), {dtype_in(a, 3)}); }},
+           {"rand_like", "input, dtype", [](A a) -> Tensors { return rand_like(a.tensor(0), {dtype_in(a, 1)}); }},
+           {"randn_like", "input, dtype", [](A a) -> Tensors { return randn_like(a.tensor(0), {dtype_in(a, 1)}); }},
+           {"randint_like", "input, low, high, dtype",
+            [](A a) -> Tensors { return randint_like(a.tensor(0), a.index(1, 0), a.index(2), {dtype_in(a, 3)}); }},
+           {"randperm", "n, dtype", [](A a) -> Tensors { return randperm(a.index(0), {dtype_in(a, 1)}); }},
+           {"bernoulli", "input", [](A a) -> Tensors { return bernoulli(a.tensor(0)); }},
+           {"multinomial", "input, num_samples, replacement",
+            [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2)}); }},
+           {"dropout", "input, p, training",
+            [](A a) -> Tensors { return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true)}); }}},
+          primitives<DrawKey, RandomReals, RandomIntegers, RandomPermutation, Bernoulli, Multinomial, Dropout>()};
 }
 
 }  // namespace topcell

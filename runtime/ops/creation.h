@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/op_table.h"
+
+namespace topcell {
+
+/// The dtype that argument `i` names, unless it is left out.
+inline std::optional<DType> dtype_in(const Arguments& arguments, size_t i) {
+  return arguments.has(i) ? std::optional(dtype_named(arguments.text(i))) : std::nullopt;
+}
+
+}  // namespace topcell
