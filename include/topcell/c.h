@@ -4,7 +4,8 @@
  *   message. Results come last.
  * - Whatever you are given through a result is yours to release. Arguments are only borrowed, and an array or a text
  *   need not outlive the call.
- * - A null pointer is an error, unless a comment allows it or it is an array of no entries. Releasing null does nothing.
+ * - A null pointer is an error, unless a comment allows it or it is an array of no entries. Releasing null does
+ * nothing.
  * - Where a function takes a `context` and a `release`, it calls `release(context)` once, when it has no more use for
  *   the context: also if it fails, and on whichever thread lets go last. Both may be null.
  */

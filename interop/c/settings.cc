@@ -1,0 +1,36 @@
+#include <topcell/machine.h>
+#include <topcell/memory.h>
+#include <topcell/random.h>
+
+#include "interop/c/boundary.h"
+
+using namespace topcell;
+using namespace topcell::c;
+
+const char* topcell_version() { return TOPCELL_VERSION; }
+
+topcell_status topcell_manual_seed(uint64_t seed) {
+  return guarded([&] { manual_seed(seed); });
+}
+
+topcell_status topcell_random_state(topcell_tensor** result) {
+  return giving(result, [] { return default_generator().get_state(); });
+}
+
+topcell_status topcell_set_random_state(topcell_tensor* state) {
+  return guarded([&] { default_generator().set_state(tensor_from(state, "state")); });
+}
+
+topcell_status topcell_thread_count(int* result) {
+  return guarded([&] { *checked(result, "result") = thread_count(); });
+}
+
+topcell_status topcell_set_thread_count(int count) {
+  return guarded([&] { set_thread_count(count); });
+}
+
+topcell_status topcell_pool_bytes(int64_t* result) {
+  return guarded([&] { *checked(result, "result") = pool_bytes(); });
+}
+
+topcell_status topcell_release_pool() { return guarded(release_pool); }
