@@ -107,15 +107,10 @@ Division<T> divide(T a, T b) {
   return remainder != 0 && (remainder > 0) != (b > 0) ? Division<T>{T(quotient - 1), T(remainder + b)} : truncated;
 }
 
-// An integer is whole already.
-template <class T>
-T rounded(T x, double (*round)(double)) {
-  return std::is_integral_v<T> ? x : static_cast<T>(round(x));
-}
-
 double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 
+constexpr auto itself = [](auto x) { return x; };
 constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };
 constexpr auto smaller = [](auto a, auto b) { return a < b ? a : b; };
 
@@ -127,11 +122,9 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    floats("expm1", [](auto x) { return std::expm1(x); }),
-    floats("log1p", [](auto x) { return std::log1p(x); }),
-    floats("log2", [](auto x) { return std::log2(x); }),
-    floats("sin", [](auto x) { return std::sin(x); }),
-    floats("cos", [](auto x) { return std::cos(x); }),
+    float64_only("log2", [](double x) { return std::log2(x); }),
+    float64_only("sin", [](double x) { return std::sin(x); }),
+    float64_only("cos", [](double x) { return std::cos(x); }),
     floats("tan", [](auto x) { return std::tan(x); }),
     floats("asin", [](auto x) { return std::asin(x); }),
     floats("acos", [](auto x) { return std::acos(x); }),
@@ -140,9 +133,9 @@ constexpr MapRow rows[] = {
     floats("cosh", [](auto x) { return std::cosh(x); }),
     float64_only("erf", [](double x) { return std::erf(x); }),
     float64_only("gelu", [](double x) { return x * normal_cumulative(x); }),
-    numbers("floor", [](auto x) { return rounded(x, std::floor); }),
-    numbers("ceil", [](auto x) { return rounded(x, std::ceil); }),
-    numbers("round", [](auto x) { return rounded(x, std::rint); }),
+    integers("floor", itself),
+    integers("ceil", itself),
+    integers("round", itself),
     integers_and_bool("bitwise_not", []<class T>(T x) { return x ^ static_cast<T>(-1); }),
     all("isnan", [](auto x) { return std::isnan(x); }),
     all("isinf", [](auto x) { return std::isinf(x); }),

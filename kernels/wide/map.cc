@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "kernels/wide/packet_math.h"
+#include "kernels/wide/packet_doubled.h"
 
 namespace topcell::kernels {
 namespace {
@@ -152,25 +152,45 @@ P gated_slope(P v, P x_dv) {
   return multiply_add(x_dv * smaller, larger, v < 0 ? smaller : larger);
 }
 
+// Beyond ±40, the 1 or the exponential is lost in the rounding.
 template <class P>
-P expm1_of_negative(P x) {
-  const SplitExp<P> split(-at_most(packet_abs(x), 40));
+P packet_expm1(P x) {
+  const SplitExp<P> split(with_sign_of(x, at_most(packet_abs(x), 40)));
   const P scale = power_of_two(split.n);
   return with_sign_of(x, packet_abs(multiply_add(scale, split.excess, scale - 1)));
 }
 
-// max(x, 0) + log(1 + e), where e = exp(-|x|). The last term restores what 1 + e rounded away.
+// The second term restores what 1 + x rounded away.
+template <class P>
+P packet_log1p(P x) {
+  const P sum = x + 1, lost = x - (sum - 1);
+  return with_sign_of(x, packet_abs(packet_log(sum) + (packet_abs(lost) > 0 ? lost / sum : P{})));
+}
+
+// max(x, 0) + log(1 + exp(-|x|))
 template <class P>
 P softplus(P x) {
-  const P e = packet_exp(-packet_abs(x)), sum = e + 1;
-  return (x < 0 ? P{} : x) + (packet_log(sum) + (e - (sum - 1)) / sum);
+  return (x < 0 ? P{} : x) + packet_log1p(packet_exp(-packet_abs(x)));
+}
+
+// To the nearest whole number, and from a half to the even one. From `whole` on, every number is one.
+template <class P>
+P nearest(P x) {
+  const P whole = constant<P>(1 / std::numeric_limits<LaneOf<P>>::epsilon()), size = packet_abs(x);
+  return size < whole ? with_sign_of(x, size + whole - whole) : x;
+}
+
+template <class P>
+P packet_floor(P x) {
+  const P near = nearest(x);
+  return near > x ? near - 1 : near;
 }
 
 constexpr auto larger_of = [](auto a, auto b) { return maximum(a, b); };
 constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
 
 // A dtype that a function lacks here falls to its row in kernels/map_functions.cc.
-constexpr MapRow rows[] = {
+constexpr MapRow map_rows[] = {
     {},
     floats("neg", [](auto x) { return -x; }),
     floats("abs", [](auto x) { return packet_abs(x); }),
@@ -184,6 +204,15 @@ constexpr MapRow rows[] = {
     floats("rsqrt", [](auto x) { return 1 / square_root(x); }),
     floats("exp", [](auto x) { return packet_exp(x); }),
     floats("log", [](auto x) { return packet_log(x); }),
+    floats("expm1", [](auto x) { return x > 40 ? packet_exp(x) : packet_expm1(x); }),
+    floats("log1p", [](auto x) { return packet_log1p(x); }),
+    float32_only("log2",
+                 [](auto x) { return in_doubles(x, [](auto d) { return packet_log(d) * std::numbers::log2e; }); }),
+    float32_only("sin", [](auto x) { return shifted_sine(x, 0); }),
+    float32_only("cos", [](auto x) { return shifted_sine(x, 0.5); }),
+    floats("round", [](auto x) { return nearest(x); }),
+    floats("floor", [](auto x) { return packet_floor(x); }),
+    floats("ceil", [](auto x) { return -packet_floor(-x); }),
     floats("tanh", [](auto x) { return packet_tanh(x); }),
     floats("sigmoid", [](auto x) { return packet_sigmoid(x); }),
     floats("silu", [](auto x) { return x * packet_sigmoid(x); }),
@@ -202,7 +231,7 @@ constexpr MapRow rows[] = {
     floats("clamp_max", smaller_of),
     row("pow", power<float>, power<double>),
     floats("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
-    floats("elu", [](auto x, auto alpha) { return x > 0 ? x : alpha * expm1_of_negative(x); }),
+    floats("elu", [](auto x, auto alpha) { return x > 0 ? x : alpha * packet_expm1(x); }),
     float32_only("eq", [](auto a, auto b) { return a == b; }),
     float32_only("ne", [](auto a, auto b) { return a != b; }),
     float32_only("lt", [](auto a, auto b) { return a < b; }),
@@ -229,6 +258,6 @@ constexpr MapRow rows[] = {
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(MapTable, map){rows};
+TOPCELL_DEFINE_WIDE(MapTable, map){map_rows};
 
 }  // namespace topcell::kernels

@@ -82,7 +82,7 @@ Real floor_remainder(Real a, Real b) {
   return r != 0 && (r < 0) != (b < 0) ? r + b : r;
 }
 
-struct Case {
+struct MapCase {
   std::string_view name;
   double ulps;
   Real (*reference)(Real a, Real b);
@@ -96,7 +96,7 @@ Real of_dy(Real dy, Real, Real) { return std::abs(dy); }
 // A factor that is denormal has lost digits before x multiplies it.
 Real of_gated(Real, Real, Real result) { return std::max<Real>(std::abs(result), 1e-36); }
 
-const Case cases[] = {
+const MapCase map_cases[] = {
     {"neg", 0, [](Real x, Real) { return -x; }},
     {"abs", 0, [](Real x, Real) { return std::abs(x); }},
     {"sign", 0, [](Real x, Real) -> Real { return x > 0   ? 1
@@ -159,7 +159,7 @@ const Case cases[] = {
 };
 
 template <class T>
-void expect_as_reference(const Case& c) {
+void expect_as_reference(const MapCase& c) {
   using Limits = std::numeric_limits<T>;
   static const auto both = operands<T>();
   const auto& [a, b] = both;
@@ -182,7 +182,7 @@ void expect_as_reference(const Case& c) {
 }
 
 TEST(MapFunctions, FloatsMatchLibm) {
-  for (const Case& c : cases) {
+  for (const MapCase& c : map_cases) {
     expect_as_reference<float>(c);
     expect_as_reference<double>(c);
   }
@@ -212,7 +212,7 @@ void expect_same_bits_anywhere(std::string_view name) {
 
 TEST(MapFunctions, BitsDoNotDependOnPlace) {
   for_each_isa([] {
-    for (const Case& c : cases) {
+    for (const MapCase& c : map_cases) {
       expect_same_bits_anywhere<float>(c.name);
       expect_same_bits_anywhere<double>(c.name);
     }
@@ -225,6 +225,21 @@ TEST(MapFunctions, GeluKeepsItsDigitsInTheTail) {
   for_each_isa([&] {
     const auto y = run<float>("gelu", x);
     for (size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(y[i] / (x[i] * cumulative(x[i])), 1, 5 * 0x1p-23) << x[i];
+  });
+}
+
+TEST(MapFunctions, SinesKeepTheirDigitsAtTheirZeros) {
+  std::vector<float> x;
+  for (int64_t quarter = 1; quarter < 2'000'000; quarter += 1 + quarter / 500)
+    x.push_back(quarter * std::numbers::pi / 2);
+  for_each_isa([&] {
+    const auto sines = run<float>("sin", x), cosines = run<float>("cos", x);
+    for (size_t i = 0; i < x.size(); ++i) {
+      ASSERT_NEAR(sines[i] / std::sin(Real(x[i])), 1, 0x1p-23) << x[i];
+      ASSERT_NEAR(cosines[i] / std::cos(Real(x[i])), 1, 0x1p-23) << x[i];
+    }
+    EXPECT_THAT(run<float>("cos", std::vector{0.0F, -0.0F, 1e-9F}), ElementsAre(1, 1, 1));
+    EXPECT_THAT(run<float>("log2", std::vector{0x1p-140F, 0.125F, 1.0F, 0x1p100F}), ElementsAre(-140, -3, 0, 100));
   });
 }
 
