@@ -10,12 +10,12 @@ namespace {
 
 using benchmark::Counter;
 using benchmark::State;
-using Op = Tensor (*)(const Tensors& operands);
+using KernelCall = Tensor (*)(const Tensors& operands);
 
 /// `terms` is the number of multiply-adds in each element of the result. With none, the rate is that of the bytes of
 /// the operands and the result.
-void add_kernel(std::string_view name, const std::vector<std::vector<int64_t>>& shapes, Op op, int64_t terms = 0,
-                DType dtype = float32) {
+void add_kernel(std::string_view name, const std::vector<std::vector<int64_t>>& shapes, KernelCall op,
+                int64_t terms = 0, DType dtype = float32) {
   add({"kernel", name}, [=](State& state) {
     Tensors operands;
     for (const auto& shape : shapes) operands.push_back(randn(Ints(shape)).to(dtype));
@@ -29,7 +29,7 @@ void add_kernel(std::string_view name, const std::vector<std::vector<int64_t>>& 
 }
 
 void add_products() {
-  const Op product = [](const Tensors& x) { return matmul(x[0], x[1]); };
+  const KernelCall product = [](const Tensors& x) { return matmul(x[0], x[1]); };
   add_kernel("matmul_64", {{64, 64}, {64, 64}}, product, 64);
   add_kernel("matmul_256", {{256, 256}, {256, 256}}, product, 256);
   add_kernel("matmul_1024", {{1024, 1024}, {1024, 1024}}, product, 1024);
@@ -37,11 +37,11 @@ void add_products() {
   add_kernel("matmul_row_by_512", {{1, 512}, {512, 512}}, product, 512);
   add_kernel("matmul_64_batch_of_64", {{64, 64, 64}, {64, 64, 64}}, product, 64);
   add_kernel("linear_128_784_256", {{128, 784}, {256, 784}}, [](const Tensors& x) { return linear(x[0], x[1]); }, 784);
-  const Op convolution = [](const Tensors& x) { return conv2d(x[0], x[1]); };
+  const KernelCall convolution = [](const Tensors& x) { return conv2d(x[0], x[1]); };
   add_kernel("conv2d_3x3", {{16, 32, 30, 30}, {64, 32, 3, 3}}, convolution, 32 * 9);
   add_kernel("conv2d_1x1", {{16, 64, 28, 28}, {64, 64, 1, 1}}, convolution, 64);
   // The scores take as many multiply-adds as their product with the values.
-  const Op attention = [](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2]); };
+  const KernelCall attention = [](const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2]); };
   add_kernel("attention", std::vector(3, std::vector<int64_t>{16, 4, 128, 32}), attention, 2 * 128);
 }
 

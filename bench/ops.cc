@@ -31,7 +31,7 @@ void no_tape(State& state, const OpChain& chain) {
   while (state.KeepRunningBatch(chain_length)) chain.run();
 }
 
-void recorded(State& state, const OpChain& chain) {
+void time_recorded(State& state, const OpChain& chain) {
   while (state.KeepRunningBatch(chain_length)) {
     const Tape tape;
     chain.run();
@@ -58,7 +58,7 @@ void with_gradient(State& state, const OpChain& chain, Outcome expected) {
 void add_op(std::string_view name, Op op) {
   constexpr auto unit = benchmark::kNanosecond;
   add({"op", name, "no_tape"}, [=](State& state) { no_tape(state, {op}); }, unit);
-  add({"op", name, "recorded"}, [=](State& state) { recorded(state, {op}); }, unit);
+  add({"op", name, "recorded"}, [=](State& state) { time_recorded(state, {op}); }, unit);
   add({"op", name, "gradient"}, [=](State& state) { with_gradient(state, {op}, Outcome::reused); }, unit);
   add({"op", name, "gradient_off"}, [=](State& state) { with_gradient(state, {op}, Outcome::interpreted); }, unit);
 }

@@ -74,7 +74,7 @@ void convert_block(To* __restrict out, const From* __restrict in) {
 }
 
 template <class To, class From>
-void loop(void* to, const void* const* inputs, unsigned repeated, int64_t count) {
+void convert_loop(void* to, const void* const* inputs, unsigned repeated, int64_t count) {
   constexpr int block = 16;
   auto* out = static_cast<To*>(to);
   const auto* in = static_cast<const From*>(inputs[0]);
@@ -100,7 +100,7 @@ MapLoop with_stored_type(DType dtype, Body body) {
 MapLoop conversion_loop(DType to, DType from) {
   return with_stored_type(to, [&]<class To>() {
     return with_stored_type(from, []<class From>() -> MapLoop {
-      if constexpr (!std::is_same_v<To, From>) return loop<To, From>;
+      if constexpr (!std::is_same_v<To, From>) return convert_loop<To, From>;
       return nullptr;
     });
   });

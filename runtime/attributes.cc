@@ -4,7 +4,7 @@ namespace topcell {
 namespace {
 
 using Field = op::Fields::Field;
-using Kind = op::Fields::Kind;
+using FieldKind = op::Fields::Kind;
 
 template <class T>
 T& member(const Field& field) {
@@ -22,12 +22,12 @@ void for_fields(const op::Definition& definition, std::span<uint64_t> words, Use
 
 Attribute::Value read(const Field& field) {
   switch (field.kind) {
-    case Kind::flag: return Scalar(member<bool>(field));
-    case Kind::integer: return Scalar(member<int>(field));
-    case Kind::long_integer: return Scalar(member<int64_t>(field));
-    case Kind::real: return Scalar(member<double>(field));
-    case Kind::dtype: return member<DType>(field);
-    case Kind::list: return Ints(std::span(&member<int>(field), field.count));
+    case FieldKind::flag: return Scalar(member<bool>(field));
+    case FieldKind::integer: return Scalar(member<int>(field));
+    case FieldKind::long_integer: return Scalar(member<int64_t>(field));
+    case FieldKind::real: return Scalar(member<double>(field));
+    case FieldKind::dtype: return member<DType>(field);
+    case FieldKind::list: return Ints(std::span(&member<int>(field), field.count));
     default: break;
   }
   Ints dims;
@@ -52,19 +52,19 @@ void write(const Field& field, const Attribute::Value& value) {
   };
   const auto* list = std::get_if<Ints>(&value);
   switch (field.kind) {
-    case Kind::flag: member<bool>(field) = number(boolean, "true or false").as<bool>(); break;
-    case Kind::integer: member<int>(field) = narrowed(number(int64, "an integer").as<int64_t>()); break;
-    case Kind::long_integer: member<int64_t>(field) = number(int64, "an integer").as<int64_t>(); break;
-    case Kind::real: member<double>(field) = number(float64, "a number").as<double>(); break;
-    case Kind::dtype:
+    case FieldKind::flag: member<bool>(field) = number(boolean, "true or false").as<bool>(); break;
+    case FieldKind::integer: member<int>(field) = narrowed(number(int64, "an integer").as<int64_t>()); break;
+    case FieldKind::long_integer: member<int64_t>(field) = number(int64, "an integer").as<int64_t>(); break;
+    case FieldKind::real: member<double>(field) = number(float64, "a number").as<double>(); break;
+    case FieldKind::dtype:
       require(std::holds_alternative<DType>(value), "a dtype");
       member<DType>(field) = std::get<DType>(value);
       break;
-    case Kind::dims:
+    case FieldKind::dims:
       require(list && std::ranges::all_of(*list, [](int64_t dim) { return dim >= 0; }), "a list of dims from 0");
       member<op::DimSet>(field) = op::DimSet::of(*list, max_rank);
       break;
-    case Kind::list:
+    case FieldKind::list:
       require(list && list->size() == field.count, "a list of " + op::to_text(field.count) + " integers");
       std::ranges::transform(*list, &member<int>(field), narrowed);
   }

@@ -89,7 +89,7 @@ Totals play_under(const Policy& policy, const std::vector<Step>& steps, const In
   return totals;
 }
 
-std::string row(const auto&... columns) {
+std::string policy_row(const auto&... columns) {
   return fmt::format("{:<8}  {:>12}  {:>6}  {:>12}  {:>8}  {:>7}  {:>7}  {:>11}  {:>6}  {:>9}  {:>9}\n", columns...);
 }
 
@@ -122,13 +122,13 @@ std::string policy_comparison(TraceReader& trace) {
     }
   }
 
-  std::string table = row("policy", "time (µs)", "speed", "builds (µs)", "recorded", "rebuilt", "reused", "interpreted",
-                          "errors", "top cells", "bytes");
+  std::string table = policy_row("policy", "time (µs)", "speed", "builds (µs)", "recorded", "rebuilt", "reused",
+                                 "interpreted", "errors", "top cells", "bytes");
   for (size_t i = 0; i < policies.size(); ++i) {
     const auto& [seconds, errors, cells] = best[i];
-    table += row(policies[i].name, microseconds(seconds), fmt::format("{:.2f}x", best[0].seconds / seconds),
-                 microseconds(cells.build_seconds), cells.recorded, cells.rebuilt, cells.reused, cells.interpreted,
-                 errors, cells.top_cells, cells.bytes);
+    table += policy_row(policies[i].name, microseconds(seconds), fmt::format("{:.2f}x", best[0].seconds / seconds),
+                        microseconds(cells.build_seconds), cells.recorded, cells.rebuilt, cells.reused,
+                        cells.interpreted, errors, cells.top_cells, cells.bytes);
   }
   return table + '\n' + declarations_text(inferred);
 }

@@ -169,11 +169,11 @@ template <class T, const auto& rule>
 }
 
 template <class T>
-constexpr SoftmaxLoops loops{loop<T, softmax>, loop<T, log_softmax>, loop<T, softmax_backward>,
-                             loop<T, log_softmax_backward>};
+constexpr SoftmaxLoops softmax_loops{loop<T, softmax>, loop<T, log_softmax>, loop<T, softmax_backward>,
+                                     loop<T, log_softmax_backward>};
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(SoftmaxTable, softmax){loops<float>, loops<double>};
+TOPCELL_DEFINE_WIDE(SoftmaxTable, softmax){softmax_loops<float>, softmax_loops<double>};
 
 }  // namespace topcell::kernels

@@ -90,10 +90,10 @@ template <class T>
 }
 
 template <class T>
-constexpr UpdateLoops loops{adam<T>, sgd<T>, rmsprop<T>};
+constexpr UpdateLoops update_loops{adam<T>, sgd<T>, rmsprop<T>};
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(UpdateTable, update){loops<float>, loops<double>};
+TOPCELL_DEFINE_WIDE(UpdateTable, update){update_loops<float>, update_loops<double>};
 
 }  // namespace topcell::kernels

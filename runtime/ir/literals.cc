@@ -98,7 +98,7 @@ bool is_word_character(char c) {
          c == '-' || c == '+';
 }
 
-std::string quoted(std::string_view text) {
+std::string string_literal(std::string_view text) {
   std::string out = "\"";
   while (!text.empty()) {
     const size_t length = std::max<size_t>(1, std::ranges::find_if(text, is_ascii) - text.begin());
@@ -116,13 +116,13 @@ std::string quoted(std::string_view text) {
 }
 
 std::string cited(std::string_view text) {
-  std::string out = quoted(text);
+  std::string out = string_literal(text);
   out.front() = out.back() = '\'';
   return out;
 }
 
 std::string name_text(std::string_view name) {
-  return !name.empty() && std::ranges::all_of(name, is_word_character) ? std::string(name) : quoted(name);
+  return !name.empty() && std::ranges::all_of(name, is_word_character) ? std::string(name) : string_literal(name);
 }
 
 std::string type_text(const Spec& type) {
@@ -133,7 +133,7 @@ std::string type_text(const Spec& type) {
       text += dim.size == unknown ? "?" : op::to_text(dim.size);
     } else {
       // A word that starts below 'A', with a digit, a sign or a point, is read as a size.
-      text += dim.symbol[0] < 'A' ? quoted(dim.symbol) : name_text(dim.symbol);
+      text += dim.symbol[0] < 'A' ? string_literal(dim.symbol) : name_text(dim.symbol);
     }
   }
   return text + "]";
@@ -145,7 +145,7 @@ std::string value_text(const FuncGraph::Value& value) {
                                       : op::to_text(*number);
   }
   if (const auto* list = std::get_if<Ints>(&value)) return op::to_text(*list);
-  if (const auto* text = std::get_if<std::string>(&value)) return quoted(*text);
+  if (const auto* text = std::get_if<std::string>(&value)) return string_literal(*text);
   return tensor_text(std::get<Tensor>(value));
 }
 

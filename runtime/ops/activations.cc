@@ -14,7 +14,7 @@ namespace {
 /// `dy` times an activation's slope, as one op. `at` is the activation's input or its result, and `Op::curvature` is
 /// the slope's derivative by it.
 template <class Op>
-struct Backward : Binary {
+struct ActivationBackward : Binary {
   static constexpr std::array<uint16_t, 2> keeps{input(1), input(0) | input(1)};
 
   void gradient(GradBuilder& g, const Tensor& seed, Value dy, Value at) const {
@@ -33,19 +33,19 @@ struct ReluBackward : Binary {
   }
 };
 
-struct TanhBackward : Backward<TanhBackward> {
+struct TanhBackward : ActivationBackward<TanhBackward> {
   static constexpr const char* name = "tanh_backward";
 
   static Tensor curvature(const Tensor& y) { return -2 * y; }
 };
 
-struct SigmoidBackward : Backward<SigmoidBackward> {
+struct SigmoidBackward : ActivationBackward<SigmoidBackward> {
   static constexpr const char* name = "sigmoid_backward";
 
   static Tensor curvature(const Tensor& y) { return 1 - 2 * y; }
 };
 
-struct SiluBackward : Backward<SiluBackward> {
+struct SiluBackward : ActivationBackward<SiluBackward> {
   static constexpr const char* name = "silu_backward";
 
   static Tensor curvature(const Tensor& x) {
@@ -54,7 +54,7 @@ struct SiluBackward : Backward<SiluBackward> {
   }
 };
 
-struct GeluBackward : Backward<GeluBackward> {
+struct GeluBackward : ActivationBackward<GeluBackward> {
   static constexpr const char* name = "gelu_backward";
 
   static Tensor curvature(const Tensor& x) {
@@ -63,7 +63,7 @@ struct GeluBackward : Backward<GeluBackward> {
   }
 };
 
-struct GeluTanhBackward : Backward<GeluTanhBackward> {
+struct GeluTanhBackward : ActivationBackward<GeluTanhBackward> {
   static constexpr const char* name = "gelu_tanh_backward";
 
   // (x s)″ = s (1 - s) (2v′ + x v″ + x v′² (1 - 2s)), where s = sigmoid(v) and v = linear x + cubic x³.

@@ -125,16 +125,14 @@ void Region::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) c
   g.give(x, call(ReplaceRegion{*this}, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
 }
 
-using Kind = Index::Kind;
-
 bool is_mask(const Index& entry) {
-  return entry.kind() == Kind::tensor && entry.slice().start.tensor.dtype() == boolean;
+  return entry.kind() == Index::Kind::tensor && entry.slice().start.tensor.dtype() == boolean;
 }
 
 /// How many dimensions of the indexed tensor an entry takes, if it is no ellipsis.
 int dims_taken(const Index& entry) {
   if (is_mask(entry)) return entry.slice().start.tensor.rank();
-  return entry.kind() != Kind::new_axis && entry.kind() != Kind::ellipsis;
+  return entry.kind() != Index::Kind::new_axis && entry.kind() != Index::Kind::ellipsis;
 }
 
 Integer integer_of(const Bound& bound, int64_t if_open) {
@@ -150,15 +148,16 @@ class Subscript {
     int unnamed = rank;
     for (const Index& entry : entries) unnamed -= dims_taken(entry);
     if (unnamed < 0) fail("{} dimensions are indexed, but there are {}", rank - unnamed, rank);
-    if (std::ranges::count(entries, Kind::ellipsis, &Index::kind) > 1) fail("a subscript has at most one ellipsis");
+    if (std::ranges::count(entries, Index::Kind::ellipsis, &Index::kind) > 1)
+      fail("a subscript has at most one ellipsis");
     // As in NumPy, integers count among the tensors here.
     int runs = 0;
     bool in_run = false;
     for (const Index& entry : entries) {
-      const bool picks = entry.kind() == Kind::tensor || entry.kind() == Kind::integer;
+      const bool picks = entry.kind() == Index::Kind::tensor || entry.kind() == Index::Kind::integer;
       runs += picks && !in_run;
       in_run = picks;
-      add(entry, entry.kind() == Kind::ellipsis ? unnamed : dims_taken(entry));
+      add(entry, entry.kind() == Index::Kind::ellipsis ? unnamed : dims_taken(entry));
     }
     if (made_ + rank - taken_ > max_rank) fail("a tensor has at most {} dimensions", max_rank);
     is_scattered_ = runs > 1;
@@ -214,16 +213,17 @@ class Subscript {
 
   void add(const Index& entry, int taken) {
     const auto& [start, end, step] = entry.slice();
-    const bool is_tensor = entry.kind() == Kind::tensor;
-    const bool is_integer = entry.kind() == Kind::integer || (is_tensor && !is_mask(entry) && start.tensor.rank() == 0);
-    const bool is_new = entry.kind() == Kind::new_axis || (is_tensor && taken == 0);
+    const bool is_tensor = entry.kind() == Index::Kind::tensor;
+    const bool is_integer =
+        entry.kind() == Index::Kind::integer || (is_tensor && !is_mask(entry) && start.tensor.rank() == 0);
+    const bool is_new = entry.kind() == Index::Kind::new_axis || (is_tensor && taken == 0);
     const int made = is_integer ? 0 : taken + is_new;
     if (made_ + made > max_rank) fail("a tensor has at most {} dimensions", max_rank);
     if (is_new) region_.added.bits |= 1U << made_;
     if (is_integer) {
       region_.picked.bits |= 1U << taken_;
       numbers_.push_back(integer_of(start, 0));
-    } else if (entry.kind() == Kind::slice) {
+    } else if (entry.kind() == Index::Kind::slice) {
       region_.sliced.bits |= 1U << taken_;
       numbers_.insert(numbers_.end(),
                       {integer_of(start, step < 0 ? -1 : 0), integer_of(end, step < 0 ? -INT64_MAX : INT64_MAX), step});

@@ -38,7 +38,7 @@ void reduce_into(Tensor& out, Reduction reduction, const Tensor& x, DimSet dims)
 }
 
 /// The largest or the smallest. That of no elements is the dtype's opposite limit.
-struct Bound {
+struct TightBound {
   static constexpr const char* name = "bound";
   static constexpr bool differentiable = false;
   static constexpr bool takes_strided = true;
@@ -52,8 +52,8 @@ struct Bound {
   }
 };
 
-/// A `Bound` that is one of the elements.
-struct Extreme : Bound {
+/// A `TightBound` that is one of the elements.
+struct Extreme : TightBound {
   static constexpr const char* name = "extreme";
   static constexpr bool differentiable = true;
   static constexpr std::array<uint16_t, 1> keeps{input(0) | result};
@@ -65,7 +65,7 @@ struct Extreme : Bound {
     for (int dim = 0; dim < x.rank(); ++dim) {
       if (dims.has(dim)) require(x[dim] > 0, "dim {} has no elements to choose from", dim);
     }
-    return Bound::infer(x);
+    return TightBound::infer(x);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     const Tensor is_result = x == g.result();
@@ -144,7 +144,7 @@ struct LogSumExp {
 
 Tensor test_elements(const char* name, bool some, const Input& input, const Ints& dims, bool keepdim) {
   const Call scope(name, input, dims);
-  const Bound op{reduced_dims(dims, input->rank()), some};
+  const TightBound op{reduced_dims(dims, input->rank()), some};
   const Tensor answer = dropping(op.dims, keepdim, call(op, promoted(*input, boolean)));
   return input->dtype() == uint8 ? to(answer, uint8) : answer;
 }
@@ -210,7 +210,7 @@ Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
   const Call scope("logsumexp", input, dims);
   const DimSet reduced = reduced_dims(dims, input->rank());
   const Tensor x = promoted(*input, as_floating(input->dtype()));
-  const Tensor largest = call(Bound{reduced}, x);
+  const Tensor largest = call(TightBound{reduced}, x);
   const Tensor shift = where(isinf(largest), 0, largest);
   const Tensor total = log(sum(exp(detach(x) - shift), dims, true)) + shift;
   return dropping(reduced, keepdim, call(LogSumExp{}, x, total));
@@ -251,7 +251,7 @@ OpFamily reduction_ops() {
            {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }},
            {"vector_norm", "input, ord, dim, keepdim",
             [](A a) -> Tensors { return vector_norm(a.tensor(0), a.real(1, 2), a.ints(2, {}), a.flag(3)); }}},
-          primitives<Bound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
+          primitives<TightBound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
 }
 
 }  // namespace topcell

@@ -13,8 +13,8 @@ namespace {
 
 /// Evenly spaced entries along a dimension of `size`. The bounds are (start, end, step) for `slice`, (start, length)
 /// for `narrow` and (index) for `select`.
-struct Window {
-  Window(Size size, const Values& bounds) {
+struct SliceExtent {
+  SliceExtent(Size size, const Values& bounds) {
     const auto from_front = [&](Size bound) { return bound + choose(bound < 0, size, 0); };
     const auto clamp = [&](Size bound) { return least(greatest(bound, 0), size); };
     start = from_front(bounds[0]);
@@ -45,19 +45,19 @@ struct SliceOf {
   void attributes(Fields& f) { f("dim", dim); }
   TensorType infer(Shaped x, Values bounds) const {
     Shape shape = x.part(0, dim);
-    const Window window(x[dim], bounds);
+    const SliceExtent window(x[dim], bounds);
     if (bounds.count() != 1) shape.push_back(window.length);
     shape.append(x.part(dim + 1, x.rank()));
     return {x.dtype, shape};
   }
   void values(SizeVector& out, Values x, Values bounds) const {
-    const auto [start, length, step] = Window(x.count(), bounds);
+    const auto [start, length, step] = SliceExtent(x.count(), bounds);
     if (start.emitter() || length.emitter() || step.emitter()) return;
     for (int64_t i = 0; i < length.raw(); ++i) out.push_back(x[start.raw() + i * step.raw()]);
   }
   Tensor produce(const TensorType& /*type*/, const Tensor& x, const Tensor& bounds) const {
     const Body& whole = x.body();
-    const auto [start, length, step] = Window(whole.sizes[dim], values_of(bounds));
+    const auto [start, length, step] = SliceExtent(whole.sizes[dim], values_of(bounds));
     Layout layout;
     layout.offset = start.raw() * whole.strides[dim];
     for (int d = 0; d < whole.rank; ++d) {

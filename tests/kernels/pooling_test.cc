@@ -6,7 +6,7 @@ namespace topcell::kernels {
 namespace {
 
 /// Seeded shapes, some with windows that hang over the input or miss it, and a few large or empty ones.
-std::vector<Pooling> shapes() {
+std::vector<Pooling> pooling_shapes() {
   std::minstd_rand engine(7);
   const auto from = [&](int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(engine); };
   const auto any_axis = [&](int64_t longest) {
@@ -41,7 +41,7 @@ Numbers awkward_numbers(int64_t count) {
 }
 
 TEST(MaxPool, PicksAndRoutesAsPyTorchDoes) {
-  for (Pooling p : shapes()) {
+  for (Pooling p : pooling_shapes()) {
     const int64_t ins = p.planes * input_plane(p), outs = p.planes * output_plane(p);
     const Numbers in = awkward_numbers(ins), d_out = random_numbers(outs, 2);
     Numbers out(outs, -INFINITY), places(outs, -1), d_in(ins), gathered(outs);
@@ -88,7 +88,7 @@ std::pair<Extents, int64_t> averaged(WindowAxis axis, Averaging averaging, int64
 
 TEST(AveragePool, MatchesTheDefinitionWithItsGradient) {
   for (const Averaging averaging : {Averaging::without_padding, Averaging::with_padding, Averaging::adaptive}) {
-    for (Pooling p : shapes()) {
+    for (Pooling p : pooling_shapes()) {
       const int64_t ins = p.planes * input_plane(p), outs = p.planes * output_plane(p);
       const Numbers in = random_numbers(ins, 1), d_out = random_numbers(outs, 2);
       Numbers out(outs), d_in(ins);

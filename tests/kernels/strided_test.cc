@@ -15,8 +15,8 @@ namespace {
 using testing::ElementsAre;
 
 constexpr Storage storages[] = {Storage::rows, Storage::columns, Storage::padded_rows, Storage::reversed_with_gaps};
-const Extents shapes[] = {{1, 1},    {3, 5},      {70, 3},       {33, 130}, {2, 9001},
-                          {4, 1, 6}, {3, 67, 10}, {2, 3, 2, 17}, {0, 4},    {2, 0, 3}};
+const Extents strided_shapes[] = {{1, 1},    {3, 5},      {70, 3},       {33, 130}, {2, 9001},
+                                  {4, 1, 6}, {3, 67, 10}, {2, 3, 2, 17}, {0, 4},    {2, 0, 3}};
 
 // `shape` with size 1 in the dimensions whose bits are set.
 Extents collapsed(Extents shape, unsigned dims) {
@@ -39,7 +39,7 @@ Extents collapsed_places(const Extents& shape, unsigned dims) {
 
 // Calls `check(shape, dims)` for every set of dimensions of each shape.
 void for_each_collapse(const std::function<void(const Extents&, unsigned)>& check) {
-  for (const Extents& shape : shapes) {
+  for (const Extents& shape : strided_shapes) {
     for (unsigned dims = 0; dims < 1u << shape.size(); ++dims) {
       SCOPED_TRACE(testing::PrintToString(shape) + " dims " + std::to_string(dims));
       check(shape, dims);

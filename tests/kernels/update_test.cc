@@ -13,11 +13,11 @@ struct Slot {
   std::array<double, 3> state;
 };
 
-using Kernel = std::function<void(Weights weights, std::array<void*, 3> state, int64_t step)>;
-using Reference = std::function<void(Slot& slot, double gradient, int64_t step)>;
+using UpdateKernel = std::function<void(Weights weights, std::array<void*, 3> state, int64_t step)>;
+using UpdateReference = std::function<void(Slot& slot, double gradient, int64_t step)>;
 
 // Three steps from a state of zeros. Gradients stay away from 0, where these rules magnify rounding.
-void expect_steps(int64_t count, const Kernel& kernel, const Reference& reference) {
+void expect_steps(int64_t count, const UpdateKernel& kernel, const UpdateReference& reference) {
   const Numbers start = random_numbers(count, 1);
   std::array<Numbers, 3> gradients;
   for (int i = 0; i < 3; ++i) {

@@ -3,8 +3,6 @@
 namespace topcell::testing {
 namespace {
 
-Tensors itself(In x) { return x[0]; }
-
 /// The elements in row-major order, under another shape.
 Tensor regrouped(const Tensor& x, const Ints& shape) { return tensor(doubles(x), shape); }
 

@@ -27,7 +27,7 @@ Row class_row(const std::string& name, std::optional<double> smoothing) {
           [=](In x) { return -sum(log_shares(x[0]) * shares(x, smoothing.value_or(0))) / sum(shares(x)); }};
 }
 
-const bool added = add_rows({
+const bool added_losses = add_rows({
     {"softmax", matrices(1), [](In x) { return softmax(x[0], 1); }, [](In x) { return exp(log_shares(x[0])); }},
     {"log_softmax", matrices(1), [](In x) { return log_softmax(x[0], -1); }, [](In x) { return log_shares(x[0]); }},
     class_row("cross_entropy", {}),

@@ -18,7 +18,7 @@ Tensor attended(In x, const Tensor& factors) {
   return matmul(weights / sum(weights, -1, true), x[2]);
 }
 
-const bool added = add_rows({
+const bool added_normalizations = add_rows({
     {"layer_norm", rows, [](In x) { return layer_norm(x[0], 3, x[1], x[2], {0.5}); },
      [](In x) { return standard(x[0], -1) * x[1] + x[2]; }},
     {"rms_norm", rows, [](In x) { return rms_norm(x[0], 3, x[1], {0.5}); },

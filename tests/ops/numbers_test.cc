@@ -16,7 +16,7 @@ constexpr double inf = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 using X = const Tensor&;
-using Function = std::function<Tensor(X)>;
+using UnaryFunction = std::function<Tensor(X)>;
 
 Tensor reals(const std::vector<double>& values) { return tensor(values); }
 
@@ -24,7 +24,7 @@ Tensor reals(const std::vector<double>& values) { return tensor(values); }
   return close_to(flatten(actual), reals(expected));
 }
 
-Function derivative(const Function& function) {
+UnaryFunction derivative(const UnaryFunction& function) {
   return [function](X x) {
     Tape tape;
     tape.watch(x);
@@ -32,7 +32,7 @@ Function derivative(const Function& function) {
   };
 }
 
-Tensor slopes(const Function& function, const std::vector<double>& at) { return derivative(function)(reals(at)); }
+Tensor slopes(const UnaryFunction& function, const std::vector<double>& at) { return derivative(function)(reals(at)); }
 
 auto refusal(const std::string& op, const std::string& rule) { return AllOf(StartsWith(op + "("), HasSubstr(rule)); }
 
@@ -173,7 +173,7 @@ TEST(Corners, HavePyTorchsGradients) {
 }
 
 TEST(Corners, APolynomialHasEveryDerivativeAtZero) {
-  Function function = [](X x) { return pow(x, 2.0); };
+  UnaryFunction function = [](X x) { return pow(x, 2.0); };
   for (const double expected : {0, 2, 0, 0}) {
     function = derivative(function);
     EXPECT_TRUE(holds(function(reals({0})), {expected}));

@@ -6,8 +6,6 @@
 namespace topcell::testing {
 namespace {
 
-Tensors itself(In x) { return x[0]; }
-
 Tensor dropout_with_fixed_key(const Tensor& x) {
   const Tensor key = tensor({5, 9});
   const Tensor p = scalar(0.5, {float64});

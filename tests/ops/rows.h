@@ -23,8 +23,10 @@ struct Row {
   bool has_true_gradient = true;
 };
 
-/// Call it at namespace scope: `const bool added = add_rows({...});`
+/// Call it at namespace scope: `const bool added_losses = add_rows({...});`
 bool add_rows(const std::vector<Row>& rows);
+
+inline Tensors itself(In x) { return x[0]; }
 
 /// Inputs of shape [n, m], uniform in [low, high).
 std::function<Tensors(Draw&, int64_t, int64_t)> matrices(int count, double low = -1, double high = 1);

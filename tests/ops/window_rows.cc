@@ -48,7 +48,7 @@ bool add_squared_rows(std::vector<Row> rows) {
   return add_rows(rows);
 }
 
-const bool added = add_squared_rows({
+const bool added_windows = add_squared_rows({
     {"conv2d", filtered, [](In x) { return conv2d(x[0], x[1], x[2], {.stride = 2, .padding = 1, .groups = 2}); },
      convolved},
     {"conv_transpose2d", filtered,
