@@ -15,6 +15,16 @@ Tensor dropout_with_fixed_key(const Tensor& x) {
   return result;
 }
 
+Tensors summarised(In x) {
+  scalar_summary("s", sum(x[0]));
+  tensor_summary("t", x[0]);
+  image_summary("i", x[0].unsqueeze(0).unsqueeze(0));
+  histogram_summary("h", x[0]);
+  return x[0] * 1;
+}
+
+const bool summaries = add_rows({{"summaries", matrices(1), summarised, itself}});
+
 const bool draws = add_rows({
     {"rand", matrices(1), [](In x) { return x[0] * (rand_like(x[0]) < 1) * (randn(shape_of(x[0])) < 10); }, itself},
     {"randint", matrices(1), [](In x) { return x[0] * randint_like(x[0], 3, 4); }, [](In x) { return x[0] * 3; }},

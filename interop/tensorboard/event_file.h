@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+
+#include "interop/tensorboard/message.h"
+
+namespace topcell::tensorboard {
+
+/// A new file of `Event` records. After a write that failed, it ends with the last whole one.
+class EventFile {
+ public:
+  explicit EventFile(const std::string& folder);
+
+  /// Adds a `Summary.Value`, which has no tag yet.
+  void add(int64_t step, std::string_view tag, Message value);
+  const std::string& path() const { return path_; }
+
+ private:
+  void append(const Message& event);
+
+  std::string path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+  size_t size_ = 0;
+};
+
+}  // namespace topcell::tensorboard
