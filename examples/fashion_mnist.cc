@@ -8,39 +8,8 @@
 #include <iostream>
 
 #include "fashion_mnist_flags.h"
+#include "fashion_mnist_nets.h"
 #include "support/progress.h"
-
-namespace tc = topcell;
-namespace nn = topcell::nn;
-
-nn::Sequential mlp() {
-  return nn::Sequential{nn::Flatten(),        nn::Linear(784, 256), nn::ReLU(),
-                        nn::Linear(256, 128), nn::ReLU(),           nn::Linear(128, 10)};
-}
-
-nn::Sequential cnn() {
-  return nn::Sequential{nn::Conv2d(1, 16, 3, {.padding = 1}),
-                        nn::ReLU(),
-                        nn::MaxPool2d(2),
-                        nn::Conv2d(16, 32, 3, {.padding = 1}),
-                        nn::ReLU(),
-                        nn::MaxPool2d(2),
-                        nn::Flatten(),
-                        nn::Linear(32 * 7 * 7, 128),
-                        nn::ReLU(),
-                        nn::Linear(128, 10)};
-}
-
-/// From uint8[n, 28, 28] to float32[n, 1, 28, 28], between 0 and 1.
-tc::Tensor pixels(const tc::Tensor& images) { return images.unsqueeze(1) / 255.0; }
-
-double accuracy(const nn::Sequential& net, const tc::LabeledImages& data) {
-  double right = 0;
-  for (const auto& [images, labels] : nn::Loader({data.images, data.labels}, {.batch_size = 500})) {
-    right += tc::sum(tc::argmax(net(pixels(images)), 1) == labels).item<double>();
-  }
-  return right / data.labels.numel();
-}
 
 void train_and_test(const Flags& flags) {
   const tc::Mnist data = tc::read_mnist(flags.data);
@@ -54,9 +23,11 @@ void train_and_test(const Flags& flags) {
     checkpoint.load(flags.checkpoint);
     std::cout << "resumed after epoch " << batches.epoch() << '\n';
   }
+  std::optional<tc::SummaryWriter> writer;
+  if (!flags.logdir.empty()) writer.emplace(flags.logdir);
 
   tc::Cell train("train");
-  while (batches.epoch() < flags.epochs) {
+  for (int64_t step = batches.epoch() * batches.size(); batches.epoch() < flags.epochs;) {
     Progress progress(batches.epoch() + 1, flags.epochs, batches.size());
     for (const auto& [images, labels] : batches) {
       const tc::Tensor x = pixels(images);
@@ -64,7 +35,10 @@ void train_and_test(const Flags& flags) {
       const tc::Tensor loss = tc::cross_entropy(net(x), labels);
       adam.step(tape.gradient(loss, net.parameters()));
       progress.step(loss.item<double>());
+      if (writer) writer->set_step(++step);
+      tc::scalar_summary("loss", loss);
     }
+    if (writer) log_epoch(*writer, train, net, data.test);
     if (!flags.checkpoint.empty()) checkpoint.save(flags.checkpoint);
   }
 

@@ -8,6 +8,7 @@ struct Flags {
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string model = "mlp";
   std::string checkpoint;
+  std::string logdir;
 };
 
 inline int run_with_flags(int argc, char** argv, void (*body)(const Flags&)) {
@@ -17,6 +18,7 @@ inline int run_with_flags(int argc, char** argv, void (*body)(const Flags&)) {
                       {"--seed", &flags.seed, "Seed of the weights and the shuffles"},
                       {"--data", &flags.data, "Folder of the four IDX files"},
                       {"--model", &flags.model, "Three dense layers, or two convolutions", {"mlp", "cnn"}},
-                      {"--checkpoint", &flags.checkpoint, "File to save after each epoch, and to resume from"}},
+                      {"--checkpoint", &flags.checkpoint, "File to save after each epoch, and to resume from"},
+                      {"--logdir", &flags.logdir, "Folder for TensorBoard's event files"}},
                      [&] { body(flags); });
 }

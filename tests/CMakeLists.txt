@@ -27,7 +27,7 @@ topcell_tests(grad test_support)
 topcell_tests(dynamic test_support rapidcheck)
 topcell_tests(ops test_support)
 topcell_tests(nn test_support)
-topcell_tests(interop test_support)
+topcell_tests(interop test_support PNG::PNG)
 
 if(TARGET topcell_trainer)
   topcell_tests(bench topcell_trainer)

@@ -25,6 +25,8 @@ struct RunOptions {
   std::string outputs;
   /// Adds the gradient of the sum of the first output by each floating parameter.
   bool grad = false;
+  /// If not empty, the folder that gets the graph's summaries.
+  std::string logdir;
 };
 
 /// Runs a graph on the tensors that have its parameters' names.

@@ -30,6 +30,8 @@ int main(int argc, char** argv) try {
       ->type_name("FILE")
       ->required();
   run->add_flag("--grad", run_options.grad, "Add grad.PARAMETER, the gradient of the sum of the first output");
+  run->add_option("--logdir", run_options.logdir, "Write the graph's summaries here, for TensorBoard")
+      ->type_name("DIR");
   run->callback([&] { tools::run(run_options); });
 
   tools::ReplayOptions replay_options;

@@ -2,7 +2,7 @@
 # The Debian packages that the scripts need, and how they get them. To be sourced.
 
 build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev zlib1g-dev libcli11-dev
-  libdlpack-dev nlohmann-json3-dev libzip-dev pkgconf)
+  libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 bench_packages=(gnuplot-nox jq)

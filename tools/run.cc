@@ -2,6 +2,7 @@
 #include <topcell/creation.h>
 #include <topcell/files.h>
 #include <topcell/graph.h>
+#include <topcell/summary.h>
 #include <topcell/tape.h>
 
 #include <algorithm>
@@ -85,6 +86,8 @@ void run(const RunOptions& options) {
   const NamedTensors arguments = read_arguments(runnable.inputs, options);
   Tensors values;
   for (const NamedTensor& argument : arguments) values.push_back(argument.tensor);
+  std::optional<SummaryWriter> writer;
+  if (!options.logdir.empty()) writer.emplace(options.logdir);
   const auto call = [&] { return runnable.call(values); };
   write_tensors(options.outputs, options.grad ? with_gradients(call, arguments) : call());
 }
