@@ -145,7 +145,7 @@ void write_safetensors(const std::string& path, const NamedTensors& tensors, con
   // The widest elements come first, so that each tensor is aligned.
   std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return item_size(tensors[i].tensor.dtype()); });
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-item_size(tensors[i].tensor.dtype()), i); });
 
   std::vector<std::string> members(tensors.size());
   int64_t end = 0;
