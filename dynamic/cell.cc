@@ -1,6 +1,6 @@
 #include <topcell/cell.h>
 
-#include "dynamic/cell_state.h"
+#include "dynamic/recording/trace_file.h"
 
 namespace topcell {
 
@@ -14,7 +14,10 @@ const std::shared_ptr<detail::CellState>& Cell::state() const {
   return state_;
 }
 
-void Cell::set_inputs(std::vector<Spec> inputs) { state()->set_specs(share(std::move(inputs))); }
+void Cell::set_inputs(std::vector<Spec> inputs) {
+  detail::TraceFile::note_set_inputs(state(), inputs);
+  state()->set_specs(share(std::move(inputs)));
+}
 
 void Cell::declare(const Tensors& arguments) const {
   const Specs specs = state()->specs();
@@ -24,9 +27,17 @@ void Cell::declare(const Tensors& arguments) const {
   declare_to_open_tapes(specs, arguments);
 }
 
+void Cell::seal(SealOptions options) {
+  detail::TraceFile::note_seal(state(), options);
+  state()->seal(options);
+}
+
+void Cell::clear() {
+  detail::TraceFile::note_clear(state());
+  state()->clear();
+}
+
 Abstract Cell::abstract(size_t argument) const { return state()->abstract(argument); }
-void Cell::seal(SealOptions options) { state()->seal(options); }
-void Cell::clear() { state()->clear(); }
 const std::string& Cell::name() const { return state()->name(); }
 CellStats Cell::stats() const { return state()->stats(); }
 Explanation Cell::explain() const { return state()->explain(); }

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdio>
 
+#include "runtime/profiler/span.h"
+
 namespace topcell::detail {
 namespace {
 
@@ -22,6 +24,7 @@ constexpr int32_t no_slot = -1;
 
 CellState::Selection CellState::select(const Step& step) {
   if (!options_.cache || !cache_enabled() || checks_finite()) return {nullptr, Outcome::interpreted};
+  const ProfileSpan span(ProfileSpan::Part::cache, "check", name_.c_str());
   std::unique_lock lock(mutex_);
   const NodeDynamicDetect check(saved_.paths, step.record);
   TopCell* serving = nullptr;
@@ -103,6 +106,7 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
 
   const bool rebuilds =
       reason.cause == Miss::Cause::new_rank || (serving ? serving->find(step.request) != nullptr : !is_new);
+  const ProfileSpan span(ProfileSpan::Part::cache, rebuilds ? "rebuild" : "build", name_.c_str());
   const Stopwatch stopwatch;
   Selection selection{build(step, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
   counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
@@ -155,6 +159,7 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
 }
 
 void CellState::optimise(TopCell& top, TopCell::Saved& saved) {
+  const ProfileSpan span(ProfileSpan::Part::cache, "optimise", name_.c_str());
   const Stopwatch stopwatch;
   saved.graph = std::make_shared<const GradientGraph>(saved.graph->optimised());
   counts_.build_seconds += stopwatch.seconds();

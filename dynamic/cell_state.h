@@ -33,6 +33,7 @@ class CellState {
   void count(Outcome before, Outcome now);
 
   const std::string& name() const { return name_; }
+  const CellOptions& options() const { return options_; }
   Specs specs() const;
   void set_specs(Specs specs);
   Abstract abstract(size_t argument) const;

@@ -1,6 +1,7 @@
 #include <topcell/ops/copies.h>
 
-#include "dynamic/tape_state.h"
+#include "dynamic/recording/written_tape.h"
+#include "runtime/profiler/span.h"
 
 namespace topcell {
 namespace detail {
@@ -69,10 +70,13 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
   return request;
 }
 
+CellState::Selection TapeState::select(const Request& request, bool /*keep*/) {
+  return cell_->select({*this, request, declarations_, counted_ != Outcome::none});
+}
+
 PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep) {
   const Pause pause;
-  const auto [graph, outcome] = cell_ ? cell_->select({*this, request, declarations_, counted_ != Outcome::none})
-                                      : CellState::Selection{nullptr, Outcome::interpreted};
+  const auto [graph, outcome] = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
   spent_ = !keep;
   PoolVector<Tensor> gradients = graph ? graph->run(*this, seeds, keep) : interpret(*this, request, seeds, false, keep);
   for (Tensor& gradient : gradients) {
@@ -92,6 +96,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   if (spent_) op::fail("this tape has given its gradient; to take another, pass .keep = true to the earlier one");
   if (differentiating_) op::fail("this tape is in the middle of a backward pass");
   require_whole();
+  const ProfileSpan span(ProfileSpan::Part::backward, "gradient", cell_ ? cell_->name().c_str() : "");
   const Override<bool> differentiating(differentiating_, true);
   const Override<const Substitution*> originals(thread_state.substitution, nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
@@ -122,7 +127,7 @@ Tape::Tape() {
 
 Tape::Tape(const Cell& cell, const Tensors& arguments, Location at) {
   const op::Call call("Tape", at);
-  state_ = std::make_unique<detail::TapeState>(cell.state(), arguments);
+  state_ = detail::open_tape(cell.state(), arguments);
 }
 
 Tape::Tape(Tape&& other) noexcept = default;

@@ -7,7 +7,7 @@
 namespace topcell::detail {
 
 /// What a `Tape` holds: its record, and its place in a cell.
-class TapeState final : public Record, public Pooled {
+class TapeState : public Record, public Pooled {
  public:
   TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments);
 
@@ -15,13 +15,20 @@ class TapeState final : public Record, public Pooled {
   void declare(Specs specs, const Tensors& arguments);
   Gradients gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options);
   Outcome outcome() const { return outcome_; }
+  /// For a replay: the step has been counted already, under this outcome.
+  void continue_step(Outcome counted) { counted_ = counted; }
+
+ protected:
+  /// Asks the cell for the gradient graph.
+  virtual CellState::Selection select(const Request& request, bool keep);
+
+  std::shared_ptr<CellState> cell_;
+  PoolVector<Declaration> declarations_;
 
  private:
   Request request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds);
   PoolVector<Tensor> run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep);
 
-  std::shared_ptr<CellState> cell_;
-  PoolVector<Declaration> declarations_;
   Outcome outcome_ = Outcome::none;
   Outcome counted_ = Outcome::none;
   bool spent_ = false;

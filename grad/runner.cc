@@ -2,6 +2,7 @@
 
 #include "grad/passes/memory_plan.h"
 #include "runtime/executor.h"
+#include "runtime/profiler/span.h"
 
 namespace topcell {
 
@@ -63,6 +64,7 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
       for (uint32_t i = 0; i < instruction.input_count; ++i) pointers[i] = at(places[i]);
       const op::Inputs inputs(std::span(pointers.data(), instruction.input_count));
       const op::Definition& definition = *instruction.definition;
+      const ProfileSpan span(ProfileSpan::Part::forward, definition.name, instruction.call);
       Tensor* donor = instruction.donor == nowhere ? nullptr : &registers[instruction.donor];
       if (definition.elementwise) {
         registers[instruction.first_result] = run_elementwise(definition, inputs, donor);

@@ -4,6 +4,7 @@
 
 #include "runtime/finite_check.h"
 #include "runtime/observer.h"
+#include "runtime/profiler/span.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
 
@@ -125,12 +126,13 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   }
 }
 
-/// For an op that is called with no scope of its own, under a substitution, or while results are checked.
+/// For an op that is called with no scope of its own, under a substitution, or while ops are checked or timed.
 [[gnu::noinline]] void execute_slowly(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
   PoolVector<const Tensor*> read(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) read[i] = &resolved(inputs[i]);
+  const ProfileSpan span(ProfileSpan::Part::forward, op.definition->name);
   execute_resolved(op, op::Inputs(read), results);
   if (checks_finite()) check_finite(op::Inputs(read), results);
 }
@@ -166,7 +168,7 @@ void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
 
 void op::execute(Primitive op, Inputs inputs, std::span<Tensor> results) {
   if (!Call::outermost() || thread_state.substitution || may_check_finite.load(std::memory_order_relaxed) ||
-      !op.definition->signature.takes(inputs.size())) [[unlikely]] {
+      may_profile.load(std::memory_order_relaxed) || !op.definition->signature.takes(inputs.size())) [[unlikely]] {
     return execute_slowly(op, inputs, results);
   }
   execute_resolved(op, inputs, results);

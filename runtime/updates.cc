@@ -3,6 +3,7 @@
 #include "kernels/copy.h"
 #include "kernels/update.h"
 #include "runtime/host_memory.h"
+#include "runtime/profiler/span.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -28,6 +29,7 @@ struct State {
 /// Checks everything, then calls `kernel(weights, states...)` on contiguous elements.
 template <class Kernel, std::same_as<State>... States>
 void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel, States... states) {
+  const ProfileSpan span(ProfileSpan::Part::update, op::Call::outermost()->name());
   check_update(weights, gradient);
   for (const State& state : {states...}) {
     if (!state.tensor) continue;

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(topcell_command ${sources})
 topcell_options(topcell_command)
 set_target_properties(topcell_command PROPERTIES OUTPUT_NAME topcell RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "runtime/json_string.h"
+
 namespace topcell::tools {
 namespace {
 
@@ -40,6 +42,7 @@ std::string tensor_json(const Tensor& tensor) {
 
 std::string answer_line(const StepResult& result) try {
   if (result.error) return error_line(*result.error);
+  if (result.is_made_up) return fmt::format("{{\"outcome\": \"{}\"}}\n", name_of(result.outcome));
   const std::string outcome =
       result.outcome == Outcome::none ? "" : fmt::format(R"(, "outcome": "{}")", name_of(result.outcome));
   return fmt::format("{{\"outputs\": {}, \"grads\": {}{}}}\n", list_json(result.outputs, tensor_json),

@@ -48,6 +48,14 @@ struct ReplayOptions {
 /// Runs the steps of a trace, up to its first malformed line.
 void replay(const ReplayOptions& options);
 
+struct ReportOptions {
+  std::string trace;
+  std::string output;
+};
+
+/// Runs the steps of a trace, and writes a page about them.
+void report(const ReportOptions& options);
+
 struct GraphOptions {
   std::string file;
   /// Prints the gradient graph of the file's entry function in its place.

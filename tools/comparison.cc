@@ -7,6 +7,7 @@
 
 #include "tools/output.h"
 #include "tools/player.h"
+#include "tools/shared_inputs.h"
 
 namespace topcell::tools {
 namespace {
@@ -20,39 +21,14 @@ struct Policy {
 constexpr std::array<Policy, 4> policies = {
     {{"off", {.cache = false}}, {"static", {.unknown_shapes = false}}, {"widening", {}}, {"declared", {}, true}}};
 
-/// What all of a cell's steps have in common; empty if their inputs differ in number or dtype.
-using Inputs = std::vector<Abstract>;
-using InputsByCell = std::map<std::string, Inputs>;
-
-Inputs inputs_of(const Step& step) {
-  Inputs inputs;
-  for (const ValueId id : step.inputs) {
-    const Array& array = step.leaves[static_cast<size_t>(id)].value;
-    inputs.push_back({array.dtype, array.shape});
-  }
-  return inputs;
-}
-
-void widen(Inputs& held, const Inputs& seen) {
-  if (!std::ranges::equal(held, seen, {}, &Abstract::dtype, &Abstract::dtype)) held.clear();
-  for (size_t i = 0; i < held.size(); ++i) {
-    Ints& shape = held[i].shape;
-    if (shape.size() != seen[i].shape.size()) shape = unknown_rank;
-    if (shape == Ints(unknown_rank)) continue;
-    for (size_t dim = 0; dim < shape.size(); ++dim) {
-      if (shape[dim] != seen[i].shape[dim]) shape[dim] = unknown;
-    }
-  }
-}
+using InputsByCell = std::map<std::string, SharedInputs>;
 
 /// A step that throws has no say, since its inputs may be what is wrong with it.
 InputsByCell infer_inputs(const std::vector<Step>& steps) {
   InputsByCell inferred;
   Player player;
   for (const Step& step : steps) {
-    if (player.play(step).error) continue;
-    const Inputs seen = inputs_of(step);
-    widen(inferred.try_emplace(step.cell, seen).first->second, seen);
+    if (!player.play(step).error) inferred[step.cell].add(step);
   }
   return inferred;
 }
@@ -67,9 +43,7 @@ Totals play_under(const Policy& policy, const std::vector<Step>& steps, const In
   Player player;
   for (const auto& [name, inputs] : inferred) {
     Cell cell(printable(name), policy.options);
-    std::vector<Spec> specs;
-    for (const auto& [dtype, shape] : inputs) specs.emplace_back(dtype, shape);
-    if (policy.declares) cell.set_inputs(std::move(specs));
+    if (policy.declares) cell.set_inputs(inputs.specs());
     player.use_cell(name, std::move(cell));
   }
   Totals totals;
@@ -99,8 +73,8 @@ std::string declarations_text(const InputsByCell& inferred) {
   std::ostringstream out;
   for (const auto& [name, inputs] : inferred) {
     out << printable(name) << " declares";
-    for (const Abstract& input : inputs) out << ' ' << input;
-    out << (inputs.empty() ? " nothing: it has no inputs, or their number or dtypes change\n" : "\n");
+    for (const Spec& spec : inputs.specs()) out << ' ' << spec;
+    out << (inputs.specs().empty() ? " nothing: it has no inputs, or their number or dtypes change\n" : "\n");
   }
   return out.str();
 }

@@ -49,6 +49,12 @@ int main(int argc, char** argv) try {
       ->excludes("--compare");
   replay->callback([&] { tools::replay(replay_options); });
 
+  tools::ReportOptions report_options;
+  CLI::App* report = app.add_subcommand("report", "Run the steps of a trace, and write a web page about them");
+  report->add_option("TRACE", report_options.trace, "As for replay")->required();
+  report->add_option("-o,--output", report_options.output, "The page to write")->type_name("FILE")->required();
+  report->callback([&] { tools::report(report_options); });
+
   tools::GraphOptions graph_options;
   CLI::App* graph = app.add_subcommand("graph", "Check a text graph, and print it with its inferred shapes");
   graph->add_option("FILE", graph_options.file, "Functions in the text form")->required();

@@ -5,6 +5,7 @@ build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev
   libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
+browser_packages=(chromium)
 bench_packages=(gnuplot-nox jq)
 data_packages=(dataset-fashion-mnist)
 

@@ -6,8 +6,8 @@
 #include <topcell/tape.h>
 
 #include <chrono>
-#include <set>
 
+#include "kernels/copy.h"
 #include "runtime/ir/literals.h"
 #include "runtime/op_table.h"
 #include "tools/output.h"
@@ -17,10 +17,6 @@ namespace {
 
 /// `grad` needs the step's tape, so only its signature is here.
 constexpr OpEntry grad_entry = {"grad", "output, inputs", nullptr};
-
-Tensor tensor_of(const Array& array) {
-  return std::visit([&](const auto& data) { return tensor(data, array.shape, {.dtype = array.dtype}); }, array.data);
-}
 
 std::set<ValueId> differentiated_by(const Step& step) {
   std::set<ValueId> sources(step.wrt.begin(), step.wrt.end());
@@ -32,12 +28,6 @@ std::set<ValueId> differentiated_by(const Step& step) {
     }
   }
   return sources;
-}
-
-Tensors select(const Tensors& values, const ValueIds& ids) {
-  Tensors selected;
-  for (const ValueId id : ids) selected.push_back(values[static_cast<size_t>(id)]);
-  return selected;
 }
 
 std::string key_of(std::monostate /*left_out*/) { return ""; }
@@ -63,14 +53,14 @@ std::string function_key(const Step& step) {
 
 /// A tape sees nothing of the values inside a jitted function, so it cannot differentiate by one.
 bool can_be_jitted(const Step& step) {
-  return std::ranges::all_of(step.wrt, [&](ValueId id) { return id < ValueId{step.leaves.size()}; });
+  return !step.recording && std::ranges::all_of(step.wrt, [&](ValueId id) { return id < ValueId{step.leaves.size()}; });
 }
 
 /// One step on its tape.
 class StepRun {
  public:
-  StepRun(const Step& step, Tape tape, const Tensors& leaves)
-      : step_(step), sources_(differentiated_by(step)), tape_(std::move(tape)) {
+  StepRun(const Step& step, Tape& tape, const Tensors& leaves)
+      : step_(step), sources_(differentiated_by(step)), tape_(tape) {
     define(leaves);
   }
 
@@ -148,7 +138,7 @@ class StepRun {
 
   const Step& step_;
   std::set<ValueId> sources_;
-  Tape tape_;
+  Tape& tape_;
   Tensors values_;
 };
 
@@ -166,19 +156,36 @@ Tensors JittedOps::operator()(const Step& step, const Tensors& leaves) {
     Tensors values;
     const Tensor* next = traced.begin();
     for (const Tensor& leaf : leaves) values.push_back(leaf.is_parameter() ? leaf : *next++);
-    return StepRun(step, Tape(), values).run_ops();
+    Tape tape;
+    return StepRun(step, tape, values).run_ops();
   });
 }
 
-StepResult Player::play(const Step& step) try {
-  const Cell& cell = cell_named(step.cell);
+StepResult Player::play(const Step& step, const std::function<void(const Record&)>& inspect) try {
+  Cell& cell = cell_of(step);
+  std::optional<RecordedSettings> settings;
+  if (step.recording) settings.emplace(*step.recording, cell, given_cells_.contains(step.cell));
   Tensors leaves;
-  for (const Leaf& leaf : step.leaves) leaves.push_back(tensor_for(step.cell, leaf));
+  for (const Leaf& leaf : step.leaves) {
+    const Tensor tensor = tensor_for(step.cell, leaf);
+    if (step.recording && tensor.is_parameter()) tensor.set_trainable(!leaf.is_frozen);
+    leaves.push_back(tensor);
+  }
   JittedOps* jitted = jit_ && can_be_jitted(step) ? &functions_[function_key(step)] : nullptr;
+
   const auto start = std::chrono::steady_clock::now();
-  StepRun run(step, Tape(cell, select(leaves, step.inputs)), leaves);
-  StepResult result = run.finish(jitted ? (*jitted)(step, leaves) : run.run_ops());
+  Tape tape(cell, select(leaves, step.inputs), Location{});
+  auto& state = static_cast<detail::TapeState&>(*thread_state.observers);  // the latest opened comes first
+  StepResult result;
+  if (step.recording) {
+    result.outcome = recordings_.play(step, *step.recording, state, leaves);
+    result.is_made_up = true;
+  } else {
+    StepRun run(step, tape, leaves);
+    result = run.finish(jitted ? (*jitted)(step, leaves) : run.run_ops());
+  }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (inspect && result.outcome != Outcome::none) inspect(state);
   return result;
 } catch (const std::exception& error) {
   StepResult result;
@@ -187,13 +194,14 @@ StepResult Player::play(const Step& step) try {
 }
 
 void Player::use_cell(const std::string& name, Cell cell) {
+  given_cells_.insert(name);
   cell_positions_[name] = cells_.size();
   cells_.push_back(std::move(cell));
 }
 
-const Cell& Player::cell_named(const std::string& name) {
-  const auto [found, is_new] = cell_positions_.try_emplace(name, cells_.size());
-  if (is_new) cells_.emplace_back(printable(name));
+Cell& Player::cell_of(const Step& step) {
+  const auto [found, is_new] = cell_positions_.try_emplace(step.cell, cells_.size());
+  if (is_new) cells_.emplace_back(printable(step.cell), step.recording ? step.recording->options : CellOptions());
   return cells_[found->second];
 }
 
@@ -202,7 +210,8 @@ Tensor Player::tensor_for(const std::string& cell, const Leaf& leaf) {
   if (!leaf.is_parameter || !is_floating(value.dtype())) return value;
   Tensor& kept = parameters_[{cell, leaf.name}];
   if (kept.defined() && kept.dtype() == value.dtype() && kept.shape() == value.shape()) {
-    kept.copy_from(value);
+    kernels::copy(view_of(kept), view_of(value));  // by no op, which a profile would count
+    kept.mark_written();
   } else {
     kept = parameter(value, printable(leaf.name));
   }

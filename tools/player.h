@@ -3,8 +3,9 @@
 #include <topcell/jit.h>
 
 #include <map>
+#include <set>
 
-#include "tools/trace.h"
+#include "tools/recording_player.h"
 
 namespace topcell::tools {
 
@@ -13,6 +14,8 @@ struct StepResult {
   Tensors outputs;
   Tensors gradients;
   Outcome outcome = Outcome::none;
+  /// It ran on made-up elements, and so has no outputs or gradients.
+  bool is_made_up = false;
   /// From the opening of the tape to the gradient.
   double seconds = 0;
   /// If the step threw, nothing else is set.
@@ -36,18 +39,23 @@ class Player {
  public:
   explicit Player(bool jit = false) : jit_(jit) {}
 
-  StepResult play(const Step& step);
-  /// Plays the steps that name this cell on `cell`. Call it before the first of them.
+  /// `inspect` sees the record of a step that gave a gradient.
+  StepResult play(const Step& step, const std::function<void(const Record&)>& inspect = {});
+  /// Plays the steps that name this cell on `cell`, whatever a recording says of its options, its declared inputs and
+  /// the switches. Call it before the first of them.
   void use_cell(const std::string& name, Cell cell);
   /// In the order of their first steps.
   const std::vector<Cell>& cells() const { return cells_; }
+  /// The cell that plays this step.
+  Cell& cell_of(const Step& step);
 
  private:
-  const Cell& cell_named(const std::string& name);
   Tensor tensor_for(const std::string& cell, const Leaf& leaf);
 
   bool jit_;
+  RecordingPlayer recordings_;  // outlives the cells, whose paths point to its ops
   std::vector<Cell> cells_;
+  std::set<std::string> given_cells_;
   std::map<std::string, size_t> cell_positions_;
   std::map<std::pair<std::string, std::string>, Tensor> parameters_;  // by cell and name
   std::map<std::string, JittedOps> functions_;                        // by cell and ops

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "runtime/json_string.h"
 #include "tools/answer.h"
 #include "tools/commands.h"
 #include "tools/output.h"

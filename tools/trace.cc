@@ -1,7 +1,7 @@
 #include "tools/trace.h"
 
 #include <fmt/format.h>
-#include <topcell/error.h>
+#include <topcell/creation.h>
 
 #include <limits>
 #include <map>
@@ -82,10 +82,12 @@ int64_t integer(const Json& json) {
   return json;
 }
 
-int64_t truth(const Json& json) {
+bool flag(const Json& json) {
   if (!json.is_boolean()) expected("true or false", json);
-  return json.get<bool>();
+  return json;
 }
+
+int64_t truth(const Json& json) { return flag(json); }
 
 double real(const Json& json) {
   if (json.is_number()) return json;
@@ -105,9 +107,9 @@ auto* integer_reader(DType dtype) {
   return dtype == uint8 ? integer<uint8_t> : dtype == int32 ? integer<int32_t> : integer<int64_t>;
 }
 
-Array array(const Json& json) {
-  allow_keys(json, {"dtype", "shape", "data"});
+Array read_array(const Json& json, bool needs_data) {
   Array array{dtype_named(member(json, "dtype", text)), member(json, "shape", list_of(dimension)), {}};
+  if (!needs_data && !json.contains("data")) return array;
   if (is_floating(array.dtype)) {
     array.data = member(json, "data", list_of(real));
   } else {
@@ -121,28 +123,101 @@ Array array(const Json& json) {
   return array;
 }
 
+Array array(const Json& json) {
+  allow_keys(json, {"dtype", "shape", "data"});
+  return read_array(json, true);
+}
+
+Array recorded_array(const Json& json) {
+  allow_keys(json, {"dtype", "shape", "data", "frozen"});
+  return read_array(json, false);
+}
+
+Spec::Dim declared_dim(const Json& json) {
+  if (!json.is_object()) return integer<int64_t>(json);
+  allow_keys(json, {"symbol", "min", "max", "divisor", "remainder"});
+  const auto rule = [&](const char* key) { return member(json, key, integer<int64_t>); };
+  return Symbol(member(json, "symbol", text), {rule("min"), rule("max"), rule("divisor"), rule("remainder")});
+}
+
+Spec spec(const Json& json) {
+  allow_keys(json, {"dtype", "shape"});
+  return {dtype_named(member(json, "dtype", text)), member(json, "shape", list_of(declared_dim))};
+}
+
+Recording::CellCall cell_call(const Json& json) {
+  allow_keys(json, {"call", "specs", "throw_on_miss"});
+  const std::string call = member(json, "call", text);
+  if (call == "set_inputs") return member(json, "specs", list_of(spec));
+  if (call == "seal") return SealOptions{member(json, "throw_on_miss", flag)};
+  if (call != "clear") expected("set_inputs, seal or clear", json["call"]);
+  return Recording::Clear();
+}
+
+CellOptions cell_options(const Json& json) {
+  allow_keys(json, {"cache", "unknown_shapes", "budget"});
+  return {member(json, "cache", flag), member(json, "unknown_shapes", flag), member(json, "budget", dimension)};
+}
+
+Recording::Switches switches(const Json& json) {
+  using enum AutoDynamic;
+  allow_keys(json, {"cache", "auto_dynamic"});
+  const std::string mode = member(json, "auto_dynamic", text);
+  if (mode != "off" && mode != "shape" && mode != "rank") expected("off, shape or rank", json["auto_dynamic"]);
+  return {member(json, "cache", flag), mode == "off" ? off : mode == "shape" ? shape : rank};
+}
+
+RecordedOp::StandIn stand_in(const Json& json) {
+  allow_keys(json, {"differentiable", "from_data"});
+  return {member(json, "differentiable", flag), member(json, "from_data", list_of(list_of(dimension)))};
+}
+
 bool is_reference(const Json& json) { return json.is_string() && text(json).starts_with('%'); }
 
 class StepParser {
  public:
   Step parse(const Json& json) && {
-    allow_keys(json, {"cell", "inputs", "parameters", "constants", "ops", "outputs", "wrt", "seeds"});
+    const int64_t version = json.contains("version") ? member(json, "version", integer<int64_t>) : 1;
+    if (version == 1) {
+      allow_keys(json, {"version", "cell", "inputs", "parameters", "constants", "ops", "outputs", "wrt", "seeds"});
+    } else if (version == 2) {
+      allow_keys(json, {"version", "cell", "options", "switches", "before", "tape", "inputs", "parameters", "constants",
+                        "ops", "outputs", "seeded", "wrt"});
+      step_.recording.emplace();
+    } else {
+      fail("the step is of version {}, but this topcell reads versions 1 and 2", version);
+    }
     step_.cell = member(json, "cell", text);
     for (const char* group : {"parameters", "constants", "inputs"}) {
       if (json.contains(group)) member(json, group, [&](const Json& leaves) { add_leaves(group, leaves); });
     }
-    size_t position = 0;
-    step_.calls = member(json, "ops", list_of([&](const Json& op) {
-                           return within(fmt::format("op {}", position++), [&] { return call(op); });
-                         }));
-    const auto names = list_of([&](const Json& name) { return find(text(name)); });
-    step_.outputs = member(json, "outputs", names);
-    if (json.contains("wrt")) step_.wrt = member(json, "wrt", names);
+    if (step_.recording) {
+      read_recording(json, *step_.recording);
+    } else {
+      step_.calls = ops(json, &StepParser::call);
+    }
+    step_.outputs = values(json, "outputs");
+    if (json.contains("wrt")) step_.wrt = values(json, "wrt");
     if (json.contains("seeds")) step_.seeds = member(json, "seeds", list_of(array));
+    if (step_.recording && step_.recording->seeded.size() != step_.outputs.size()) {
+      fail("'seeded' must have an entry for each output");
+    }
     return std::move(step_);
   }
 
  private:
+  template <class Op>
+  std::vector<Op> ops(const Json& json, Op (StepParser::*read)(const Json&)) {
+    size_t position = 0;
+    return member(json, "ops", list_of([&](const Json& op) {
+                    return within(fmt::format("op {}", position++), [&] { return (this->*read)(op); });
+                  }));
+  }
+
+  ValueIds values(const Json& json, const char* key) const {
+    return member(json, key, list_of([&](const Json& name) { return find(text(name)); }));
+  }
+
   ValueId find(const std::string& name) const {
     const auto found = ids_.find(name);
     if (found == ids_.end()) fail("the name '{}' is not defined", name);
@@ -160,7 +235,10 @@ class StepParser {
       if (group == "inputs" && is_reference(value)) {
         ids_[name] = reference(value);
       } else {
-        step_.leaves.push_back({name, group == "parameters", within(name, [&] { return array(value); })});
+        step_.leaves.push_back(within(name, [&] {
+          return Leaf{name, group == "parameters", step_.recording ? recorded_array(value) : array(value),
+                      value.contains("frozen") && member(value, "frozen", flag)};
+        }));
         ids_[name] = ValueId{value_count_++};
       }
       if (group == "inputs") step_.inputs.push_back(ids_[name]);
@@ -178,19 +256,55 @@ class StepParser {
     return list_of([&](const Json& item) { return reference(item); })(json);
   }
 
+  decltype(TraceCall::arguments) arguments(const Json& json) const {
+    return member(json, "args", [&](const Json& written) {
+      decltype(TraceCall::arguments) all;
+      for (const auto& [name, value] : object(written)) {
+        all.emplace_back(name, within(name, [&] { return argument(value); }));
+      }
+      return all;
+    });
+  }
+
   TraceCall call(const Json& json) {
     allow_keys(json, {"out", "op", "args"});
-    TraceCall call{member(json, "op", text), {}};
-    member(json, "args", [&](const Json& arguments) {
-      for (const auto& [name, value] : object(arguments)) {
-        call.arguments.emplace_back(name, within(name, [&] { return argument(value); }));
-      }
-    });
+    TraceCall call{member(json, "op", text), arguments(json)};
     for (const std::string& name : member(json, "out", list_of(text))) {
       ids_[name] = ValueId{value_count_++};
       ++call.result_count;
     }
     return call;
+  }
+
+  RecordedOp recorded_op(const Json& json) {
+    allow_keys(json, {"op", "args", "stand_in", "specs", "in", "out", "file", "line"});
+    RecordedOp op;
+    op.op = member(json, "op", text);
+    op.inputs = values(json, "in");
+    member(json, "out", [&](const Json& results) {
+      for (const auto& [name, value] : object(results)) {
+        op.results.push_back(within(name, [&] { return recorded_array(value); }));
+        ids_[name] = ValueId{value_count_++};
+      }
+    });
+    if (json.contains("args")) op.attributes = arguments(json);
+    if (json.contains("specs")) op.specs = member(json, "specs", list_of(spec));
+    if (json.contains("file")) op.file = member(json, "file", text);
+    if (json.contains("line")) op.line = static_cast<int>(member(json, "line", integer<int32_t>));
+    if (json.contains("stand_in")) op.stand_in = member(json, "stand_in", stand_in);
+    if (op.stand_in && op.stand_in->from_data.size() != op.results.size()) {
+      fail("'from_data' must have an entry for each result");
+    }
+    return op;
+  }
+
+  void read_recording(const Json& json, Recording& recording) {
+    if (json.contains("options")) recording.options = member(json, "options", cell_options);
+    if (json.contains("switches")) recording.switches = member(json, "switches", switches);
+    if (json.contains("before")) recording.before = member(json, "before", list_of(cell_call));
+    if (json.contains("tape")) recording.tape = member(json, "tape", integer<int64_t>);
+    recording.ops = ops(json, &StepParser::recorded_op);
+    recording.seeded = member(json, "seeded", list_of(flag));
   }
 
   Step step_;
@@ -202,8 +316,17 @@ class StepParser {
 
 Step parse_step(std::string_view line) { return StepParser().parse(parse_json(line)); }
 
-std::string json_string(std::string_view text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+Tensor tensor_of(const Array& array) {
+  const auto& [dtype, shape, data] = array;
+  if (const auto* reals = std::get_if<std::vector<double>>(&data)) return tensor(*reals, shape, {dtype});
+  if (const auto* integers = std::get_if<std::vector<int64_t>>(&data)) return tensor(*integers, shape, {dtype});
+  return full(Ints(shape), is_floating(dtype) ? Scalar(0.5) : Scalar(0), {dtype});
+}
+
+Tensors select(const Tensors& values, const ValueIds& ids) {
+  Tensors selected;
+  for (const ValueId id : ids) selected.push_back(values[static_cast<size_t>(id)]);
+  return selected;
 }
 
 }  // namespace topcell::tools

@@ -2,7 +2,8 @@
 
 // A trace has one JSON line a step. These structs are a step as written, with its names resolved.
 
-#include <topcell/scalar.h>
+#include <topcell/cell.h>
+#include <topcell/switches.h>
 
 #include <optional>
 #include <string>
@@ -11,12 +12,15 @@
 
 namespace topcell::tools {
 
-/// A tensor's row-major elements: reals for a floating dtype, and integers for any other.
+/// A tensor's row-major elements: reals for a floating dtype, and integers for any other. A recording leaves most out.
 struct Array {
   DType dtype = float32;
   std::vector<int64_t> shape;
-  std::variant<std::vector<double>, std::vector<int64_t>> data;
+  std::variant<std::monostate, std::vector<double>, std::vector<int64_t>> data;
 };
+
+/// With no data, reals are 0.5 and integers 0, which serve as probabilities and as indices.
+Tensor tensor_of(const Array& array);
 
 /// A step's values are numbered: first its leaves, then the results of each call.
 enum class ValueId : size_t {};
@@ -27,6 +31,7 @@ struct Leaf {
   std::string name;
   bool is_parameter = false;
   Array value;
+  bool is_frozen = false;
 };
 
 struct TraceCall {
@@ -35,6 +40,45 @@ struct TraceCall {
   std::string op;
   std::vector<std::pair<std::string, Argument>> arguments;
   size_t result_count = 0;
+};
+
+/// A node of a recorded tape: a primitive with its attributes, a stand-in, `watch` or `declare`.
+struct RecordedOp {
+  /// For an op that only the recorded program can run.
+  struct StandIn {
+    bool differentiable = false;
+    /// For each result, the dims that do not follow from the inputs' sizes.
+    std::vector<std::vector<int64_t>> from_data;
+  };
+
+  std::string op;
+  std::vector<std::pair<std::string, TraceCall::Argument>> attributes;
+  std::optional<StandIn> stand_in;
+  std::vector<Spec> specs;
+  ValueIds inputs;
+  std::vector<Array> results;
+  std::string file;
+  int line = 0;
+};
+
+/// What a step of version 2 has in place of calls and seeds.
+struct Recording {
+  struct Switches {
+    bool cache = true;
+    AutoDynamic auto_dynamic = AutoDynamic::off;
+  };
+  struct Clear {};
+  using CellCall = std::variant<std::vector<Spec>, SealOptions, Clear>;
+
+  CellOptions options;
+  std::optional<Switches> switches;
+  /// What was called on the cell since its last step.
+  std::vector<CellCall> before;
+  /// The same for the gradients of one tape.
+  std::optional<int64_t> tape;
+  std::vector<RecordedOp> ops;
+  /// For each output.
+  std::vector<bool> seeded;
 };
 
 struct Step {
@@ -47,12 +91,13 @@ struct Step {
   ValueIds wrt;
   /// One for each floating output.
   std::optional<std::vector<Array>> seeds;
+  std::optional<Recording> recording;
 };
 
 /// Throws an `Error` with the cause if `line` is no well-formed step.
 Step parse_step(std::string_view line);
 
-/// `text` as a JSON string, with its quotes.
-std::string json_string(std::string_view text);
+/// Those of a step's values that `ids` names.
+Tensors select(const Tensors& values, const ValueIds& ids);
 
 }  // namespace topcell::tools

@@ -3,12 +3,24 @@
 #include <fmt/core.h>
 #include <topcell/error.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 namespace topcell::tools {
 
 TraceReader::TraceReader(const std::string& path) : name_(path == "-" ? "standard input" : path) {
   if (path != "-") file_.emplace(path);
+  for (const char* variable : {"TOPCELL_TRACE", "TOPCELL_PROFILE"}) {
+    if (const char* written = std::getenv(variable)) refuse_to_overwrite(written, variable);
+  }
+}
+
+void TraceReader::refuse_to_overwrite(const std::string& path, std::string_view writer) const {
+  std::error_code absent;
+  if (std::filesystem::equivalent(file_ ? name_ : "/dev/stdin", path, absent)) {
+    throw Error(fmt::format("{} would overwrite the trace that is being read, {}", writer, path));
+  }
 }
 
 std::optional<Step> TraceReader::next() {
@@ -16,6 +28,9 @@ std::optional<Step> TraceReader::next() {
   std::string text;
   while (file_ ? file_->read_line(text) : static_cast<bool>(std::getline(std::cin, text))) {
     ++line_;
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+      throw Error(name_ + ": is UTF-16 or UTF-32; save it as UTF-8");
+    }
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     if (text.find_first_not_of(" \t\r") == std::string::npos) continue;
     try {

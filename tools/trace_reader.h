@@ -14,6 +14,9 @@ class TraceReader {
   std::optional<Step> next();
   /// The line of the latest step, counted from 1.
   int64_t line() const { return line_; }
+  const std::string& name() const { return name_; }
+  /// Throws, naming the writer, if `path` is this trace.
+  void refuse_to_overwrite(const std::string& path, std::string_view writer) const;
 
  private:
   std::string name_;

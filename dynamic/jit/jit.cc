@@ -6,6 +6,7 @@
 #include "dynamic/dynamic_shape.h"
 #include "dynamic/jit/graph_node.h"
 #include "dynamic/jit/phase.h"
+#include "runtime/profiler/span.h"
 #include "runtime/tracer.h"
 
 namespace topcell {
@@ -114,6 +115,7 @@ class detail::JitState {
       phases_.splice(phases_.begin(), phases_, entry);
       return entry->phase;
     }
+    const ProfileSpan span(ProfileSpan::Part::cache, "trace", name.c_str());
     const Pattern pattern = pattern_for(signature, sizes);
     Phase phase(function, arguments, [&](SizeEmitter& emitter) {
       return specs ? declared_symbols(*specs, arguments, emitter) : pattern.symbols(emitter);

@@ -1,10 +1,7 @@
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 #include <topcell/topcell.h>
 
-#include <cstdlib>
-
-#include "tests/support/scratch_folder.h"
+#include "tests/tools/command.h"
 
 namespace topcell::testing {
 namespace {
@@ -15,7 +12,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
-using Lines = std::vector<std::string>;
 
 /// The tests write JSON with single quotes.
 std::string json(std::string text) {
@@ -55,36 +51,6 @@ std::string answer(const std::string& outputs, const std::string& grads = "", co
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
   return text.replace(text.find(json(from)), from.size(), json(to));
 }
-
-class Command : public ::testing::Test {
- protected:
-  struct Run {
-    int status;
-    std::string out;
-    std::string err;
-  };
-
-  /// Runs a shell line in the scratch folder, where `$TOPCELL` is the command.
-  Run shell(const std::string& line) {
-    const std::string whole =
-        "cd '" + folder.path() + "' && TOPCELL='" TOPCELL_COMMAND "' && (" + line + ") >out 2>err";
-    const int status = std::system(whole.c_str());
-    return {WEXITSTATUS(status), folder.read("out"), folder.read("err")};
-  }
-  Run topcell(const std::string& arguments) { return shell("\"$TOPCELL\" " + arguments); }
-
-  Lines answers(const std::string& trace) {
-    folder.write("trace", trace);
-    const Run run = topcell("replay - --results <trace");
-    EXPECT_EQ(run.status, 0) << run.err;
-    Lines lines;
-    std::istringstream out(run.out);
-    for (std::string line; std::getline(out, line);) lines.push_back(line);
-    return lines;
-  }
-
-  ScratchFolder folder;
-};
 
 TEST_F(Command, InfoFollowsTheSwitches) {
   const Run run = shell("TOPCELL_ISA=baseline TOPCELL_THREADS=1 \"$TOPCELL\" info");

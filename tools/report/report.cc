@@ -1,0 +1,18 @@
+#include <filesystem>
+
+#include "runtime/output_file.h"
+#include "tools/commands.h"
+#include "tools/report/page.h"
+
+namespace topcell::tools {
+
+void report(const ReportOptions& options) {
+  TraceReader trace(options.trace);
+  trace.refuse_to_overwrite(options.output, "the report");
+  const std::string page = report_page(std::filesystem::path(trace.name()).filename(), examine(trace));
+  OutputFile file(options.output);
+  file.write(page);
+  file.flush();
+}
+
+}  // namespace topcell::tools
