@@ -142,6 +142,10 @@ void Record::watch(const Tensor& tensor) {
   mark(watch_marker, tensor);
 }
 
+void Record::keep(const Tensor& tensor) {
+  if (whole_) save(find(tensor), tensor);
+}
+
 bool Record::computed(uint64_t id) const {
   const int32_t slot = slot_numbers_.find(id);
   return slot != IdMap::absent && slots_[slot].info.kind == NodeInfo::Kind::result;

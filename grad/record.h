@@ -41,6 +41,8 @@ class Record : public Observer {
 
   void mark(const op::Definition& marker, const Tensors& tensors);
   void watch(const Tensor& tensor);
+  /// Holds a tensor that the step has met, whether or not a rule reads it.
+  void keep(const Tensor& tensor);
   /// `IdMap::absent` for a tensor that the step has not met.
   int32_t find(const Tensor& tensor) const { return slot_numbers_.find(tensor.id()); }
   /// Fails if an op could not be recorded, for want of memory.

@@ -135,7 +135,12 @@ struct JitCall {
 
 Tensors call_variant(const std::shared_ptr<const Variant>& variant, const Tensors& inputs) {
   const op::JitCall op{variant->serial(), reinterpret_cast<intptr_t>(variant.get())};
-  const Tensors results = op::call(op, join(opaque(variant), inputs));
+  const Tensor carrier = opaque(variant);
+  const Tensors results = op::call(op, join(carrier, inputs));
+  // A cell runs the node's shape rule later, even if no gradient passes through it.
+  for_recording_observers([&](Observer& observer) {
+    if (auto* record = dynamic_cast<Record*>(&observer)) record->keep(carrier);
+  });
   return std::span(results.begin(), results.size() - 1);
 }
 

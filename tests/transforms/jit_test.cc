@@ -271,6 +271,18 @@ TEST(Jit, CallsAHookOnRealTensors) {
   }
 }
 
+TEST(Jit, ATapeKeepsTheGraphOfAnUntrackedCall) {
+  Cell cell;
+  cell.set_inputs({Spec(float32, {unknown})});
+  const Tensor weight = parameter(ones({})), x = ones(3);
+  Tape tape(cell, x);
+  const Tensor y = jit([](const Tensor& a) { return a + a; })(x);
+  // This one's graph would take the memory of a freed one.
+  const auto other = jit([](const Tensor& a) { return sum(a); });
+  other(x);
+  EXPECT_EQ(tape.gradient(sum(y * weight), weight)[0].item<float>(), 6);
+}
+
 TEST(Jit, IsOneNodeCheckedByItsPhase) {
   const auto twice = jit([](const Tensor& x) { return x * 2; });
   const auto thrice = jit([](const Tensor& x) { return x * 3; });
