@@ -161,10 +161,10 @@ class WrittenTape final : public TapeState {
         results.push_back(fmt::format(R"("v{}":{})", slot, value_json(slot)));
       }
       const std::string_view path = nodes()[node].at.file;
-      const std::string at = path.empty() ? ""
-                                          : fmt::format(R"(,"file":{},"line":{})",
-                                                        json_string(path.substr(path.rfind('/') + 1)),
-                                                        nodes()[node].at.line);
+      const std::string at = path.empty()
+                                 ? ""
+                                 : fmt::format(R"(,"file":{},"line":{})", json_string(path.substr(path.rfind('/') + 1)),
+                                               nodes()[node].at.line);
       ops.push_back(fmt::format(R"({{{},"in":[{}],"out":{{{}}}{}}})", identity_json(node, file), fmt::join(inputs, ","),
                                 fmt::join(results, ","), at));
     }

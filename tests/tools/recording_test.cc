@@ -286,7 +286,8 @@ TEST_F(Report, ShowsInABrowserWithEveryNameAsText) {
   }
   folder.write("<i>", trace + R"({"cell": "typed", "ops": [{"op": "<u>", "args": {}, "out": []}], "outputs": []})");
   ASSERT_EQ(topcell("report '<i>' -o report.html").status, 0);
-  folder.write("probe.html", "<pre></pre><xmp>" + markup + R"(</xmp><iframe src="report.html" width="900" height="600"></iframe><script>
+  folder.write("probe.html", "<pre></pre><xmp>" + markup +
+                                 R"(</xmp><iframe src="report.html" width="900" height="600"></iframe><script>
     onload = () => {
       const page = frames[0].document, all = query => [...page.querySelectorAll(query)];
       const texts = query => all(query).map(node => node.innerText.trim()).join('|');
@@ -300,7 +301,7 @@ TEST_F(Report, ShowsInABrowserWithEveryNameAsText) {
         'overflows ' + (page.documentElement.scrollWidth > 900),
         'name ' + (all('h2')[1].innerText === document.querySelector('xmp').textContent),
         texts('.misses .wide'), texts('.cell:first-of-type .paths li').replace(/\s+/g, ' '), texts('pre'),
-        texts('.profile code')].join('\n');
+        '|' + texts('.profile code')].join('\n');
     };</script>)");
   // The browser stays off the network and the system's buses.
   const Run run = shell(

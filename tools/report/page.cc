@@ -60,10 +60,10 @@ std::string timeline(const CellFindings& cell, size_t cell_number) {
     const PlayedStep& step = cell.steps[i];
     const double middle = (static_cast<double>(i) + 0.5) * pitch;
     const double length = std::clamp(tallest * step.seconds / ceiling, shortest, tallest);
-    const std::string bar = fmt::format(
-        R"(<rect class="{0}" x="{1:.4f}%" y="{2:.1f}" width="{3:.4f}%" height="{4:.1f}">)"
-        "<title>Step {5}: {0}, {6}</title></rect>",
-        kind_of(step), middle - width / 2, height - length, width, length, i + 1, time_text(step.seconds));
+    const std::string bar =
+        fmt::format(R"(<rect class="{0}" x="{1:.4f}%" y="{2:.1f}" width="{3:.4f}%" height="{4:.1f}">)"
+                    "<title>Step {5}: {0}, {6}</title></rect>",
+                    kind_of(step), middle - width / 2, height - length, width, length, i + 1, time_text(step.seconds));
     if (step.reasons.empty()) {
       bars += bar + '\n';
     } else {
@@ -146,11 +146,11 @@ std::string paths(const CellFindings& cell) {
   for (const auto& [depth, ops, place, first_step, steps, ending_steps] : cell.paths.stretches()) {
     path_count += ending_steps != 0;
     const bool some_end = ending_steps != 0 && ending_steps != steps;
-    items += fmt::format(R"(<li{} style="--depth: {}"><span>{}</span><small>{}</small><small>{} from step {}{}</small>
+    items +=
+        fmt::format(R"(<li{} style="--depth: {}"><span>{}</span><small>{}</small><small>{} from step {}{}</small>
 )",
-                         depth == 0 ? "" : R"( class="branch")", std::min(depth, deepest_shown), op_list(ops),
-                         html(place), counted(steps, "step"), first_step,
-                         some_end ? fmt::format("; {} ended here", ending_steps) : "");
+                    depth == 0 ? "" : R"( class="branch")", std::min(depth, deepest_shown), op_list(ops), html(place),
+                    counted(steps, "step"), first_step, some_end ? fmt::format("; {} ended here", ending_steps) : "");
   }
   if (items.empty()) return "";
   return fmt::format(R"(<h3>{}</h3><ol class="paths scroll">{}</ol>)", counted(path_count, "path"), items);
