@@ -151,10 +151,11 @@ const std::string& TraceFile::stand_in_name(const DynamicDetectNodeInfo& node) {
   return name = unused_name(op.definition->name + (attributes.empty() ? "" : "(" + attributes + ")"), stand_in_names_);
 }
 
-void TraceFile::write_step(const CellPointer& cell, std::string_view members) {
+void TraceFile::write_step(const CellPointer& cell, size_t earlier_calls, std::string_view members) {
   auto& [name, calls] = entry_of(cell);
-  const std::string before = calls.empty() ? "" : fmt::format(R"("before":[{}],)", fmt::join(calls, ","));
-  calls.clear();
+  const auto earlier = std::span(calls).first(std::min(earlier_calls, calls.size()));
+  const std::string before = earlier.empty() ? "" : fmt::format(R"("before":[{}],)", fmt::join(earlier, ","));
+  calls.erase(calls.begin(), calls.begin() + std::ssize(earlier));
   try {
     file_.write(fmt::format("{{\"version\":{},\"cell\":{},{}{}{}}}\n", trace_version, name,
                             settings_json(cell->options()), before, members));

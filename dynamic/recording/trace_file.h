@@ -33,8 +33,9 @@ class TraceFile {
 
   /// A JSON string that is the same for the nodes which a cell would take for one op, and for no others.
   const std::string& stand_in_name(const DynamicDetectNodeInfo& node);
+  size_t waiting_calls(const CellPointer& cell) { return entry_of(cell).calls.size(); }
   /// `members` are those that describe the tape. The last step, or a failure, ends the recording and this object.
-  void write_step(const CellPointer& cell, std::string_view members);
+  void write_step(const CellPointer& cell, size_t earlier_calls, std::string_view members);
 
  private:
   struct CellEntry {

@@ -87,12 +87,33 @@ class WrittenTape final : public TapeState {
  private:
   CellState::Selection select(const Request& request, bool keep) override {
     const std::lock_guard lock(TraceFile::mutex());
-    if (TraceFile* file = TraceFile::current()) {
-      if (keep && number_ == 0) number_ = ++written_tapes;
-      const std::string tape = number_ ? fmt::format(R"("tape":{},)", number_) : "";
-      file->write_step(cell_, tape + leaves_json(request) + ops_json(*file) + request_json(request));
+    if (!TraceFile::current()) return TapeState::select(request, keep);
+    if (keep && number_ == 0) number_ = ++written_tapes;
+    // A miss's callback may call the cell, or end the recording.
+    const size_t earlier_calls = TraceFile::current()->waiting_calls(cell_);
+    const int64_t earlier_misses = miss_count();
+    CellState::Selection selection{};
+    try {
+      selection = TapeState::select(request, keep);
+    } catch (...) {
+      // A build that fails leaves the cell as it was, and would not fail in a replay.
+      if (miss_count() != earlier_misses) write(request, earlier_calls);
+      throw;
     }
-    return TapeState::select(request, keep);
+    write(request, earlier_calls);
+    return selection;
+  }
+
+  int64_t miss_count() const {
+    const Explanation explanation = cell_->explain();
+    return std::ssize(explanation.misses) + explanation.omitted;
+  }
+
+  void write(const Request& request, size_t earlier_calls) const {
+    TraceFile* file = TraceFile::current();
+    if (!file) return;
+    const std::string tape = number_ ? fmt::format(R"("tape":{},)", number_) : "";
+    file->write_step(cell_, earlier_calls, tape + leaves_json(request) + ops_json(*file) + request_json(request));
   }
 
   std::string type_json(int32_t slot) const {

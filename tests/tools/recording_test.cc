@@ -203,6 +203,20 @@ TEST_F(Recording, SeveralGradientsOfATapeAreOneStep) {
   EXPECT_THAT(expect_same_outcomes(), HasSubstr(text_of(cell.stats())));
 }
 
+TEST_F(Recording, LeavesOutAFailedBuildButNotARefusalOrACallback) {
+  const Tensor x = draw.reals(2);
+  Tape spoilt(cell, x);
+  const Tensor loss = sum(x * weight);
+  x.copy_from(1);
+  EXPECT_THROW(spoilt.gradient(loss, weight), Error);
+  cell.on_miss([&](const Miss& /*miss*/) { cell.seal({.throw_on_miss = true}); });
+  scale(cell, 2);
+  EXPECT_THROW(scale(cell, 3), Error);
+  scale(cell, 2);
+  EXPECT_THAT(answers(folder.read("trace")),
+              ElementsAre(HasSubstr("recorded"), HasSubstr("the cell is sealed"), HasSubstr("reused")));
+}
+
 TEST_F(Recording, ThreadsThatShareACellWriteWholeLinesInItsOrder) {
   const auto train = [&](uint64_t seed) {
     Draw own(seed);
