@@ -99,6 +99,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const ProfileSpan span(ProfileSpan::Part::backward, "gradient", cell_ ? cell_->name().c_str() : "");
   const Override<bool> differentiating(differentiating_, true);
   const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+  const Override<OverrideLink*> true_rules(thread_state.overrides, nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (!options.differentiable) {

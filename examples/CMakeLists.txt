@@ -7,7 +7,7 @@ target_link_libraries(example_support PRIVATE CLI11::CLI11)
 # It runs once, and optimising CLI11 would triple its compile time.
 set_source_files_properties(support/program.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-foreach(name fashion_mnist spirals char_model pinn maml custom_op)
+foreach(name fashion_mnist spirals char_model pinn maml custom_op adapter)
   add_executable(${name} ${name}.cc)
   topcell_options(${name})
   target_link_libraries(${name} PRIVATE topcell::topcell example_support)

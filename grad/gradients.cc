@@ -14,6 +14,7 @@ Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const O
     const op::Call call("Gradients", factor);
     op::fail("only a number or a 0-d tensor can scale them");
   }
+  const op::Internal internal;
   Tensors results;
   for (const Tensor& value : values) {
     const Tensor result = value.defined() ? scale(value, factor) : value;
@@ -51,6 +52,7 @@ size_t Gradients::index_of(const Tensor& source) const {
 }
 
 Gradients& Gradients::operator+=(const Gradients& other) {
+  const op::Internal internal;
   Tensors sources = sources_;
   detail::PoolVector<Tensor> sums(values_.begin(), values_.end());
   for (size_t i = 0; i < other.size(); ++i) {

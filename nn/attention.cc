@@ -101,7 +101,7 @@ Tensor MultiheadAttention::merge_heads(const Tensor& heads, const Tensor& query)
 
 Tensor MultiheadAttention::operator()(Input query, const Tensor& key, const Tensor& value,
                                       const AttendOptions& options) const {
-  const op::Call call(attention_name, query, key, value);
+  const op::TransparentCall call(attention_name, query, key, value);
   if ((query->rank() != 2 && query->rank() != 3) || key.rank() != query->rank() || value.rank() != query->rank()) {
     op::fail("all three must have rank 2, or all rank 3");
   }
@@ -152,7 +152,7 @@ Tensor TransformerEncoderLayer::feed_forward(const Tensor& input) const {
 }
 
 Tensor TransformerEncoderLayer::operator()(Input input, const AttendOptions& options) const {
-  const op::Call call("TransformerEncoderLayer", input);
+  const op::TransparentCall call("TransformerEncoderLayer", input);
   if (norm_first_) {
     const Tensor x = *input + dropout_(self_attn(norm1(input), options));
     return x + feed_forward(norm2(x));

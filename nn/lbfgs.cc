@@ -33,6 +33,7 @@ void assign(const Tensors& parameters, const Tensor& vector) {
 }
 
 Probe evaluate(const std::function<ValueAndGradients()>& objective, const Tensors& parameters) {
+  const op::Call::Suspension users_code;
   const auto [value, gradients] = objective();
   const op::Call call("LBFGS", Location{});
   Tensors parts;
@@ -162,6 +163,7 @@ void LBFGS::remember(const Tensor& s, const Tensor& y) {
 
 LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective) {
   const Pause pause;
+  const op::Internal internal;
   const Tensors trained = follow_trainable();
   if (trained.empty()) op::fail("LBFGS: no parameter is trainable");
 

@@ -60,7 +60,7 @@ BatchNorm::BatchNorm(int axes, int64_t num_features, const BatchNormOptions& opt
 }
 
 Tensor BatchNorm::operator()(Input input) const {
-  const op::Call call(batch_norm_name(axes_), input);
+  const op::TransparentCall call(batch_norm_name(axes_), input);
   if (input->rank() != axes_ + 2 && (axes_ != 1 || input->rank() != 2)) {
     op::fail("the input must have rank {}", axes_ == 1 ? "2 or 3" : "4");
   }
@@ -70,6 +70,7 @@ Tensor BatchNorm::operator()(Input input) const {
                  {.training = is_training() || !tracks, .momentum = options_.momentum, .eps = options_.eps});
   if (tracks && is_training()) {
     const Pause pause;
+    const op::Internal internal;
     num_batches_tracked.copy_from(num_batches_tracked + 1);
   }
   return output;

@@ -87,6 +87,7 @@ const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradient
 
 void Optimizer::step(const Gradients& gradients) {
   const Pause pause;
+  const op::Internal internal;
   detail::PoolVector<const Tensor*> matched(slots_.size());
   size_t cursor = 0;
   for (size_t i = 0; i < slots_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);

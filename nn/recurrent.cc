@@ -91,7 +91,7 @@ LSTMCell::LSTMCell(int64_t input_size, int64_t hidden_size, const LinearOptions&
     : Gates(add_gates(*this, "LSTMCell", "", 4, input_size, hidden_size, options)) {}
 
 LSTMState LSTMCell::operator()(Input input, const LSTMState& state) const {
-  const op::Call call("LSTMCell", input);
+  const op::TransparentCall call("LSTMCell", input);
   require_both_or_neither(state);
   const LSTMState start{cell_state(state.h, input, *this), cell_state(state.c, input, *this)};
   return lstm_step(*this, project(*this, input, true), start);
@@ -101,7 +101,7 @@ GRUCell::GRUCell(int64_t input_size, int64_t hidden_size, const LinearOptions& o
     : Gates(add_gates(*this, "GRUCell", "", 3, input_size, hidden_size, options)) {}
 
 Tensor GRUCell::operator()(Input input, const Tensor& h) const {
-  const op::Call call("GRUCell", input);
+  const op::TransparentCall call("GRUCell", input);
   const Tensor start = cell_state(h, input, *this);
   return gru_step(*this, project(*this, input, false), start);
 }
@@ -131,7 +131,7 @@ const Gates& Recurrent::gates(int64_t layer, bool reverse) const {
 }
 
 OutputAndState<LSTMState> Recurrent::run(Input input, const LSTMState& state) const {
-  const op::Call call(layer_name(is_lstm_), input);
+  const op::TransparentCall call(layer_name(is_lstm_), input);
   if (input->rank() != 2 && input->rank() != 3) op::fail("the input must have rank 2 or 3");
   if (is_lstm_) require_both_or_neither(state);
   const bool transposed = batch_first_ && input->rank() == 3;

@@ -6,6 +6,7 @@
 
 #include "kernels/copy.h"
 #include "runtime/observer.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -39,11 +40,17 @@ Tensor of_numbers(Extents sizes, std::span<const Scalar> numbers, DType dtype) {
 }  // namespace
 
 Tensor scalar(Scalar value, TensorOptions options) {
+  // Every number that an op is given comes through here, so the scope is opened only when it may matter.
+  if (thread_state.overrides) {
+    const op::Call call("scalar", Location{}, value);
+    if (is_overridden(call)) return redirect(call, value, options.dtype);
+  }
   return of_numbers({}, {&value, 1}, options.dtype.value_or(default_dtype(value)));
 }
 
 Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
   const op::Call call("full", Location{}, shape);
+  if (is_overridden(call)) return redirect(call, shape, value, options.dtype);
   const Tensor element = scalar(value, options);
   if (is_placeholder(shape.tensor())) {
     const Pause pause;
@@ -57,16 +64,19 @@ Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
 
 Tensor zeros(const Sizes& shape, TensorOptions options) {
   const op::Call call("zeros", Location{}, shape);
+  if (is_overridden(call)) return redirect(call, shape, options.dtype);
   return full(shape, 0.0, options);
 }
 
 Tensor ones(const Sizes& shape, TensorOptions options) {
   const op::Call call("ones", Location{}, shape);
+  if (is_overridden(call)) return redirect(call, shape, options.dtype);
   return full(shape, 1.0, options);
 }
 
 Tensor full_like(Input input, Scalar value, TensorOptions options) {
   const op::Call call("full_like", input);
+  if (is_overridden(call)) return redirect(call, input, value, options.dtype);
   options.dtype = options.dtype.value_or(input->dtype());
   if (!is_placeholder(input)) return filled(sizes_of(input), scalar(value, options));
   const Pause pause;
@@ -75,11 +85,13 @@ Tensor full_like(Input input, Scalar value, TensorOptions options) {
 
 Tensor zeros_like(Input input, TensorOptions options) {
   const op::Call call("zeros_like", input);
+  if (is_overridden(call)) return redirect(call, input, options.dtype);
   return full_like(input, 0, options);
 }
 
 Tensor ones_like(Input input, TensorOptions options) {
   const op::Call call("ones_like", input);
+  if (is_overridden(call)) return redirect(call, input, options.dtype);
   return full_like(input, 1, options);
 }
 

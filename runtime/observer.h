@@ -7,6 +7,9 @@ namespace topcell {
 
 class Observer;
 class Tracer;
+namespace detail {
+struct OverrideLink;
+}
 
 /// Everything besides its operands that decides what an op does on this thread.
 struct ThreadState {
@@ -15,7 +18,8 @@ struct ThreadState {
   uint64_t paused;  // the observers with a serial number up to this one
   Tracer* tracer;
   const Substitution* substitution;
-  bool skips_buffer_writes;  // while a block is recomputed
+  detail::OverrideLink* overrides;  // the latest opened comes first
+  bool skips_buffer_writes;         // while a block is recomputed
 };
 extern constinit thread_local ThreadState thread_state;
 

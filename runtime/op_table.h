@@ -3,6 +3,7 @@
 // The one table of ops by name, for the replay and for any other caller that is not C++.
 
 #include <topcell/op.h>
+#include <topcell/random.h>
 
 #include <optional>
 #include <variant>
@@ -20,11 +21,18 @@ struct ArgumentProbe {
   std::vector<op::Dependence> reads;  // set to `shape` for those that are read as tensors of elements
 };
 
+/// What a C++ caller can give an op and the table has no parameter for. It gets here by way of an `OpOverride`.
+struct Unlisted {
+  std::optional<Generator> generator = {};
+  bool writes_statistics = false;
+};
+
 /// The arguments of one call, in the order of the op's parameters. Each reader fails, naming the parameter, if the
 /// argument is of another kind, or is left out and has no default.
 class Arguments {
  public:
-  Arguments(const OpEntry& entry, std::span<const Argument> arguments) : entry_(entry), arguments_(arguments) {}
+  Arguments(const OpEntry& entry, std::span<const Argument> arguments, const Unlisted* unlisted = nullptr)
+      : entry_(entry), arguments_(arguments), unlisted_(unlisted) {}
   Arguments(const OpEntry& entry, ArgumentProbe& probe) : entry_(entry), probe_(&probe) {}
 
   bool has(size_t i) const { return i < arguments_.size() ? arguments_[i].index() != 0 : probe_ != nullptr; }
@@ -50,6 +58,7 @@ class Arguments {
   /// The same, or an `int64` tensor.
   Sizes sizes(size_t i) const;
   std::string_view text(size_t i, std::optional<std::string_view> fallback = {}) const;
+  Unlisted unlisted() const { return unlisted_ ? *unlisted_ : Unlisted(); }
 
  private:
   template <class T>
@@ -57,6 +66,7 @@ class Arguments {
 
   const OpEntry& entry_;
   std::span<const Argument> arguments_;
+  const Unlisted* unlisted_ = nullptr;
   ArgumentProbe* probe_ = nullptr;
 };
 

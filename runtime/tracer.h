@@ -57,6 +57,7 @@ class Tracer {
   Pause pause_;
   uint64_t serial_ = ++thread_state.opened;  // so that a later `Pause` shows
   Override<Tracer*> installed_{thread_state.tracer, this};
+  Override<detail::OverrideLink*> no_overrides_{thread_state.overrides, nullptr};  // a graph would outlive them
 };
 
 /// The tracer that a placeholder belongs to; fails if it has outlived it.

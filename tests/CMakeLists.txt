@@ -28,6 +28,7 @@ topcell_tests(dynamic test_support rapidcheck)
 topcell_tests(ops test_support)
 topcell_tests(nn test_support)
 topcell_tests(interop test_support PNG::PNG)
+topcell_tests(adapter test_support Eigen3::Eigen)
 
 if(TARGET topcell_trainer)
   topcell_tests(bench topcell_trainer)

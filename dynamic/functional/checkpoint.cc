@@ -2,6 +2,7 @@
 
 #include "dynamic/functional/derivatives.h"
 #include "runtime/id_map.h"
+#include "runtime/overrides.h"
 #include "runtime/random_keys.h"
 
 namespace topcell {
@@ -55,6 +56,7 @@ struct Recomputation {
   Tensors inputs;
   Tensors substituted;  // by the `call_with`s around the block
   Tensors substitutes;
+  std::shared_ptr<detail::OverrideLink> overrides = copy_overrides();
   RandomKeys keys = {};
   PoolVector<bool> tracked = {};  // of the outside reads
 
@@ -62,6 +64,7 @@ struct Recomputation {
     const auto again = [&](const Tensors& variables) {
       const Substitution differentiated(outside.inputs, variables);
       const Substitution as_before(substituted, substitutes);
+      const Override<detail::OverrideLink*> same_ops(thread_state.overrides, overrides.get());
       const KeyScope same_draws = KeyScope::repeating(keys);
       const Override<bool> no_second_write(thread_state.skips_buffer_writes, true);
       return all_resolved(function(all_resolved(inputs)));

@@ -75,6 +75,7 @@ class detail::JitState {
     for (const int32_t place : first_places(arguments)) signature.push_back(place);
     std::unique_lock lock(mutex);
     if (specs) check_arguments(*specs, arguments, name);
+    if (thread_state.overrides) return run_eagerly(arguments, function, std::move(lock));
     Phase& phase = phase_for(signature, arguments, function);
     const Tensors inputs = phase.inputs(arguments);
     const std::shared_ptr<const Variant> variant = phase.variant_for(inputs);
@@ -97,6 +98,15 @@ class detail::JitState {
     Pattern pattern;
     Phase phase;
   };
+
+  /// A graph from before an override would hide it, and one traced under it would keep it.
+  Tensors run_eagerly(const Tensors& arguments, const Jit::Function& function, std::unique_lock<std::mutex> lock) {
+    const Specs declared = specs;
+    lock.unlock();
+    if (declared) declare_to_open_tapes(declared, arguments);
+    const op::Call::Suspension suspension;
+    return function(arguments);
+  }
 
   Pattern pattern_for(const Ints& signature, Extents sizes) const {
     const Pattern* widest = nullptr;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <topcell/cell.h>
+#include <topcell/detail/lift.h>
 
 #include <tuple>
 
@@ -41,7 +42,7 @@ class Jitted : public Jit {
  public:
   Jitted(F function, std::string_view name) : Jit(name), function_(std::move(function)) {}
 
-  /// Each argument is a `Tensor` or a list of them.
+  /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`.
   template <std::convertible_to<Tensors>... Arguments>
   auto operator()(const Arguments&... arguments) const {
     const Ints grouping{Tensors(arguments).size()...};
@@ -49,8 +50,9 @@ class Jitted : public Jit {
       [[maybe_unused]] Groups groups{flat.begin(), grouping.begin()};
       return Tensors(std::apply(function_, std::tuple<Group<Arguments>...>{groups.template next<Arguments>()...}));
     });
-    if constexpr (std::same_as<std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>, Tensor>) {
-      return results[0];
+    using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>;
+    if constexpr (AnyTensor<Result>) {
+      return lift<Result>(results[0]);
     } else {
       return results;
     }
@@ -58,7 +60,7 @@ class Jitted : public Jit {
 
  private:
   template <class T>
-  using Group = std::conditional_t<std::same_as<T, Tensor>, Tensor, Tensors>;
+  using Group = std::conditional_t<AnyTensor<T>, T, Tensors>;
 
   struct Groups {
     const Tensor* tensor;
@@ -68,8 +70,8 @@ class Jitted : public Jit {
     Group<T> next() {
       Tensors group;
       for (int64_t left = *count++; left > 0; --left) group.push_back(*tensor++);
-      if constexpr (std::same_as<T, Tensor>) {
-        return group[0];
+      if constexpr (AnyTensor<T>) {
+        return lift<T>(group[0]);
       } else {
         return group;
       }
@@ -89,6 +91,7 @@ class Jitted : public Jit {
 /// - **Host numbers, branches on them, and all other captured tensors are frozen when the function is traced.**
 ///   Pass whatever changes as an argument.
 /// - `copy_from` on a buffer is repeated at each call. Any other write is an error.
+/// - While an `OpOverride` is open, the function itself is called, and no graph is made or run.
 template <class F>
 Jitted<F> jit(F function, std::string_view name = "jit") {
   return {std::move(function), name};

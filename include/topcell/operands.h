@@ -13,6 +13,16 @@ concept TensorLike = std::same_as<T, Tensor> || requires(const T& handle) {
   { handle.operator const Tensor&() };
 };
 
+/// The tensor of a host's. One that its adapter gives by value goes into `held`, a temporary of the op's caller.
+template <class Host>
+const Tensor& tensor_of(const Host& host, Tensor& held) {
+  if constexpr (std::is_lvalue_reference_v<HostsTensor<Host>>) {
+    return Adapter<Host>::to_tensor(host);
+  } else {
+    return held = Adapter<Host>::to_tensor(host);
+  }
+}
+
 }  // namespace detail
 
 /// An op's first tensor, with the caller's file and line.
@@ -20,6 +30,10 @@ class Input {
  public:
   template <detail::TensorLike T>
   Input(const T& tensor, Location at = Location::here()) : tensor_(&static_cast<const Tensor&>(tensor)), at_(at) {}
+  template <class Host, class = detail::HostsTensor<Host>>
+    requires(!detail::TensorLike<Host>)
+  Input(const Host& host, Location at = Location::here(), Tensor&& held = {})
+      : Input(detail::tensor_of(host, held), at) {}
 
   operator const Tensor&() const { return *tensor_; }
   const Tensor& operator*() const { return *tensor_; }
@@ -39,6 +53,14 @@ class Operand {
   template <class T>
     requires std::is_arithmetic_v<T> || std::same_as<T, Scalar>
   Operand(T number, Location at = Location::here()) : number_(number), at_(at) {}
+  template <class Host, class = detail::HostsTensor<Host>>
+    requires(!detail::TensorLike<Host>)
+  Operand(const Host& host, Location at = Location::here(), Tensor&& held = {})
+      : Operand(detail::tensor_of(host, held), at) {}
+  /// Inside a `std::optional` it would outlive `held`; write `Tensor(host)`.
+  template <class Host, class Given = detail::HostsTensor<Host>>
+    requires(!detail::TensorLike<Host> && !std::is_lvalue_reference_v<Given>)
+  explicit Operand(const Host& host) = delete;
 
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }

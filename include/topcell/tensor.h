@@ -17,6 +17,18 @@ class Sizes;
 template <Element T>
 class WriteAccess;
 
+/// Specialise it for a host's tensor type, which then passes for a `Tensor`; see `adapter.h`.
+template <class Host>
+struct Adapter;
+
+namespace detail {
+
+/// A type only if `Host` has an `Adapter`. A concept would remember a "no" from before the specialisation.
+template <class Host>
+using HostsTensor = decltype(Adapter<Host>::to_tensor(std::declval<const Host&>()));
+
+}  // namespace detail
+
 /// A place in the caller's source. It appears in messages and is never part of the node check.
 struct Location {
   const char* file = "";
@@ -36,6 +48,9 @@ class Tensor {
     if (body_) body_->references.fetch_add(1, std::memory_order_relaxed);
   }
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+  template <class Host, class = detail::HostsTensor<Host>>
+    requires(!std::derived_from<Host, Tensor>)
+  Tensor(const Host& host) : Tensor(Adapter<Host>::to_tensor(host)) {}
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(body_, other.body_);
     return *this;
@@ -161,11 +176,18 @@ class Tensors {
 
   Tensors() = default;
   Tensors(Tensor one) { items_.push_back(std::move(one)); }
+  template <class Host, class = detail::HostsTensor<Host>>
+  Tensors(const Host& one) : Tensors(Tensor(one)) {}
   Tensors(std::initializer_list<Tensor> tensors) : items_(tensors) {}
   template <class Range>
     requires std::same_as<detail::ElementOf<Range>, Tensor>
   Tensors(const Range& tensors) {
     for (const Tensor& tensor : tensors) push_back(tensor);
+  }
+  template <class Range, class = detail::HostsTensor<detail::ElementOf<Range>>>
+    requires(!std::same_as<detail::ElementOf<Range>, Range>)
+  Tensors(const Range& hosts) {
+    for (const auto& host : hosts) push_back(host);
   }
   explicit Tensors(detail::PoolVector<Tensor>&& tensors) : items_(std::move(tensors)) {}
 

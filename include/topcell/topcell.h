@@ -11,6 +11,7 @@
 #include <topcell/nn.h>
 #include <topcell/ops.h>
 #include <topcell/optim.h>
+#include <topcell/override.h>
 #include <topcell/profiler.h>
 #include <topcell/random.h>
 #include <topcell/recording.h>

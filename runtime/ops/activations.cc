@@ -6,6 +6,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -148,6 +149,7 @@ struct Elu : Binary {
 template <class Op>
 Tensor call_with_number(const Input& input, double number) {
   const Call scope(Op::name, input, number);
+  if (is_overridden(scope)) return redirect(scope, input, number);
   require_floating(input->dtype());
   return call(Op{}, *input, promoted(number, input->dtype()));
 }
@@ -171,11 +173,13 @@ Tensor elu(Input input, double alpha) { return call_with_number<Elu>(input, alph
 
 Tensor gelu(Input input, GeluOptions options) {
   const Call scope("gelu", input);
+  if (is_overridden(scope)) return redirect(scope, input, options.approximate == Approximation::tanh ? "tanh" : "none");
   return options.approximate == Approximation::tanh ? call(GeluTanh{}, *input) : call(Gelu{}, *input);
 }
 
 Tensor softplus(Input input, SoftplusOptions options) {
   const Call scope("softplus", input);
+  if (is_overridden(scope)) return redirect(scope, input, options.beta, options.threshold);
   require_floating(input->dtype());
   const Tensor scaled = *input * options.beta;
   const Tensor smooth = call(Softplus{}, scaled) / options.beta;

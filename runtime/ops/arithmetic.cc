@@ -3,6 +3,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -113,6 +114,7 @@ using namespace op;
 Tensor add(Operand input, Operand other) { return call_elementwise(definition<Add>, input, other); }
 Tensor sub(Operand input, Operand other) {
   const Call scope("sub", input, other);
+  if (is_overridden(scope)) return redirect(scope, input, other);
   const auto is_bool = [](const Operand& x) {
     return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
   };
@@ -133,6 +135,7 @@ Tensor ge(Operand input, Operand other) { return call_elementwise(definition<Ge>
 
 Tensor where(Input condition, Operand input, Operand other) {
   const Call scope("where", condition, input, other);
+  if (is_overridden(scope)) return redirect(scope, condition, input, other);
   const DType dtype = result_type({input, other});
   const Tensor chosen = fitted(input, dtype);
   return call(Where{}, *condition, chosen, fitted(other, dtype));

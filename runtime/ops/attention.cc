@@ -14,6 +14,7 @@
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/ops/softmax.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -183,6 +184,9 @@ using namespace op;
 Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   const Call scope("scaled_dot_product_attention", query, key, value);
+  if (is_overridden(scope))
+    return redirect(scope, query, key, value, options.attn_mask, options.is_causal, options.scale, options.dropout_p,
+                    Unlisted{options.generator});
   const Tensor& mask = options.attn_mask;
   require_floating(query->dtype());
   Tensors operands{*query, key, value};
@@ -197,10 +201,12 @@ Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor
 }
 
 OpFamily attention_ops() {
-  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, is_causal, scale",
+  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, is_causal, scale, dropout_p",
             [](const Arguments& a) -> Tensors {
               AttentionOptions options{.attn_mask = a.optional_tensor(3), .is_causal = a.flag(4)};
               if (a.has(5)) options.scale = a.real(5);
+              if (a.has(6)) options.dropout_p = a.real(6);
+              options.generator = a.unlisted().generator;
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},
           primitives<Attend, AttendGradient>()};

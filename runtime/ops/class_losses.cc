@@ -9,6 +9,7 @@
 #include "runtime/ops/losses.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -153,11 +154,16 @@ using namespace op;
 
 Tensor nll_loss(Input input, const Tensor& target, const NllLossOptions& options) {
   const Call scope("nll_loss", input, target);
+  if (is_overridden(scope))
+    return redirect(scope, input, target, options.weight, options.ignore_index, reduction_name(options.reduction));
   return class_loss(input, target, options, false);
 }
 
 Tensor cross_entropy(Input input, const Tensor& target, const CrossEntropyOptions& options) {
   const Call scope("cross_entropy", input, target);
+  if (is_overridden(scope))
+    return redirect(scope, input, target, options.weight, options.ignore_index, reduction_name(options.reduction),
+                    options.label_smoothing);
   const double smoothing = options.label_smoothing.value_or(0);
   require(smoothing >= 0 && smoothing <= 1, "label_smoothing must be between 0 and 1, not {}", smoothing);
   if (is_floating(target.dtype())) return probability_loss(input, target, options);

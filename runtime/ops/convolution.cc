@@ -7,6 +7,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/windows.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -215,6 +216,12 @@ OpEntry convolution_entry(const char* name) {
           }};
 }
 
+Tensor redirect_convolution(const Call& scope, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                            const ConvOptions& options) {
+  const Argument padding = options.same_padding ? Argument(std::string("same")) : options.padding;
+  return redirect(scope, input, weight, bias, options.stride, padding, options.dilation, options.groups);
+}
+
 }  // namespace
 }  // namespace op
 
@@ -222,16 +229,21 @@ using namespace op;
 
 Tensor conv1d(Input input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Call scope("conv1d", input, weight);
+  if (is_overridden(scope)) return redirect_convolution(scope, input, weight, bias, options);
   return convolve(input, weight, bias, options, 1);
 }
 
 Tensor conv2d(Input input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Call scope("conv2d", input, weight);
+  if (is_overridden(scope)) return redirect_convolution(scope, input, weight, bias, options);
   return convolve(input, weight, bias, options, 2);
 }
 
 Tensor conv_transpose2d(Input input, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
   const Call scope("conv_transpose2d", input, weight);
+  if (is_overridden(scope))
+    return redirect(scope, input, weight, bias, options.stride, options.padding, options.output_padding, options.groups,
+                    options.dilation);
   ConvolveTransposed op{geometry_of(options, weight, 2)};
   op.output_padding = per_axis(options.output_padding, 2, 0, "output_padding");
   const Sizes least;

@@ -2,6 +2,7 @@
 
 #include "kernels/copy.h"
 #include "runtime/op_table.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -57,21 +58,25 @@ using namespace op;
 
 Tensor to(Input input, DType dtype) {
   const Call scope("to", input, dtype);
+  if (is_overridden(scope)) return redirect(scope, input, dtype);
   return call(Cast{dtype}, *input);
 }
 
 Tensor clone(Input input) {
   const Call scope("clone", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return call(Clone{}, *input);
 }
 
 Tensor contiguous(Input input) {
   const Call scope("contiguous", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return call(Contiguous{}, *input);
 }
 
 Tensor detach(Input input) {
   const Call scope("detach", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return call(Detach{}, *input);
 }
 

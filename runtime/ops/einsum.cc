@@ -8,6 +8,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -194,6 +195,7 @@ using namespace op;
 
 Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
   const Call scope("einsum", at, equation, operands);
+  if (is_overridden(scope)) return redirect(scope, equation, operands);
   const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
   const Labels result = result_labels(equation, labels);
   Term total(operands[0], labels[0]);

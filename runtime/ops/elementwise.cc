@@ -3,6 +3,8 @@
 #include <topcell/creation.h>
 #include <topcell/ops/copies.h>
 
+#include "runtime/overrides.h"
+
 namespace topcell::op {
 namespace {
 
@@ -65,12 +67,14 @@ Tensor fitted(const Operand& operand, DType dtype) {
 
 Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion) {
   const Call scope(definition.name, input);
+  if (is_overridden(scope)) return redirect(scope, input);
   const DType dtype = promote(input->dtype(), promotion);
   return dtype == input->dtype() ? execute_on(definition, *input) : execute_on(definition, to(input, dtype));
 }
 
 Tensor call_elementwise(const Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
   const Call scope(definition.name, a, b);
+  if (is_overridden(scope)) return redirect(scope, a, b);
   if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&
       a.tensor()->dtype() == b.tensor()->dtype()) {
     return execute_on(definition, *a.tensor(), *b.tensor());

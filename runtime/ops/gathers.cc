@@ -11,6 +11,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -315,16 +316,19 @@ using namespace op;
 
 Tensor gather(Input input, int64_t dim, const Tensor& index) {
   const Call scope("gather", input, dim, index);
+  if (is_overridden(scope)) return redirect(scope, input, dim, index);
   return call(Gather{wrap_dim(dim, input->rank())}, *input, index);
 }
 
 Tensor scatter_add(Input input, int64_t dim, const Tensor& index, const Tensor& src) {
   const Call scope("scatter_add", input, dim, index, src);
+  if (is_overridden(scope)) return redirect(scope, input, dim, index, src);
   return call(ScatterAdd{wrap_dim(dim, input->rank())}, *input, index, src);
 }
 
 Tensor index_select(Input input, int64_t dim, const Tensor& index) {
   const Call scope("index_select", input, dim, index);
+  if (is_overridden(scope)) return redirect(scope, input, dim, index);
   const int along = wrap_dim(dim, input->rank());
   if (input->rank() == 0) return squeeze_dims(index_select(unsqueeze(input, 0), 0, index), {1});
   return select_entries(input, along, listed(index));
@@ -332,6 +336,7 @@ Tensor index_select(Input input, int64_t dim, const Tensor& index) {
 
 Tensor index_add(Input input, int64_t dim, const Tensor& index, const Tensor& source) {
   const Call scope("index_add", input, dim, index, source);
+  if (is_overridden(scope)) return redirect(scope, input, dim, index, source);
   const int along = wrap_dim(dim, input->rank());
   if (input->rank() == 0) return squeeze_dims(index_add(unsqueeze(input, 0), 0, index, source), {1});
   return update_entries(input, along, listed(index), source.rank() == 0 ? unsqueeze(source, 0) : source, true);
@@ -339,12 +344,14 @@ Tensor index_add(Input input, int64_t dim, const Tensor& index, const Tensor& so
 
 Tensor embedding(Input input, const Tensor& weight) {
   const Call scope("embedding", input, weight);
+  if (is_overridden(scope)) return redirect(scope, input, weight);
   if (weight.rank() != 2) fail("the weight must have two dimensions");
   return select_entries(weight, 0, input);
 }
 
 Tensor embedding(Input input, const Tensor& weight, Integer padding_idx) {
   const Call scope("embedding", input, weight, padding_idx);
+  if (is_overridden(scope)) return redirect(scope, input, weight, padding_idx);
   const Tensor rows = embedding(input, weight);
   const Tensor padding = flat_places({size_of(weight, 0)}, reshape(Sizes{padding_idx}.tensor(), {}));
   return where(unsqueeze(to(input, int64) == padding, -1), detach(rows), rows);
@@ -352,12 +359,14 @@ Tensor embedding(Input input, const Tensor& weight, Integer padding_idx) {
 
 Tensor one_hot(Input input, Integer num_classes) {
   const Call scope("one_hot", input, num_classes);
+  if (is_overridden(scope)) return redirect(scope, input, num_classes);
   if (!num_classes.tensor() && num_classes.number() == -1) return call(OneHot{}, *input);
   return call(OneHot{}, *input, Sizes{num_classes}.tensor());
 }
 
 Tensor masked_select(Input input, const Tensor& mask) {
   const Call scope("masked_select", input, mask);
+  if (is_overridden(scope)) return redirect(scope, input, mask);
   if (mask.dtype() != boolean) fail("the mask must be bool");
   const Tensor whole_mask = where(mask, true, expanded_zeros(boolean, shape_of(input)));
   const Tensor shape = shape_of(whole_mask);
@@ -366,6 +375,7 @@ Tensor masked_select(Input input, const Tensor& mask) {
 
 Tensor nonzero(Input input) {
   const Call scope("nonzero", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return call(Nonzero{}, *input);
 }
 

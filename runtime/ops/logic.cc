@@ -6,6 +6,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -43,6 +44,7 @@ struct BitwiseNot : Unary {
 template <class Op>
 Tensor call_logical(const char* name, const Operand& a, const Operand& b) {
   const Call scope(name, a, b);
+  if (is_overridden(scope)) return redirect(scope, a, b);
   const Tensor left = promoted(a, boolean);
   return call(Op{}, left, promoted(b, boolean));
 }
@@ -69,11 +71,13 @@ Tensor logical_xor(Operand input, Operand other) { return call_logical<BitwiseXo
 
 Tensor logical_not(Input input) {
   const Call scope("logical_not", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return ~promoted(*input, boolean);
 }
 
 Tensor masked_fill(Input input, const Tensor& mask, Operand value) {
   const Call scope("masked_fill", input, mask, value);
+  if (is_overridden(scope)) return redirect(scope, input, mask, value);
   require(mask.dtype() == boolean, "the mask must be bool, not {}", mask.dtype());
   require(!value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
   return where(mask, fitted(value, input->dtype()), *input);

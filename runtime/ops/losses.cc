@@ -10,6 +10,7 @@
 #include "kernels/losses.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -94,9 +95,15 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
   return reduction == Reduction::none ? losses : reduction == Reduction::mean ? mean(losses) : sum(losses);
 }
 
+constexpr std::array<std::string_view, 4> reduction_names{"none", "mean", "sum", "batchmean"};
+
 Reduction reduction_in(const Arguments& arguments, size_t i) {
-  constexpr std::array<std::string_view, 4> names{"none", "mean", "sum", "batchmean"};
-  return static_cast<Reduction>(std::ranges::find(names, arguments.text(i, "mean")) - names.begin());
+  return static_cast<Reduction>(std::ranges::find(reduction_names, arguments.text(i, "mean")) -
+                                reduction_names.begin());
+}
+
+std::string_view reduction_name(Reduction reduction) {
+  return reduction <= Reduction::batchmean ? reduction_names[static_cast<size_t>(reduction)] : "unknown";
 }
 
 }  // namespace op
@@ -105,6 +112,7 @@ using namespace op;
 
 Tensor mse_loss(Input input, const Tensor& target, LossOptions options) {
   const Call scope("mse_loss", input, target);
+  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction));
   require_plain(options.reduction);
   if (options.reduction == Reduction::none) return square(floating_difference(input, target));
   const DType dtype = result_type({*input, target});
@@ -114,11 +122,13 @@ Tensor mse_loss(Input input, const Tensor& target, LossOptions options) {
 
 Tensor l1_loss(Input input, const Tensor& target, LossOptions options) {
   const Call scope("l1_loss", input, target);
+  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction));
   return reduced(abs(*input - target), options.reduction);
 }
 
 Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options) {
   const Call scope("huber_loss", input, target);
+  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction), options.delta);
   require(options.delta > 0, "delta must be positive, not {}", options.delta);
   const Tensor difference = floating_difference(input, target);
   const Tensor slope = clamp(difference, -options.delta, options.delta);
@@ -127,6 +137,8 @@ Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options) {
 
 Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
   const Call scope("kl_div", input, target);
+  if (is_overridden(scope))
+    return redirect(scope, input, target, reduction_name(options.reduction), options.log_target);
   require_floating(input->dtype());
   require_floating(target.dtype());
   const Tensor shares = options.log_target ? exp(target) : target;
@@ -139,6 +151,8 @@ Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
 
 Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
   const Call scope("binary_cross_entropy_with_logits", input, target);
+  if (is_overridden(scope))
+    return redirect(scope, input, target, options.weight, reduction_name(options.reduction), options.pos_weight);
   require_floating(input->dtype());
   require_floating(target.dtype());
   const Tensor shape = shape_of(input);

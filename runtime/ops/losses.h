@@ -12,5 +12,6 @@ void require_plain(Reduction reduction);
 Tensor reduced(const Tensor& losses, Reduction reduction);
 /// The reduction that argument `i` names; `mean` if it is left out. An unknown name gives one that each loss refuses.
 Reduction reduction_in(const Arguments& arguments, size_t i);
+std::string_view reduction_name(Reduction reduction);
 
 }  // namespace topcell::op

@@ -14,6 +14,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -184,6 +185,9 @@ void move_towards(const Tensor& running, const Tensor& statistic, const Tensor& 
 Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                        const Tensor& bias, const BatchNormOptions& options, bool update) {
   const Call scope("batch_norm", input);
+  if (is_overridden(scope))
+    return redirect(scope, input, running_mean, running_var, weight, bias, options.training, options.momentum,
+                    options.eps, Unlisted{.writes_statistics = update});
   const Tensor& x = input;
   require_floating(x.dtype());
   require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
@@ -220,11 +224,13 @@ using namespace op;
 Tensor layer_norm(Input input, const Ints& normalized_shape, const Tensor& weight, const Tensor& bias,
                   NormOptions options) {
   const Call scope("layer_norm", input, normalized_shape);
+  if (is_overridden(scope)) return redirect(scope, input, normalized_shape, weight, bias, options.eps);
   return normalize_rows(input, static_cast<int>(normalized_shape.size()), normalized_shape, options.eps, weight, bias);
 }
 
 Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight, RmsNormOptions options) {
   const Call scope("rms_norm", input, normalized_shape);
+  if (is_overridden(scope)) return redirect(scope, input, normalized_shape, weight, options.eps);
   require_floating(input->dtype());
   require(!normalized_shape.empty(), "normalized_shape needs at least one size");
   const Sizes sizes = normalized_shape;
@@ -238,6 +244,7 @@ Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight,
 
 Tensor group_norm(Input input, Integer num_groups, const Tensor& weight, const Tensor& bias, NormOptions options) {
   const Call scope("group_norm", input, num_groups);
+  if (is_overridden(scope)) return redirect(scope, input, num_groups, weight, bias, options.eps);
   const Tensor groups = call(GroupChannels{}, *input, Sizes{num_groups}.tensor());
   const Tensor rows = normalize_rows(groups, 1, {size_of(groups, -1)}, options.eps);
   const Tensor normal = reshape(rows, shape_of(input));
@@ -268,7 +275,8 @@ OpFamily normalization_ops() {
            {"batch_norm", "input, running_mean, running_var, weight, bias, training, momentum, eps",
             [](A a) -> Tensors {
               // Traces and graphs hand it plain tensors, which it must leave as they were.
-              const bool update = a.has(1) && a.tensor(1).body().role == Role::buffer;
+              const bool update =
+                  a.unlisted().writes_statistics || (a.has(1) && a.tensor(1).body().role == Role::buffer);
               return normalize_batch(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3),
                                      a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)}, update);
             }}},

@@ -5,6 +5,7 @@
 #include "kernels/sort.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -52,9 +53,15 @@ struct ArgExtreme {
 
 Tensor without(const Tensor& kept, int64_t dim) { return squeeze_dims(kept, DimSet::of(dim, kept.rank())); }
 
+ValuesAndIndices pair_of(const Tensors& given) {
+  require(given.size() == 2, "its override must give values and indices, but gave {}", given);
+  return {given[0], given[1]};
+}
+
 template <bool largest>
 Tensor place_of_extreme(const Input& input, std::optional<int64_t> dim, bool keepdim) {
   const Call scope(largest ? "argmax" : "argmin", input);
+  if (is_overridden(scope)) return redirect(scope, input, dim, keepdim);
   require(input->dtype() != boolean, "is not defined for bool");
   if (!dim) {
     const Tensor place = without(call(ArgExtreme{0, largest}, flatten(input)), 0);
@@ -67,6 +74,7 @@ Tensor place_of_extreme(const Input& input, std::optional<int64_t> dim, bool kee
 template <bool largest>
 ValuesAndIndices extreme_along(const Input& input, int64_t dim, bool keepdim) {
   const Call scope(largest ? "max" : "min", input, dim);
+  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, dim, keepdim));
   const Tensor places = call(ArgExtreme{wrap_dim(dim, input->rank()), largest}, *input);
   const Tensor values = gather(input, dim, places);
   if (keepdim) return {values, places};
@@ -106,17 +114,20 @@ ValuesAndIndices min(Input input, detail::AnyInt dim, bool keepdim) {
 
 Tensor argsort(Input input, int64_t dim, SortOptions options) {
   const Call scope("argsort", input, dim);
+  if (is_overridden(scope)) return redirect(scope, input, dim, options.descending);
   return call(Ranking{wrap_dim(dim, input->rank()), options.descending}, *input, size_of(input, dim));
 }
 
 ValuesAndIndices sort(Input input, int64_t dim, SortOptions options) {
   const Call scope("sort", input, dim);
+  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, dim, options.descending));
   const Tensor places = argsort(input, dim, options);
   return {gather(input, dim, places), places};
 }
 
 ValuesAndIndices topk(Input input, Integer k, int64_t dim, TopkOptions options) {
   const Call scope("topk", input, k, dim);
+  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, k, dim, options.largest));
   const Tensor places = call(Ranking{wrap_dim(dim, input->rank()), options.largest}, *input, Sizes::joined(&k, 1));
   return {gather(input, dim, places), places};
 }

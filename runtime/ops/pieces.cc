@@ -8,6 +8,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -150,6 +151,7 @@ using namespace op;
 Sizes::Sizes(const Ints& numbers) : tensor_(sizes_tensor({numbers.data(), numbers.size()})) {}
 
 Tensor Sizes::joined(const Integer* parts, size_t count) {
+  const Internal internal;
   Tensors pieces;
   PoolVector<int64_t> numbers;
   numbers.reserve(count);
@@ -172,11 +174,13 @@ Tensor Sizes::joined(const Integer* parts, size_t count) {
 
 Tensors split(Input input, const Sizes& sizes, int64_t dim) {
   const Call scope("split", input, sizes, dim);
+  if (is_overridden(scope)) return redirect<Tensors>(scope, input, sizes, dim);
   return call(Split{existing_dim(input, dim), piece_count(sizes.tensor().numel())}, *input, sizes.tensor());
 }
 
 Tensors split_every(Input input, int64_t size, int64_t dim) {
   const Call scope("split", input, size, dim);
+  if (is_overridden(scope)) return redirect<Tensors>(scope, input, size, dim);
   const int along = existing_dim(input, dim);
   const int64_t total = input->size(along);
   if (size < 0 || (size == 0 && total != 0)) fail("the size must be positive");
@@ -185,6 +189,7 @@ Tensors split_every(Input input, int64_t size, int64_t dim) {
 
 Tensors chunk(Input input, int64_t chunks, int64_t dim) {
   const Call scope("chunk", input, chunks, dim);
+  if (is_overridden(scope)) return redirect<Tensors>(scope, input, chunks, dim);
   if (chunks <= 0) fail("the number of chunks must be positive");
   const int along = existing_dim(input, dim);
   const int64_t total = input->size(along);
@@ -194,12 +199,14 @@ Tensors chunk(Input input, int64_t chunks, int64_t dim) {
 
 Tensors unbind(Input input, int64_t dim) {
   const Call scope("unbind", input, dim);
+  if (is_overridden(scope)) return redirect<Tensors>(scope, input, dim);
   const int along = existing_dim(input, dim);
   return call(Unbind{along, piece_count(input->size(along))}, *input);
 }
 
 Tensor cat(const Tensors& tensors, int64_t dim, Location at) {
   const Call scope("cat", at, tensors, dim);
+  if (is_overridden(scope)) return redirect(scope, tensors, dim);
   if (tensors.empty()) fail("needs at least one tensor");
   const Tensor* widest = tensors.begin();
   DType dtype = widest->dtype();
@@ -220,6 +227,7 @@ Tensor cat(const Tensors& tensors, int64_t dim, Location at) {
 
 Tensor stack(const Tensors& tensors, int64_t dim, Location at) {
   const Call scope("stack", at, tensors, dim);
+  if (is_overridden(scope)) return redirect(scope, tensors, dim);
   Tensors widened;
   for (const Tensor& tensor : tensors) {
     if (tensor.rank() != tensors.begin()->rank()) fail("the tensors must have one rank");

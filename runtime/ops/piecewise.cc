@@ -11,6 +11,7 @@
 #include "runtime/executor.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -132,6 +133,7 @@ Tensor minimum(Operand input, Operand other) { return call_elementwise(definitio
 
 Tensor round(Input input, int64_t decimals) {
   const Call scope("round", input, decimals);
+  if (is_overridden(scope)) return redirect(scope, input, decimals);
   require_floating(input->dtype());
   // A negative power of ten is inexact, so the scale is a fraction of two whole ones.
   const auto places = static_cast<double>(decimals);
@@ -144,6 +146,7 @@ Tensor clamp(Input input, std::optional<Operand> min, std::optional<Operand> max
   const Operand low = min.value_or(*input);
   const Operand high = max.value_or(*input);
   const Call scope("clamp", input);
+  if (is_overridden(scope)) return redirect(scope, input, min, max);
   require(min || max, "needs a lower or an upper limit");
   const DType dtype = result_type({*input, low, high});
   Tensor x = promoted(*input, dtype);

@@ -6,6 +6,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/windows.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -203,12 +204,17 @@ using namespace op;
 
 Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
   const Call scope("max_pool2d", input, kernel_size);
+  if (is_overridden(scope))
+    return redirect(scope, input, kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode);
   const MaxPool op{window_of(kernel_size, options)};
   return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x)[0]; });
 }
 
 Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
   const Call scope("avg_pool2d", input, kernel_size);
+  if (is_overridden(scope))
+    return redirect(scope, input, kernel_size, options.stride, options.padding, options.ceil_mode,
+                    options.count_include_pad);
   const AveragePool op{
       {window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}), options.count_include_pad}};
   return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
@@ -216,6 +222,7 @@ Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& op
 
 Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size) {
   const Call scope("adaptive_avg_pool2d", input, output_size);
+  if (is_overridden(scope)) return redirect(scope, input, output_size);
   AveragePool op;
   op.adaptive = true;
   return call(op, *input, output_size.tensor());

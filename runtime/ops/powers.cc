@@ -6,6 +6,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -114,11 +115,13 @@ Tensor erf(Input input) { return call_real(definition<Erf>, input); }
 
 Tensor square(Input input) {
   const Call scope("square", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return input->dtype() == boolean ? call(Square{}, promoted(*input, int64)) : call(Square{}, *input);
 }
 
 Tensor pow(Operand input, Operand other) {
   const Call scope("pow", input, other);
+  if (is_overridden(scope)) return redirect(scope, input, other);
   if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
     fail("an integer cannot be raised to a negative integer power");
   }

@@ -6,6 +6,7 @@
 #include "kernels/product.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -120,6 +121,7 @@ using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
   const Call scope("matmul", input, other);
+  if (is_overridden(scope)) return redirect(scope, input, other);
   require_dimensions(input, other);
   if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
   if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
@@ -128,6 +130,7 @@ Tensor matmul(Input input, const Tensor& other) {
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   const Call scope("linear", input, weight);
+  if (is_overridden(scope)) return redirect(scope, input, weight, bias);
   require_dimensions(input, weight);
   if (weight.rank() > 2) fail("the weight must have one or two dimensions");
   if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;

@@ -12,6 +12,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 #include "runtime/random_keys.h"
 #include "runtime/storage.h"
 
@@ -206,6 +207,8 @@ Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& option
   return drawn(RandomReals{dtype, normal}, options.generator, dtype, shape.tensor());
 }
 
+RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.unlisted().generator}; }
+
 }  // namespace
 }  // namespace op
 
@@ -213,16 +216,19 @@ using namespace op;
 
 Tensor rand(const Sizes& shape, const RandomOptions& options) {
   const Call scope("rand", Location{}, shape);
+  if (is_overridden(scope)) return redirect(scope, shape, options.dtype, Unlisted{options.generator});
   return random_reals(false, shape, options, float32);
 }
 
 Tensor randn(const Sizes& shape, const RandomOptions& options) {
   const Call scope("randn", Location{}, shape);
+  if (is_overridden(scope)) return redirect(scope, shape, options.dtype, Unlisted{options.generator});
   return random_reals(true, shape, options, float32);
 }
 
 Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOptions& options) {
   const Call scope("randint", Location{}, low, high, shape);
+  if (is_overridden(scope)) return redirect(scope, low, high, shape, options.dtype, Unlisted{options.generator});
   const Pause pause;
   const DType dtype = options.dtype.value_or(int64);
   return drawn(RandomIntegers{dtype}, options.generator, dtype, shape.tensor(), Sizes{low, high}.tensor());
@@ -230,24 +236,28 @@ Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOption
 
 Tensor rand_like(Input input, const RandomOptions& options) {
   const Call scope("rand_like", input);
+  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
   const Pause pause;
   return random_reals(false, shape_of(input), options, input->dtype());
 }
 
 Tensor randn_like(Input input, const RandomOptions& options) {
   const Call scope("randn_like", input);
+  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
   const Pause pause;
   return random_reals(true, shape_of(input), options, input->dtype());
 }
 
 Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions& options) {
   const Call scope("randint_like", input, low, high);
+  if (is_overridden(scope)) return redirect(scope, input, low, high, options.dtype, Unlisted{options.generator});
   const Pause pause;
   return randint(low, high, shape_of(input), {options.dtype.value_or(input->dtype()), options.generator});
 }
 
 Tensor randperm(Integer n, const RandomOptions& options) {
   const Call scope("randperm", Location{}, n);
+  if (is_overridden(scope)) return redirect(scope, n, options.dtype, Unlisted{options.generator});
   const Pause pause;
   const DType dtype = options.dtype.value_or(int64);
   return drawn(RandomPermutation{dtype}, options.generator, dtype, Sizes{n}.tensor());
@@ -255,17 +265,21 @@ Tensor randperm(Integer n, const RandomOptions& options) {
 
 Tensor bernoulli(Input input, const RandomOptions& options) {
   const Call scope("bernoulli", input);
+  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
   return drawn(Bernoulli{}, options.generator, options.dtype.value_or(input->dtype()), *input);
 }
 
 Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options) {
   const Call scope("multinomial", input, num_samples);
+  if (is_overridden(scope))
+    return redirect(scope, input, num_samples, options.replacement, Unlisted{options.generator});
   const Pause pause;
   return drawn(Multinomial{options.replacement}, options.generator, int64, *input, Sizes{num_samples}.tensor());
 }
 
 Tensor dropout(Input input, Operand p, const DropoutOptions& options) {
   const Call scope("dropout", input, p);
+  if (is_overridden(scope)) return redirect(scope, input, p, options.training, Unlisted{options.generator});
   if (!p.tensor()) probability(p.number().as<double>());
   if (!options.training) return input;
   return call(Dropout{}, *input, draw_key(options.generator), promoted(p, float64));
@@ -273,20 +287,22 @@ Tensor dropout(Input input, Operand p, const DropoutOptions& options) {
 
 OpFamily random_ops() {
   using A = const Arguments&;
-  return {{{"rand", "shape, dtype", [](A a) -> Tensors { return rand(a.sizes(0), {dtype_in(a, 1)}); }},
-           {"randn", "shape, dtype", [](A a) -> Tensors { return randn(a.sizes(0), {dtype_in(a, 1)}); }},
+  return {{{"rand", "shape, dtype", [](A a) -> Tensors { return rand(a.sizes(0), options_in(a, 1)); }},
+           {"randn", "shape, dtype", [](A a) -> Tensors { return randn(a.sizes(0), options_in(a, 1)); }},
            {"randint", "low, high, shape, dtype",
-            [](A a) -> Tensors { return randint(a.index(0, 0), a.index(1), a.sizes(2), {dtype_in(a, 3)}); }},
-           {"rand_like", "input, dtype", [](A a) -> Tensors { return rand_like(a.tensor(0), {dtype_in(a, 1)}); }},
-           {"randn_like", "input, dtype", [](A a) -> Tensors { return randn_like(a.tensor(0), {dtype_in(a, 1)}); }},
+            [](A a) -> Tensors { return randint(a.index(0, 0), a.index(1), a.sizes(2), options_in(a, 3)); }},
+           {"rand_like", "input, dtype", [](A a) -> Tensors { return rand_like(a.tensor(0), options_in(a, 1)); }},
+           {"randn_like", "input, dtype", [](A a) -> Tensors { return randn_like(a.tensor(0), options_in(a, 1)); }},
            {"randint_like", "input, low, high, dtype",
-            [](A a) -> Tensors { return randint_like(a.tensor(0), a.index(1, 0), a.index(2), {dtype_in(a, 3)}); }},
-           {"randperm", "n, dtype", [](A a) -> Tensors { return randperm(a.index(0), {dtype_in(a, 1)}); }},
-           {"bernoulli", "input", [](A a) -> Tensors { return bernoulli(a.tensor(0)); }},
+            [](A a) -> Tensors { return randint_like(a.tensor(0), a.index(1, 0), a.index(2), options_in(a, 3)); }},
+           {"randperm", "n, dtype", [](A a) -> Tensors { return randperm(a.index(0), options_in(a, 1)); }},
+           {"bernoulli", "input, dtype", [](A a) -> Tensors { return bernoulli(a.tensor(0), options_in(a, 1)); }},
            {"multinomial", "input, num_samples, replacement",
-            [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2)}); }},
+            [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2), a.unlisted().generator}); }},
            {"dropout", "input, p, training",
-            [](A a) -> Tensors { return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true)}); }}},
+            [](A a) -> Tensors {
+              return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true), a.unlisted().generator});
+            }}},
           primitives<DrawKey, RandomReals, RandomIntegers, RandomPermutation, Bernoulli, Multinomial, Dropout>()};
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -231,11 +232,13 @@ using namespace op;
 
 Tensor flip(Input input, const Ints& dims) {
   const Call scope("flip", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims);
   return call(Flip{DimSet::of(dims, input->rank())}, *input);
 }
 
 Tensor roll(Input input, const Sizes& shifts, const Ints& dims) {
   const Call scope("roll", input, shifts, dims);
+  if (is_overridden(scope)) return redirect(scope, input, shifts, dims);
   if (dims.empty()) return reshape(roll(flatten(input), shifts, 0), shape_of(input));
   Tensor result = input;
   const auto count = static_cast<int>(dims.size());
@@ -245,6 +248,7 @@ Tensor roll(Input input, const Sizes& shifts, const Ints& dims) {
 
 Tensor tile(Input input, const Sizes& dims) {
   const Call scope("tile", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims);
   const int64_t count = dims.tensor().numel();
   if (count > max_rank) fail("a tensor has at most {} dimensions", max_rank);
   const int added = static_cast<int>(count) - input->rank();
@@ -253,16 +257,19 @@ Tensor tile(Input input, const Sizes& dims) {
 
 Tensor diagonal(Input input, Integer offset, int64_t dim1, int64_t dim2) {
   const Call scope("diagonal", input, offset, dim1, dim2);
+  if (is_overridden(scope)) return redirect(scope, input, offset, dim1, dim2);
   return call(Diagonal{wrap_dim(dim1, input->rank()), wrap_dim(dim2, input->rank())}, *input, Sizes{offset}.tensor());
 }
 
 Tensor tril(Input input, Integer diagonal) {
   const Call scope("tril", input, diagonal);
+  if (is_overridden(scope)) return redirect(scope, input, diagonal);
   return call(Triangle{false}, *input, Sizes{diagonal}.tensor());
 }
 
 Tensor triu(Input input, Integer diagonal) {
   const Call scope("triu", input, diagonal);
+  if (is_overridden(scope)) return redirect(scope, input, diagonal);
   return call(Triangle{true}, *input, Sizes{diagonal}.tensor());
 }
 

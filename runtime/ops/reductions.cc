@@ -14,6 +14,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -144,6 +145,7 @@ struct LogSumExp {
 
 Tensor test_elements(const char* name, bool some, const Input& input, const Ints& dims, bool keepdim) {
   const Call scope(name, input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   const TightBound op{reduced_dims(dims, input->rank()), some};
   const Tensor answer = dropping(op.dims, keepdim, call(op, promoted(*input, boolean)));
   return input->dtype() == uint8 ? to(answer, uint8) : answer;
@@ -151,8 +153,15 @@ Tensor test_elements(const char* name, bool some, const Input& input, const Ints
 
 Tensor extreme(const char* name, Extreme op, const Input& input, const Ints& dims, bool keepdim) {
   const Call scope(name, input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   op.dims = reduced_dims(dims, input->rank());
   return dropping(op.dims, keepdim, call(op, *input));
+}
+
+Tensor extreme_of_all(const char* name, bool largest, const Input& input) {
+  const Call scope(name, input);
+  if (is_overridden(scope)) return redirect(scope, input);
+  return extreme(name, {{{}, largest}, true}, input, {}, false);
 }
 
 Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
@@ -188,11 +197,12 @@ Tensor amax(Input input, const Ints& dims, bool keepdim) { return extreme("amax"
 Tensor amin(Input input, const Ints& dims, bool keepdim) {
   return extreme("amin", {{{}, false}}, input, dims, keepdim);
 }
-Tensor max(Input input) { return extreme("max", {{{}, true}, true}, input, {}, false); }
-Tensor min(Input input) { return extreme("min", {{{}, false}, true}, input, {}, false); }
+Tensor max(Input input) { return extreme_of_all("max", true, input); }
+Tensor min(Input input) { return extreme_of_all("min", false, input); }
 
 Tensor prod(Input input, const Ints& dims, bool keepdim) {
   const Call scope("prod", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   const DimSet reduced = reduced_dims(dims, input->rank());
   Tensor product = accumulable(input);
   for (const int64_t dim : input->rank() == 0 ? Ints(0) : listed(reduced)) {
@@ -203,11 +213,13 @@ Tensor prod(Input input, const Ints& dims, bool keepdim) {
 
 Tensor cumsum(Input input, int64_t dim) {
   const Call scope("cumsum", input, dim);
+  if (is_overridden(scope)) return redirect(scope, input, dim);
   return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
 }
 
 Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
   const Call scope("logsumexp", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   const DimSet reduced = reduced_dims(dims, input->rank());
   const Tensor x = promoted(*input, as_floating(input->dtype()));
   const Tensor largest = call(TightBound{reduced}, x);
@@ -218,17 +230,20 @@ Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
 
 Tensor var(Input input, const Ints& dims, VarianceOptions options) {
   const Call scope("var", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, options.correction, options.keepdim);
   const Tensor squares = sum(square(*input - mean(input, dims, true)), dims, options.keepdim);
   return squares / maximum(to(size_of(input, dims), input->dtype()) - options.correction, 0);
 }
 
 Tensor stddev(Input input, const Ints& dims, VarianceOptions options) {
   const Call scope("std", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, options.correction, options.keepdim);
   return flat_sqrt(var(input, dims, options));
 }
 
 Tensor vector_norm(Input input, double ord, const Ints& dims, bool keepdim) {
   const Call scope("vector_norm", input, ord, dims);
+  if (is_overridden(scope)) return redirect(scope, input, ord, dims, keepdim);
   require_floating(input->dtype());
   if (ord == 2) return flat_sqrt(sum(square(input), dims, keepdim));
   if (ord == 1) return sum(abs(input), dims, keepdim);

@@ -12,6 +12,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -183,15 +184,35 @@ Mode mode_named(std::string_view name, const std::string_view (&names)[N]) {
   return static_cast<Mode>(found - names);
 }
 
+constexpr std::string_view pad_modes[] = {"constant", "reflect", "replicate", "circular"};
+constexpr std::string_view interpolations[] = {"nearest", "bilinear"};
+
 Tensors pad_entry(const Arguments& a) {
-  const auto mode = mode_named<PadMode>(a.text(2, "constant"), {"constant", "reflect", "replicate", "circular"});
+  const auto mode = mode_named<PadMode>(a.text(2, "constant"), pad_modes);
   return pad(a.tensor(0), a.sizes(1), {mode, a.number(3, 0)});
+}
+
+/// One number, or a tensor with one for each dimension.
+ScaleFactors factors_in(const Arguments& a, size_t i) {
+  if (!a.holds<Tensor>(i)) return a.has(i) ? ScaleFactors(a.real(i)) : ScaleFactors();
+  ScaleFactors each;
+  for (const double factor : a.tensor(i).to_vector<double>()) each.factors.push_back(factor);
+  return each;
+}
+
+Tensor redirect_interpolation(const Call& scope, const Tensor& input, const InterpolateOptions& options) {
+  const Tensor& size = options.size.tensor();
+  const auto& factors = options.scale_factor.factors;
+  Argument scale;
+  if (!factors.empty()) scale = factors.size() == 1 ? Argument(Scalar(factors[0])) : tensor(factors);
+  return redirect(scope, input, size.numel() == 0 ? Tensor() : size, scale,
+                  interpolations[static_cast<int>(options.mode)], options.align_corners);
 }
 
 Tensors interpolate_entry(const Arguments& a) {
   return interpolate(a.tensor(0), {.size = a.has(1) ? a.sizes(1) : Sizes(),
-                                   .scale_factor = a.has(2) ? ScaleFactors(a.real(2)) : ScaleFactors(),
-                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), {"nearest", "bilinear"}),
+                                   .scale_factor = factors_in(a, 2),
+                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), interpolations),
                                    .align_corners = a.flag(4)});
 }
 
@@ -202,6 +223,8 @@ using namespace op;
 
 Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
   const Call scope("pad", input, pad);
+  if (is_overridden(scope))
+    return redirect(scope, input, pad, pad_modes[static_cast<int>(options.mode)], options.value);
   const Tensor& amounts = pad.tensor();
   const int64_t count = amounts.numel();
   if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
@@ -220,6 +243,7 @@ Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
 
 Tensor interpolate(Input input, const InterpolateOptions& options) {
   const Call scope("interpolate", input);
+  if (is_overridden(scope)) return redirect_interpolation(scope, input, options);
   const bool linear = options.mode == Interpolation::bilinear;
   const int spatial = input->rank() - 2;
   if (linear ? spatial != 2 : spatial < 1 || spatial > 3)

@@ -10,6 +10,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -87,16 +88,19 @@ using namespace op;
 
 Tensor arange(Operand end, TensorOptions options) {
   const Call scope("arange", end);
+  if (is_overridden(scope)) return redirect(scope, 0, end, 1, options.dtype);
   return arange(0, end, 1, options);
 }
 
 Tensor arange(Operand start, Operand end, TensorOptions options) {
   const Call scope("arange", start, end);
+  if (is_overridden(scope)) return redirect(scope, start, end, 1, options.dtype);
   return arange(start, end, 1, options);
 }
 
 Tensor arange(Operand start, Operand end, Operand step, TensorOptions options) {
   const Call scope("arange", start, end, step);
+  if (is_overridden(scope)) return redirect(scope, start, end, step, options.dtype);
   const Pause pause;
   if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
     return promoted(real_arange(real_of(start), real_of(end), real_of(step)), options.dtype.value_or(float32));
@@ -107,6 +111,7 @@ Tensor arange(Operand start, Operand end, Operand step, TensorOptions options) {
 
 Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options) {
   const Call scope("linspace", start, end, steps);
+  if (is_overridden(scope)) return redirect(scope, start, end, steps, options.dtype);
   const Pause pause;
   const Tensor reals = call(Linspace{true}, Sizes{steps}.tensor(), promoted(start, float64), promoted(end, float64));
   return promoted(reals, options.dtype.value_or(float32));
@@ -114,11 +119,13 @@ Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options
 
 Tensor eye(Integer n, TensorOptions options) {
   const Call scope("eye", Location{}, n);
+  if (is_overridden(scope)) return redirect(scope, n, n, options.dtype);
   return eye(n, n, options);
 }
 
 Tensor eye(Integer n, Integer m, TensorOptions options) {
   const Call scope("eye", Location{}, n, m);
+  if (is_overridden(scope)) return redirect(scope, n, m, options.dtype);
   const Pause pause;
   const auto counted = [](Integer count) {
     if (count.number() < 0) fail("sizes must not be negative");

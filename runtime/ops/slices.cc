@@ -5,6 +5,7 @@
 #include "kernels/copy.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -113,21 +114,25 @@ using namespace op;
 
 Tensor slice(Input input, int64_t dim, Integer start, Integer end, Integer step) {
   const Call scope("slice", input, dim, start, end, step);
+  if (is_overridden(scope)) return redirect(scope, input, dim, start, end, step);
   return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, end, step}));
 }
 
 Tensor narrow(Input input, int64_t dim, Integer start, Integer length) {
   const Call scope("narrow", input, dim, start, length);
+  if (is_overridden(scope)) return redirect(scope, input, dim, start, length);
   return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, length}));
 }
 
 Tensor select(Input input, int64_t dim, Integer index) {
   const Call scope("select", input, dim, index);
+  if (is_overridden(scope)) return redirect(scope, input, dim, index);
   return call(SliceOf{existing_dim(input, dim)}, *input, bounds({index}));
 }
 
 Tensor slice_scatter(Input input, const Tensor& src, int64_t dim, Integer start, Integer end, Integer step) {
   const Call scope("slice_scatter", input, src, dim, start, end, step);
+  if (is_overridden(scope)) return redirect(scope, input, src, dim, start, end, step);
   const Tensor part = src.dtype() == input->dtype() ? src : to(src, input->dtype());
   return call(SliceScatter{existing_dim(input, dim)}, *input, part, bounds({start, end, step}));
 }

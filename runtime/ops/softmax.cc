@@ -8,6 +8,7 @@
 #include "kernels/softmax.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -86,11 +87,13 @@ using namespace op;
 
 Tensor softmax(Input input, int64_t dim) {
   const Call scope("softmax", input, dim);
+  if (is_overridden(scope)) return redirect(scope, input, dim);
   return call(Softmax{wrap_dim(dim, input->rank())}, *input);
 }
 
 Tensor log_softmax(Input input, int64_t dim) {
   const Call scope("log_softmax", input, dim);
+  if (is_overridden(scope)) return redirect(scope, input, dim);
   return call(LogSoftmax{wrap_dim(dim, input->rank())}, *input);
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/observer.h"
 #include "runtime/op_table.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 #include "runtime/summary_sink.h"
 
@@ -42,6 +43,10 @@ struct Summary {
 template <SummaryKind kind>
 void summarise(std::string_view tag, const Operand& value) {
   const Call scope(Summary<kind>::name, value.location(), tag, value);
+  if (is_overridden(scope)) {
+    redirect<Tensors>(scope, tag, value);
+    return;
+  }
   const Pause pause;
   call(Summary<kind>{}, from_memory(tag.data(), std::ssize(tag), uint8, tag.size()),
        value.tensor() ? *value.tensor() : scalar(value.number()));

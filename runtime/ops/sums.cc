@@ -6,6 +6,7 @@
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -93,12 +94,14 @@ using namespace op;
 
 Tensor sum(Input input, const Ints& dims, bool keepdim) {
   const Call scope("sum", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   const Sum op{reduced_dims(dims, input->rank()), keepdim};
   return is_floating(input->dtype()) ? call(op, *input) : call(op, promoted(*input, int64));
 }
 
 Tensor mean(Input input, const Ints& dims, bool keepdim) {
   const Call scope("mean", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   require_floating(input->dtype());
   const Tensor total = sum(input, dims, keepdim);
   return total / size_of(input, dims);
@@ -106,6 +109,7 @@ Tensor mean(Input input, const Ints& dims, bool keepdim) {
 
 Tensor sum_to_size(Input input, const Sizes& shape) {
   const Call scope("sum_to_size", input, shape);
+  if (is_overridden(scope)) return redirect(scope, input, shape);
   return call(SumTo{}, promoted(*input, is_floating(input->dtype()) ? input->dtype() : int64), shape.tensor());
 }
 

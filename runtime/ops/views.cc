@@ -4,6 +4,7 @@
 
 #include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/overrides.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -211,21 +212,25 @@ using namespace op;
 
 Tensor shape_of(Input input) {
   const Call scope("shape_of", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   return call(ShapeOf{}, *input);
 }
 
 Tensor size_of(Input input, const Ints& dims) {
   const Call scope("size_of", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims);
   return call(SizeOf{reduced_dims(dims, input->rank())}, *input);
 }
 
 Tensor reshape(Input input, const Sizes& shape) {
   const Call scope("reshape", input, shape);
+  if (is_overridden(scope)) return redirect(scope, input, shape);
   return call(Reshape{}, *input, shape.tensor());
 }
 
 Tensor flatten(Input input, int64_t start_dim, int64_t end_dim) {
   const Call scope("flatten", input, start_dim, end_dim);
+  if (is_overridden(scope)) return redirect(scope, input, start_dim, end_dim);
   const int first = wrap_dim(start_dim, input->rank());
   const int last = wrap_dim(end_dim, input->rank());
   if (first > last) fail("start_dim must not come after end_dim");
@@ -234,6 +239,7 @@ Tensor flatten(Input input, int64_t start_dim, int64_t end_dim) {
 
 Tensor squeeze(Input input) {
   const Call scope("squeeze", input);
+  if (is_overridden(scope)) return redirect(scope, input);
   Ints all;
   for (int dim = 0; dim < input->rank(); ++dim) all.push_back(dim);
   return squeeze(input, all);
@@ -241,6 +247,7 @@ Tensor squeeze(Input input) {
 
 Tensor squeeze(Input input, const Ints& dims) {
   const Call scope("squeeze", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims);
   DimSet dropped = DimSet::of(dims, input->rank());
   for (int dim = 0; dim < input->rank(); ++dim) {
     if (dropped.has(dim) && input->size(dim) != 1) dropped.bits ^= 1U << dim;
@@ -250,16 +257,19 @@ Tensor squeeze(Input input, const Ints& dims) {
 
 Tensor unsqueeze(Input input, int64_t dim) {
   const Call scope("unsqueeze", input, dim);
+  if (is_overridden(scope)) return redirect(scope, input, dim);
   return unsqueeze_dims(input, {1U << wrap_dim(dim, input->rank() + 1)});
 }
 
 Tensor expand(Input input, const Sizes& shape) {
   const Call scope("expand", input, shape);
+  if (is_overridden(scope)) return redirect(scope, input, shape);
   return call(Expand{}, *input, shape.tensor());
 }
 
 Tensor permute(Input input, const Ints& dims) {
   const Call scope("permute", input, dims);
+  if (is_overridden(scope)) return redirect(scope, input, dims);
   if (std::ssize(dims) != input->rank()) fail("needs {} dims", input->rank());
   Permute op;
   for (size_t i = 0; i < dims.size(); ++i) op.order[i] = wrap_dim(dims[i], input->rank());
@@ -268,6 +278,7 @@ Tensor permute(Input input, const Ints& dims) {
 
 Tensor transpose(Input input, int64_t dim0, int64_t dim1) {
   const Call scope("transpose", input, dim0, dim1);
+  if (is_overridden(scope)) return redirect(scope, input, dim0, dim1);
   Permute op;
   std::swap(op.order[wrap_dim(dim0, input->rank())], op.order[wrap_dim(dim1, input->rank())]);
   return call(op, *input);

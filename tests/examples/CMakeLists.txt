@@ -10,6 +10,7 @@ example_test(CharModel "loss [0-2]\\..*0 interpreted\n." char_model ${PROJECT_SO
 example_test(Pinn "0 rebuilt.*largest error" pinn)
 example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
+example_test(Adapter "${one_rebuild}error with exact weights: 0.000\nerror with weights in steps of 0.25: 0.[0-9]*[1-9]" adapter)
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <list>
 #include <set>
 
 #include "grad/runner.h"
@@ -187,6 +188,17 @@ void check_host_memory(const Row& row) {
   });
 }
 
+/// An override gets each call as the table has it, so this shows that no argument is lost on the way.
+void check_override(const Row& row) {
+  const Tensors inputs = sample_inputs(row);
+  const auto [outputs, gradients] = differentiate(row.function, inputs, Tape());
+  std::list<OpOverride> overrides;
+  for (const OpEntry& entry : op_table().ops) overrides.emplace_back(entry.name, &OpCall::original);
+  const auto [same_outputs, same_gradients] = differentiate(row.function, inputs, Tape());
+  expect_same_bits(same_outputs, outputs);
+  expect_same_bits(same_gradients, gradients);
+}
+
 Tensors with_gradients(const Row& row, In inputs) {
   const auto [outputs, gradients] = differentiate(row.function, inputs, Tape(), false, false);
   return join(outputs, gradients);
@@ -261,7 +273,8 @@ bool add_rows(const std::vector<Row>& rows) {
   constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {
       {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
       {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
-      {"IsTheSameWrapped", check_host_memory},  {"IsTheSameTraced", check_trace}};
+      {"IsTheSameOverridden", check_override},  {"IsTheSameWrapped", check_host_memory},
+      {"IsTheSameTraced", check_trace}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {

@@ -7,7 +7,8 @@ namespace topcell::testing {
 using In = const Tensors&;
 
 /// One use of an op. Each row is checked against its reference; against finite differences, to second order; cached
-/// against uncached at every width; traced on symbols against eager; on strided inputs; and on sizes 0 and 1.
+/// against uncached at every width; traced on symbols against eager; on strided inputs; through overrides; and on
+/// sizes 0 and 1.
 struct Row {
   std::string name;
   /// Inputs for two sizes. Gradients are taken by those that are `float64`.

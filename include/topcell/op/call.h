@@ -50,6 +50,22 @@ template <class... Details>
   fail_with(rule, {Shown(details)...});
 }
 
+/// Says for a scope whether the ops that are called are the library's own work, which no `OpOverride` reaches.
+class Internal {
+ public:
+  explicit Internal(bool is_internal = true) : before_(std::exchange(now_, is_internal)) {}
+  Internal(const Internal&) = delete;
+  Internal& operator=(const Internal&) = delete;
+  ~Internal() { now_ = before_; }
+
+  bool before() const { return before_; }
+
+ private:
+  [[gnu::visibility("default")]] static inline constinit thread_local bool now_ = false;
+
+  bool before_;
+};
+
 /// The scope through which every public op enters. Errors and nodes name the outermost one, which the user called.
 /// It refers to its operands, so pass it variables.
 class Call {
@@ -58,10 +74,9 @@ class Call {
     requires requires(const First& first) { first.location(); }
   Call(const char* name, const First& first, const Rest&... rest) : Call(name, first.location(), first, rest...) {}
   template <class... Operands>
-  Call(const char* name, Location at, const Operands&... operands) {
+  Call(const char* name, Location at, const Operands&... operands) : name_(name) {
     static_assert(sizeof...(operands) <= std::size(decltype(operands_){}));
     if (outermost_) return;
-    name_ = name;
     at_ = at;
     count_ = 0;
     ((operands_[count_++] = Shown(operands)), ...);
@@ -76,6 +91,8 @@ class Call {
   static const Call* outermost() { return outermost_; }
   const char* name() const { return name_; }
   Location location() const { return at_; }
+  /// Whether another op made this call, or the library for its own ends.
+  bool is_internal() const { return inside_.before(); }
   /// `matmul(float32[2, 3], float32[4])`
   std::string text() const;
 
@@ -89,15 +106,29 @@ class Call {
 
    private:
     const Call* call_;
+    Internal users_{false};
   };
 
  private:
-  static inline constinit thread_local const Call* outermost_ = nullptr;
+  // A host that hides its own symbols must still share this one with the library.
+  [[gnu::visibility("default")]] static inline constinit thread_local const Call* outermost_ = nullptr;
 
   const char* name_;
   Location at_;
   int count_;
+  Internal inside_;
   Shown operands_[6];
+};
+
+/// The scope of a layer. It names errors and nodes too, but an `OpOverride` reaches the ops inside.
+class TransparentCall {
+ public:
+  template <class... Operands>
+  explicit TransparentCall(const char* name, const Operands&... operands) : call_(name, operands...) {}
+
+ private:
+  Call call_;
+  Internal as_outside_{call_.is_internal()};
 };
 
 }  // namespace topcell::op

@@ -49,6 +49,8 @@ class Index {
   Index(NewAxis /*tag*/, Location at = Location::here()) : kind_(Kind::new_axis), at_(at) {}
   Index(Ellipsis /*tag*/, Location at = Location::here()) : kind_(Kind::ellipsis), at_(at) {}
   Index(const Tensor& tensor, Location at = Location::here()) : kind_(Kind::tensor), slice_(tensor), at_(at) {}
+  template <class Host, class = detail::HostsTensor<Host>>
+  Index(const Host& host, Location at = Location::here()) : Index(Tensor(host), at) {}
 
   Kind kind() const { return kind_; }
   /// An integer or a tensor is its `start`.
