@@ -23,10 +23,12 @@ function(topcell_isolated_build target isa sources)
     COMMAND ${CMAKE_OBJCOPY} --remove-section=.group --wildcard --keep-global-symbol=topcell_*_${isa} ${joined}
     DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS VERBATIM)
-  target_sources(${target} PRIVATE ${joined})
+  add_custom_target(${objects}_joined DEPENDS ${joined})
+  set_source_files_properties(${joined} DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES GENERATED ON)
+  topcell_add_to_core(${objects}_joined ${joined})
 endfunction()
 
-# Adds `sources` to `target`, once for each instruction set of the platform.
+# Adds `sources` to the core, once for each instruction set of the platform. `target` chooses among them.
 function(topcell_wide_sources target sources)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     target_compile_definitions(${target} PUBLIC TOPCELL_THREE_ISAS)
@@ -39,6 +41,6 @@ function(topcell_wide_sources target sources)
     set_target_properties(${target}_for_tools PROPERTIES EXCLUDE_FROM_ALL ON)
   else()
     topcell_wide_objects(${target}_baseline baseline "${sources}")
-    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_baseline>)
+    topcell_add_to_core(${target}_baseline $<TARGET_OBJECTS:${target}_baseline>)
   endif()
 endfunction()

@@ -3,7 +3,8 @@
 #include <topcell/switches.h>
 
 #include <chrono>
-#include <cstdio>
+
+#include "runtime/log.h"
 
 #include "runtime/profiler/span.h"
 
@@ -55,7 +56,7 @@ CellState::Selection CellState::select(const Step& step) {
   const auto callback = callback_;
   lock.unlock();
 
-  if (logs_retraces()) std::fputs((miss_text(*miss) + '\n').c_str(), stderr);
+  if (logs_retraces()) log_line(miss_text(*miss));
   if (callback) {
     const op::Call::Suspension suspension;
     (*callback)(*miss);

@@ -16,6 +16,8 @@
 #include <mutex>
 #include <string>
 
+#include "kernels/task_scratch.h"
+
 #ifdef TOPCELL_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
 #endif
@@ -48,6 +50,12 @@ int usable_threads() {
   if (in_task || forked || thread_count() == 1) return 1;
   const size_t allowed = tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
   return static_cast<int>(std::min<size_t>(thread_count(), allowed));
+}
+
+// A thread outside any arena is in one of the default width, so any other width is the host's own choice.
+bool stays_in_callers_arena(int threads) {
+  const int width = tbb::this_task_arena::max_concurrency();
+  return width == threads || width != tbb::info::default_concurrency();
 }
 
 // Never destroyed, since a global's destructor may still run an op.
@@ -106,15 +114,17 @@ void kernels::run_tasks(int64_t count, void (*task)(const void* context, int64_t
   Handover start, end;
   const auto run_range = [&](const tbb::blocked_range<int64_t>& range) {
     const TaskScope scope(start, end);
+    const TaskScratch scratch;
     for (int64_t i = range.begin(); i < range.end(); ++i) task(context, i);
   };
   // Made on this thread, so that it carries the caller's rounding and denormal modes to the workers.
   tbb::task_group_context group(tbb::task_group_context::isolated, tbb::task_group_context::fp_settings);
-  start.release();
-  arena_of(threads).execute([&] {
+  const auto run_all = [&] {
     // Without isolation, a thread that waits here could enter another caller's task.
     tbb::this_task_arena::isolate([&] { tbb::parallel_for(tbb::blocked_range<int64_t>(0, count), run_range, group); });
-  });
+  };
+  start.release();
+  stays_in_callers_arena(threads) ? run_all() : arena_of(threads).execute(run_all);
   end.acquire();
 }
 

@@ -2,12 +2,15 @@
 
 #include <pthread.h>
 #include <topcell/memory.h>
+#include <topcell/op/call.h>
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <new>
 #include <utility>
+
+#include "kernels/system_memory.h"
+#include "kernels/task_scratch.h"
 
 namespace topcell::pool {
 
@@ -26,24 +29,18 @@ struct alignas(64) LargeHeader {
   int size_class;
 };
 
-constinit std::atomic<int64_t> system_bytes{0};
 constinit std::mutex large_mutex;
 constinit LargeHeader* idle_large[class_count]{};
 
 void* from_system(size_t bytes) {
-  void* block = ::operator new(bytes, std::align_val_t{64}, std::nothrow);
-  if (!block) {
-    release_pool();
-    block = ::operator new(bytes, std::align_val_t{64});
-  }
-  system_bytes += static_cast<int64_t>(bytes);
+  void* block = kernels::take_from_system(bytes);
+  if (!block) op::fail("{}", kernels::shortage_text(bytes));
   return block;
 }
 
 void to_system(void* block, size_t bytes) noexcept {
-  system_bytes -= static_cast<int64_t>(bytes);
   mark(block, bytes, bytes);
-  ::operator delete(block, std::align_val_t{64});
+  kernels::give_to_system(block, bytes);
 }
 
 void to_system(LargeHeader* header) noexcept { to_system(header, sizeof(*header) + class_bytes(header->size_class)); }
@@ -82,7 +79,7 @@ LargeHeader* pop_idle(int first_class, int last_class) {
 void* take_large(size_t bytes) {
   [[maybe_unused]] static const int fork_handlers =
       pthread_atfork([] { large_mutex.lock(); }, [] { large_mutex.unlock(); }, [] { large_mutex.unlock(); });
-  if (bytes > largest_block) throw std::bad_alloc();
+  if (bytes > largest_block) op::fail("{}", kernels::shortage_text(bytes));
   const int size_class = class_of(bytes);
   LargeHeader* header = pop_idle(size_class, size_class + class_slack);
   if (!header) {
@@ -128,9 +125,8 @@ void* detail::allocate(size_t bytes) {
 
 void detail::deallocate(void* block, size_t bytes) noexcept { pool::give(block, bytes); }
 
-int64_t pool_bytes() { return pool::system_bytes; }
-
 void release_pool() {
+  kernels::release_scratch();
   pool::trim_thread_cache(SIZE_MAX);
   while (pool::LargeHeader* header = pool::pop_idle(0, pool::class_count)) pool::to_system(header);
 }

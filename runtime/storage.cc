@@ -17,19 +17,11 @@ uint64_t take_id() {
   return thread_id++;
 }
 
-[[gnu::noinline]] void* take_block_slowly(size_t bytes) {
-  try {
-    return pool::take_slowly(bytes);
-  } catch (const std::bad_alloc&) {
-    op::fail("out of memory: {} bytes are needed", bytes);
-  }
-}
-
 /// A contiguous owner with `extra` bytes behind it. The caller sets the sizes.
 [[gnu::always_inline]] inline Body& new_body(DType dtype, int rank, size_t extra) {
   const size_t bytes = sizeof(Body) + extra;
   void* kept = pool::take_kept(bytes);
-  Body& body = *static_cast<Body*>(kept ? kept : take_block_slowly(bytes));
+  Body& body = *static_cast<Body*>(kept ? kept : pool::take_slowly(bytes));
   new (&body.references) std::atomic<uint32_t>(1);
   body.dtype = dtype;
   body.rank = static_cast<uint8_t>(rank);

@@ -12,7 +12,7 @@ function(topcell_tests folder)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 
-topcell_tests(kernels topcell_kernels)
+topcell_tests(kernels topcell::topcell)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})

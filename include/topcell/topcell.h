@@ -6,6 +6,7 @@
 #include <topcell/files.h>
 #include <topcell/functional.h>
 #include <topcell/jit.h>
+#include <topcell/log.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>
 #include <topcell/nn.h>
@@ -18,13 +19,14 @@
 #include <topcell/summary.h>
 #include <topcell/switches.h>
 #include <topcell/tape.h>
+#include <topcell/version.h>
 #include <topcell/wrap.h>
 
 #include <string_view>
 
 namespace topcell {
 
-/// The library's version, such as `0.1.0`.
+/// The version of the library that is linked, such as `0.1.0`. `TOPCELL_VERSION` is that of the headers.
 std::string_view version();
 
 }  // namespace topcell

@@ -1,6 +1,7 @@
 #include <topcell/machine.h>
 #include <topcell/memory.h>
 #include <topcell/random.h>
+#include <topcell/version.h>
 
 #include "interop/c/boundary.h"
 

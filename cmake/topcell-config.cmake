@@ -1,0 +1,16 @@
+# What `find_package(topcell [COMPONENTS onnx mpi])` reads. Each part's file finds what it links, and then defines it.
+include(CMakeFindDependencyMacro)
+include(${CMAKE_CURRENT_LIST_DIR}/topcell.cmake)
+if(NOT TARGET topcell::topcell)
+  return()
+endif()
+
+foreach(topcell_part IN LISTS topcell_FIND_COMPONENTS)
+  include(${CMAKE_CURRENT_LIST_DIR}/${topcell_part}.cmake OPTIONAL)
+  if(TARGET topcell::${topcell_part})
+    set(topcell_${topcell_part}_FOUND TRUE)
+  elseif(topcell_FIND_REQUIRED_${topcell_part})
+    set(topcell_FOUND FALSE)
+    set(topcell_NOT_FOUND_MESSAGE "Its component ${topcell_part} is not installed, or lacks a library that it links.")
+  endif()
+endforeach()
