@@ -7,6 +7,7 @@ project(topcell VERSION ${version} DESCRIPTION "An eager tensor runtime with an 
 option(TOPCELL_BUILD_PROGRAMS "Build the topcell command, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOPCELL_BUILD_TESTS "Build the tests" OFF)
 option(TOPCELL_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
+option(TOPCELL_STATIC_TLS "Read thread-local variables faster, at the cost of some of dlopen's reserve" ON)
 option(TOPCELL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Options.cmake)

@@ -17,13 +17,19 @@ foreach(header IN LISTS headers)
 ]])
 endforeach()
 
+# Note [Thread-local variables]
+# An op reads several, and in position-independent code each read would be a call. The initial-exec model makes it a
+# load, but `dlopen` must then fit all of ours into a reserve of about 1,600 bytes that the whole process shares. So keep
+# them few and small.
+
 # Objects that serve a static and a shared library alike.
 function(topcell_objects target)
   add_library(${target} OBJECT ${ARGN})
   topcell_options(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition
+                                           $<$<BOOL:${TOPCELL_STATIC_TLS}>:-ftls-model=initial-exec>)
   target_include_directories(${target} PRIVATE ${topcell_wrappers} ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 endfunction()
 

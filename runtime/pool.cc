@@ -5,6 +5,7 @@
 #include <topcell/op/call.h>
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -14,7 +15,15 @@
 
 namespace topcell::pool {
 
-constinit thread_local ThreadCache thread_cache{};
+namespace {
+
+constexpr int small_class_count = class_of(small_limit) + 1;
+// Stands in for a thread's lists while it has no room, so it stays empty.
+constinit FreeBlock* no_lists[small_class_count]{};
+
+}  // namespace
+
+constinit thread_local ThreadCache thread_cache{no_lists, 0, false};
 
 namespace {
 
@@ -46,7 +55,7 @@ void to_system(void* block, size_t bytes) noexcept {
 void to_system(LargeHeader* header) noexcept { to_system(header, sizeof(*header) + class_bytes(header->size_class)); }
 
 void trim_thread_cache(size_t bytes_of_each_class) noexcept {
-  for (int size_class = 0; size_class <= class_of(small_limit); ++size_class) {
+  for (int size_class = 0; size_class < small_class_count; ++size_class) {
     for (size_t freed = 0; freed < bytes_of_each_class; freed += class_bytes(size_class)) {
       FreeBlock* block = thread_cache.lists[size_class];
       if (!block) break;
@@ -58,11 +67,16 @@ void trim_thread_cache(size_t bytes_of_each_class) noexcept {
 }
 
 /// With no room left, blocks that die after their thread, as globals do, go straight to the system.
-struct ThreadEnd {
-  ~ThreadEnd() {
-    trim_thread_cache(SIZE_MAX);
-    thread_cache.room = 0;
+struct ThreadLists {
+  ThreadLists() {
+    if (lists) thread_cache = {lists.get(), thread_cache_bytes, true};
   }
+  ~ThreadLists() {
+    trim_thread_cache(SIZE_MAX);
+    thread_cache = {no_lists, 0, true};
+  }
+
+  std::unique_ptr<FreeBlock*[]> lists{new (std::nothrow) FreeBlock*[small_class_count]()};
 };
 
 LargeHeader* pop_idle(int first_class, int last_class) {
@@ -104,8 +118,7 @@ void give_slowly(void* block, size_t bytes) noexcept {
     const std::lock_guard lock(large_mutex);
     header->next = std::exchange(idle_large[header->size_class], header);
   } else if (!std::exchange(thread_cache.started, true)) {
-    static thread_local const ThreadEnd end;
-    thread_cache.room = thread_cache_bytes;
+    static thread_local const ThreadLists lists;
     give(block, bytes);
   } else {
     // Every class gives way, so sizes that are no longer used cannot keep out those that are.

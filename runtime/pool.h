@@ -35,8 +35,8 @@ struct FreeBlock {
 };
 
 struct ThreadCache {
-  FreeBlock* lists[class_of(small_limit) + 1];
-  size_t room;  // how many more bytes the lists may take
+  FreeBlock** lists;  // one for each small class. They lie elsewhere: see Note [Thread-local variables]
+  size_t room;        // how many more bytes the lists may take
   bool started;
 };
 extern constinit thread_local ThreadCache thread_cache;
