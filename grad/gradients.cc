@@ -42,7 +42,10 @@ Tensors Gradients::values() const {
   return all;
 }
 
-Tensor Gradients::operator[](size_t i) const { return reached(i) ? values_[i] : zeros_like(sources_[i]); }
+Tensor Gradients::operator[](size_t i) const {
+  const op::Internal internal;
+  return reached(i) ? values_[i] : zeros_like(sources_[i]);
+}
 
 size_t Gradients::index_of(const Tensor& source) const {
   const op::Call call("Gradients", Location{}, source);

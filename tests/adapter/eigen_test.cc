@@ -18,10 +18,12 @@ std::vector<double> row_by_row(const Dense& dense) {
 
 template <class Dense>
 void expect_shared(Dense&& dense, const Ints& shape) {
+  const double* first = dense.data();
+  const std::vector<double> elements = row_by_row(dense);
   const Tensor view = from_eigen(std::forward<Dense>(dense));
   EXPECT_EQ(view.shape(), shape);
-  EXPECT_EQ(view.data<double>(), dense.data());
-  EXPECT_EQ(doubles(view), row_by_row(dense));
+  EXPECT_EQ(view.data<double>(), first);
+  EXPECT_EQ(doubles(view), elements);
 }
 
 template <class Dense>

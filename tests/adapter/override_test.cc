@@ -170,6 +170,7 @@ TEST(OpOverride, DoesNotReachABackwardPassOrAnOptimizer) {
     Gradients gradients = tape.gradient(loss, w, {.differentiable = differentiable});
     gradients += gradients * 2;
     adam.step(gradients);
+    EXPECT_EQ(Gradients(w, Tensor())[0].shape(), w.shape());
     EXPECT_EQ(census.take(), (Counts{{"matmul", 1}, {"sum", 1}}));
   }
   cell.seal();
