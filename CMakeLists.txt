@@ -8,6 +8,7 @@ option(TOPCELL_BUILD_PROGRAMS "Build the topcell command, the examples and the b
 option(TOPCELL_BUILD_TESTS "Build the tests" OFF)
 option(TOPCELL_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 option(TOPCELL_STATIC_TLS "Read thread-local variables faster, at the cost of some of dlopen's reserve" ON)
+option(TOPCELL_MPI "Build topcell::mpi, which needs Open MPI" OFF)
 option(TOPCELL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Options.cmake)
@@ -27,6 +28,9 @@ find_package(nlohmann_json REQUIRED)
 target_link_libraries(topcell_objects PRIVATE nlohmann_json::nlohmann_json)
 find_package(Eigen3 REQUIRED NO_MODULE)
 add_subdirectory(kernels)
+if(TOPCELL_MPI)
+  add_subdirectory(interop/mpi)
+endif()
 
 if(TOPCELL_BUILD_PROGRAMS)
   add_subdirectory(tools)

@@ -46,3 +46,7 @@ if(TOPCELL_BUILD_PROGRAMS)
   add_subdirectory(examples)
 endif()
 topcell_tests(graphs test_support)
+
+if(TOPCELL_MPI)
+  add_subdirectory(mpi)
+endif()
