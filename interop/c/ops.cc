@@ -1,5 +1,4 @@
 #include <topcell/ops/indexing.h>
-#include <topcell/ops/normalization.h>
 
 #include <algorithm>
 
@@ -17,15 +16,38 @@ struct topcell_op {
 
 namespace {
 
-/// The table's own entry leaves running statistics that are no buffers alone, as traces need.
-Tensors updating_batch_norm(const Arguments& a) {
-  return batch_norm(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3), a.optional_tensor(4),
-                    {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)});
+/// A call's arguments, for messages.
+struct GivenArguments {
+  std::span<const std::string_view> names;
+  std::span<const Argument> values;
+};
+
+std::string to_text(const GivenArguments& given) {
+  std::string text;
+  bool skipped = false;
+  for (size_t i = 0; i < given.values.size(); ++i) {
+    const auto add = [&]<class T>(const T& value) {
+      if constexpr (std::same_as<T, std::monostate>) {
+        skipped = true;
+      } else {
+        text += (text.empty() ? "" : ", ") + (skipped ? std::string(given.names[i]) + "=" : "") + op::to_text(value);
+      }
+    };
+    std::visit(add, given.values[i]);
+  }
+  return text;
+}
+
+Tensors run_op(const topcell_op& op, std::span<const Argument> values) {
+  // As the outermost call, it keeps the table's own source lines out of the reasons for misses.
+  const GivenArguments given{op.names, values};
+  const op::TransparentCall call(op.entry.name, Location{}, given);
+  const Unlisted as_in_pytorch{.writes_statistics = true};
+  return op.entry.function(Arguments(op.entry, values, &as_in_pytorch));
 }
 
 const topcell_op* new_op(const OpEntry& entry) {
   auto* op = new topcell_op{entry, entry.parameter_names(), {}, std::string(entry.parameters)};
-  if (entry.name == std::string_view("batch_norm")) op->entry.function = updating_batch_norm;
   std::ranges::replace(op->joined_names, ',', '\0');
   for (const std::string_view name : op->names) {
     op->c_names.push_back(&op->joined_names[name.data() - entry.parameters.data()]);
@@ -54,7 +76,7 @@ const topcell_op* op_called(const char* name) {
 void call_op(const topcell_op& op, const topcell_argument* arguments, size_t argument_count, topcell_tensor** results,
              size_t room, size_t* result_count) {
   const std::span places = array(results, room, "results");
-  const Tensors made = op.entry.call(bind_arguments(op.entry, op.names, arguments, argument_count));
+  const Tensors made = run_op(op, bind_arguments(op.entry, op.names, arguments, argument_count));
   if (result_count) *result_count = made.size();
   if (result_count ? made.size() > room : made.size() != room) {
     reject(

@@ -211,6 +211,8 @@ TEST_F(CApi, NamesTheMistakeInACall) {
   expect_failure(call_into(place(), "neg", {arg(1.0)}), TOPCELL_ERROR, "argument 'input' must be a tensor");
   expect_failure(call_into(place(), "add", {arg(x), arg(vector({1, 2}))}), TOPCELL_ERROR,
                  "add(float64[3], float64[2])");
+  expect_failure(call_into(place(), "sum", {topcell_arg_integer("dim", 4)}), TOPCELL_ERROR,
+                 "sum(dim=4): argument 'input'");
   std::thread([] { EXPECT_STREQ(topcell_last_error(), ""); }).join();
 }
 
@@ -314,6 +316,19 @@ TEST_F(CApi, ACellRebuildsOnceAndSaysWhy) {
   ok(topcell_cell_seal(cell, false));
   EXPECT_EQ(step(cell, 2), TOPCELL_OUTCOME_INTERPRETED);
   EXPECT_EQ(step(new_cell({topcell_arg_bool("cache", false)}), 2), TOPCELL_OUTCOME_INTERPRETED);
+}
+
+TEST_F(CApi, AMissNamesNoSourceLineOfTheLibrary) {
+  topcell_cell* cell = new_cell();
+  Handle w = trainable({1});
+  for (const char* name : {"relu", "tanh"}) {
+    topcell_tape* tape = open(cell);
+    gradient(tape, call(name, {arg(w)}), w);
+  }
+  char* text = nullptr;
+  ok(topcell_cell_explain(cell, &text));
+  EXPECT_THAT(text, HasSubstr("new path at op 0: was relu, is tanh"));
+  topcell_text_release(text);
 }
 
 TEST_F(CApi, DeclaredInputsNeedNoRebuild) {
