@@ -388,6 +388,20 @@ topcell_status topcell_set_thread_count(int count);
 /* The bytes that the pool has taken from the system, and a way to hand back the idle ones. */
 topcell_status topcell_pool_bytes(int64_t* result);
 topcell_status topcell_release_pool(void);
+/* Caps those bytes; INT64_MAX is no cap. A call that needs more fails. */
+topcell_status topcell_set_pool_limit(int64_t bytes);
+
+/* Gives a block that is aligned to 64 bytes, or null. */
+typedef void* (*topcell_allocate_function)(size_t bytes, void* context);
+typedef void (*topcell_deallocate_function)(void* block, size_t bytes, void* context);
+/* The pool takes its new blocks from these; if both are null, from the system. Any thread may call them until the last
+ * block has come back, and they must not call the library. */
+topcell_status topcell_set_allocator(topcell_allocate_function allocate, topcell_deallocate_function deallocate,
+                                     void* context);
+
+typedef void (*topcell_log_function)(void* context, const char* line);
+/* Sends the log, which is silent unless TOPCELL_LOG is set, to `sink`; null means standard error. */
+topcell_status topcell_set_log_sink(topcell_log_function sink, void* context, topcell_release_function release);
 
 #ifdef __cplusplus
 }

@@ -1,3 +1,4 @@
+#include <topcell/log.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>
 #include <topcell/random.h>
@@ -35,3 +36,22 @@ topcell_status topcell_pool_bytes(int64_t* result) {
 }
 
 topcell_status topcell_release_pool() { return guarded(release_pool); }
+
+topcell_status topcell_set_pool_limit(int64_t bytes) {
+  return guarded([&] { set_pool_limit(bytes); });
+}
+
+topcell_status topcell_set_allocator(topcell_allocate_function allocate, topcell_deallocate_function deallocate,
+                                     void* context) {
+  return guarded([&] { set_allocator({allocate, deallocate, context}); });
+}
+
+topcell_status topcell_set_log_sink(topcell_log_function sink, void* context, topcell_release_function release) {
+  return guarded([&] {
+    const auto pass_on = [sink, owned = own(context, release)](std::string_view line) {
+      const CallbackScope scope;
+      sink(owned.get(), std::string(line).c_str());
+    };
+    set_log_sink(sink ? pass_on : LogSink());
+  });
+}

@@ -440,6 +440,32 @@ TEST_F(CApi, ACustomGradientGetsInputsOutputsAndSeeds) {
   expect_invalid(topcell_custom_gradient(inputs, 2, add, add, nullptr, nullptr, two, 2), "left an output null");
 }
 
+TEST_F(CApi, TheHostSuppliesMemoryAndTakesTheLog) {
+  const topcell_argument large = topcell_arg_integer("shape", 1 << 24);
+  ok(topcell_set_pool_limit(1 << 20));
+  expect_failure(call_into(place(), "zeros", {large}), TOPCELL_ERROR, "memory");
+  ok(topcell_set_pool_limit(INT64_MAX));
+  size_t asked = 0;
+  const auto refuse = [](size_t bytes, void* noted) -> void* {
+    *static_cast<size_t*>(noted) = std::max(bytes, *static_cast<size_t*>(noted));
+    return nullptr;
+  };
+  ok(topcell_set_allocator(refuse, [](void*, size_t, void*) {}, &asked));
+  expect_failure(call_into(place(), "zeros", {large}), TOPCELL_ERROR, "memory");
+  ok(topcell_set_allocator(nullptr, nullptr, nullptr));
+  EXPECT_GT(asked, 0);
+
+  std::string log;
+  ok(topcell_set_log_sink([](void* text, const char* line) { *static_cast<std::string*>(text) += line; }, &log,
+                          nullptr));
+  set_logs_retraces(true);
+  step(new_cell(), 2);
+  set_logs_retraces(false);
+  ok(topcell_set_log_sink(nullptr, nullptr, nullptr));
+  EXPECT_THAT(log, HasSubstr("c, step 1: recorded"));
+  EXPECT_EQ(topcell_version(), version());
+}
+
 TEST_F(CApi, EachOptimizerStepsAsItsClassDoes) {
   const auto expect_same = [&]<class Options>(const char* rule, const std::vector<topcell_argument>& given,
                                               Options same) {
