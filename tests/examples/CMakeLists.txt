@@ -11,6 +11,13 @@ example_test(Pinn "0 rebuilt.*largest error" pinn)
 example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
 example_test(Adapter "${one_rebuild}error with exact weights: 0.000\nerror with weights in steps of 0.25: 0.[0-9]*[1-9]" adapter)
+example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
+
+set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for examples/embed_python")
+set(python ${CMAKE_COMMAND} -E env TOPCELL_LIBRARY=$<TARGET_FILE:topcell_shared> ${TOPCELL_PYTHON} -B)
+set(front_end ${PROJECT_SOURCE_DIR}/examples/embed_python)
+example_test(EmbedPython "${one_rebuild}test accuracy: (0.99|1.00).*arrays: (0.99|1.00)" ${python} ${front_end}/train.py)
+add_test(NAME Examples.EmbedPythonAgainstNumPy COMMAND ${python} ${front_end}/test_eager.py)
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[
