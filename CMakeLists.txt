@@ -9,6 +9,7 @@ option(TOPCELL_BUILD_TESTS "Build the tests" OFF)
 option(TOPCELL_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 option(TOPCELL_STATIC_TLS "Read thread-local variables faster, at the cost of some of dlopen's reserve" ON)
 option(TOPCELL_MPI "Build topcell::mpi, which needs Open MPI" OFF)
+option(TOPCELL_ONNX "Build the component topcell::onnx" OFF)
 option(TOPCELL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Options.cmake)
@@ -31,6 +32,10 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 add_subdirectory(kernels)
 if(TOPCELL_MPI)
   add_subdirectory(interop/mpi)
+endif()
+
+if(TOPCELL_ONNX)
+  add_subdirectory(interop/onnx)
 endif()
 
 if(TOPCELL_BUILD_PROGRAMS)

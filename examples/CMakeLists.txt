@@ -13,6 +13,12 @@ foreach(name fashion_mnist spirals char_model pinn maml custom_op adapter)
   target_link_libraries(${name} PRIVATE topcell::topcell example_support)
 endforeach()
 
+if(TOPCELL_ONNX)
+  add_executable(finetune finetune.cc)
+  topcell_options(finetune)
+  target_link_libraries(finetune PRIVATE topcell::onnx example_support)
+endif()
+
 if(TOPCELL_MPI)
   add_executable(fashion_mnist_mpi fashion_mnist_mpi.cc)
   topcell_options(fashion_mnist_mpi)

@@ -50,3 +50,16 @@ topcell_tests(graphs test_support)
 if(TOPCELL_MPI)
   add_subdirectory(mpi)
 endif()
+
+if(TOPCELL_ONNX)
+  # The tests write their models in ONNX's own syntax, whose parser is in its full library.
+  find_package(Protobuf REQUIRED)
+  find_package(ONNX REQUIRED)
+  topcell_tests(onnx topcell::onnx test_support onnx)
+  target_compile_definitions(onnx_test PRIVATE TOPCELL_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
+  if(TOPCELL_BUILD_PROGRAMS)
+    target_compile_definitions(onnx_test PRIVATE TOPCELL_COMMAND="$<TARGET_FILE:topcell_command>"
+                                                 TOPCELL_FINETUNE="$<TARGET_FILE:finetune>")
+    add_dependencies(onnx_test topcell_command finetune)
+  endif()
+endif()

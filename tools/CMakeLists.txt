@@ -9,3 +9,8 @@ target_include_directories(topcell_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(topcell_command PRIVATE topcell::topcell CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # It runs once, and optimising CLI11 would triple its compile time.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TOPCELL_ONNX)
+  target_link_libraries(topcell_command PRIVATE topcell::onnx)
+  set_source_files_properties(onnx_file.cc PROPERTIES COMPILE_DEFINITIONS TOPCELL_WITH_ONNX)
+endif()

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "tools/commands.h"
+#include "tools/onnx_file.h"
 #include "tools/output.h"
 
 namespace topcell::tools {
 
 void graph(const GraphOptions& options) {
-  std::vector<FuncGraph> graphs = load_graphs(options.file);
+  std::vector<FuncGraph> graphs =
+      is_onnx_file(options.file) ? std::vector{load_onnx_graph(options.file)} : load_graphs(options.file);
   for (FuncGraph& graph : graphs) {
     const auto is_typed = [&](NodeId parameter) { return graph.node(parameter).type.has_value(); };
     if (std::ranges::all_of(graph.parameters(), is_typed)) graph.annotate();

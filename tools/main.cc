@@ -24,7 +24,7 @@ int main(int argc, char** argv) try {
 
   tools::RunOptions run_options;
   CLI::App* run = app.add_subcommand("run", "Run a graph on named tensors");
-  run->add_option("GRAPH", run_options.graph, "Functions in the text form")->required();
+  run->add_option("GRAPH", run_options.graph, "Functions in the text form, or an .onnx model")->required();
   run->add_option("--inputs", run_options.inputs, "Files with a tensor for each parameter")->type_name("FILE");
   run->add_option("--outputs", run_options.outputs, "The .safetensors, .npz or .npy file to write")
       ->type_name("FILE")
@@ -56,8 +56,8 @@ int main(int argc, char** argv) try {
   report->callback([&] { tools::report(report_options); });
 
   tools::GraphOptions graph_options;
-  CLI::App* graph = app.add_subcommand("graph", "Check a text graph, and print it with its inferred shapes");
-  graph->add_option("FILE", graph_options.file, "Functions in the text form")->required();
+  CLI::App* graph = app.add_subcommand("graph", "Check a graph, and print it with its inferred shapes");
+  graph->add_option("FILE", graph_options.file, "Functions in the text form, or an .onnx model")->required();
   graph->add_flag("--grad", graph_options.grad, "Print the gradient graph of the first function that no other calls");
   graph->add_flag("--dot", graph_options.dot, "Print for Graphviz");
   graph->callback([&] { tools::graph(graph_options); });

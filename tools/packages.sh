@@ -3,7 +3,8 @@
 
 build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev zlib1g-dev libcli11-dev
   libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
+  libonnx-dev libprotobuf-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 browser_packages=(chromium)
 bench_packages=(gnuplot-nox jq)

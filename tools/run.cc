@@ -8,16 +8,10 @@
 #include <algorithm>
 
 #include "tools/commands.h"
+#include "tools/onnx_file.h"
 
 namespace topcell::tools {
 namespace {
-
-/// What `run` needs of a file.
-struct Runnable {
-  /// The names of the arguments.
-  std::vector<std::string> inputs;
-  std::function<NamedTensors(const Tensors&)> call;
-};
 
 /// A result has the name of its node. One of several in a node `%parts` is `parts.0`, and one with no name `output.0`.
 NamedTensors named_results(const FuncGraph& graph, const Tensors& results) {
@@ -34,17 +28,21 @@ NamedTensors named_results(const FuncGraph& graph, const Tensors& results) {
 }
 
 Runnable load_runnable(const std::string& path) {
+  if (is_onnx_file(path)) return load_onnx_runnable(path);
   const FuncGraph graph = load_graphs(path).front();
   Runnable runnable{{}, [graph](const Tensors& arguments) { return named_results(graph, graph(arguments)); }};
   for (const NodeId parameter : graph.parameters()) runnable.inputs.push_back(graph.node(parameter).name);
   return runnable;
 }
 
-/// The tensors of these names, in order. The files may hold others too.
-NamedTensors read_arguments(const std::vector<std::string>& names, const RunOptions& options) {
+/// The arguments, in order. The files may hold other tensors too, which replace any state of their names.
+NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options) {
+  const std::vector<std::string>& names = runnable.inputs;
   std::map<std::string, Tensor> given;
   for (const std::string& path : options.inputs) {
-    for (const auto& [name, tensor] : read_tensors(path)) {
+    const NamedTensors tensors = read_tensors(path);
+    copy_state(runnable.state, tensors, {.strict = false});
+    for (const auto& [name, tensor] : tensors) {
       if (!given.emplace(name, tensor).second && std::ranges::count(names, name) != 0) {
         throw Error(fmt::format("{}: '{}' is in an earlier input file too", path, name));
       }
@@ -83,11 +81,14 @@ NamedTensors with_gradients(const std::function<NamedTensors()>& call, NamedTens
 
 void run(const RunOptions& options) {
   const Runnable runnable = load_runnable(options.graph);
-  const NamedTensors arguments = read_arguments(runnable.inputs, options);
+  NamedTensors arguments = read_arguments(runnable, options);
   Tensors values;
   for (const NamedTensor& argument : arguments) values.push_back(argument.tensor);
   std::optional<SummaryWriter> writer;
   if (!options.logdir.empty()) writer.emplace(options.logdir);
+  for (const NamedTensor& held : runnable.state) {
+    if (held.tensor.is_parameter()) arguments.push_back(held);
+  }
   const auto call = [&] { return runnable.call(values); };
   write_tensors(options.outputs, options.grad ? with_gradients(call, arguments) : call());
 }

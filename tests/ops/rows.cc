@@ -125,7 +125,8 @@ void check_derivatives(const Row& row) {
 }
 
 void check_cache(const Row& row) {
-  for (const Function& function : {row.function, gradient_of(row.function)}) {
+  for (const bool second_order : {false, true}) {
+    const Function function = second_order ? gradient_of(row.function) : row.function;
     const Cell widening;
     Cell general;
     std::vector<Spec> specs;
@@ -137,7 +138,7 @@ void check_cache(const Row& row) {
       expect_same_bits(differentiate(function, inputs, Tape(general, inputs)).second, uncached);
     });
     EXPECT_EQ(general.stats().rebuilt, 0) << general.explain();
-    if (row.reads_sizes) continue;
+    if (row.reads_sizes || (second_order && row.unrolls_recorded_gradient)) continue;
     EXPECT_EQ(general.stats().recorded, 1) << general.explain();
     EXPECT_LE(widening.stats().recorded + widening.stats().rebuilt, 3) << widening.explain();
   }

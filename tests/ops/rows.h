@@ -22,6 +22,8 @@ struct Row {
   bool reads_sizes = false;
   /// False where the gradient is by definition not the derivative, as for `detach`.
   bool has_true_gradient = true;
+  /// Whether a gradient that is itself recorded has nodes for each step of a loop, and so a path for each length.
+  bool unrolls_recorded_gradient = false;
 };
 
 /// Call it at namespace scope: `const bool added_losses = add_rows({...});`

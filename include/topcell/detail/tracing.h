@@ -1,0 +1,27 @@
+#pragma once
+
+// For components that turn another format's model into calls of ops, which run at once or are traced.
+
+#include <topcell/graph.h>
+#include <topcell/op/shape.h>
+#include <topcell/state.h>
+
+#include <functional>
+
+namespace topcell::detail {
+
+/// Whether this thread's ops are traced.
+bool is_tracing();
+/// Whether it stands for a value of a trace, and has no elements.
+inline bool is_traced(const Tensor& tensor) { return tensor.body().role == Role::placeholder; }
+
+/// A size, which in a trace may be a symbol.
+op::Size size_at(const Tensor& tensor, int dim);
+/// The elements of a 0-d or 1-d integer tensor; none if a trace does not know them.
+op::SizeVector sizes_in(const Tensor& list);
+
+/// Traces `function` on the typed parameters of `signature`. It gives the results, and may list other values to name.
+FuncGraph trace(const FuncGraph& signature,
+                const std::function<NamedTensors(const Tensors& parameters, NamedTensors& others)>& function);
+
+}  // namespace topcell::detail

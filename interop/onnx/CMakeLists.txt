@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+topcell_library(topcell_onnx ${sources})
+topcell_depends(topcell_onnx protobuf::libprotobuf PACKAGE Protobuf MODULE protobuf DEBIAN libprotobuf-dev)
+topcell_depends(topcell_onnx onnx_proto PACKAGE ONNX DEBIAN libonnx-dev)
+# ONNX has no module for pkg-config.
+set_property(TARGET topcell_onnx_static PROPERTY topcell_link_flags -lonnx_proto)
+
+# The core does the work, and this takes a third of the time to compile.
+set_target_properties(topcell_onnx_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(topcell_onnx_objects PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

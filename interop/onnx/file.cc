@@ -1,0 +1,189 @@
+#include "interop/onnx/file.h"
+
+#include <onnx/onnx_pb.h>
+#include <topcell/creation.h>
+#include <topcell/op/shape.h>
+#include <topcell/ops/copies.h>
+
+#include <charconv>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+namespace topcell::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using ::onnx::AttributeProto;
+using ::onnx::TensorProto;
+
+std::ifstream open_binary(const fs::path& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) op::fail("'{}' is not a file", path.string());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) op::fail("cannot open '{}': {}", path.string(), std::generic_category().message(errno));
+  return file;
+}
+
+/// Fails for a name that leads out of the model's folder. Where the model is a link, its target's folder counts too.
+fs::path data_file(const fs::path& model, const std::string& location) {
+  const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
+  std::error_code unresolved;
+  fs::path data = fs::weakly_canonical(folder / location, unresolved);
+  if (unresolved) op::fail("cannot open '{}': {}", location, unresolved.message());
+  const auto is_within = [&](const fs::path& root) {
+    return std::mismatch(root.begin(), root.end(), data.begin(), data.end()).first == root.end();
+  };
+  if (!is_within(folder) && !is_within(fs::canonical(model).parent_path())) {
+    op::fail("its data file '{}' is outside the model's folder", location);
+  }
+  return data;
+}
+
+int64_t byte_count(const std::string& text) {
+  int64_t count = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 0) op::fail("'{}' is no count of bytes", text);
+  return count;
+}
+
+Tensor external_tensor(const TensorProto& proto, DType dtype, const Ints& shape, int64_t bytes, const fs::path& model) {
+  std::map<std::string, std::string> entries{{"offset", "0"}, {"length", op::to_text(bytes)}};
+  for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+  const fs::path path = data_file(model, entries["location"]);
+  std::ifstream file = open_binary(path);
+  const int64_t offset = byte_count(entries["offset"]);
+  if (byte_count(entries["length"]) != bytes) op::fail("it needs {} bytes, but has {}", bytes, entries["length"]);
+  if (static_cast<int64_t>(fs::file_size(path)) - offset < bytes) op::fail("'{}' is cut off", path.string());
+  Tensor read = zeros(shape, {dtype});
+  if (!file.seekg(offset).read(static_cast<char*>(read.body().data), bytes))
+    op::fail("cannot read '{}'", path.string());
+  return read;
+}
+
+/// Types of under 32 bits are listed as `int32`, the 16-bit floats by their bits.
+Tensor listed_tensor(const TensorProto& proto, DType dtype, const Ints& shape) {
+  if (dtype == float32) return tensor(proto.float_data(), shape);
+  if (dtype == float64) return tensor(proto.double_data(), shape);
+  if (dtype == int64) return tensor(proto.int64_data(), shape);
+  if (!is_floating(dtype)) return tensor(proto.int32_data(), shape, {dtype});
+  const std::vector<uint16_t> bits(proto.int32_data().begin(), proto.int32_data().end());
+  return from_memory(bits.data(), std::ssize(bits), dtype, shape);
+}
+
+Supported<Tensor> read_tensor(const TensorProto& proto, const fs::path& model) try {
+  const Supported<DType> supported = dtype_numbered(proto.data_type());
+  if (const auto* lack = std::get_if<Unsupported>(&supported)) return *lack;
+  if (proto.dims_size() > max_rank) return Unsupported{"rank " + op::to_text(proto.dims_size())};
+  const DType dtype = std::get<DType>(supported);
+  const Ints shape = proto.dims();
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) op::fail("its shape is {}", shape);
+  const int64_t bytes = (op::SizeList(shape.data(), std::ssize(shape)).product() * item_size(dtype)).raw();
+  const bool is_external = proto.data_location() == TensorProto::EXTERNAL;
+  if (!is_external && !proto.has_raw_data()) return listed_tensor(proto, dtype, shape);
+
+  const DType stored = dtype == boolean ? uint8 : dtype;  // a byte may be other than 0 and 1
+  const std::string& raw = proto.raw_data();
+  if (!is_external && std::ssize(raw) != bytes) op::fail("it needs {} bytes, but has {}", bytes, raw.size());
+  const Tensor read = is_external ? external_tensor(proto, stored, shape, bytes, model)
+                                  : from_memory(raw.data(), bytes / item_size(dtype), stored, shape);
+  return stored == dtype ? read : to(read, dtype);
+} catch (const Error& error) {
+  op::fail("tensor '{}': {}", proto.name(), error.what());
+}
+
+Supported<Spec> read_type(const ::onnx::TypeProto& type) {
+  if (!type.has_tensor_type()) return Unsupported{"an input that is no tensor"};
+  const Supported<DType> dtype = dtype_numbered(type.tensor_type().elem_type());
+  if (const auto* lack = std::get_if<Unsupported>(&dtype)) return *lack;
+  if (!type.tensor_type().has_shape()) return Spec(std::get<DType>(dtype), Ints(unknown_rank));
+  std::vector<Spec::Dim> dims;
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    const bool is_named = !dim.dim_param().empty() && dim.dim_param() != "?";
+    const int64_t size = dim.has_dim_value() ? std::max(dim.dim_value(), unknown) : unknown;
+    dims.push_back(is_named ? Spec::Dim(Symbol(dim.dim_param())) : Spec::Dim(size));
+  }
+  if (dims.size() > max_rank) return Unsupported{"rank " + op::to_text(dims.size())};
+  return Spec(std::get<DType>(dtype), std::move(dims));
+}
+
+template <class Texts>
+std::vector<std::string> texts_of(const Texts& texts) {
+  return {texts.begin(), texts.end()};
+}
+
+File::Attribute read_attribute(const AttributeProto& proto, const fs::path& model) {
+  switch (proto.type()) {
+    case AttributeProto::INT: return proto.i();
+    case AttributeProto::FLOAT: return double{proto.f()};
+    case AttributeProto::STRING: return proto.s();
+    case AttributeProto::INTS: return Ints(proto.ints());
+    case AttributeProto::FLOATS: return tensor(proto.floats());
+    case AttributeProto::STRINGS: return texts_of(proto.strings());
+    case AttributeProto::TENSOR:
+      return std::visit([](const auto& held) { return File::Attribute(held); }, read_tensor(proto.t(), model));
+    default: return Unsupported{"an attribute of type " + AttributeProto::AttributeType_Name(proto.type())};
+  }
+}
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
+  File::Node node{proto.name(), is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                  texts_of(proto.input()), texts_of(proto.output())};
+  for (const AttributeProto& attribute : proto.attribute()) {
+    if (!node.attributes.emplace(attribute.name(), read_attribute(attribute, model)).second) {
+      op::fail("{} has attribute {} twice", node.label(), attribute.name());
+    }
+  }
+  return node;
+}
+
+}  // namespace
+
+std::string File::Node::label() const {
+  return op + " node '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'";
+}
+
+Supported<DType> dtype_numbered(int64_t number) {
+  static const std::map<int64_t, DType> ours{{1, float32}, {2, uint8},    {6, int32},    {7, int64},
+                                             {9, boolean}, {10, float16}, {11, float64}, {16, bfloat16}};
+  static const std::map<int64_t, std::string> others{
+      {3, "int8"},        {4, "uint16"},          {5, "int16"},       {8, "string"},        {12, "uint32"},
+      {13, "uint64"},     {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+      {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},      {22, "int4"}};
+  if (ours.contains(number)) return ours.at(number);
+  return Unsupported{"dtype " + (others.contains(number) ? others.at(number) : op::to_text(number))};
+}
+
+File read_file(const std::string& path) {
+  ::onnx::ModelProto model;
+  std::ifstream stream = open_binary(path);
+  // The opsets follow the graph, so a file that is cut between two fields has none.
+  if (!model.ParseFromIstream(&stream) || !model.has_graph() || model.opset_import().empty()) {
+    op::fail("it is cut off, or is not an ONNX model");
+  }
+  ::onnx::GraphProto& graph = *model.mutable_graph();
+  File file{.name = graph.name(), .from_pytorch = model.producer_name() == "pytorch"};
+  for (const auto& opset : model.opset_import()) {
+    if (is_standard(opset.domain())) file.opset = opset.version();
+  }
+  for (TensorProto& initializer : *graph.mutable_initializer()) {
+    file.initializers.emplace_back(initializer.name(), read_tensor(initializer, path));
+    const std::unique_ptr<std::string> freed(initializer.release_raw_data());
+  }
+  for (const auto& sparse : graph.sparse_initializer()) {
+    file.initializers.emplace_back(sparse.values().name(), Unsupported{"a sparse initializer"});
+  }
+  std::set<std::string_view> initialized;
+  for (const auto& [name, value] : file.initializers) initialized.insert(name);
+  for (const auto& input : graph.input()) {
+    if (!initialized.contains(input.name())) file.inputs.emplace_back(input.name(), read_type(input.type()));
+  }
+  for (const auto& node : graph.node()) file.nodes.push_back(read_node(node, path));
+  for (const auto& output : graph.output()) file.outputs.push_back(output.name());
+  return file;
+}
+
+}  // namespace topcell::onnx

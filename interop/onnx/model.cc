@@ -1,0 +1,155 @@
+#include <topcell/cell.h>
+#include <topcell/detail/tracing.h>
+#include <topcell/onnx.h>
+
+#include "interop/onnx/program.h"
+#include "interop/onnx/wiring.h"
+
+namespace topcell::onnx {
+namespace {
+
+/// Puts the file's name before any error.
+template <class Action>
+auto naming(const std::string& path, const Action& action) try {
+  return action();
+} catch (const Error& error) {
+  throw Error(path + ": " + error.what());
+}
+
+File prepared(const std::string& path, const ModelOptions& options) {
+  File file = read_file(path);
+  sort_nodes(file);
+  separate_equal_initializers(file);
+  if (!options.outputs.empty()) cut_at(file, options.outputs);
+  if (file.outputs.empty()) op::fail("the model has no output");
+  if (options.without_head) cut_at(file, {head_input(file)});
+  return file;
+}
+
+/// A function of the inputs, which checks their types when it is called.
+FuncGraph signature_of(const std::string& name, const std::vector<NamedSpec>& inputs) {
+  FuncGraph signature(name.empty() ? "main" : name);
+  for (const auto& [input, spec] : inputs) signature.parameter(input, spec.has_rank() ? spec : std::optional<Spec>());
+  signature.set_output(signature.tuple({}));
+  return signature;
+}
+
+}  // namespace
+
+struct Model::State {
+  State(std::string path, const File& file)
+      : path(std::move(path)),
+        outputs(file.outputs),
+        program(file),
+        signature(signature_of(file.name, program.inputs)) {
+    std::vector<Spec> specs;
+    for (const NamedSpec& input : program.inputs) specs.push_back(input.spec);
+    declaration.set_inputs(std::move(specs));
+  }
+
+  /// Each dot leads to a child. A name that cannot stand in such a tree stands at its root, with `_` for each dot.
+  void add_weights(nn::Module& root) {
+    std::set<std::string> names;
+    for (const Program::Weight& weight : program.weights) names.insert(weight.name);
+    parts[""] = &root;
+    std::vector<std::pair<nn::Module*, std::string>> places;
+    for (const Program::Weight& weight : program.weights) {
+      places.push_back(fits_tree(weight.name, names) ? place_of(weight.name) : std::pair(&root, weight.name));
+    }
+    for (size_t i = 0; i < places.size(); ++i) {
+      auto& [module, leaf] = places[i];
+      if (leaf.find('.') != std::string::npos) {
+        std::ranges::replace(leaf, '.', '_');
+        while (parts.contains(leaf) || !names.insert(leaf).second) leaf += '_';
+      }
+      const Tensor value = std::move(program.weights[i].value);
+      weights.push_back(program.weights[i].is_buffer ? &module->add_buffer(leaf, value)
+                                                     : &module->add_parameter(leaf, value));
+    }
+  }
+
+  static bool fits_tree(const std::string& name, const std::set<std::string>& names) {
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+      if (dot == 0 || dot + 1 == name.size() || name[dot + 1] == '.' || names.contains(name.substr(0, dot)))
+        return false;
+    }
+    return true;
+  }
+
+  std::pair<nn::Module*, std::string> place_of(const std::string& name) {
+    nn::Module* module = parts[""];
+    size_t begin = 0;
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', begin = dot + 1)) {
+      nn::Module*& child = parts[name.substr(0, dot)];
+      module = child ? child : child = &module->add(name.substr(begin, dot - begin), nn::Module());
+    }
+    return {module, name.substr(begin)};
+  }
+
+  std::string path;
+  std::vector<std::string> outputs;
+  Program program;
+  FuncGraph signature;
+  Cell declaration{"model"};
+  std::vector<const Tensor*> weights;  // the module's own handles, which `tie` may rebind
+  std::map<std::string, nn::Module*, std::less<>> parts;
+};
+
+Model::Model(const std::string& path, const ModelOptions& options)
+    : state_(naming(path, [&] { return std::make_unique<State>(path, prepared(path, options)); })) {
+  state_->add_weights(*this);
+  state_->parts.erase("");  // the root may move
+}
+
+Model::Model(Model&&) noexcept = default;
+Model::~Model() = default;
+
+Tensors Model::operator()(const Tensors& inputs) const {
+  return naming(state_->path, [&] {
+    state_->signature(inputs);
+    // A declaration reads the sizes, which would tie a trace to them.
+    if (!detail::is_tracing()) state_->declaration([](const Tensors&) {}, inputs);
+    Tensors arguments = inputs;
+    for (const Tensor* weight : state_->weights) arguments.push_back(*weight);
+    return state_->program.run(arguments, is_training());
+  });
+}
+
+Tensor Model::only_output(const Tensors& results) const {
+  if (results.size() != 1) op::fail("{}: it has {} outputs, so call it with a list", state_->path, results.size());
+  return results[0];
+}
+
+const std::vector<NamedSpec>& Model::inputs() const { return state_->program.inputs; }
+
+const std::vector<std::string>& Model::outputs() const { return state_->outputs; }
+
+NamedTensors Model::initializers() const {
+  NamedTensors named;
+  for (const Tensor* weight : state_->weights) named.push_back({state_->program.weights[named.size()].name, *weight});
+  return named;
+}
+
+nn::Module& Model::part(std::string_view prefix) {
+  const auto found = state_->parts.find(prefix);
+  if (found == state_->parts.end()) op::fail("{}: no tensor's name starts with '{}.'", state_->path, prefix);
+  return *found->second;
+}
+
+FuncGraph Model::graph() const {
+  return naming(state_->path, [&] {
+    std::vector<NamedSpec> parameters = inputs();
+    for (const auto& [name, tensor] : initializers())
+      parameters.push_back({name, Spec(tensor.dtype(), tensor.shape())});
+    const FuncGraph signature = signature_of(state_->signature.name(), parameters);
+    return detail::trace(signature, [&](const Tensors& arguments, NamedTensors& others) {
+      NamedTensors results;
+      for (const Tensor& result : state_->program.run(arguments, is_training(), &others)) {
+        results.push_back({outputs()[results.size()], result});
+      }
+      return results;
+    });
+  });
+}
+
+}  // namespace topcell::onnx

@@ -1,0 +1,223 @@
+#include "interop/onnx/program.h"
+
+#include <topcell/op/call.h>
+#include <topcell/scopes.h>
+
+#include <algorithm>
+
+#include "interop/onnx/operators.h"
+
+namespace topcell::onnx {
+
+/// What a floating initializer becomes. Of several uses, the last in this order decides.
+enum class Use : uint8_t { constant, buffer, parameter };
+
+namespace {
+
+Use use_of(const File::Node& node, size_t input) {
+  if (node.op == "BatchNormalization" && input >= 3) return Use::buffer;
+  return (node.op == "Resize" || node.op == "Dropout") && input >= 1 ? Use::constant : Use::parameter;
+}
+
+bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
+
+bool takes_halves(std::string_view op) {
+  return op == "Cast" || op == "CastLike" || op == "Identity" || op == "Shape" || op == "Size";
+}
+
+void require_inputs(const File::Node& node, const OperatorEntry& entry) {
+  const size_t count = node.inputs.size();
+  if (count > entry.most_inputs) op::fail("takes at most {} inputs, but has {}", entry.most_inputs, count);
+  const size_t needed = std::max(entry.least_inputs, entry.most_inputs == OperatorEntry::many ? count : 0);
+  for (size_t i = 0; i < needed; ++i) {
+    if (i >= count || node.inputs[i].empty()) op::fail("input {} is missing", i);
+  }
+  if (node.outputs.empty()) op::fail("has no output");
+}
+
+}  // namespace
+
+class Program::Builder {
+ public:
+  Builder(Program& program, const File& file) : program_(program), file_(file) {
+    for (const std::string& output : file.outputs) uses_[output] = Use::parameter;
+    for (const File::Node& node : file.nodes) {
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        Use& use = uses_[node.inputs[i]];
+        use = std::max(use, use_of(node, i));
+      }
+    }
+  }
+
+  void build() {
+    if (file_.opset > newest_opset) lacks_.insert("opset " + op::to_text(file_.opset));
+    for (const auto& [name, type] : file_.inputs) {
+      if (const Spec* spec = supported(type)) add_input(name, *spec);
+    }
+    for (const auto& [name, value] : file_.initializers) {
+      if (const Tensor* tensor = supported(value)) add_initializer(name, *tensor);
+    }
+    for (const File::Node& node : file_.nodes) {
+      try {
+        add_node(node);
+      } catch (const Error& error) {
+        faults_.push_back(node.label() + ": " + error.what());
+      }
+    }
+    report();
+    for (const std::string& output : file_.outputs) program_.outputs_.push_back(slot(output));
+    plan_lifetimes();
+  }
+
+ private:
+  template <class T>
+  const T* supported(const Supported<T>& value) {
+    if (const auto* unsupported = std::get_if<Unsupported>(&value)) lacks_.insert(unsupported->what);
+    return std::get_if<T>(&value);
+  }
+
+  Slot slot(const std::string& name) {
+    const auto [entry, is_new] = slots_.try_emplace(name, program_.names_.size());
+    if (is_new) {
+      program_.names_.push_back(name);
+      program_.constants_.emplace_back();
+    }
+    return entry->second;
+  }
+
+  void add_input(const std::string& name, const Spec& spec) {
+    program_.inputs.push_back({name, spec});
+    program_.arguments_.push_back(slot(name));
+    dtypes_[name] = spec.dtype();
+  }
+
+  void add_initializer(const std::string& name, const Tensor& value) {
+    const Use use = uses_.contains(name) ? uses_[name] : Use::parameter;
+    const Slot place = slot(name);
+    dtypes_[name] = value.dtype();
+    if (!is_floating(value.dtype()) || use == Use::constant) {
+      program_.constants_[place] = value;
+    } else {
+      program_.weights.push_back({name, value, use == Use::buffer});
+      program_.arguments_.push_back(place);
+    }
+  }
+
+  void add_node(const File::Node& source) {
+    const OperatorEntry* entry = find_operator(source.op);
+    if (!entry || file_.opset < entry->since) {
+      lacks_.insert(source.op + (entry ? " at opset " + op::to_text(file_.opset) : ""));
+      return;
+    }
+    require_inputs(source, *entry);
+    Step step{source.label(), {}};
+    std::vector<Tensor> constants;
+    std::vector<bool> wanted;
+    for (const std::string& name : source.inputs) {
+      step.inputs.push_back(slot(name));
+      constants.push_back(program_.constants_[step.inputs.back()]);
+    }
+    for (const std::string& name : source.outputs) {
+      step.outputs.push_back(uses_.contains(name) ? slot(name) : absent);
+      wanted.push_back(step.outputs.back() != absent);
+    }
+    Node node(file_, source, std::move(constants), std::move(wanted), lacks_);
+    step.apply = entry->bind(node);
+    node.lack_unread_attributes();
+    for (size_t k = entry->most_outputs; k < node.output_count(); ++k) {
+      if (node.wants(k)) node.lack("output " + op::to_text(k));
+    }
+    follow_halves(source, node);
+
+    const auto varies = [&](Slot input) { return input != absent && !program_.constants_[input].defined(); };
+    if (lacks_.empty() && !node.reads_mode && std::ranges::none_of(step.inputs, varies)) {
+      step.run(program_.constants_, false);
+    } else {
+      program_.steps_.push_back(std::move(step));
+    }
+  }
+
+  /// The 16-bit floats are stored and cast only, so this follows them from where they enter to any other op.
+  void follow_halves(const File::Node& source, Node& node) {
+    const auto dtype_of = [&](const std::string& name) { return dtypes_.contains(name) ? dtypes_[name] : float32; };
+    for (const std::string& name : source.inputs) {
+      if (is_half(dtype_of(name)) && !takes_halves(source.op)) node.lack("dtype " + op::to_text(dtype_of(name)));
+    }
+    const std::string& output = source.outputs[0];
+    if (output.empty()) return;
+    if (source.op == "Identity" || source.op == "CastLike") {
+      dtypes_[output] = dtype_of(source.inputs.back());
+    } else if (source.op == "Cast") {
+      const Supported<DType> target = dtype_numbered(node.required<int64_t>("to"));
+      if (const auto* dtype = std::get_if<DType>(&target)) dtypes_[output] = *dtype;
+    } else if (const auto* value = node.find<Tensor>("value")) {
+      dtypes_[output] = value->dtype();
+    }
+  }
+
+  void report() const {
+    std::string text;
+    for (const std::string& lack : lacks_) text += (text.empty() ? "it uses what Topcell lacks: " : ", ") + lack;
+    for (const std::string& fault : faults_) text += (text.empty() ? "" : "; ") + fault;
+    if (!text.empty()) throw Error(text);
+  }
+
+  /// Each value is freed after its last use.
+  void plan_lifetimes() {
+    std::vector<bool> is_needed(program_.names_.size());
+    for (const Slot output : program_.outputs_) is_needed[output] = true;
+    for (auto step = program_.steps_.rbegin(); step != program_.steps_.rend(); ++step) {
+      for (const Slot input : step->inputs) {
+        if (!is_needed[input]) step->dying.push_back(input);
+        is_needed[input] = true;
+      }
+    }
+    for (Slot place = 0; place < is_needed.size(); ++place) {
+      if (!is_needed[place]) program_.constants_[place] = {};
+    }
+  }
+
+  Program& program_;
+  const File& file_;
+  std::map<std::string, Use> uses_;  // of each value that is read
+  std::map<std::string, Slot> slots_{{"", absent}};
+  std::map<std::string, DType> dtypes_;  // where they are known without inference
+  Lacks lacks_;
+  std::vector<std::string> faults_;
+};
+
+Program::Program(const File& file) {
+  const Pause pause;
+  Builder(*this, file).build();
+}
+
+void Program::Step::run(std::vector<Tensor>& values, bool training) const {
+  std::vector<Tensor> operands;
+  operands.reserve(inputs.size());
+  for (const Slot input : inputs) operands.push_back(values[input]);
+  const Tensors results = apply({operands, training});
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    if (outputs[k] != absent) values[outputs[k]] = results[k];
+  }
+  for (const Slot input : dying) values[input] = {};
+}
+
+Tensors Program::run(const Tensors& arguments, bool training, NamedTensors* named) const {
+  std::vector<Tensor> values = constants_;
+  for (size_t i = 0; i < arguments_.size(); ++i) values[arguments_[i]] = arguments[i];
+  for (const Step& step : steps_) {
+    try {
+      step.run(values, training);
+    } catch (const Error& error) {
+      throw Error(step.label + ": " + error.what());
+    }
+    for (const Slot output : step.outputs) {
+      if (named && output != absent) named->push_back({names_[output], values[output]});
+    }
+  }
+  Tensors results;
+  for (const Slot output : outputs_) results.push_back(values[output]);
+  return results;
+}
+
+}  // namespace topcell::onnx

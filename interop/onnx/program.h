@@ -1,0 +1,51 @@
+#pragma once
+
+#include <topcell/onnx.h>
+
+#include "interop/onnx/node.h"
+
+namespace topcell::onnx {
+
+/// A model's nodes, bound to the library's ops. Those that depend on constants alone have already run.
+class Program {
+ public:
+  /// An initializer that is not a constant.
+  struct Weight {
+    std::string name;
+    Tensor value;
+    bool is_buffer;
+  };
+
+  /// The file's nodes are sorted. Fails with a list of all that it uses and the library lacks.
+  explicit Program(const File& file);
+
+  /// Takes the inputs and then the weights, and gives the outputs. `named` gets each value that a node gives.
+  Tensors run(const Tensors& arguments, bool training, NamedTensors* named = nullptr) const;
+
+  std::vector<NamedSpec> inputs;
+  std::vector<Weight> weights;
+
+ private:
+  class Builder;
+  /// A value's place, or `absent`.
+  using Slot = size_t;
+  static constexpr Slot absent = 0;
+
+  struct Step {
+    std::string label;
+    Operator apply;
+    std::vector<Slot> inputs = {};
+    std::vector<Slot> outputs = {};
+    std::vector<Slot> dying = {};
+
+    void run(std::vector<Tensor>& values, bool training) const;
+  };
+
+  std::vector<std::string> names_{""};
+  std::vector<Tensor> constants_{Tensor()};
+  std::vector<Slot> arguments_;
+  std::vector<Step> steps_;
+  std::vector<Slot> outputs_;
+};
+
+}  // namespace topcell::onnx

@@ -1,0 +1,22 @@
+#pragma once
+
+// Changes to a model that need only how its nodes are connected.
+
+#include "interop/onnx/file.h"
+
+namespace topcell::onnx {
+
+/// Puts each node after those that it reads. Fails for a cycle, and for a name that is not defined exactly once.
+void sort_nodes(File& file);
+
+/// PyTorch stores equal tensors once, and names the others by `Identity` nodes. They are initializers again after this,
+/// so that they train apart.
+void separate_equal_initializers(File& file);
+
+/// The value that enters the last dense layer or convolution on the way to the first output. The nodes are sorted.
+std::string head_input(const File& file);
+
+/// Makes these the outputs, and drops the nodes and initializers that they do not need. The nodes are sorted.
+void cut_at(File& file, const std::vector<std::string>& outputs);
+
+}  // namespace topcell::onnx

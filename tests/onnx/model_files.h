@@ -1,0 +1,21 @@
+#pragma once
+
+#include <topcell/state.h>
+
+namespace topcell::testing {
+
+struct ModelFile {
+  /// A graph in ONNX's own syntax, in whose names `__` stands for a dot.
+  std::string text;
+  NamedTensors initializers = {};
+  int64_t opset = 17;
+  std::string producer = {};
+  /// If not empty, the file that is said to hold the initializers, one after the other.
+  std::string data_file = {};
+};
+
+/// Each node is named after its op and its number, as in `Relu_0`.
+std::string model_bytes(const ModelFile& file);
+std::string tensor_bytes(const Tensor& tensor);
+
+}  // namespace topcell::testing
