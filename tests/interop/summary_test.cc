@@ -207,7 +207,7 @@ TEST_F(Summaries, ATextGraphKeepsThemThroughThePassesAndThroughPrinting) {
   EXPECT_TRUE(events_of(writer).empty());
   const Tensors x = ones({1, 1, 2, 2});
   graph(x);
-  jit(graph)(x);
+  jit([&](const Tensor& input) { return graph(input)[0]; })(x[0]);
   gradient(x);
   std::vector<std::string> expected;
   for (int run = 0; run < 3; ++run) expected.insert(expected.end(), {"0 total=4", "0 t", "0 i", "0 h"});

@@ -84,6 +84,12 @@ TEST_F(Command, ShowListsRangesOrPrintsEveryElement) {
   EXPECT_THAT(refusal.err, AllOf(HasSubstr("\nimport torch"), HasSubstr("}, 'model.safetensors')\n")));
 }
 
+TEST_F(Command, RunWritesAGraphsSummariesToItsLogdir) {
+  folder.write("log.graph", R"(topcell graph 1 func @f() { %s = scalar_summary("a tag", 2) return int64[]{7} })");
+  EXPECT_THAT(shell("\"$TOPCELL\" run log.graph --outputs out.npy --logdir log && cat log/*tfevents*").out,
+              HasSubstr("a tag"));
+}
+
 TEST_F(Command, RunGivesTheOutputsAndGradientsOfTwoFunctions) {
   folder.write("net.graph", R"(topcell graph 1
     func @net(%x: float32[n, 2], %w, %rows, %unused) {
