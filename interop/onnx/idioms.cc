@@ -18,7 +18,7 @@ Ints counting(int64_t begin, int64_t end) {
   return numbers;
 }
 
-const Tensor& setting(const Tensor& input, std::string_view name) {
+Tensor setting(const Tensor& input, std::string_view name) {
   if (is_traced(input)) op::fail("in a graph, {} must be a constant of the model", name);
   return input;
 }
@@ -33,10 +33,11 @@ int dim_named(const Tensor& x, int64_t axis) {
 }
 
 Ints dims_named(const Tensor& axes, int rank, int64_t count) {
-  Ints dims = axes.defined() ? setting_list(axes, "axes") : counting(0, count);
-  op::require(std::ssize(dims) <= rank, "{} are too many axes for rank {}", dims, rank);
-  op::DimSet::of(dims, rank);  // fails for one that is repeated
-  for (size_t i = 0; i < dims.size(); ++i) dims[i] = op::wrap_dim(dims[i], rank);
+  const Ints listed = axes.defined() ? setting_list(axes, "axes") : counting(0, count);
+  op::require(std::ssize(listed) <= rank, "{} are too many axes for rank {}", listed, rank);
+  op::DimSet::of(listed, rank);  // fails for one that is repeated
+  Ints dims;
+  for (const int64_t axis : listed) dims.push_back(op::wrap_dim(axis, rank));
   return dims;
 }
 

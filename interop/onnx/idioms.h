@@ -18,7 +18,7 @@ Tensor entry(const Tensor& list, int64_t i);
 Ints counting(int64_t begin, int64_t end);
 
 /// An input that decides which ops run. Fails if a trace does not know its elements.
-const Tensor& setting(const Tensor& input, std::string_view name);
+Tensor setting(const Tensor& input, std::string_view name);
 /// The same for a list of integers; none if it is left out.
 Ints setting_list(const Tensor& input, std::string_view name);
 /// The dimension of `x` that an axis names, counted from the front.

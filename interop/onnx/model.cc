@@ -43,6 +43,7 @@ struct Model::State {
         program(file),
         signature(signature_of(file.name, program.inputs)) {
     std::vector<Spec> specs;
+    specs.reserve(program.inputs.size());
     for (const NamedSpec& input : program.inputs) specs.push_back(input.spec);
     declaration.set_inputs(std::move(specs));
   }
@@ -53,6 +54,7 @@ struct Model::State {
     for (const Program::Weight& weight : program.weights) names.insert(weight.name);
     parts[""] = &root;
     std::vector<std::pair<nn::Module*, std::string>> places;
+    places.reserve(program.weights.size());
     for (const Program::Weight& weight : program.weights) {
       places.push_back(fits_tree(weight.name, names) ? place_of(weight.name) : std::pair(&root, weight.name));
     }

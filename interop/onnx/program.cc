@@ -4,6 +4,7 @@
 #include <topcell/scopes.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "interop/onnx/operators.h"
 
@@ -166,9 +167,9 @@ class Program::Builder {
   void plan_lifetimes() {
     std::vector<bool> is_needed(program_.names_.size());
     for (const Slot output : program_.outputs_) is_needed[output] = true;
-    for (auto step = program_.steps_.rbegin(); step != program_.steps_.rend(); ++step) {
-      for (const Slot input : step->inputs) {
-        if (!is_needed[input]) step->dying.push_back(input);
+    for (Step& step : std::views::reverse(program_.steps_)) {
+      for (const Slot input : step.inputs) {
+        if (!is_needed[input]) step.dying.push_back(input);
         is_needed[input] = true;
       }
     }

@@ -4,6 +4,7 @@
 #include <topcell/ops.h>
 
 #include <cmath>
+#include <ranges>
 
 #include "interop/onnx/idioms.h"
 #include "interop/onnx/operators.h"
@@ -246,9 +247,9 @@ Operator bind_max_pool(Node& node) {
       indices = reshape(arange(size_of(x)), shape);
     }
     // From the last axis, so that of equal elements the first in row-major order wins.
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      const Windows windows(x, *axis, ceil_mode);
-      const int within = axis->dim + 1;
+    for (const Axis& axis : std::views::reverse(axes)) {
+      const Windows windows(x, axis, ceil_mode);
+      const int within = axis.dim + 1;
       const auto [largest, places] = max(windows.entries(x, -INFINITY), within, true);
       if (gives_indices) indices = select(gather(windows.entries(indices, 0), within, places), within, 0);
       x = select(largest, within, 0);

@@ -55,9 +55,9 @@ class Onnx : public ::testing::Test {
       return join(y, tape.gradient(y, wrt, {.seeds = Draw().reals(y.shape())}).values());
     };
     const FuncGraph printed = parse_graphs(text_of(model.graph())).front();
-    auto jitted = jit([&](const Tensors& x) { return model(x); });
+    auto jitted = jit([&](const Tensors& x) { return model(x)[0]; });
     const std::function<Tensor()> forms[] = {[&] { return model(inputs)[0]; }, [&] { return printed(all)[0]; },
-                                             [&] { return jitted(inputs)[0]; }};
+                                             [&] { return jitted(inputs); }};
     const Tensors expected = with_gradients([&] { return reference(all); });
     for (const auto& form : forms) {
       const Tensors actual = with_gradients(form);
