@@ -121,8 +121,8 @@ struct Unrolling {
   }
 };
 
-struct RecurrenceGradient : Unrolling {
-  static constexpr const char* name = "recurrence_gradient";
+struct RecurrentStatesGradient : Unrolling {
+  static constexpr const char* name = "recurrent_states_gradient";
   static constexpr std::array keeps{nothing};
 
   int result_count() const { return 4; }
@@ -142,8 +142,8 @@ struct RecurrenceGradient : Unrolling {
   void gradient(GradBuilder& /*g*/) const {}
 };
 
-struct Recurrence : Unrolling {
-  static constexpr const char* name = "recurrence";
+struct RecurrentStates : Unrolling {
+  static constexpr const char* name = "recurrent_states";
   static constexpr std::array<uint16_t, 1> keeps{input(0) | input(1) | input(2) | result};
 
   TensorType infer(Shaped x, Shaped weight, Shaped bias, Shaped start) const {
@@ -159,7 +159,7 @@ struct Recurrence : Unrolling {
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value weight, Value bias, Value /*start*/) const {
     const Tensors all = g.is_recorded() ? gradients(dy, x, weight, bias, g.result())
-                                        : call(RecurrenceGradient{*this}, dy, x, weight, bias, g.result());
+                                        : call(RecurrentStatesGradient{*this}, dy, x, weight, bias, g.result());
     for (int i = 0; i < g.input_count(); ++i) g.give(g.input(i), all[i]);
   }
 };
@@ -169,9 +169,9 @@ struct Recurrence : Unrolling {
 
 Tensor detail::recurrent_states(Recurrent kind, const Tensor& projected, const Tensor& weight, const Tensor& bias,
                                 const Tensor& start) {
-  return op::call(op::Recurrence{{kind == Recurrent::lstm}}, projected, weight, bias, start);
+  return op::call(op::RecurrentStates{{kind == Recurrent::lstm}}, projected, weight, bias, start);
 }
 
-OpFamily recurrence_ops() { return {{}, primitives<op::Recurrence, op::RecurrenceGradient>()}; }
+OpFamily recurrence_ops() { return {{}, primitives<op::RecurrentStates, op::RecurrentStatesGradient>()}; }
 
 }  // namespace topcell
