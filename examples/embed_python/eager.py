@@ -78,11 +78,12 @@ class Tensor:
 
     def numpy(self) -> NDArray[Any]:
         """An array on the same memory."""
-        if self.dtype in ("bool", "bfloat16"):
-            raise Error(f"NumPy takes no {self.dtype} through DLPack; convert it with to()")
         return np.from_dlpack(self)
 
     def __dlpack__(self, *, stream: None = None) -> object:
+        # Were NumPy to refuse the capsule, its destructor would run amid an exception, which ctypes cannot do.
+        if self.dtype in ("bool", "bfloat16"):
+            raise BufferError(f"NumPy takes no {self.dtype} through DLPack; convert it with to()")
         return c.capsule_of(self.handle)
 
     def __dlpack_device__(self) -> tuple[int, int]:

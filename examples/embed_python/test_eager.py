@@ -41,6 +41,10 @@ class Exchange(unittest.TestCase):
         gc.collect()
         self.assertIsNone(alive())
 
+    def test_a_dtype_that_numpy_cannot_take_is_refused(self) -> None:
+        with self.assertRaisesRegex(BufferError, "takes no bool"):
+            np.from_dlpack(eager.ones(2).gt(0))
+
 
 class Gradients(unittest.TestCase):
     def setUp(self) -> None:
