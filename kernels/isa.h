@@ -27,12 +27,13 @@ inline int isa_index() {
 
 /// Declares each build's table, and `name_table()`, which gives the one in use.
 #ifdef TOPCELL_THREE_ISAS
-#define TOPCELL_DECLARE_WIDE(Table, name)                                                           \
-  extern "C" const Table topcell_##name##_baseline, topcell_##name##_avx2, topcell_##name##_avx512; \
-  inline const Table& name##_table() {                                                              \
-    static constexpr const Table* tables[] = {&topcell_##name##_baseline, &topcell_##name##_avx2,   \
-                                              &topcell_##name##_avx512};                            \
-    return *tables[isa_index()];                                                                    \
+#define TOPCELL_DECLARE_WIDE(Table, name)                                                                \
+  extern "C" [[gnu::visibility("hidden")]] const Table topcell_##name##_baseline, topcell_##name##_avx2, \
+      topcell_##name##_avx512;                                                                           \
+  inline const Table& name##_table() {                                                                   \
+    static constexpr const Table* tables[] = {&topcell_##name##_baseline, &topcell_##name##_avx2,        \
+                                              &topcell_##name##_avx512};                                 \
+    return *tables[isa_index()];                                                                         \
   }
 #else
 #define TOPCELL_DECLARE_WIDE(Table, name)           \

@@ -1,6 +1,7 @@
 #include "runtime/pool.h"
 
 #include <pthread.h>
+#include <topcell/error.h>
 #include <topcell/memory.h>
 #include <topcell/op/call.h>
 
@@ -41,9 +42,15 @@ struct alignas(64) LargeHeader {
 constinit std::mutex large_mutex;
 constinit LargeHeader* idle_large[class_count]{};
 
+// `op::fail` would describe the call's operands, which itself takes blocks from the pool.
+[[noreturn]] void throw_shortage(size_t bytes) {
+  const op::Call* call = op::Call::outermost();
+  throw Error((call ? std::string(call->name()) + ": " : "") + kernels::shortage_text(bytes));
+}
+
 void* from_system(size_t bytes) {
   void* block = kernels::take_from_system(bytes);
-  if (!block) op::fail("{}", kernels::shortage_text(bytes));
+  if (!block) throw_shortage(bytes);
   return block;
 }
 
@@ -93,7 +100,7 @@ LargeHeader* pop_idle(int first_class, int last_class) {
 void* take_large(size_t bytes) {
   [[maybe_unused]] static const int fork_handlers =
       pthread_atfork([] { large_mutex.lock(); }, [] { large_mutex.unlock(); }, [] { large_mutex.unlock(); });
-  if (bytes > largest_block) op::fail("{}", kernels::shortage_text(bytes));
+  if (bytes > largest_block) throw_shortage(bytes);
   const int size_class = class_of(bytes);
   LargeHeader* header = pop_idle(size_class, size_class + class_slack);
   if (!header) {

@@ -29,6 +29,8 @@ topcell_tests(ops test_support)
 topcell_tests(nn test_support)
 topcell_tests(interop test_support PNG::PNG)
 topcell_tests(adapter test_support Eigen3::Eigen)
+topcell_tests(host test_support TBB::tbb)
+add_subdirectory(host)
 
 if(TARGET topcell_trainer)
   topcell_tests(bench topcell_trainer)
