@@ -6,6 +6,8 @@ build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
   libonnx-dev libprotobuf-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
+python_lint_packages=(mypy python3-numpy git)
+consumer_packages=(dpkg-dev file git)
 browser_packages=(chromium)
 bench_packages=(gnuplot-nox jq)
 data_packages=(dataset-fashion-mnist)
