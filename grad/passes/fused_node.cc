@@ -116,7 +116,18 @@ class Fused {
     return layout;
   }
 
+  /// Most broadcasts that are left to run time turn out to be none, and then need no shape rule.
+  static bool holds(const Tensor& shape, Extents sizes) {
+    const auto& body = shape.body();
+    return body.dtype == int64 && body.rank == 1 && body.contiguous &&
+           same_sizes({static_cast<const int64_t*>(body.data), size_t(body.numel)}, sizes);
+  }
+
   static kernels::FusedSum prepare(const Sum& sum, Extents sizes, op::Inputs inputs, Tensor& result) {
+    if (sum.shape_place != no_slot && holds(inputs[sum.shape_place], sizes)) {
+      result = empty(sum.dtype, sizes);
+      return {sum.slot, sum.dtype, 0, result.body().data};
+    }
     op::SymbolicInput known[2] = {{{{sizes.data(), std::ssize(sizes)}, sum.dtype}, {}}};
     if (sum.shape_place != no_slot) known[1].values = values_of(inputs[sum.shape_place]);
     op::TensorType type;
