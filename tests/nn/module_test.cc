@@ -125,6 +125,22 @@ TEST(Module, PolyakAverageBlendsRealsAndCopiesIntegers) {
   EXPECT_EQ(average.count.item<int>(), 7);
 }
 
+TEST(Sequential, PlacesItsOpsAtTheCallersLine) {
+  const Sequential plain(Linear(2, 2), relu), by_op(Linear(2, 2), sigmoid), by_module(Linear(2, 2), Tanh());
+  const Sequential by_lambda(Linear(2, 2), [](const auto& x) { return x.sum(); });
+  Cell cell("lines");
+  const int line = __LINE__ + 3;
+  for (const Sequential* net : {&plain, &by_op, &by_module, &by_lambda}) {
+    Tape tape(cell);
+    tape.gradient(sum((*net)(ones({1, 2}))), net->parameters());
+  }
+  const std::vector<Miss> misses = cell.explain().misses;
+  ASSERT_EQ(misses.size(), 4);
+  EXPECT_EQ(misses[1].line, line);
+  EXPECT_EQ(misses[2].line, line);
+  EXPECT_EQ(misses[3].line, line - 5);
+}
+
 TEST(Layers, HavePyTorchsNamesAndShapes) {
   EXPECT_EQ(listing(Sequential(Conv1d(4, 6, 3, {.groups = 2}), relu, Embedding(5, 2))),
             "0.weight[6, 2, 3] 0.bias[6] 2.weight[5, 2] ");

@@ -25,16 +25,21 @@ class Sequential : public Module {
     return added;
   }
   /// Appends a function.
-  void push_back(std::function<Tensor(const Tensor&)> function) { steps_.push_back(std::move(function)); }
+  void push_back(std::function<Tensor(const Tensor&)> function) {
+    // An op is called directly, so that it learns the caller's line.
+    auto* const op = function.target<Tensor (*)(Input)>();
+    op ? steps_.emplace_back(*op) : steps_.emplace_back(std::move(function));
+  }
   size_t size() const { return steps_.size(); }
 
-  Tensor operator()(Tensor input) const {
-    for (const auto& step : steps_) input = step(input);
-    return input;
+  Tensor operator()(Input input) const {
+    Tensor value = input;
+    for (const auto& step : steps_) value = step({value, input.location()});
+    return value;
   }
 
  private:
-  std::vector<std::function<Tensor(const Tensor&)>> steps_;
+  std::vector<std::function<Tensor(Input)>> steps_;
 };
 
 /// Modules of one type, each named by its place.
