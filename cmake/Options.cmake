@@ -4,6 +4,8 @@ function(topcell_options target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   # Without contraction, a * b + c has the same bits wherever the compiler inlines it.
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off $<$<BOOL:${TOPCELL_WERROR}>:-Werror>)
+  # Clang finds deprecated calls inside libstdc++ 12's stable sorts. GCC checks ours.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 if(PROJECT_IS_TOP_LEVEL)

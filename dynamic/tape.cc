@@ -97,9 +97,9 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   if (differentiating_) op::fail("this tape is in the middle of a backward pass");
   require_whole();
   const ProfileSpan span(ProfileSpan::Part::backward, "gradient", cell_ ? cell_->name().c_str() : "");
-  const Override<bool> differentiating(differentiating_, true);
-  const Override<const Substitution*> originals(thread_state.substitution, nullptr);
-  const Override<OverrideLink*> true_rules(thread_state.overrides, nullptr);
+  const ScopedValue<bool> differentiating(differentiating_, true);
+  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
+  const ScopedValue<OverrideLink*> true_rules(thread_state.overrides, nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (!options.differentiable) {

@@ -63,7 +63,7 @@ class GradientGraph::Builder final : public BackwardPass {
 
   GradientGraph& built_;
   std::span<const op::Size> sizes_;
-  Override<bool> only_forward_facts_;
+  ScopedValue<bool> only_forward_facts_;
   Tracer tracer_;
   PoolVector<Tensor> loaded_;
   std::map<PoolVector<int64_t>, Tensor> shapes_;

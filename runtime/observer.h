@@ -73,12 +73,13 @@ inline const Tensor& resolved(const Tensor& tensor) {
 
 /// Gives a variable another value for a scope.
 template <class T>
-class Override {
+class ScopedValue {
  public:
-  Override(T& variable, std::type_identity_t<T> value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-  ~Override() { variable_ = before_; }
+  ScopedValue(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), before_(std::exchange(variable, value)) {}
+  ScopedValue(const ScopedValue&) = delete;
+  ScopedValue& operator=(const ScopedValue&) = delete;
+  ~ScopedValue() { variable_ = before_; }
 
  private:
   T& variable_;

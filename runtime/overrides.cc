@@ -71,7 +71,7 @@ void Redirection::add(const Tensors& tensors) {
 Tensors Redirection::results() const {
   const Tensors given = [&] {
     const OverrideLink link = *find_override(call_->op->name);
-    const Override<OverrideLink*> only_earlier(thread_state.overrides, link.outer);
+    const ScopedValue<OverrideLink*> only_earlier(thread_state.overrides, link.outer);
     const op::Call::Suspension suspension;
     return (*link.function)(OpCall(call_));
   }();

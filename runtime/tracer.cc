@@ -76,9 +76,11 @@ ValueId Tracer::value_of(const Tensor& tensor) {
 
 /// Sizes that turn out to be known are a constant, and need no node.
 bool Tracer::fold(std::span<Tensor> results) {
-  if (results.size() != 1 || !results_[0].values) return false;
+  if (results.size() != 1) return false;
+  const auto& values = results_[0].values;
+  if (!values) return false;
   PoolVector<int64_t> numbers;
-  for (const op::Size size : *results_[0].values) {
+  for (const op::Size size : *values) {
     if (emitter_.find(size).emitter()) return false;
     numbers.push_back(emitter_.find(size).raw());
   }

@@ -56,8 +56,8 @@ class Tracer {
   int effect_count_ = 0;
   Pause pause_;
   uint64_t serial_ = ++thread_state.opened;  // so that a later `Pause` shows
-  Override<Tracer*> installed_{thread_state.tracer, this};
-  Override<detail::OverrideLink*> no_overrides_{thread_state.overrides, nullptr};  // a graph would outlive them
+  ScopedValue<Tracer*> installed_{thread_state.tracer, this};
+  ScopedValue<detail::OverrideLink*> no_overrides_{thread_state.overrides, nullptr};  // a graph would outlive them
 };
 
 /// The tracer that a placeholder belongs to; fails if it has outlived it.

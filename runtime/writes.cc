@@ -44,7 +44,7 @@ void Tensor::copy_from(Operand source) const {
   if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   if (thread_state.tracer) return thread_state.tracer->write(*this, from);
   const Pause pause;
-  const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
   op::write_buffer(*this, from);
 }
 

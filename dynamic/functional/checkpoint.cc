@@ -64,9 +64,9 @@ struct Recomputation {
     const auto again = [&](const Tensors& variables) {
       const Substitution differentiated(outside.inputs, variables);
       const Substitution as_before(substituted, substitutes);
-      const Override<detail::OverrideLink*> same_ops(thread_state.overrides, overrides.get());
+      const ScopedValue<detail::OverrideLink*> same_ops(thread_state.overrides, overrides.get());
       const KeyScope same_draws = KeyScope::repeating(keys);
-      const Override<bool> no_second_write(thread_state.skips_buffer_writes, true);
+      const ScopedValue<bool> no_second_write(thread_state.skips_buffer_writes, true);
       return all_resolved(function(all_resolved(inputs)));
     };
     Linearisation at(again, outside.inputs, [&](size_t i) { return tracked[i]; });
@@ -96,7 +96,7 @@ Tensors checkpoint(ListFunction function, const Tensors& inputs, Location at) {
   for (const Tensor& output : outputs) reads.note(output);
   const Tensors outside = reads.shared();
   for (const Tensor& tensor : outside) block.tracked.push_back(is_tracked(tensor));
-  const Override<const Substitution*> already_resolved(thread_state.substitution, nullptr);
+  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
   return custom_gradient(outside, [&](const Tensors&) { return outputs; }, std::move(block));
 }
 

@@ -70,7 +70,7 @@ Phase::Phase(const Jit::Function& function, const Tensors& arguments, const Size
   SizeEmitter emitter;
   std::vector<op::Size> sizes = make_sizes(emitter);
   const PoolVector<int64_t> example = all_sizes(arguments);
-  const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
   Trace trace(*this, emitter, example, recording_observers());
   Tensors parameters;
   std::span<const op::Size> rest = sizes;

@@ -47,7 +47,7 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
     : serial_(++variants_made), graph_(std::move(graph)), tracked_(std::move(tracked)) {
   Graph forward = *graph_;
   if (std::ranges::count(tracked_, 1) != 0) {
-    const Override<const Substitution*> originals(thread_state.substitution, nullptr);
+    const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
     Tracer tracer(emitter_);
     Tensors residuals;
     const Tensors outputs = record_forward(parameters_like(*graph_, tracer), residuals);

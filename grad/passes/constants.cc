@@ -37,7 +37,7 @@ void fold(Graph& graph, Graph::Node& node) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  const Override<Tracer*> untraced(thread_state.tracer, nullptr);
+  const ScopedValue<Tracer*> untraced(thread_state.tracer, nullptr);
   for (Graph::Node& node : graph.nodes) {
     if (!node.definition->has_effect) fold(graph, node);
   }

@@ -46,7 +46,7 @@ class Jitted : public Jit {
   template <std::convertible_to<Tensors>... Arguments>
   auto operator()(const Arguments&... arguments) const {
     const Ints grouping{Tensors(arguments).size()...};
-    const Tensors results = run(detail::tensors_among(arguments...), grouping, [this, &grouping](const Tensors& flat) {
+    Tensors results = run(detail::tensors_among(arguments...), grouping, [this, &grouping](const Tensors& flat) {
       [[maybe_unused]] Groups groups{flat.begin(), grouping.begin()};
       return Tensors(std::apply(function_, std::tuple<Group<Arguments>...>{groups.template next<Arguments>()...}));
     });

@@ -139,7 +139,7 @@ class Tensor {
  private:
   [[noreturn]] static void throw_undefined();
   Scalar only_element() const;
-  const void* elements(DType dtype) const;
+  const void* elements(DType wanted) const;
   void* writable_elements(DType dtype) const;
   Tensor dense_copy(DType dtype) const;
 

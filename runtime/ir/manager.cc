@@ -13,6 +13,7 @@ std::vector<FuncGraph> ir::reached_from(const std::vector<FuncGraph>& graphs) {
   };
   std::ranges::for_each(graphs, reach);
   for (size_t next = 0; next < reached.size();) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `reached` grows meanwhile.
     const FuncGraph graph = reached[next++];
     for (const NodeId id : graph.nodes()) {
       const std::optional<FuncGraph>& callee = graph.node(id).callee;

@@ -71,7 +71,7 @@ struct GruStep {
 /// For a scope, ops are a kernel's own: no tape records them, and their operands are not substituted again.
 struct InsideKernel {
   Pause pause;
-  Override<const Substitution*> originals{thread_state.substitution, nullptr};
+  ScopedValue<const Substitution*> originals{thread_state.substitution, nullptr};
 };
 
 struct Unrolling {

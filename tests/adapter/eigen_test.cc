@@ -20,7 +20,7 @@ template <class Dense>
 void expect_shared(Dense&& dense, const Ints& shape) {
   const double* first = dense.data();
   const std::vector<double> elements = row_by_row(dense);
-  const Tensor view = from_eigen(std::forward<Dense>(dense));
+  const Tensor view = from_eigen(static_cast<Dense&&>(dense));
   EXPECT_EQ(view.shape(), shape);
   EXPECT_EQ(view.data<double>(), first);
   EXPECT_EQ(doubles(view), elements);

@@ -18,8 +18,8 @@ class GeneralStep {
     output_ = record_.find(forward(arguments_[0], arguments_[1]));
     record_.close();
     const Declaration declaration{share(std::move(specs)), 0};
-    shape_.emplace(record_,
-                   Widening{.width = Width::general, .declarations = {&declaration, declaration.specs ? 1U : 0U}});
+    shape_ = std::make_unique<DynamicShape>(
+        record_, Widening{.width = Width::general, .declarations = {&declaration, declaration.specs ? 1U : 0U}});
   }
 
   std::string output_shape() const { return op::to_text(shape_->sizes(record_.slots()[output_])); }
@@ -35,7 +35,7 @@ class GeneralStep {
   Tensors arguments_;
   Record record_{arguments_};
   int32_t output_;
-  std::optional<DynamicShape> shape_;
+  std::unique_ptr<DynamicShape> shape_;
 };
 
 Tensor product(const Tensor& a, const Tensor& b) { return a * b; }

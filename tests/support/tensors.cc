@@ -41,7 +41,9 @@ Tensor tabulate(const Ints& shape, const std::function<double(const Ints&)>& ele
   Ints index = std::vector<int64_t>(shape.size(), 0);
   while (std::ssize(elements) < count) {
     elements.push_back(element(index));
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];) index[dim] = 0;
+    for (size_t dim = shape.size(); dim-- > 0; index[dim] = 0) {
+      if (++index[dim] < shape[dim]) break;
+    }
   }
   return tensor(elements, shape);
 }
