@@ -56,7 +56,18 @@ Operator bind_cast(Node& node) {
   return [dtype = std::get<DType>(target)](const Operands& in) -> Tensors { return in_dtype(in[0], dtype); };
 }
 
-Operator bind_clip(Node& /*node*/) {
+Operator bind_clip(Node& node) {
+  const auto is_limit = [&](size_t i, double value) {
+    const Tensor limit = node.constant(i);
+    return limit.defined() && is_floating(limit.dtype()) && limit.item<double>() == value;
+  };
+  // This is how PyTorch writes ReLU6, which unlike `clamp` passes no gradient at its limits.
+  if (node.from_pytorch && is_limit(1, 0) && is_limit(2, 6)) {
+    return [](const Operands& in) -> Tensors {
+      const Tensor is_capped = in[0] >= 6;
+      return where(is_capped, 6, relu(in[0]));
+    };
+  }
   return [](const Operands& in) -> Tensors {
     const auto limit = [&](size_t i) { return in.has(i) ? std::optional<Operand>(in.tensors[i]) : std::nullopt; };
     return in.has(1) || in.has(2) ? clamp(in[0], limit(1), limit(2)) : in[0];

@@ -140,6 +140,24 @@ File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
   return node;
 }
 
+/// PyTorch's newer exporter stores the numbers of a formula as initializers too, but lists the module's own tensors in
+/// the graph's metadata, as in `b_mask: BUFFER target='mask'`. ONNX 1.12 has no name for that field, so this searches
+/// the bytes of a graph that has given up its tensors' data.
+void note_untrained(const ::onnx::GraphProto& graph, File& file) {
+  const std::string bytes = graph.SerializeAsString();
+  const size_t start = bytes.find("pkg.torch.export.ExportedProgram.graph_signature");
+  const auto says = [&](const std::string& text) { return bytes.find(text, start) != std::string::npos; };
+  if (!says(": USER_INPUT")) return;
+  for (const TensorProto& initializer : graph.initializer()) {
+    const std::string target = " target='" + initializer.name() + "'";
+    if (says("PARAMETER" + target)) continue;
+    // Any other may be a weight that the exporter has transposed or merged.
+    if (says(target) || initializer.dims().empty()) {
+      file.untrained[initializer.name()] = says(target) ? Use::buffer : Use::constant;
+    }
+  }
+}
+
 }  // namespace
 
 std::string File::Node::label() const {
@@ -183,6 +201,7 @@ File read_file(const std::string& path) {
   }
   for (const auto& node : graph.node()) file.nodes.push_back(read_node(node, path));
   for (const auto& output : graph.output()) file.outputs.push_back(output.name());
+  if (file.from_pytorch) note_untrained(graph, file);
   return file;
 }
 

@@ -18,6 +18,9 @@ struct Unsupported {
 template <class T>
 using Supported = std::variant<Unsupported, T>;
 
+/// What a floating initializer becomes.
+enum class Use : uint8_t { constant, buffer, parameter };
+
 struct File {
   /// A list of reals is a tensor.
   using Attribute = std::variant<Unsupported, int64_t, double, std::string, Ints, std::vector<std::string>, Tensor>;
@@ -40,6 +43,8 @@ struct File {
   std::vector<std::pair<std::string, Supported<Tensor>>> initializers = {};
   std::vector<Node> nodes = {};
   std::vector<std::string> outputs = {};
+  /// Of the initializers that the file itself says are not trained.
+  std::map<std::string, Use> untrained = {};
 };
 
 /// Reads a model with its external data.

@@ -83,6 +83,19 @@ Operator bind_layer_norm(Node& node) {
   };
 }
 
+Operator bind_instance_norm(Node& node) {
+  return [eps = node.real("epsilon", 1e-5F)](const Operands& in) -> Tensors {
+    return group_norm(in[0], size_of(in[0], 1), in[1], in[2], {eps});
+  };
+}
+
+Operator bind_group_norm(Node& node) {
+  node.accept_only("stash_type", 1);
+  return [groups = node.required<int64_t>("num_groups"), eps = node.real("epsilon", 1e-5F)](const Operands& in) {
+    return Tensors(group_norm(in[0], groups, in[1], in[2], {eps}));
+  };
+}
+
 Operator bind_dropout(Node& node) {
   if (node.opset < 12) node.real("ratio", 0);  // those opsets never train
   DropoutOptions options;

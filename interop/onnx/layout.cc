@@ -201,6 +201,23 @@ Operator bind_split(Node& node) {
   };
 }
 
+Operator bind_piece(Node& node) {
+  node.flag("keepdims");  // of a split without sizes alone
+  return [axis = node.integer("axis", 0)](const Operands& in) -> Tensors {
+    const int dim = dim_named(in[0], axis);
+    const auto position = setting(in[2], "the position").item<int64_t>();
+    op::require(position >= 0, "lacks a position that counts from the end");
+    if (in[1].rank() != 0) {
+      op::require(position < in[1].numel(), "there is no piece {}", position);
+      return split(in[0], in[1], dim)[position];
+    }
+    const Tensor start = in[1] * position;
+    const Tensor piece = slice(in[0], dim, start, start + in[1]);
+    if (position > 0) op::require(size_at(piece, dim) > 0, "there is no piece {}", position);
+    return piece;
+  };
+}
+
 Operator bind_pad(Node& node) {
   const std::string_view name = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const PadMode mode = name == "constant"  ? PadMode::constant

@@ -20,6 +20,7 @@ File prepared(const std::string& path, const ModelOptions& options) {
   File file = read_file(path);
   sort_nodes(file);
   separate_equal_initializers(file);
+  bypass_sequences(file);
   if (!options.outputs.empty()) cut_at(file, options.outputs);
   if (file.outputs.empty()) op::fail("the model has no output");
   if (options.without_head) cut_at(file, {head_input(file)});

@@ -40,6 +40,8 @@ Operator bind_batch_norm(Node& node);
 Operator bind_dropout(Node& node);
 Operator bind_gelu(Node& node);
 Operator bind_gemm(Node& node);
+Operator bind_group_norm(Node& node);
+Operator bind_instance_norm(Node& node);
 Operator bind_layer_norm(Node& node);
 Operator bind_softmax(Node& node, Tensor (*function)(Input, int64_t));
 
@@ -51,6 +53,7 @@ Operator bind_flatten(Node& node);
 Operator bind_gather(Node& node);
 Operator bind_gather_elements(Node& node);
 Operator bind_pad(Node& node);
+Operator bind_piece(Node& node);
 Operator bind_reshape(Node& node);
 Operator bind_shape(Node& node);
 Operator bind_slice(Node& node);

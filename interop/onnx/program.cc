@@ -9,12 +9,9 @@
 #include "interop/onnx/operators.h"
 
 namespace topcell::onnx {
-
-/// What a floating initializer becomes. Of several uses, the last in this order decides.
-enum class Use : uint8_t { constant, buffer, parameter };
-
 namespace {
 
+/// Of several uses, the greatest decides.
 Use use_of(const File::Node& node, size_t input) {
   if (node.op == "BatchNormalization" && input >= 3) return Use::buffer;
   return (node.op == "Resize" || node.op == "Dropout") && input >= 1 ? Use::constant : Use::parameter;
@@ -93,7 +90,8 @@ class Program::Builder {
   }
 
   void add_initializer(const std::string& name, const Tensor& value) {
-    const Use use = uses_.contains(name) ? uses_[name] : Use::parameter;
+    Use use = uses_.contains(name) ? uses_[name] : Use::parameter;
+    if (file_.untrained.contains(name)) use = std::min(use, file_.untrained.at(name));
     const Slot place = slot(name);
     dtypes_[name] = value.dtype();
     if (!is_floating(value.dtype()) || use == Use::constant) {

@@ -11,6 +11,22 @@
 namespace topcell::onnx {
 namespace {
 
+/// PyTorch works with a scale in double precision, but exports it in single. This is the simplest fraction that gives
+/// the same float, such as 17/10 or 2/3, if there is one.
+double unrounded(double scale) {
+  for (int denominator = 1; denominator <= 1000; ++denominator) {
+    const double fraction = std::round(scale * denominator) / denominator;
+    if (static_cast<float>(fraction) == scale) return fraction;
+  }
+  return scale;
+}
+
+/// floor(size · scale), which stays symbolic for a whole scale.
+Tensor scaled_count(const Tensor& size, double scale, DType precision) {
+  op::require(scale > 0 && scale <= INT32_MAX, "a scale must be from 0 to {}, but one is {}", INT32_MAX, scale);
+  return scale == std::floor(scale) ? size * static_cast<int64_t>(scale) : to(to(size, precision) * scale, int64);
+}
+
 class Resampler {
  public:
   explicit Resampler(Node& node)
@@ -20,6 +36,11 @@ class Resampler {
                                                                     "align_corners", "tf_half_pixel_for_nn"})),
         cubic_(node.real("cubic_coeff_a", -0.75)),
         from_pytorch_(node.from_pytorch) {}
+
+  Tensor scaled(const Tensor& x, int dim, double scale) const {
+    if (from_pytorch_) scale = unrounded(scale);
+    return resampled(x, dim, scaled_count(size_of(x, dim), scale, from_pytorch_ ? float64 : float32), scale);
+  }
 
   /// To `count` entries, which follow from `scale` unless that is 0.
   Tensor resampled(const Tensor& x, int dim, const Tensor& count, double scale) const {
@@ -52,7 +73,12 @@ class Resampler {
       const Tensor gaps = maximum(length - 1, 1);
       return i * (old_length - 1) / gaps;
     }
-    const Tensor step = scale == 0 ? old_length / count : scalar(1 / scale, {dtype});
+    Tensor step = scale == 0 ? old_length / count : scalar(1 / scale, {dtype});
+    if (from_pytorch_ && mode_ != "cubic" && scale != std::floor(scale)) {
+      // As in `interpolate`, a scale is ignored where it keeps the size, or doubles it for the nearest entry.
+      step = where(count == size, 1, step);
+      if (mode_ == "nearest") step = where(count == size * 2, 0.5, step);
+    }
     if (coordinates_ == "asymmetric") return i * step;
     Tensor centres = (i + 0.5) * step;
     if (coordinates_ == "tf_half_pixel_for_nn") return centres;
@@ -77,12 +103,6 @@ class Resampler {
   bool from_pytorch_;
 };
 
-/// floor(size · scale), which stays symbolic for a whole scale.
-Tensor scaled_count(const Tensor& size, double scale) {
-  op::require(scale > 0 && scale <= INT32_MAX, "a scale must be from 0 to {}, but one is {}", INT32_MAX, scale);
-  return scale == std::floor(scale) ? size * static_cast<int64_t>(scale) : to(to(size, float32) * scale, int64);
-}
-
 }  // namespace
 
 Operator bind_resize(Node& node) {
@@ -103,7 +123,7 @@ Operator bind_resize(Node& node) {
     for (size_t i = dims.size(); i-- > 0;) {
       const auto dim = static_cast<int>(dims[i]);
       if (has_scales) {
-        if (scales[i] != 1) x = resampler.resampled(x, dim, scaled_count(size_of(x, dim), scales[i]), scales[i]);
+        if (scales[i] != 1) x = resampler.scaled(x, dim, scales[i]);
       } else if (dim >= 2 || sizes.empty() || !is_certain(same(sizes[i], size_at(x, dim)))) {
         // A height or a width is resampled even if it stays, so that a step's path does not depend on it.
         x = resampler.resampled(x, dim, entry(in[3], i), 0);

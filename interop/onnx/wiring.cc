@@ -99,6 +99,24 @@ void separate_equal_initializers(File& file) {
   });
 }
 
+void bypass_sequences(File& file) {
+  const auto is_split = [](const File::Node& node) { return node.op == "SplitToSequence" && node.inputs.size() == 2; };
+  const Producers producers(file);
+  std::set<std::string> read(file.outputs.begin(), file.outputs.end());
+  for (File::Node& node : file.nodes) {
+    const bool picks = node.op == "SequenceAt" && node.inputs.size() == 2 && !node.inputs[0].empty();
+    if (const size_t source = picks ? producers[node.inputs[0]] : no_node;
+        source != no_node && is_split(file.nodes[source])) {
+      const File::Node& split = file.nodes[source];
+      node.op = "SequenceAt of SplitToSequence";
+      node.inputs = {split.inputs[0], split.inputs[1], node.inputs[1]};
+      node.attributes.insert(split.attributes.begin(), split.attributes.end());
+    }
+    read.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::erase_if(file.nodes, [&](const File::Node& node) { return is_split(node) && !gives_any(node, read); });
+}
+
 std::string head_input(const File& file) {
   const std::set<std::string> sources = sources_of(file, {file.outputs.begin(), file.outputs.begin() + 1});
   std::set<std::string> from_inputs;

@@ -13,6 +13,10 @@ void sort_nodes(File& file);
 /// so that they train apart.
 void separate_equal_initializers(File& file);
 
+/// A `SequenceAt` of a `SplitToSequence` with sizes becomes one node, of the tensor, the sizes and the position. That
+/// is how PyTorch's newer exporter writes `split`. The nodes are sorted.
+void bypass_sequences(File& file);
+
 /// The value that enters the last dense layer or convolution on the way to the first output. The nodes are sorted.
 std::string head_input(const File& file);
 

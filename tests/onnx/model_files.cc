@@ -1,5 +1,6 @@
 #include "tests/onnx/model_files.h"
 
+#include <google/protobuf/unknown_field_set.h>
 #include <onnx/defs/parser.h>
 #include <topcell/ops/copies.h>
 
@@ -53,6 +54,13 @@ std::string model_bytes(const ModelFile& file) {
     add_entry(proto, "offset", std::to_string(offset));
     add_entry(proto, "length", std::to_string(bytes.size()));
     offset += bytes.size();
+  }
+  if (!file.signature.empty()) {
+    constexpr int metadata_props = 16;
+    ::onnx::StringStringEntryProto entry;
+    entry.set_key("pkg.torch.export.ExportedProgram.graph_signature");
+    entry.set_value(file.signature);
+    graph.mutable_unknown_fields()->AddLengthDelimited(metadata_props, entry.SerializeAsString());
   }
   return model.SerializeAsString();
 }

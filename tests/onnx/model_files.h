@@ -12,6 +12,8 @@ struct ModelFile {
   std::string producer = {};
   /// If not empty, the file that is said to hold the initializers, one after the other.
   std::string data_file = {};
+  /// If not empty, the list of the module's tensors that PyTorch's newer exporter adds to the graph's metadata.
+  std::string signature = {};
 };
 
 /// Each node is named after its op and its number, as in `Relu_0`.

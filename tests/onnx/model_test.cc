@@ -34,7 +34,7 @@ class Onnx : public ::testing::Test {
       for (int dim = 0; dim < inputs[i].rank(); ++dim) text += (dim == 0 ? "" : ", ") + name + std::to_string(dim);
       text += "] " + name;
     }
-    return load({"g (" + text + ") => (double y) {" + nodes + "}", weights, opset});
+    return load({"g (" + text + ") => (double y) {" + nodes + "}", weights, opset, producer});
   }
 
   /// Checks `y` and its gradients against `reference`, for the module, its printed graph and its jitted form.
@@ -127,6 +127,8 @@ class Onnx : public ::testing::Test {
 
   ScratchFolder folder;
   Draw draw;
+  /// Of the models that `of_nodes` makes.
+  std::string producer;
 };
 
 std::vector<std::string> names_of(const NamedTensors& tensors) {
@@ -247,6 +249,60 @@ TEST_F(Onnx, TrainsApartWhatPyTorchStoredOnce) {
   ASSERT_THAT(names_of(model.state()), ElementsAre("w", "v"));
   model.parameters()[0].copy_from(3);
   EXPECT_EQ(model(full(1, 2.0)).item<float>(), 7);
+}
+
+TEST_F(Onnx, TrainsNoBufferOrNumberOfAFileThatListsItsParameters) {
+  ModelFile file{"g (float[2] x) => (float[2] y) { p = Pow(x, val_0) y = Sum(p, val_1, gain, mask) }",
+                 {{"val_0", scalar(2.0)}, {"val_1", ones(2)}, {"gain", scalar(3.0)}, {"mask", ones(2)}},
+                 18,
+                 "pytorch"};
+  EXPECT_EQ(load(file).parameters().size(), 4);
+  file.signature = "p_gain: PARAMETER target='gain'\nb_mask: BUFFER target='mask' persistent=True\nx: USER_INPUT\n";
+  const Model model = load(file);
+  EXPECT_THAT(names_of(model.named_parameters()), ElementsAre("val_1", "gain"));
+  EXPECT_THAT(names_of(model.initializers()), ElementsAre("val_1", "gain", "mask"));
+  EXPECT_TRUE(equal(model(tensor({-2.0, 3.0})), tensor({9.0, 14.0})));
+}
+
+TEST_F(Onnx, PyTorchsRelu6PassesNoGradientAtItsLimits) {
+  const auto slopes = [&](double high) {
+    const std::string limits = "l = Constant<value_float = 0.0>() h = Constant<value_float = " + std::to_string(high);
+    const Tensor x = tensor({-1.0, 0.0, 2.0, high, 7.0});
+    const Model model =
+        load({"g (float[n] x) => (float[n] y) {" + limits + ">() y = Clip(x, l, h) }", {}, 17, producer});
+    Tape tape;
+    tape.watch(x);
+    const Tensor y = model(x);
+    EXPECT_TRUE(equal(y, clamp(x, 0, high)));
+    return tape.gradient(y.sum(), x)[0].to_vector<float>();
+  };
+  EXPECT_THAT(slopes(6), ElementsAre(0, 1, 1, 1, 0));
+  producer = "pytorch";
+  EXPECT_THAT(slopes(6), ElementsAre(0, 0, 1, 0, 0));
+  EXPECT_THAT(slopes(5), ElementsAre(0, 1, 1, 1, 0));
+}
+
+TEST_F(Onnx, NormalisesGroupsAndInstances) {
+  const Tensor a = draw.reals({2, 4, 3, 5});
+  const NamedTensors weights{{"w", draw.reals(4)}, {"v", draw.reals(4)}};
+  expect_op("y = InstanceNormalization<epsilon = 0.25>(a, w, v)", a, weights,
+            [](const Tensors& x) { return group_norm(x[0], 4, x[1], x[2], {0.25}); });
+  expect_op(
+      "y = GroupNormalization<num_groups = 2, epsilon = 0.5>(a, w, v)", a, weights,
+      [](const Tensors& x) { return group_norm(x[0], 2, x[1], x[2], {0.5}); }, 21);
+}
+
+TEST_F(Onnx, TakesPiecesOfASplitSequence) {
+  const Tensor a = draw.reals({2, 8});
+  const std::string nodes = "s = SplitToSequence<axis = -1>(a, sizes) y = SequenceAt(s, i)";
+  for (const Tensor& sizes : {scalar(3), tensor({1, 5, 2})}) {
+    expect_op(nodes, a, {{"sizes", sizes}, {"i", scalar(2)}}, [](const Tensors& x) { return slice(x[0], 1, 6); });
+    EXPECT_THAT(error_of([&] { of_nodes(nodes, a, {{"sizes", sizes}, {"i", scalar(3)}}, 17)(a); }),
+                HasSubstr("there is no piece 3"));
+  }
+  EXPECT_THAT(
+      refusal({"g (float[2] x) => (float[1] y) { s = SplitToSequence(x) y = SequenceAt(s, i) }", {{"i", scalar(0)}}}),
+      HasSubstr("lacks: SequenceAt, SplitToSequence"));
 }
 
 TEST_F(Onnx, TakesANewHeadAndSavesIt) {
@@ -402,6 +458,20 @@ TEST_F(Onnx, ResizesAsPyTorchDoes) {
     expect_op(R"(y = Resize<mode = "linear", coordinate_transformation_mode = ")" + mode + "\">(a, , , sizes)", a,
               {{"sizes", tensor({1, 2, 8, 3})}},
               [=](const Tensors& x) { return interpolate(x[0], {{8, 3}, {}, Interpolation::bilinear, corners}); });
+  }
+}
+
+TEST_F(Onnx, ResizesByTheScaleThatPyTorchWasGiven) {
+  producer = "pytorch";
+  const Tensor a = draw.reals({1, 1, 12, 100});
+  for (const double scale : {1.7, 1.15, 1.05, 2.05, 2.0 / 3}) {
+    SCOPED_TRACE(scale);
+    const NamedTensors scales{{"scales", tensor({1.0, 1.0, scale, scale})}};
+    expect_op(R"(y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, , scales))", a,
+              scales, [=](const Tensors& x) { return interpolate(x[0], {.scale_factor = scale}); });
+    expect_op(R"(y = Resize<mode = "linear">(a, , scales))", a, scales, [=](const Tensors& x) {
+      return interpolate(x[0], {.scale_factor = scale, .mode = Interpolation::bilinear});
+    });
   }
 }
 
