@@ -1,6 +1,7 @@
 #include <topcell/ops/copies.h>
 
 #include "dynamic/recording/written_tape.h"
+#include "runtime/override_scope.h"
 #include "runtime/profiler/span.h"
 
 namespace topcell {
@@ -99,7 +100,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const ProfileSpan span(ProfileSpan::Part::backward, "gradient", cell_ ? cell_->name().c_str() : "");
   const ScopedValue<bool> differentiating(differentiating_, true);
   const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
-  const ScopedValue<OverrideLink*> true_rules(thread_state.overrides, nullptr);
+  const OverrideScope true_rules(nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (!options.differentiable) {

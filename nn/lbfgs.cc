@@ -120,6 +120,7 @@ const LBFGS::Secant& LBFGS::secant(int64_t move) const {
 }
 
 NamedTensors LBFGS::state() const {
+  const op::Internal internal;
   follow_trainable();
   NamedTensors state{{"moves", moves_}};
   for (int64_t place = 0; place < options_.history_size; ++place) {

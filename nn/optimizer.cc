@@ -125,6 +125,7 @@ void Optimizer::set_lr(double lr, size_t group) {
 
 NamedTensors Optimizer::state() const {
   const Pause pause;
+  const op::Internal internal;
   NamedTensors state;
   for (size_t group = 0; group < groups_.size(); ++group) {
     state.push_back({"lr." + op::to_text(group), groups_[group].lr});

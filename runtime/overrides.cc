@@ -1,5 +1,7 @@
 #include "runtime/overrides.h"
 
+#include "runtime/override_scope.h"
+
 namespace topcell {
 
 using detail::OverrideLink;
@@ -25,11 +27,16 @@ OpOverride::OpOverride(std::string_view op, Function function) {
   thread_state.overrides = link_.get();
 }
 
+OpOverride::~OpOverride() { OverrideScope::unlink(*link_); }
+
 // A container may end its overrides in any order.
-OpOverride::~OpOverride() {
-  OverrideLink** place = &thread_state.overrides;
-  while (*place && *place != link_.get()) place = &(*place)->outer;
-  if (*place) *place = link_->outer;
+void OverrideScope::unlink(const OverrideLink& link) {
+  const auto unlink_from = [&](OverrideLink** place) {
+    while (*place && *place != &link) place = &(*place)->outer;
+    if (*place) *place = link.outer;
+  };
+  unlink_from(&thread_state.overrides);
+  for (OverrideScope* scope = innermost_; scope; scope = scope->outer_) unlink_from(&scope->hidden_);
 }
 
 const OverrideLink* find_override(std::string_view op) {
@@ -71,7 +78,7 @@ void Redirection::add(const Tensors& tensors) {
 Tensors Redirection::results() const {
   const Tensors given = [&] {
     const OverrideLink link = *find_override(call_->op->name);
-    const ScopedValue<OverrideLink*> only_earlier(thread_state.overrides, link.outer);
+    const OverrideScope only_earlier(link.outer);
     const op::Call::Suspension suspension;
     return (*link.function)(OpCall(call_));
   }();

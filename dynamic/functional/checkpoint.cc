@@ -2,6 +2,7 @@
 
 #include "dynamic/functional/derivatives.h"
 #include "runtime/id_map.h"
+#include "runtime/override_scope.h"
 #include "runtime/overrides.h"
 #include "runtime/random_keys.h"
 
@@ -64,7 +65,7 @@ struct Recomputation {
     const auto again = [&](const Tensors& variables) {
       const Substitution differentiated(outside.inputs, variables);
       const Substitution as_before(substituted, substitutes);
-      const ScopedValue<detail::OverrideLink*> same_ops(thread_state.overrides, overrides.get());
+      const OverrideScope same_ops(overrides.get());
       const KeyScope same_draws = KeyScope::repeating(keys);
       const ScopedValue<bool> no_second_write(thread_state.skips_buffer_writes, true);
       return all_resolved(function(all_resolved(inputs)));

@@ -91,6 +91,25 @@ TEST(OpOverride, NestsAndEndsInAnyOrder) {
   EXPECT_EQ(relu_of_one(), 1);
 }
 
+TEST(OpOverride, MayEndInsideAnOverrideOrAHook) {
+  std::optional<OpOverride> earlier(std::in_place, "relu", times(3)), once;
+  once.emplace("relu", [&](const OpCall& call) {
+    once.reset();
+    return call.original()[0] + 1;
+  });
+  EXPECT_EQ(relu_of_one(), 4);
+  EXPECT_EQ(relu_of_one(), 3);
+
+  const Tensor w = parameter(scalar(1.0));
+  Tape tape;
+  const Tensor loss = hook(relu(w), [&](const Tensor& gradient) {
+    earlier.reset();
+    return gradient;
+  });
+  EXPECT_EQ(tape.gradient(loss, w)[w].item<double>(), 3);
+  EXPECT_EQ(relu_of_one(), 1);
+}
+
 TEST(OpOverride, ReadsAndChangesArgumentsByName) {
   Draw draw;
   const Tensor x = draw.reals({1, 2, 5}), weight = draw.reals({3, 2, 3});
@@ -164,6 +183,8 @@ TEST(OpOverride, DoesNotReachABackwardPassOrAnOptimizer) {
   optim::LBFGS lbfgs(w);
   Cell cell;
   Census census;
+  static_cast<void>(adam.state());
+  static_cast<void>(lbfgs.state());
   for (const bool differentiable : {false, false, false, true}) {
     Tape tape(cell);
     const Tensor loss = sum(hook(matmul(w, w), [](const Tensor& gradient) { return gradient * 2; }));
