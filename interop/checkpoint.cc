@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "interop/formats.h"
-#include "nn/state_match.h"
+#include "runtime/state_match.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -23,7 +23,7 @@ SkippedNames load_stored(const NamedTensors& targets, std::vector<formats::Store
   for (const formats::StoredTensor& entry : stored) {
     sources.push_back({entry.name.substr(options.prefix.size()), entry.tensor});
   }
-  const nn::StateMatch match = nn::match_state(targets, sources, options.strict);
+  const StateMatch match = match_state(targets, sources, options.strict);
   if (match.copies.empty() && !targets.empty()) {
     op::fail("the file has none of the names, such as {}{}", options.prefix, targets[0].name);
   }

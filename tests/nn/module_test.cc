@@ -99,6 +99,20 @@ TEST(Module, CopyingListsEveryMisfitAndChangesNothing) {
   EXPECT_TRUE(same_bits(net.gain, ones(1)));
 }
 
+TEST(State, ATargetThatRefusesWritesChangesNothing) {
+  const Tensor first = zeros(2), expanded = expand(zeros(1), 2);
+  EXPECT_THAT(error_of([&] { copy_state({{"a", first}, {"b", expanded}}, {{"a", ones(2)}, {"b", ones(2)}}); }),
+              HasSubstr("expanded"));
+  EXPECT_TRUE(same_bits(first, zeros(2)));
+}
+
+TEST(State, SourcesAreReadBeforeTargetsAreWritten) {
+  const Tensor a = zeros(2), b = ones(2);
+  copy_state({{"a", a}, {"b", b}}, {{"a", b}, {"b", detach(a)}});
+  EXPECT_TRUE(same_bits(a, ones(2)));
+  EXPECT_TRUE(same_bits(b, zeros(2)));
+}
+
 TEST(Module, CallWithIsDifferentiableAndForThisThreadOnly) {
   struct Spy : Module {
     const Tensor& w = add_parameter("w", full(1, 3.0));

@@ -2,7 +2,7 @@
 
 #include <topcell/state.h>
 
-namespace topcell::nn {
+namespace topcell {
 
 struct StateMatch {
   /// Each target that has a source, with that source's place.
@@ -13,4 +13,4 @@ struct StateMatch {
 /// The checks of `copy_state`, which read only the sources' names and shapes.
 StateMatch match_state(const NamedTensors& targets, const NamedTensors& sources, bool strict);
 
-}  // namespace topcell::nn
+}  // namespace topcell

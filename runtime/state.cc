@@ -1,12 +1,17 @@
 #include <fmt/format.h>
 #include <topcell/op/call.h>
+#include <topcell/ops/copies.h>
 #include <topcell/scopes.h>
 #include <topcell/state.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
-#include "nn/state_match.h"
+#include "runtime/host_memory.h"
+#include "runtime/observer.h"
+#include "runtime/state_match.h"
+#include "runtime/storage.h"
 
 namespace topcell {
 
@@ -19,7 +24,7 @@ Tensor tensor_named(const NamedTensors& tensors, std::string_view name) {
   op::fail("no tensor is named '{}' among [{}]", name, names);
 }
 
-nn::StateMatch nn::match_state(const NamedTensors& targets, const NamedTensors& sources, bool strict) {
+StateMatch match_state(const NamedTensors& targets, const NamedTensors& sources, bool strict) {
   std::map<std::string_view, size_t> unused;
   for (size_t i = 0; i < sources.size(); ++i) {
     if (!unused.emplace(sources[i].name, i).second) op::fail("two sources are named {}", sources[i].name);
@@ -56,9 +61,17 @@ nn::StateMatch nn::match_state(const NamedTensors& targets, const NamedTensors& 
 
 SkippedNames copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options) {
   const op::Call call("copy_state", Location{});
-  const nn::StateMatch match = nn::match_state(targets, sources, options.strict);
+  const StateMatch match = match_state(targets, sources, options.strict);
   const Pause pause;
-  for (const auto& [target, place] : match.copies) target.copy_from(sources[place].tensor);
+  Tensors values;
+  for (const auto& copy : match.copies) {
+    if (!thread_state.tracer) require_writable(copy.first);
+    // As when two states are swapped, an earlier write may reach this source.
+    const Tensor& source = sources[copy.second].tensor;
+    const auto reaches = [&](const auto& earlier) { return may_overlap(earlier.first, source); };
+    values.push_back(std::any_of(match.copies.data(), &copy, reaches) ? clone(source) : source);
+  }
+  for (size_t i = 0; i < values.size(); ++i) match.copies[i].first.copy_from(values[i]);
   return match.skipped;
 }
 
