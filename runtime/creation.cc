@@ -100,7 +100,8 @@ Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints&
   op::require_same(op::SizeList(shape.data(), std::ssize(shape)).product(), count, "the shape's size and the elements");
   Tensor result = empty(dtype, {shape.data(), shape.size()});
   if (count != 0) std::memcpy(result.body().data, elements, count * item_size(dtype));
-  return options.dtype && options.dtype != dtype ? dense_copy(result, *options.dtype) : result;
+  const DType wanted = options.dtype.value_or(dtype);
+  return wanted != dtype ? dense_copy(result, wanted) : result;
 }
 
 Tensor tensor(const detail::Nested& values, TensorOptions options) {
