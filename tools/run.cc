@@ -6,6 +6,7 @@
 #include <topcell/tape.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tools/commands.h"
 #include "tools/onnx_file.h"
@@ -40,6 +41,9 @@ NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options)
   const std::vector<std::string>& names = runnable.inputs;
   std::map<std::string, Tensor> given;
   for (const std::string& path : options.inputs) {
+    if (std::error_code absent; std::filesystem::equivalent(path, options.outputs, absent)) {
+      throw Error(fmt::format("--outputs would overwrite the input file {}", path));
+    }
     const NamedTensors tensors = read_tensors(path);
     copy_state(runnable.state, tensors, {.strict = false});
     for (const auto& [name, tensor] : tensors) {

@@ -115,6 +115,8 @@ TEST_F(Command, RunGivesTheOutputsAndGradientsOfTwoFunctions) {
            ",\n 'grad.w': " + array("float32", "2, 1", "20, 40") + ",\n 'grad.unused': " + floats("0") + "}\n"));
   EXPECT_THAT(topcell("run net.graph --inputs x.npy --outputs o.npz").err, HasSubstr("inputs [w, rows, unused]"));
   EXPECT_THAT(topcell("run net.graph --inputs x.npy x.npy --outputs o.npz").err, HasSubstr("'x' is in an earlier"));
+  EXPECT_THAT(topcell("run net.graph --inputs x.npy rest.npz --outputs ./rest.npz").err, HasSubstr("would overwrite"));
+  EXPECT_EQ(read_tensors(folder.path() + "/rest.npz").size(), 4);
 }
 
 TEST_F(Command, StepsShareTheirCellAndSetTheirParameters) {
