@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <topcell/creation.h>
 #include <topcell/random.h>
 
@@ -29,9 +30,21 @@ void Generator::set_state(const Tensor& state) const {
   std::copy_n(source.data<int64_t>(), 2, state_.write<int64_t>().data());
 }
 
+// A destructor or an exit handler may still draw, or save a checkpoint. A key, unlike a thread-local object, ends after
+// the thread's other objects, and outlasts `exit`.
 Generator default_generator() {
-  static thread_local const Generator generator;
-  return generator;
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    if (pthread_key_create(&made, [](void* generator) { delete static_cast<Generator*>(generator); }) != 0) {
+      throw std::bad_alloc();
+    }
+    return made;
+  }();
+  if (const void* generator = pthread_getspecific(key)) return *static_cast<const Generator*>(generator);
+  first_state(0);  // the first block to die starts this thread's cache, which would never end if the key started it
+  const auto* generator = new Generator;
+  pthread_setspecific(key, generator);
+  return *generator;
 }
 
 void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }

@@ -100,9 +100,10 @@ size_t OpEntry::position_of(std::string_view parameter) const {
 
 Tensors OpEntry::call(std::span<const Argument> arguments) const { return function(Arguments(*this, arguments)); }
 
+// Never destroyed, since a global's destructor may still run a step.
 const OpFamily& op_table() {
-  static const OpFamily table = [] {
-    OpFamily all;
+  static const OpFamily& table = []() -> OpFamily& {
+    OpFamily& all = *new OpFamily;
     for (const auto make : families) {
       const OpFamily family = make();
       all.ops.insert(all.ops.end(), family.ops.begin(), family.ops.end());

@@ -24,6 +24,9 @@ foreach(kind static shared)
   target_link_libraries(host_plugin_${kind} PRIVATE host_guest topcell_${kind} host_program_options)
   add_test(NAME Host.APluginTrainsAndIsUnloaded/${kind} COMMAND host_loader $<TARGET_FILE:host_plugin_${kind}>)
 endforeach()
+# It does not see the library's reads, so freed memory is overwritten.
+set_tests_properties(Host.GlobalsAndEndedThreadsExitCleanly Host.APluginTrainsAndIsUnloaded/static
+                     Host.APluginTrainsAndIsUnloaded/shared PROPERTIES ENVIRONMENT ASAN_OPTIONS=max_free_fill_size=65536)
 
 # Unoptimised, so that Eigen's functions are not inlined, and the linker could mistake them for the kernels' own.
 function(eigen_host name isa)
