@@ -257,8 +257,9 @@ Explanation CellState::explain() const {
 }
 
 void CellState::on_miss(std::function<void(const Miss&)> callback) {
+  auto other = callback ? std::make_shared<const decltype(callback)>(std::move(callback)) : nullptr;
   const std::lock_guard lock(mutex_);
-  callback_ = callback ? std::make_shared<const decltype(callback)>(std::move(callback)) : nullptr;
+  callback_.swap(other);  // the old one goes outside the lock, since that runs the host's code
 }
 
 void CellState::visit_top_cells(const std::function<void(const TopCell&)>& visit) const {

@@ -23,7 +23,10 @@ Record::Record(const Tensors& arguments)
   mark(arguments_marker, arguments);
 }
 
-Record::~Record() { last_step = {path_.size(), nodes_.size(), slots_.size(), sizes_.size()}; }
+Record::~Record() {
+  close();  // letting go of the saved tensors may call a host's deleter, and that an op
+  last_step = {path_.size(), nodes_.size(), slots_.size(), sizes_.size()};
+}
 
 [[gnu::always_inline]] inline int32_t Record::add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient) {
   const Body& body = tensor.body();

@@ -140,6 +140,14 @@ TEST_F(HostProcess, TheSinkGetsTheLogThatWasAskedFor) {
   EXPECT_THAT(lines, Each(::testing::EndsWith(".")));
 }
 
+TEST_F(HostProcess, AReplacedCallbackMayUseItsCellAsItGoes) {
+  Cell cell;
+  int64_t steps = -1;
+  cell.on_miss([context = std::shared_ptr<void>(nullptr, [&](void*) { steps = cell.stats().steps; })](const Miss&) {});
+  cell.on_miss({});
+  EXPECT_EQ(steps, 0);
+}
+
 TEST_F(HostProcess, ASinkMayRemoveItself) {
   set_logs_retraces(true);
   set_log_sink([](std::string_view) { set_log_sink({}); });

@@ -93,6 +93,22 @@ TEST(Wrap, NoGradientGraphComputesInTheHostsMemory) {
   EXPECT_EQ(cell.stats().reused, 19);
 }
 
+TEST(Wrap, ADeleterMayRunOpsWhileAnOpenTapeIsDropped) {
+  const float elements[] = {1, 2};
+  const Tensor w = parameter(ones(2));
+  Tensor later;
+  {
+    const Tape tape;
+    const auto finalizer = [&] {
+      later = exp(w * 0);
+      later.copy_from(2);  // refused if an open tape has computed it
+    };
+    static_cast<void>(w * wrap(elements, 2, {.deleter = finalizer}));
+    EXPECT_FALSE(later.defined());
+  }
+  EXPECT_TRUE(same_bits(later, full(2, 2.0)));
+}
+
 TEST(Wrap, ATapeKeepsTheMemoryAndSeesAMarkedWrite) {
   double memory[] = {1, 2};
   bool deleted = false;
