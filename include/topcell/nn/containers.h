@@ -21,7 +21,11 @@ class Sequential : public Module {
   template <std::derived_from<Module> Child>
   Child& push_back(Child child) {
     Child& added = add(std::to_string(size()), std::move(child));
-    steps_.emplace_back(std::ref(added));
+    if constexpr (requires(Tensor tensor, Location at) { added({tensor, at}); }) {
+      steps_.emplace_back(std::ref(added));
+    } else {
+      steps_.emplace_back([&added](Input input) -> Tensor { return added(*input); });
+    }
     return added;
   }
   /// Appends a function.
