@@ -30,10 +30,9 @@ class Model : public nn::Module {
   /// Checks the inputs against their types, which the open tapes take over as a declaration.
   Tensors operator()(const Tensors& inputs) const;
   /// The same for a model of one input and one output.
-  template <class T>
-    requires std::same_as<T, Tensor> || std::same_as<T, Input>
+  template <std::same_as<Tensor> T>
   Tensor operator()(const T& input) const {
-    return only_output((*this)(Tensors(static_cast<const Tensor&>(input))));
+    return only_output((*this)(Tensors(input)));
   }
 
   const std::vector<NamedSpec>& inputs() const;
