@@ -94,7 +94,7 @@ PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> se
   arguments.reserve(graph_.values.size());
   for (const auto [kind, index] : sources_) {
     if (kind == Source::saved) {
-      arguments.push_back(takes ? record.take_saved(index) : record.slots()[index].saved);
+      arguments.push_back(takes ? record.take_saved(index) : Tensor(record.slots()[index].saved));
     } else {
       arguments.push_back(kind == Source::seed ? seeds[index] : sizes_tensor(record.sizes(index)));
     }

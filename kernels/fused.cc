@@ -97,7 +97,9 @@ class FusedRun {
         slots_(reinterpret_cast<Slot*>(shared_.take(slot_count_ * int64_t{sizeof(Slot)}))),
         partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
     Slot* slot = slots_;
-    for (const View& input : inputs) any_repeated_ |= (*slot++ = slot_for(input)).kind == Slot::repeated;
+    for (const View& input : inputs) {
+      if ((*slot++ = slot_for(input)).kind == Slot::repeated) repeated_end_ = static_cast<int32_t>(slot - slots_);
+    }
     for (const View& output : outputs) *slot++ = {output.as<char>(), item_size(output.dtype), Slot::whole};
     std::fill(slot, slots_ + slot_count_, Slot{nullptr, 0, Slot::temporary});
     for (size_t i = 0; i < sums.size(); ++i) {
@@ -202,11 +204,12 @@ class FusedRun {
     }
     const Slot* slots = slots_;
     const bool same_isa = program_.isa == isa();
+    const int32_t repeated_end = repeated_end_;
     for (const FusedProgram::Step& step : program_.steps) {
       const auto [a, b, c] = step.inputs;
       const void* operands[] = {at[a], at[b], at[c]};
       const auto bit = [&](int32_t slot) { return unsigned{slots[slot].kind == Slot::repeated}; };
-      const unsigned repeated = any_repeated_ ? bit(a) | bit(b) << 1 | bit(c) << 2 : 0;
+      const unsigned repeated = std::min({a, b, c}) < repeated_end ? bit(a) | bit(b) << 1 | bit(c) << 2 : 0;
       (same_isa ? step.loop : map_loop(step.function, step.operands))(at[step.out], operands, repeated, count);
     }
   }
@@ -222,8 +225,8 @@ class FusedRun {
   Arena shared_;
   Slot* slots_;
   char** partials_;
-  bool any_repeated_ = false;
-  int64_t own_bytes_ = 0;  // that each task needs
+  int32_t repeated_end_ = 0;  // no slot from here on is repeated
+  int64_t own_bytes_ = 0;     // that each task needs
 };
 
 }  // namespace
