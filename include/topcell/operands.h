@@ -1,6 +1,8 @@
 #pragma once
 
 // The parameter types of ops. They refer to their argument, so they are never kept beyond a call.
+// `Input` and `Operand` have a destructor so that they are passed by address. A trivial type would be copied with wide
+// loads just after its narrow stores, which stalls the processor for a tenth of a small op's time.
 
 #include <topcell/tensor.h>
 
@@ -34,6 +36,7 @@ class Input {
     requires(!detail::TensorLike<Host>)
   Input(const Host& host, Location at = Location::here(), Tensor&& held = {})
       : Input(detail::tensor_of(host, held), at) {}
+  ~Input() {}
 
   operator const Tensor&() const { return *tensor_; }
   const Tensor& operator*() const { return *tensor_; }
@@ -61,6 +64,7 @@ class Operand {
   template <class Host, class Given = detail::HostsTensor<Host>>
     requires(!detail::TensorLike<Host> && !std::is_lvalue_reference_v<Given>)
   explicit Operand(const Host& host) = delete;
+  ~Operand() {}
 
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }
