@@ -2,7 +2,7 @@
 
 // The parameter types of ops. They refer to their argument, so they are never kept beyond a call.
 // `Input` and `Operand` have a destructor so that they are passed by address. A trivial type would be copied with wide
-// loads just after its narrow stores, which stalls the processor for a tenth of a small op's time.
+// loads just after its narrow stores, which stalls the processor. So would a `Location` that was copied whole.
 
 #include <topcell/tensor.h>
 
@@ -41,7 +41,7 @@ class Input {
   operator const Tensor&() const { return *tensor_; }
   const Tensor& operator*() const { return *tensor_; }
   const Tensor* operator->() const { return tensor_; }
-  Location location() const { return at_; }
+  Location location() const { return {at_.file, at_.line}; }
 
  private:
   const Tensor* tensor_;
@@ -69,7 +69,7 @@ class Operand {
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }
   Scalar number() const { return number_; }
-  Location location() const { return at_; }
+  Location location() const { return {at_.file, at_.line}; }
 
  private:
   const Tensor* tensor_ = nullptr;
