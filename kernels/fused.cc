@@ -98,7 +98,8 @@ class FusedRun {
         partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
     Slot* slot = slots_;
     for (const View& input : inputs) {
-      if ((*slot++ = slot_for(input)).kind == Slot::repeated) repeated_end_ = static_cast<int32_t>(slot - slots_);
+      *slot++ = slot_for(input);
+      if (slot[-1].kind == Slot::repeated) repeated_end_ = static_cast<int32_t>(slot - slots_);
     }
     for (const View& output : outputs) *slot++ = {output.as<char>(), item_size(output.dtype), Slot::whole};
     std::fill(slot, slots_ + slot_count_, Slot{nullptr, 0, Slot::temporary});

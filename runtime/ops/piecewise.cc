@@ -142,6 +142,7 @@ Tensor round(Input input, int64_t decimals) {
   return round(*input * up / down) * down / up;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): operands are passed by value.
 Tensor clamp(Input input, std::optional<Operand> min, std::optional<Operand> max) {
   const Operand low = min.value_or(*input);
   const Operand high = max.value_or(*input);
