@@ -65,3 +65,7 @@ if(TOPCELL_ONNX)
     add_dependencies(onnx_test topcell_command finetune)
   endif()
 endif()
+
+if(NOT TOPCELL_FUZZ)
+  add_subdirectory(fuzz)
+endif()
