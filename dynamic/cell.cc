@@ -9,18 +9,18 @@ Cell::Cell(std::string_view name, CellOptions options) : state_(std::make_shared
   if (options.budget < 0) op::fail("the budget must not be negative, but is {}", options.budget);
 }
 
-const std::shared_ptr<detail::CellState>& Cell::state() const {
+const std::shared_ptr<detail::CellState>& Cell::body() const {
   if (!state_) op::fail("this cell was moved from");
   return state_;
 }
 
 void Cell::set_inputs(std::vector<Spec> inputs) {
-  detail::TraceFile::note_set_inputs(state(), inputs);
-  state()->set_specs(share(std::move(inputs)));
+  detail::TraceFile::note_set_inputs(body(), inputs);
+  body()->set_specs(share(std::move(inputs)));
 }
 
 void Cell::declare(const Tensors& arguments) const {
-  const Specs specs = state()->specs();
+  const Specs specs = body()->specs();
   if (!specs) return;
   const op::Call call("Cell", Location{});
   check_arguments(*specs, arguments, name());
@@ -28,19 +28,19 @@ void Cell::declare(const Tensors& arguments) const {
 }
 
 void Cell::seal(SealOptions options) {
-  detail::TraceFile::note_seal(state(), options);
-  state()->seal(options);
+  detail::TraceFile::note_seal(body(), options);
+  body()->seal(options);
 }
 
 void Cell::clear() {
-  detail::TraceFile::note_clear(state());
-  state()->clear();
+  detail::TraceFile::note_clear(body());
+  body()->clear();
 }
 
-Abstract Cell::abstract(size_t argument) const { return state()->abstract(argument); }
-const std::string& Cell::name() const { return state()->name(); }
-CellStats Cell::stats() const { return state()->stats(); }
-Explanation Cell::explain() const { return state()->explain(); }
-void Cell::on_miss(std::function<void(const Miss&)> callback) { state()->on_miss(std::move(callback)); }
+Abstract Cell::abstract(size_t argument) const { return body()->abstract(argument); }
+const std::string& Cell::name() const { return body()->name(); }
+CellStats Cell::stats() const { return body()->stats(); }
+Explanation Cell::explain() const { return body()->explain(); }
+void Cell::on_miss(std::function<void(const Miss&)> callback) { body()->on_miss(std::move(callback)); }
 
 }  // namespace topcell

@@ -62,16 +62,16 @@ ir::NamedGraph named(const GradientGraph& gradient, const TopCell& top) {
 
 }  // namespace
 
-std::vector<CellGraphs> graphs_of(const Cell& cell, GradientGraphOptions options) {
+std::vector<CellGraphs> graphs_of(const Cell& cell, CellGraphsOptions options) {
   std::vector<CellGraphs> graphs;
-  cell.state()->visit_top_cells([&](const TopCell& top) {
+  cell.body()->visit_top_cells([&](const TopCell& top) {
     ir::NamedGraph forward = values_of(top);
     add_nodes(forward.graph, words_of(top.path));
     for (const auto& [request, gradient] : top.graphs) {
       if (!gradient) continue;
       forward.graph.outputs.clear();
       for (const Request::Output& output : request.outputs) forward.graph.outputs.push_back(output.slot);
-      const bool optimises = options.optimise && !gradient->is_optimised();
+      const bool optimises = options.optimize && !gradient->is_optimised();
       graphs.push_back({ir::raise(forward, "forward"),
                         ir::raise(optimises ? named(gradient->optimised(), top) : named(*gradient, top), "gradient")});
     }

@@ -30,7 +30,7 @@ FuncGraph gradient_graph(const FuncGraph& graph, GradientGraphOptions options) {
     });
     return gradients;
   });
-  if (options.optimise) passes::optimise(lowered.graph);
+  if (options.optimize) passes::optimise(lowered.graph);
   return ir::raise(lowered, graph.name() + ".grad");
 }
 

@@ -3,7 +3,7 @@
 namespace topcell {
 namespace {
 
-using op::SizeOp;
+using detail::SizeOp;
 
 /// How many of an expression's operands are expressions.
 int arity(SizeOp op) { return op == SizeOp::select ? 3 : op == SizeOp::linear ? 1 : op > SizeOp::select ? 2 : 0; }

@@ -129,7 +129,7 @@ Tape::Tape() {
 
 Tape::Tape(const Cell& cell, const Tensors& arguments, Location at) {
   const op::Call call("Tape", at);
-  state_ = detail::open_tape(cell.state(), arguments);
+  state_ = detail::open_tape(cell.body(), arguments);
 }
 
 Tape::Tape(Tape&& other) noexcept = default;

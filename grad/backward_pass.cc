@@ -113,7 +113,7 @@ void BackwardPass::find_wanted(const Request& request) {
 
 void BackwardPass::differentiate_node() {
   const DynamicDetectNodeInfo info = record_.info(node_);
-  const op::Definition& definition = info.definition();
+  const detail::Definition& definition = info.definition();
   if (!definition.gradient) return;
   const int32_t first_result = record_.nodes()[node_].first_result;
   bool reached = false;

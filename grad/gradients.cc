@@ -14,7 +14,7 @@ Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const O
     const op::Call call("Gradients", factor);
     op::fail("only a number or a 0-d tensor can scale them");
   }
-  const op::Internal internal;
+  const detail::Internal internal;
   Tensors results;
   for (const Tensor& value : values) {
     const Tensor result = value.defined() ? scale(value, factor) : value;
@@ -43,19 +43,24 @@ Tensors Gradients::values() const {
 }
 
 Tensor Gradients::operator[](size_t i) const {
-  const op::Internal internal;
+  const detail::Internal internal;
   return reached(i) ? values_[i] : zeros_like(sources_[i]);
+}
+
+std::optional<size_t> Gradients::find(const Tensor& source) const {
+  const size_t index = place_of(sources_, source, 0);
+  return index == size() ? std::nullopt : std::optional(index);
 }
 
 size_t Gradients::index_of(const Tensor& source) const {
   const op::Call call("Gradients", Location{}, source);
-  const size_t index = place_of(sources_, source, 0);
-  if (index == size()) op::fail("the gradient of this tensor was not asked for");
-  return index;
+  const std::optional<size_t> index = find(source);
+  if (!index) op::fail("the gradient of this tensor was not asked for");
+  return *index;
 }
 
 Gradients& Gradients::operator+=(const Gradients& other) {
-  const op::Internal internal;
+  const detail::Internal internal;
   Tensors sources = sources_;
   detail::PoolVector<Tensor> sums(values_.begin(), values_.end());
   for (size_t i = 0; i < other.size(); ++i) {

@@ -6,7 +6,7 @@
 // wiring, whatever the sizes, strides, addresses and elements. The same words are the tape that the backward pass
 // reads.
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include <bit>
 
@@ -32,14 +32,14 @@ class DynamicDetectNodeInfo {
 
   explicit DynamicDetectNodeInfo(const uint64_t* words) : words_(words) {}
 
-  static void write_header(uint64_t* words, const op::Definition& definition, size_t inputs, size_t results) {
+  static void write_header(uint64_t* words, const detail::Definition& definition, size_t inputs, size_t results) {
     words[0] = reinterpret_cast<uintptr_t>(&definition);
     words[1] = inputs | results << 32;
   }
 
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the word was written from this pointer
-  const op::Definition& definition() const { return *reinterpret_cast<const op::Definition*>(words_[0]); }
-  op::Primitive primitive() const { return {&definition(), words_ + header_words}; }
+  const detail::Definition& definition() const { return *reinterpret_cast<const detail::Definition*>(words_[0]); }
+  detail::Primitive primitive() const { return {&definition(), words_ + header_words}; }
   int input_count() const { return static_cast<int>(words_[1] & 0xffffffff); }
   int result_count() const { return static_cast<int>(words_[1] >> 32); }
   NodeInfo input(int i) const {

@@ -14,9 +14,9 @@ constinit thread_local Capacities last_step{};
 
 }  // namespace
 
-constinit const op::Definition Record::arguments_marker{.name = "arguments"};
-constinit const op::Definition Record::watch_marker{.name = "watch"};
-constinit const op::Definition Record::declaration_marker{.name = "declared inputs"};
+constinit const detail::Definition Record::arguments_marker{.name = "arguments"};
+constinit const detail::Definition Record::watch_marker{.name = "watch"};
+constinit const detail::Definition Record::declaration_marker{.name = "declared inputs"};
 
 Record::Record(const Tensors& arguments)
     : path_(last_step.words), nodes_(last_step.nodes), slots_(last_step.slots), sizes_(last_step.sizes) {
@@ -68,9 +68,9 @@ inline void Record::save(int32_t slot, const Tensor& tensor) {
   entry.version = version;
 }
 
-void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
+void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
   if (!std::exchange(whole_, false)) return;
-  const op::Definition& definition = *op.definition;
+  const detail::Definition& definition = *op.definition;
   const auto first_word = static_cast<uint32_t>(path_.size());
   const size_t attribute_words = definition.attribute_words;
   uint64_t* wiring = path_.extend(DynamicDetectNodeInfo::header_words + attribute_words + inputs.size());
@@ -115,7 +115,7 @@ void Record::record(op::Primitive op, op::Inputs inputs, std::span<const Tensor>
   whole_ = true;
 }
 
-void Record::mark(const op::Definition& marker, const Tensors& tensors) {
+void Record::mark(const detail::Definition& marker, const Tensors& tensors) {
   ++marker_count_;
   PoolVector<const Tensor*> pointers;
   pointers.reserve(tensors.size());

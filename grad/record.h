@@ -28,18 +28,18 @@ class Record : public Observer {
   };
 
   /// Nodes without results, which only put tensors into the path. The first node is always the arguments.
-  static const op::Definition arguments_marker;
-  static const op::Definition watch_marker;
-  static const op::Definition declaration_marker;
+  static const detail::Definition arguments_marker;
+  static const detail::Definition watch_marker;
+  static const detail::Definition declaration_marker;
 
   explicit Record(const Tensors& arguments);
   ~Record() override;
 
-  void record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override;
+  void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override;
   bool computed(uint64_t id) const override;
   bool tracks(const Tensor& tensor) const override;
 
-  void mark(const op::Definition& marker, const Tensors& tensors);
+  void mark(const detail::Definition& marker, const Tensors& tensors);
   void watch(const Tensor& tensor);
   /// Holds a tensor that the step has met, whether or not a rule reads it.
   void keep(const Tensor& tensor);

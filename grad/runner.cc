@@ -63,7 +63,7 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
       const Place* places = places_.data() + instruction.first_place;
       for (uint32_t i = 0; i < instruction.input_count; ++i) pointers[i] = at(places[i]);
       const op::Inputs inputs(std::span(pointers.data(), instruction.input_count));
-      const op::Definition& definition = *instruction.definition;
+      const detail::Definition& definition = *instruction.definition;
       const ProfileSpan span(ProfileSpan::Part::forward, definition.name, instruction.call);
       Tensor* donor = instruction.donor == nowhere ? nullptr : &registers[instruction.donor];
       if (definition.elementwise) {

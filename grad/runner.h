@@ -23,7 +23,7 @@ class Runner {
   static constexpr Place nowhere = INT32_MAX;
 
   struct Instruction {
-    const op::Definition* definition;
+    const detail::Definition* definition;
     uint32_t first_attribute;
     uint32_t first_place;  // its inputs, and then the registers that die with it
     uint32_t input_count;

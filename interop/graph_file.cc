@@ -4,7 +4,7 @@
 
 namespace topcell {
 
-std::vector<FuncGraph> load_graphs(const std::string& path) {
+std::vector<FuncGraph> read_graphs(const std::string& path) {
   GzipFile file(path);
   std::string text;
   std::array<char, 1 << 14> block;

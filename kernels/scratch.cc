@@ -56,7 +56,7 @@ Block* allocate(int64_t bytes) {
   thread_local const SpareOwner owner;
   if (bytes < largest_kept_block) bytes = std::bit_ceil<uint64_t>(std::max(bytes, smallest_block));
   void* memory = take_from_system(sizeof(Block) + bytes);
-  if (!memory) throw Error(shortage_text(bytes));
+  if (!memory) throw OutOfMemory(shortage_text(bytes));
   return new (memory) Block{nullptr, bytes};
 }
 

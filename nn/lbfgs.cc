@@ -120,7 +120,7 @@ const LBFGS::Secant& LBFGS::secant(int64_t move) const {
 }
 
 NamedTensors LBFGS::state() const {
-  const op::Internal internal;
+  const detail::Internal internal;
   follow_trainable();
   NamedTensors state{{"moves", moves_}};
   for (int64_t place = 0; place < options_.history_size; ++place) {
@@ -164,7 +164,7 @@ void LBFGS::remember(const Tensor& s, const Tensor& y) {
 
 LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective) {
   const Pause pause;
-  const op::Internal internal;
+  const detail::Internal internal;
   const Tensors trained = follow_trainable();
   if (trained.empty()) op::fail("LBFGS: no parameter is trainable");
 

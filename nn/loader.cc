@@ -19,7 +19,7 @@ int64_t detail::row_count(const Tensors& tensors) {
 }
 
 Tensor detail::rows_of(const Tensor& tensor, const Ints& rows) {
-  const op::Internal internal;
+  const detail::Internal internal;
   return index_select(tensor, 0, topcell::tensor(rows));
 }
 

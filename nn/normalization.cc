@@ -70,7 +70,7 @@ Tensor BatchNorm::operator()(Input input) const {
                  {.training = is_training() || !tracks, .momentum = options_.momentum, .eps = options_.eps});
   if (tracks && is_training()) {
     const Pause pause;
-    const op::Internal internal;
+    const detail::Internal internal;
     num_batches_tracked.copy_from(num_batches_tracked + 1);
   }
   return output;

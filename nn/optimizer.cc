@@ -78,7 +78,7 @@ const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradient
   const Tensor& gradient = gradients.reached_values().begin()[place];
   if (!gradient.defined()) return nullptr;
   const op::Call call(name_, Location{}, parameter, gradient);
-  check_update(parameter, gradient);
+  detail::check_update(parameter, gradient);
   const int64_t steps = *slots_[slot].step.data<int64_t>();
   if (steps < 0 || steps == INT64_MAX) op::fail("the state counts {} steps, which cannot be", steps);
   prepare_state(slots_[slot]);
@@ -87,7 +87,7 @@ const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradient
 
 void Optimizer::step(const Gradients& gradients) {
   const Pause pause;
-  const op::Internal internal;
+  const detail::Internal internal;
   detail::PoolVector<const Tensor*> matched(slots_.size());
   size_t cursor = 0;
   for (size_t i = 0; i < slots_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);
@@ -114,10 +114,10 @@ const Optimizer::Group& Optimizer::group_at(size_t group) const {
 double Optimizer::lr(size_t group) const { return *group_at(group).lr.data<double>(); }
 
 void Optimizer::set_lr(double lr) {
-  for (size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
+  for (size_t group = 0; group < groups_.size(); ++group) set_lr(group, lr);
 }
 
-void Optimizer::set_lr(double lr, size_t group) {
+void Optimizer::set_lr(detail::AnyInt group, double lr) {
   const op::Call call("set_lr", Location{});
   require_lr(lr);
   group_at(group).lr.write<double>()[0] = lr;
@@ -125,7 +125,7 @@ void Optimizer::set_lr(double lr, size_t group) {
 
 NamedTensors Optimizer::state() const {
   const Pause pause;
-  const op::Internal internal;
+  const detail::Internal internal;
   NamedTensors state;
   for (size_t group = 0; group < groups_.size(); ++group) {
     state.push_back({"lr." + op::to_text(group), groups_[group].lr});

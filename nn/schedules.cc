@@ -56,7 +56,7 @@ void Schedule::apply(int64_t step) {
     op::fail("Schedule: the optimizer has gained a group; add all groups before making the schedule");
   }
   for (size_t group = 0; group < optimizer_.group_count(); ++group) {
-    optimizer_.set_lr(curve_(initial_lr_.data<double>()[group], step), group);
+    optimizer_.set_lr(group, curve_(initial_lr_.data<double>()[group], step));
   }
   step_.write<int64_t>()[0] = step;
 }
@@ -96,7 +96,7 @@ void ReduceLROnPlateau::step(double metric) {
   if (bad_steps[0] <= options_.patience) return;
   for (size_t group = 0; group < optimizer_.group_count(); ++group) {
     const double reduced = std::max(optimizer_.lr(group) * options_.factor, options_.min_lr);
-    if (optimizer_.lr(group) - reduced > options_.eps) optimizer_.set_lr(reduced, group);
+    if (optimizer_.lr(group) - reduced > options_.eps) optimizer_.set_lr(group, reduced);
   }
   cooldown[0] = options_.cooldown;
   bad_steps[0] = 0;

@@ -12,7 +12,7 @@ T& member(const Field& field) {
 }
 
 template <class Use>
-void for_fields(const op::Definition& definition, std::span<uint64_t> words, Use use) {
+void for_fields(const detail::Definition& definition, std::span<uint64_t> words, Use use) {
   if (!definition.fields) return;
   const auto each = [](const op::Fields& fields, void* context) {
     for (const Field& field : fields.all()) (*static_cast<Use*>(context))(field);
@@ -72,21 +72,21 @@ void write(const Field& field, const Attribute::Value& value) {
 
 }  // namespace
 
-std::vector<Attribute> attributes_of(op::Primitive op) {
+std::vector<Attribute> attributes_of(detail::Primitive op) {
   std::vector<Attribute> attributes;
   detail::PoolVector<uint64_t> words(op.attributes, op.attributes + op.definition->attribute_words);
   for_fields(*op.definition, words, [&](const Field& field) { attributes.push_back({field.name, read(field)}); });
   return attributes;
 }
 
-Attribute::Value attribute_of(op::Primitive op, std::string_view name) {
+Attribute::Value attribute_of(detail::Primitive op, std::string_view name) {
   for (Attribute& attribute : attributes_of(op)) {
     if (attribute.name == name) return std::move(attribute.value);
   }
   op::fail("{} has no attribute '{}'", op.definition->name, name);
 }
 
-void set_attribute(const op::Definition& definition, std::span<uint64_t> words, const Attribute& attribute) {
+void set_attribute(const detail::Definition& definition, std::span<uint64_t> words, const Attribute& attribute) {
   bool found = false;
   for_fields(definition, words, [&](const Field& field) {
     if (field.name != attribute.name) return;
@@ -96,7 +96,7 @@ void set_attribute(const op::Definition& definition, std::span<uint64_t> words, 
   if (!found) op::fail("{} has no attribute '{}'", definition.name, attribute.name);
 }
 
-std::string attribute_text(op::Primitive op) {
+std::string attribute_text(detail::Primitive op) {
   std::string text;
   for (const auto& [name, value] : attributes_of(op)) {
     text.append(text.empty() ? "" : ", ").append(name).append("=");

@@ -2,7 +2,7 @@
 
 // An op's data members by name, for messages, passes and the text form.
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include <variant>
 
@@ -17,12 +17,12 @@ struct Attribute {
 };
 
 /// None for an op that does not name its members.
-std::vector<Attribute> attributes_of(op::Primitive op);
+std::vector<Attribute> attributes_of(detail::Primitive op);
 /// One that the op has.
-Attribute::Value attribute_of(op::Primitive op, std::string_view name);
+Attribute::Value attribute_of(detail::Primitive op, std::string_view name);
 /// Fails if the op has no such member, or the value does not fit it.
-void set_attribute(const op::Definition& definition, std::span<uint64_t> words, const Attribute& attribute);
+void set_attribute(const detail::Definition& definition, std::span<uint64_t> words, const Attribute& attribute);
 /// `dim=1, keepdim=true`
-std::string attribute_text(op::Primitive op);
+std::string attribute_text(detail::Primitive op);
 
 }  // namespace topcell

@@ -66,12 +66,13 @@ std::string Call::text() const {
   return count_ ? text + ")" : text;
 }
 
-void fail_with(std::string_view rule, std::initializer_list<Shown> details) {
+}  // namespace op
+
+void detail::fail_with(std::string_view rule, std::initializer_list<Shown> details) {
   fmt::dynamic_format_arg_store<fmt::format_context> texts;
   for (const Shown& detail : details) texts.push_back(detail.text());
-  const Call* call = Call::outermost();
+  const op::Call* call = op::Call::outermost();
   throw Error((call ? call->text() + ": " : "") + fmt::vformat(rule, texts));
 }
 
-}  // namespace op
 }  // namespace topcell

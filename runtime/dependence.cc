@@ -7,9 +7,9 @@ namespace topcell::op {
 
 Dependence dependence(std::string_view primitive, size_t input) {
   const Call call("dependence", Location{}, primitive, input);
-  const Definition* definition = find_primitive(primitive);
+  const detail::Definition* definition = find_primitive(primitive);
   if (!definition) fail("no primitive has this name");
-  const Signature& signature = definition->signature;
+  const detail::Signature& signature = definition->signature;
   if (!signature.variadic && input >= signature.parameters) fail("the op takes {} inputs", int{signature.parameters});
   return signature.of(input);
 }

@@ -23,7 +23,7 @@ inline bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
   return dying && dying->dtype() == dtype && is_sole_holder(*dying) && same_sizes(sizes_of(*dying), sizes);
 }
 
-[[gnu::noinline]] Tensor run_broadcasting(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+[[gnu::noinline]] Tensor run_broadcasting(const detail::Definition& definition, op::Inputs inputs, Tensor* dying) {
   require_real(inputs);
   op::TensorType type;
   definition.infer(nullptr, op::ShapedList(inputs), {&type, 1});
@@ -42,7 +42,7 @@ inline bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
 
 /// Contiguous operands of one shape, or 0-d, need no shape rule. The first of three is a condition.
 template <size_t count>
-Tensor run_map(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+Tensor run_map(const detail::Definition& definition, op::Inputs inputs, Tensor* dying) {
   const Body* lead = &inputs[count - 1].body();
   const DType operands = lead->dtype;
   const void* data[count];
@@ -72,15 +72,15 @@ Tensor run_map(const op::Definition& definition, op::Inputs inputs, Tensor* dyin
   return result;
 }
 
-void compute_on_dense_inputs(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+void compute_on_dense_inputs(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   PoolVector<Tensor> copies(inputs.size());
   PoolVector<const Tensor*> pointers(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = &(copies[i] = dense(inputs[i]));
   op.definition->compute(op.attributes, op::Inputs(pointers), results);
 }
 
-void run_general(op::Primitive op, op::Inputs inputs, std::span<Tensor> results, std::span<op::TensorType> types) {
-  const op::Definition& definition = *op.definition;
+void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, std::span<op::TensorType> types) {
+  const detail::Definition& definition = *op.definition;
   require_real(inputs);
   definition.infer(op.attributes, op::ShapedList(inputs), types);
   if (definition.produce) return definition.produce(op.attributes, types, inputs, results);
@@ -103,7 +103,8 @@ void run_general(op::Primitive op, op::Inputs inputs, std::span<Tensor> results,
   definition.compute(op.attributes, inputs, results);
 }
 
-[[gnu::always_inline]] inline void execute_resolved(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+[[gnu::always_inline]] inline void execute_resolved(detail::Primitive op, op::Inputs inputs,
+                                                    std::span<Tensor> results) {
   if (thread_state.tracer) [[unlikely]] {
     thread_state.tracer->emit(op, inputs, results);
   } else if (op.definition->elementwise) {
@@ -127,7 +128,7 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
 }
 
 /// For an op that is called with no scope of its own, under a substitution, or while ops are checked or timed.
-[[gnu::noinline]] void execute_slowly(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+[[gnu::noinline]] void execute_slowly(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
   PoolVector<const Tensor*> read(inputs.size());
@@ -139,19 +140,19 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
 
 }  // namespace
 
-[[gnu::noinline]] kernels::MapLoop find_loop(const op::Definition& definition, DType operands) {
+[[gnu::noinline]] kernels::MapLoop find_loop(const detail::Definition& definition, DType operands) {
   if (definition.map < 0) definition.map = kernels::find_map(definition.name);
   const kernels::MapLoop loop = kernels::map_loop(definition.map, operands);
   if (!loop) op::fail("is not defined for {}", operands);
   return loop;
 }
 
-Tensor run_elementwise(const op::Definition& definition, op::Inputs inputs, Tensor* dying) {
+Tensor run_elementwise(const detail::Definition& definition, op::Inputs inputs, Tensor* dying) {
   if (inputs.size() == 2) return run_map<2>(definition, inputs, dying);
   return inputs.size() == 1 ? run_map<1>(definition, inputs, dying) : run_map<3>(definition, inputs, dying);
 }
 
-void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+void run(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   if (op.definition->elementwise) {
     results[0] = run_elementwise(*op.definition, inputs, nullptr);
   } else if (op.definition->run) {
@@ -166,8 +167,8 @@ void run(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   }
 }
 
-void op::execute(Primitive op, Inputs inputs, std::span<Tensor> results) {
-  if (!Call::outermost() || thread_state.substitution || may_check_finite.load(std::memory_order_relaxed) ||
+void detail::execute(Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  if (!op::Call::outermost() || thread_state.substitution || may_check_finite.load(std::memory_order_relaxed) ||
       may_profile.load(std::memory_order_relaxed) || !op.definition->signature.takes(inputs.size())) [[unlikely]] {
     return execute_slowly(op, inputs, results);
   }

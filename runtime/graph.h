@@ -1,6 +1,6 @@
 #pragma once
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include <memory>
 
@@ -19,7 +19,7 @@ struct Graph {
   };
 
   struct Node {
-    const op::Definition* definition;
+    const detail::Definition* definition;
     PoolVector<uint64_t> attributes;
     PoolVector<ValueId> inputs;
     ValueId first_result;  // the others follow it
@@ -29,7 +29,7 @@ struct Graph {
     std::shared_ptr<const Graph> callee = {};  // for a fused node: the same function of its inputs
     const char* call = nullptr;                // the op that the user called, for messages
 
-    op::Primitive primitive() const { return {definition, attributes.data()}; }
+    detail::Primitive primitive() const { return {definition, attributes.data()}; }
   };
 
   const Ints& shape_of(ValueId value) const { return shapes[values[value].shape]; }

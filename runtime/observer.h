@@ -1,6 +1,6 @@
 #pragma once
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 #include <topcell/scopes.h>
 
 namespace topcell {
@@ -31,7 +31,7 @@ class Observer {
   Observer& operator=(const Observer&) = delete;
   virtual ~Observer() { close(); }
 
-  virtual void record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) = 0;
+  virtual void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) = 0;
   /// Whether the tensor with this id is the result of a recorded op.
   virtual bool computed(uint64_t id) const = 0;
   virtual bool tracks(const Tensor& tensor) const = 0;

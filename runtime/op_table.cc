@@ -8,7 +8,7 @@ namespace topcell {
 namespace {
 
 std::string_view name_of(const OpEntry& entry) { return entry.name; }
-std::string_view name_of(const op::Definition* definition) { return definition->name; }
+std::string_view name_of(const detail::Definition* definition) { return definition->name; }
 constexpr auto by_name = [](const auto& item) { return name_of(item); };
 
 template <class T>
@@ -118,7 +118,7 @@ const OpFamily& op_table() {
 
 const OpEntry* find_op(std::string_view name) { return find_named(op_table().ops, name); }
 
-const op::Definition* find_primitive(std::string_view name) {
+const detail::Definition* find_primitive(std::string_view name) {
   const auto* found = find_named(op_table().primitives, name);
   return found ? *found : nullptr;
 }

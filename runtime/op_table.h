@@ -84,18 +84,18 @@ struct OpEntry {
 /// The public ops of one source file, and the primitives that it defines.
 struct OpFamily {
   std::vector<OpEntry> ops;
-  std::vector<const op::Definition*> primitives;
+  std::vector<const detail::Definition*> primitives;
 };
 
 /// Every op and every primitive, each sorted by name.
 const OpFamily& op_table();
 /// Null if there is none of that name.
 const OpEntry* find_op(std::string_view name);
-const op::Definition* find_primitive(std::string_view name);
+const detail::Definition* find_primitive(std::string_view name);
 
 template <class... Ops>
-std::vector<const op::Definition*> primitives() {
-  return {&op::definition<Ops>...};
+std::vector<const detail::Definition*> primitives() {
+  return {&detail::definition<Ops>...};
 }
 
 template <Tensor (*Function)(Input)>

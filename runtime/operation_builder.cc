@@ -38,8 +38,8 @@ op::ShapedList OperationBuilder::list(std::span<Inferred* const> inputs) {
   return op::ShapedList(symbolic_);
 }
 
-void OperationBuilder::build(op::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results) {
-  const op::Definition& definition = *op.definition;
+void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results) {
+  const detail::Definition& definition = *op.definition;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (definition.signature.of(i) == op::Dependence::value && !give_values(*inputs[i], INT64_MAX)) {
       op::fail("sizes and bounds must be a known number of int64 values, not {}", inputs[i]->type);

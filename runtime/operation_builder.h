@@ -1,6 +1,6 @@
 #pragma once
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include <optional>
 
@@ -26,14 +26,14 @@ class OperationBuilder {
   explicit OperationBuilder(SizeEmitter& emitter) : emitter_(emitter) {}
 
   /// An input whose elements matter and are not known is given opaque ones, which later ops share.
-  void build(op::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results);
+  void build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results);
 
  private:
   bool give_values(Inferred& input, int64_t most);
   op::ShapedList list(std::span<Inferred* const> inputs);
 
   SizeEmitter& emitter_;
-  detail::PoolVector<op::SymbolicInput> symbolic_;
+  detail::PoolVector<detail::SymbolicInput> symbolic_;
   detail::PoolVector<op::TensorType> types_;
 };
 

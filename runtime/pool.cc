@@ -45,7 +45,7 @@ constinit LargeHeader* idle_large[class_count]{};
 // `op::fail` would describe the call's operands, which itself takes blocks from the pool.
 [[noreturn]] void throw_shortage(size_t bytes) {
   const op::Call* call = op::Call::outermost();
-  throw Error((call ? std::string(call->name()) + ": " : "") + kernels::shortage_text(bytes));
+  throw OutOfMemory((call ? std::string(call->name()) + ": " : "") + kernels::shortage_text(bytes));
 }
 
 void* from_system(size_t bytes) {

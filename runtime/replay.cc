@@ -12,7 +12,7 @@ void execute(const Graph::Node& node, std::span<Tensor> values) {
   if (node.paused) pause.emplace();
   const op::Call::Suspension suspension;
   const op::Call call(node.call ? node.call : node.definition->name, Location{});
-  op::execute(node.primitive(), op::Inputs(inputs), values.subspan(node.first_result, node.result_count));
+  detail::execute(node.primitive(), op::Inputs(inputs), values.subspan(node.first_result, node.result_count));
 }
 
 Tensors replay(const Graph& graph, std::span<const Tensor> arguments, const ReplayHook& hook) {

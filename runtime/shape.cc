@@ -1,4 +1,4 @@
-#include <topcell/op/definition.h>
+#include <topcell/op/fields.h>
 
 #include "runtime/storage.h"
 

@@ -7,8 +7,8 @@
 namespace topcell {
 namespace {
 
+using detail::SizeOp;
 using op::Size;
-using op::SizeOp;
 using Range = SizeEmitter::Range;
 __extension__ using Wide = __int128;
 
@@ -218,7 +218,7 @@ Size SizeEmitter::broadcast(Size a, Size b) {
   const auto never_one = [&](Size size) { return !may_equal(size, 1); };
   if (is(b, 1) || absorbs(a, b, search_depth)) return a;
   if (is(a, 1) || absorbs(b, a, search_depth)) return b;
-  if (never_one(a) && never_one(b)) op::require_same_slowly(a, b, "sizes that are not 1");
+  if (never_one(a) && never_one(b)) detail::require_same_slowly(a, b, "sizes that are not 1");
   if (never_one(a)) return find(a);
   if (never_one(b)) return find(b);
   return binary(SizeOp::broadcast, a, b, hull(range(a), range(b)));
@@ -312,15 +312,18 @@ Size Size::emit(SizeOp op, Size a, Size b) {
   fail("sizes overflow");
 }
 
-Size choose_symbol(Condition condition, Size a, Size b) { return condition.bit.emitter()->select(condition.bit, a, b); }
-
-void require_same_slowly(Size a, Size b, std::string_view what) {
-  SizeEmitter* emitter = a.emitter() ? a.emitter() : b.emitter();
-  require(same(a, b), "{} must match, but are {} and {}", what, a, b);
-  if (emitter && emitter->learns) emitter->assume_same(a, b);
-}
-
 std::string to_text(Size size) { return size.emitter() ? size.emitter()->text(size) : fmt::to_string(size.raw()); }
 
 }  // namespace op
+
+Size detail::choose_symbol(op::Condition condition, Size a, Size b) {
+  return condition.bit.emitter()->select(condition.bit, a, b);
+}
+
+void detail::require_same_slowly(Size a, Size b, std::string_view what) {
+  SizeEmitter* emitter = a.emitter() ? a.emitter() : b.emitter();
+  op::require(same(a, b), "{} must match, but are {} and {}", what, a, b);
+  if (emitter && emitter->learns) emitter->assume_same(a, b);
+}
+
 }  // namespace topcell

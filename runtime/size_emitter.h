@@ -12,7 +12,7 @@ namespace topcell {
 class SizeEmitter {
  public:
   using Size = op::Size;
-  using SizeOp = op::SizeOp;
+  using SizeOp = detail::SizeOp;
 
   /// The ends of `int64_t` stand for no bound.
   struct Range {

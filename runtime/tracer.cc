@@ -90,7 +90,7 @@ bool Tracer::fold(std::span<Tensor> results) {
   return true;
 }
 
-void Tracer::emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   Graph::Node node{op.definition, {op.attributes, op.attributes + op.definition->attribute_words}, {}, 0, 0};
   PoolVector<Inferred*> known;
   node.inputs.reserve(inputs.size());

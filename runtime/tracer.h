@@ -18,7 +18,7 @@ class Tracer {
 
   /// Adds a parameter.
   Tensor parameter(Inferred inferred);
-  void emit(op::Primitive op, op::Inputs inputs, std::span<Tensor> results);
+  void emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results);
   /// Null for a tensor that the graph does not have.
   const Inferred* find(const Tensor& tensor) const;
   /// The type of any tensor, with each size in its simplest form.

@@ -30,7 +30,7 @@ struct State {
 template <class Kernel, std::same_as<State>... States>
 void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel, States... states) {
   const ProfileSpan span(ProfileSpan::Part::update, op::Call::outermost()->name());
-  check_update(weights, gradient);
+  detail::check_update(weights, gradient);
   for (const State& state : {states...}) {
     if (!state.tensor) continue;
     require_like(weights, *state.tensor, state.name);
@@ -69,7 +69,7 @@ void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tens
 
 }  // namespace
 
-void check_update(Input weights, const Tensor& gradient) {
+void detail::check_update(Input weights, const Tensor& gradient) {
   const op::Call call("check_update", weights, gradient);
   require_writable(weights);
   if (weights->dtype() != float32 && weights->dtype() != float64) {

@@ -10,7 +10,7 @@ namespace topcell::tools {
 
 void graph(const GraphOptions& options) {
   std::vector<FuncGraph> graphs =
-      is_onnx_file(options.file) ? std::vector{load_onnx_graph(options.file)} : load_graphs(options.file);
+      is_onnx_file(options.file) ? std::vector{load_onnx_graph(options.file)} : read_graphs(options.file);
   for (FuncGraph& graph : graphs) {
     const auto is_typed = [&](NodeId parameter) { return graph.node(parameter).type.has_value(); };
     if (std::ranges::all_of(graph.parameters(), is_typed)) graph.annotate();

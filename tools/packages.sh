@@ -8,6 +8,7 @@ test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev pyth
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 python_lint_packages=(mypy python3-numpy git)
 consumer_packages=(dpkg-dev file git)
+reference_packages=(doxygen python3)
 browser_packages=(chromium)
 bench_packages=(gnuplot-nox jq)
 data_packages=(dataset-fashion-mnist)

@@ -29,7 +29,8 @@ bool can_stand(const Tensor& result, const Array& recorded) {
 
 PoolVector<Tensor> add_primitive(const RecordedOp& op, op::Inputs inputs, detail::TapeState& tape) {
   const bool is_prefixed = op.op.starts_with(ir::primitive_prefix);
-  const op::Definition* definition = is_prefixed ? find_primitive(op.op.substr(ir::primitive_prefix.size())) : nullptr;
+  const detail::Definition* definition =
+      is_prefixed ? find_primitive(op.op.substr(ir::primitive_prefix.size())) : nullptr;
   if (!definition || definition->has_effect) op::fail("is no primitive that a replay can run");
   PoolVector<uint64_t> attributes(definition->attribute_words);
   for (const auto& [name, written] : op.attributes) {
@@ -39,11 +40,11 @@ PoolVector<Tensor> add_primitive(const RecordedOp& op, op::Inputs inputs, detail
       definition->result_count(attributes.data()) != std::ssize(op.results)) {
     op::fail("cannot take {} inputs and give {} results", inputs.size(), op.results.size());
   }
-  const op::Primitive primitive{definition, attributes.data()};
+  const detail::Primitive primitive{definition, attributes.data()};
   PoolVector<Tensor> results(op.results.size());
   try {
     const Pause pause;
-    op::execute(primitive, inputs, results);
+    detail::execute(primitive, inputs, results);
   } catch (const Error&) {
     // It did not refuse the real elements.
     std::ranges::fill(results, Tensor());
@@ -55,7 +56,7 @@ PoolVector<Tensor> add_primitive(const RecordedOp& op, op::Inputs inputs, detail
   return results;
 }
 
-void give_zeros(op::Attributes /*attributes*/, op::GradBuilder& g) {
+void give_zeros(detail::Attributes /*attributes*/, op::GradBuilder& g) {
   for (int i = 0; i < g.input_count(); ++i) g.give(g.input(i), Tensor());
 }
 
@@ -73,7 +74,7 @@ RecordedSettings::RecordedSettings(const Recording& recording, Cell& cell, bool 
 RecordedSettings::~RecordedSettings() { set_switches(before_); }
 
 /// A size that the real rule derived never caused a miss, so here it is a symbol of which nothing is assumed.
-void RecordingPlayer::infer_stand_in(op::Attributes attributes, const op::ShapedList& inputs,
+void RecordingPlayer::infer_stand_in(detail::Attributes attributes, const op::ShapedList& inputs,
                                      std::span<op::TensorType> types) {
   const auto& [op, first_size] = *std::bit_cast<const StandInSite*>(static_cast<uintptr_t>(attributes[0]));
   SizeEmitter* emitter = nullptr;
@@ -93,7 +94,7 @@ void RecordingPlayer::infer_stand_in(op::Attributes attributes, const op::Shaped
 PoolVector<Tensor> RecordingPlayer::add_stand_in(const RecordedOp& op, bool differentiable, op::Inputs inputs,
                                                  detail::TapeState& tape) {
   const auto [entry, is_new] = stand_ins_.try_emplace(printable(op.op));
-  op::Definition& definition = entry->second;
+  detail::Definition& definition = entry->second;
   if (is_new) {
     definition.name = entry->first.c_str();
     definition.attribute_words = 1;

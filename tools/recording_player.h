@@ -34,11 +34,12 @@ class RecordingPlayer {
     int64_t first_size = 0;  // the place of its results' sizes among the step's
   };
 
-  static void infer_stand_in(op::Attributes attributes, const op::ShapedList& inputs, std::span<op::TensorType> types);
+  static void infer_stand_in(detail::Attributes attributes, const op::ShapedList& inputs,
+                             std::span<op::TensorType> types);
   PoolVector<Tensor> add_stand_in(const RecordedOp& op, bool differentiable, op::Inputs inputs,
                                   detail::TapeState& tape);
 
-  std::map<std::string, op::Definition> stand_ins_;
+  std::map<std::string, detail::Definition> stand_ins_;
   std::deque<StandInSite> sites_;
   size_t sites_used_ = 0;
   std::map<int64_t, Outcome> counted_;  // by tape

@@ -30,7 +30,7 @@ NamedTensors named_results(const FuncGraph& graph, const Tensors& results) {
 
 Runnable load_runnable(const std::string& path) {
   if (is_onnx_file(path)) return load_onnx_runnable(path);
-  const FuncGraph graph = load_graphs(path).front();
+  const FuncGraph graph = read_graphs(path).front();
   Runnable runnable{{}, [graph](const Tensors& arguments) { return named_results(graph, graph(arguments)); }};
   for (const NodeId parameter : graph.parameters()) runnable.inputs.push_back(graph.node(parameter).name);
   return runnable;

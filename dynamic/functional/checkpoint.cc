@@ -19,7 +19,7 @@ class OutsideReads final : public Observer {
     versions_.push_back(tensor.body().owner->version);
   }
 
-  void record(op::Primitive /*op*/, op::Inputs inputs, std::span<const Tensor> results) override {
+  void record(detail::Primitive /*op*/, op::Inputs inputs, std::span<const Tensor> results) override {
     for (size_t i = 0; i < inputs.size(); ++i) note(inputs[i]);
     for (const Tensor& result : results) seen_.insert(result.id(), 1);
   }

@@ -139,7 +139,7 @@ void TraceFile::note_clear(const CellPointer& cell) {
 }
 
 const std::string& TraceFile::stand_in_name(const DynamicDetectNodeInfo& node) {
-  const op::Primitive op = node.primitive();
+  const detail::Primitive op = node.primitive();
   std::vector<uint64_t> key(op.attributes, op.attributes + op.definition->attribute_words);
   key.push_back(reinterpret_cast<uintptr_t>(op.definition));
   for (int i = 0; i < node.input_count(); ++i) {

@@ -20,7 +20,7 @@ using Items = std::vector<std::string>;
 constinit std::atomic<int64_t> written_tapes{0};
 
 /// Whether a replay cannot run the op: it is the user's, or it acts on a closure, a jitted function or a generator.
-bool needs_stand_in(const op::Definition& definition) {
+bool needs_stand_in(const detail::Definition& definition) {
   return definition.has_effect || find_primitive(definition.name) != &definition;
 }
 
@@ -41,7 +41,7 @@ std::string attribute_json(const Attribute::Value& value) {
 }
 
 /// For each result, the dims whose sizes the op's rule does not derive from its inputs' sizes.
-std::string dims_from_data_json(op::Primitive op, op::Inputs inputs, size_t result_count) {
+std::string dims_from_data_json(detail::Primitive op, op::Inputs inputs, size_t result_count) {
   SizeEmitter emitter;
   std::vector<Inferred> given(inputs.size()), results(result_count);
   std::vector<Inferred*> pointers;
@@ -67,7 +67,7 @@ class WrittenTape final : public TapeState {
  public:
   using TapeState::TapeState;
 
-  void record(op::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override {
+  void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override {
     TapeState::record(op, inputs, results);
     require_whole();
     if (results.empty()) return;
@@ -153,7 +153,7 @@ class WrittenTape final : public TapeState {
 
   /// The members that say which op it is.
   std::string identity_json(int32_t node, TraceFile& file) const {
-    const op::Definition& definition = info(node).definition();
+    const detail::Definition& definition = info(node).definition();
     if (&definition == &watch_marker) return R"("op":"watch")";
     if (&definition == &declaration_marker) {
       const Specs& specs = std::ranges::find(declarations_, node, &Declaration::node)->specs;

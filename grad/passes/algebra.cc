@@ -23,7 +23,7 @@ class Simplifier {
   }
 
  private:
-  bool made_by(ValueId value, const op::Definition* definition) const {
+  bool made_by(ValueId value, const detail::Definition* definition) const {
     return makers_[value] && makers_[value]->definition == definition;
   }
 
@@ -49,7 +49,7 @@ class Simplifier {
 
   /// An input that the result equals, if their types turn out to be the same.
   ValueId equal_input(const Graph::Node& node) const {
-    const op::Definition* op = node.definition;
+    const detail::Definition* op = node.definition;
     const ValueId first = node.inputs.front();
     const ValueId last = node.inputs.back();
     if (op == reshape_ || op == expand_ || op == flatten_ || op == sum_to_ || op == cast_) return first;
@@ -68,17 +68,17 @@ class Simplifier {
   Graph& graph_;
   std::vector<const Graph::Node*> makers_;
   bool may_write_;
-  const op::Definition* add_ = find_primitive("add");
-  const op::Definition* sub_ = find_primitive("sub");
-  const op::Definition* mul_ = find_primitive("mul");
-  const op::Definition* div_ = find_primitive("div");
-  const op::Definition* neg_ = find_primitive("neg");
-  const op::Definition* cast_ = find_primitive("to");
-  const op::Definition* reshape_ = find_primitive("reshape");
-  const op::Definition* flatten_ = find_primitive("flatten");
-  const op::Definition* expand_ = find_primitive("expand");
-  const op::Definition* permute_ = find_primitive("permute");
-  const op::Definition* sum_to_ = find_primitive("sum_to_size");
+  const detail::Definition* add_ = find_primitive("add");
+  const detail::Definition* sub_ = find_primitive("sub");
+  const detail::Definition* mul_ = find_primitive("mul");
+  const detail::Definition* div_ = find_primitive("div");
+  const detail::Definition* neg_ = find_primitive("neg");
+  const detail::Definition* cast_ = find_primitive("to");
+  const detail::Definition* reshape_ = find_primitive("reshape");
+  const detail::Definition* flatten_ = find_primitive("flatten");
+  const detail::Definition* expand_ = find_primitive("expand");
+  const detail::Definition* permute_ = find_primitive("permute");
+  const detail::Definition* sum_to_ = find_primitive("sum_to_size");
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ class Fused {
   };
 
   struct Sum {
-    op::Primitive op;
+    detail::Primitive op;
     int32_t slot;
     int32_t place;
     int32_t shape_place;  // for `sum_to_size`
@@ -128,7 +128,7 @@ class Fused {
       result = empty(sum.dtype, sizes);
       return {sum.slot, sum.dtype, 0, result.body().data};
     }
-    op::SymbolicInput known[2] = {{{{sizes.data(), std::ssize(sizes)}, sum.dtype}, {}}};
+    detail::SymbolicInput known[2] = {{{{sizes.data(), std::ssize(sizes)}, sum.dtype}, {}}};
     if (sum.shape_place != no_slot) known[1].values = values_of(inputs[sum.shape_place]);
     op::TensorType type;
     sum.op.definition->infer(sum.op.attributes, op::ShapedList(std::span(known, sum.shape_place == no_slot ? 1 : 2)),
@@ -148,10 +148,10 @@ class Fused {
 };
 
 /// Its attribute is the address of a `Fused`, which the node's callee keeps alive.
-constinit const op::Definition fused_definition{
+constinit const detail::Definition fused_definition{
     .name = "fused",
     .attribute_words = 1,
-    .run = [](op::Attributes attributes, op::Inputs inputs, std::span<Tensor> results) {
+    .run = [](detail::Attributes attributes, op::Inputs inputs, std::span<Tensor> results) {
       std::bit_cast<const Fused*>(static_cast<uintptr_t>(attributes[0]))->run(inputs, results);
     }};
 
@@ -165,8 +165,8 @@ Graph::Node fused_node(Graph body) {
 }
 
 bool is_fusable_sum(const Graph& graph, const Graph::Node& node) {
-  static const op::Definition* const sum = find_primitive("sum");
-  static const op::Definition* const sum_to = find_primitive("sum_to_size");
+  static const detail::Definition* const sum = find_primitive("sum");
+  static const detail::Definition* const sum_to = find_primitive("sum_to_size");
   return (node.definition == sum || node.definition == sum_to) && is_floating(graph.values[node.first_result].dtype);
 }
 

@@ -17,8 +17,8 @@ void flip(Graph::Node& node, std::string_view flag) {
   set_attribute(*node.definition, node.attributes, {flag, Scalar(!before)});
 }
 
-void fold_transposes(Graph& graph, const op::Definition* matmul) {
-  const op::Definition* permute = find_primitive("permute");
+void fold_transposes(Graph& graph, const detail::Definition* matmul) {
+  const detail::Definition* permute = find_primitive("permute");
   const std::vector<const Graph::Node*> makers = makers_in(graph);
   for (Graph::Node& node : graph.nodes) {
     if (node.definition != matmul) continue;
@@ -34,8 +34,8 @@ void fold_transposes(Graph& graph, const op::Definition* matmul) {
 }
 
 /// `total + matmul(a, b)` becomes one product that is added, when it is finished, into `total`.
-void fold_accumulation(Graph& graph, const op::Definition* matmul) {
-  const op::Definition* add = find_primitive("add");
+void fold_accumulation(Graph& graph, const detail::Definition* matmul) {
+  const detail::Definition* add = find_primitive("add");
   const std::vector<const Graph::Node*> makers = makers_in(graph);
   const std::vector<int32_t> uses = graph.use_counts();
   const Graph::Node* last_effect = nullptr;
@@ -58,7 +58,7 @@ void fold_accumulation(Graph& graph, const op::Definition* matmul) {
 }  // namespace
 
 void fold_into_products(Graph& graph) {
-  const op::Definition* matmul = find_primitive("matmul");
+  const detail::Definition* matmul = find_primitive("matmul");
   fold_transposes(graph, matmul);
   fold_accumulation(graph, matmul);
 }

@@ -1,17 +1,18 @@
 #pragma once
 
-// A host's own tensor type, with Topcell behind it:
-//
-//   template <>
-//   struct topcell::Adapter<Host> {
-//     static const Tensor& to_tensor(const Host& host);  // or by value; each time the same tensor, for tapes
-//     static Host from_tensor(Tensor tensor);
-//   };
-//
-// Then a `Host` passes wherever a `Tensor` does. The ops below give it back, and `lift` does so for any other.
-// `topcell.h` leaves this header out, since an op with overloads can no longer be passed by its name alone.
+/// \file
+/// A host's own tensor type, with Topcell behind it.
+/// ```
+///   template <>
+///   struct topcell::Adapter<Host> {
+///     static const Tensor& to_tensor(const Host& host);  // or by value; each time the same tensor, for tapes
+///     static Host from_tensor(Tensor tensor);
+///   };
+/// ```
+/// Then a `Host` passes wherever a `Tensor` does. The ops below give it back, and `lift` does so for any other.
+/// `topcell.h` leaves this header out, since an op with overloads can no longer be passed by its name alone.
 
-#include <topcell/detail/lift.h>
+#include <topcell/lift.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
@@ -24,8 +25,8 @@ namespace topcell {
 /// `ValuesAndIndices` in a host's type.
 template <class Host>
 struct HostValuesAndIndices {
-  Host values;
-  Host indices;
+  Host values;   ///< The picked elements.
+  Host indices;  ///< Their places.
 };
 
 /// `lift`, for ops with several results.
@@ -37,6 +38,7 @@ std::vector<Host> lift(const List& results) {
   return lifted;
 }
 
+/// `lift`, for ops that pick elements.
 template <AnyTensor Host>
 HostValuesAndIndices<Host> lift(const ValuesAndIndices& picked) {
   return {lift<Host>(picked.values), lift<Host>(picked.indices)};
@@ -48,6 +50,8 @@ Host matmul(const Host& input, const Host& other, Location at = Location::here()
   return lift<Host>(matmul(Input(input, at), other));
 }
 
+///@{
+/// The op of this name, in the host's type.
 template <HostTensor Host>
 Host operator~(const Host& input) {
   return lift<Host>(bitwise_not(Input(input, Location{})));
@@ -94,6 +98,7 @@ template <HostTensor Host>
 Host sum(const Host& input, const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) {
   return lift<Host>(sum(Input(input, at), dims, keepdim));
 }
+///@}
 
 namespace detail {
 
@@ -112,6 +117,7 @@ Tensor fold(const char* name, Tensor (*combine)(Operand, Operand), const Tensors
 
 }  // namespace detail
 
+///@{
 /// Of several tensors, element by element: `maximum`, `minimum` or `add`, from left to right. Each gives the host's
 /// type when any argument has it.
 template <AnyTensor... T>
@@ -131,7 +137,9 @@ template <AnyTensor... T>
 typename detail::FirstHost<T...>::type sum(const T&... tensors) {
   return lift<typename detail::FirstHost<T...>::type>(detail::fold("sum", add, {Tensor(tensors)...}, {}));
 }
+///@}
 
+///@{
 /// The same for a list.
 template <detail::TensorList List>
 detail::ElementOf<List> max(const List& tensors, Location at = Location::here()) {
@@ -147,6 +155,7 @@ template <detail::TensorList List>
 detail::ElementOf<List> sum(const List& tensors, Location at = Location::here()) {
   return lift<detail::ElementOf<List>>(detail::fold("sum", add, tensors, at));
 }
+///@}
 
 }  // namespace topcell
 

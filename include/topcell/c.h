@@ -1,14 +1,16 @@
-/* Topcell for C99, and for any language that can call C. docs/c-api.md is its manual.
- *
- * - A function gives TOPCELL_OK, or else another status, leaves its results as they were and sets this thread's
- *   message. Results come last.
- * - Whatever you are given through a result is yours to release. Arguments are only borrowed, and an array or a text
- *   need not outlive the call.
- * - A null pointer is an error, unless a comment allows it or it is an array of no entries. Releasing null does
- * nothing.
- * - Where a function takes a `context` and a `release`, it calls `release(context)` once, when it has no more use for
- *   the context: also if it fails, and on whichever thread lets go last. Both may be null.
- */
+/// \file
+/// Topcell for C99, and for any language that can call C. docs/c-api.md is its manual.
+///
+/// - A function gives TOPCELL_OK, or else another status, leaves its results as they were and sets this thread's
+///   message. Results come last.
+/// - Whatever you are given through a result is yours to release. Arguments are only borrowed, and an array or a text
+///   need not outlive the call.
+/// - A null pointer is an error, unless a comment allows it or it is an array of no entries. Releasing null does
+///   nothing.
+/// - Where a function takes a `context` and a `release`, it calls `release(context)` once, when it has no more use for
+///   the context: also if it fails, and on whichever thread lets go last. Both may be null.
+/// - No struct changes its layout, nor any constant its value. A later release adds functions, options and constants.
+
 #ifndef TOPCELL_C_H
 #define TOPCELL_C_H
 
@@ -22,31 +24,38 @@ extern "C" {
 
 /* ---- Errors and texts ---- */
 
+/// TOPCELL_OK, or why a function failed.
 typedef int32_t topcell_status;
+/// The statuses.
 enum {
   TOPCELL_OK = 0,
-  TOPCELL_ERROR = 1,            /* The library refused, as for shapes that do not fit; or memory ran out. */
-  TOPCELL_INVALID_ARGUMENT = 2, /* A null pointer, an unknown constant or name, or a call out of turn. */
-  TOPCELL_WRONG_COUNT = 3,      /* The results do not fit the room that was given for them. */
-  TOPCELL_CALLBACK_FAILED = 4   /* A callback gave a status other than TOPCELL_OK. */
+  TOPCELL_ERROR = 1,             ///< The library refused, as for shapes that do not fit; or memory ran out.
+  TOPCELL_INVALID_ARGUMENT = 2,  ///< A null pointer, an unknown constant or name, or a call out of turn.
+  TOPCELL_WRONG_COUNT = 3,       ///< The results do not fit the room that was given for them.
+  TOPCELL_CALLBACK_FAILED = 4    ///< A callback gave a status other than TOPCELL_OK.
 };
 
-/* Why this thread's call has just failed. It is never null, and lasts until the thread's next call. */
+/// Why this thread's call has just failed. It is never null, and lasts until the thread's next call.
 const char* topcell_last_error(void);
-/* Sets that message, and gives TOPCELL_CALLBACK_FAILED for a callback to return. */
+/// Sets that message, and gives TOPCELL_CALLBACK_FAILED for a callback to return.
 topcell_status topcell_fail(const char* message);
+/// Frees a text that was given as a result.
 void topcell_text_release(char* text);
-/* Such as "0.1.0". */
+/// Such as "0.1.0".
 const char* topcell_version(void);
 
+/// Tells you that the library has let go of `context`.
 typedef void (*topcell_release_function)(void* context);
 
 /* ---- Tensors ---- */
 
+/// A counted handle to a tensor.
 typedef struct topcell_tensor topcell_tensor;
 struct DLManagedTensor;
 
+/// An element type, such as TOPCELL_FLOAT32.
 typedef int32_t topcell_dtype;
+/// The element types.
 enum {
   TOPCELL_BOOL = 0,
   TOPCELL_UINT8 = 1,
@@ -58,78 +67,83 @@ enum {
   TOPCELL_FLOAT64 = 7
 };
 
+/// The most dimensions that a tensor can have.
 enum { TOPCELL_MAX_RANK = 8 };
 
-/* Its pointers last as long as the tensor. */
+/// Its pointers last as long as the tensor.
 typedef struct topcell_tensor_info {
-  uint64_t id; /* The identity by which tapes and optimizers know the tensor. */
-  void* data;  /* Element [0, 0, ...]. A write there needs topcell_tensor_mark_written. */
-  int64_t numel;
-  size_t rank;
-  int64_t shape[TOPCELL_MAX_RANK];
-  int64_t strides[TOPCELL_MAX_RANK]; /* In elements. */
-  const char* name;                  /* Of a parameter or a buffer; otherwise empty. */
-  topcell_dtype dtype;
-  bool is_contiguous;
-  bool is_read_only;
-  bool is_parameter;
-  bool is_trainable;
+  uint64_t id;                        ///< The identity by which tapes and optimizers know the tensor.
+  void* data;                         ///< Element [0, 0, ...]. A write there needs topcell_tensor_mark_written.
+  int64_t numel;                      ///< The number of elements.
+  size_t rank;                        ///< The entries of `shape` and `strides` that count.
+  int64_t shape[TOPCELL_MAX_RANK];    ///< The size of each dimension.
+  int64_t strides[TOPCELL_MAX_RANK];  ///< In elements.
+  const char* name;                   ///< Of a parameter or a buffer; otherwise empty.
+  topcell_dtype dtype;                ///< Of the elements.
+  bool is_contiguous;                 ///< Whether they are dense and row-major.
+  bool is_read_only;                  ///< Whether they are a host's constant memory.
+  bool is_parameter;                  ///< Whether it is a parameter, frozen or not.
+  bool is_trainable;                  ///< Whether it is one that is not frozen.
 } topcell_tensor_info;
 
-/* A copy of row-major elements. */
+/// A copy of row-major elements.
 topcell_status topcell_tensor_from_memory(const void* elements, topcell_dtype dtype, const int64_t* shape, size_t rank,
                                           topcell_tensor** result);
-/* A tensor on your memory, with no copy. `strides` count elements, and null means row-major. */
+/// A tensor on your memory, with no copy. `strides` count elements, and null means row-major.
 topcell_status topcell_tensor_wrap(const void* elements, topcell_dtype dtype, const int64_t* shape,
                                    const int64_t* strides, size_t rank, bool read_only, void* context,
                                    topcell_release_function release, topcell_tensor** result);
-/* Takes `managed` over: its deleter is called once, also on failure. */
+/// Takes `managed` over: its deleter is called once, also on failure.
 topcell_status topcell_tensor_from_dlpack(struct DLManagedTensor* managed, topcell_tensor** result);
-/* Shares the elements until the result's deleter is called. */
+/// Shares the elements until the result's deleter is called.
 topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, struct DLManagedTensor** result);
 
-/* Gives `tensor`, which now needs one more release. */
+/// Gives `tensor`, which now needs one more release.
 topcell_tensor* topcell_tensor_retain(topcell_tensor* tensor);
+/// Lets go of one handle.
 void topcell_tensor_release(topcell_tensor* tensor);
 
+/// All that is known of a tensor.
 topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_info* result);
-/* The only element, converted. */
+/// The only element, converted.
 topcell_status topcell_tensor_item(topcell_tensor* tensor, double* result);
-/* All `count` elements, in row-major order and converted to `dtype`. */
+/// All `count` elements, in row-major order and converted to `dtype`.
 topcell_status topcell_tensor_read(topcell_tensor* tensor, topcell_dtype dtype, size_t count, void* elements);
-/* As NumPy prints it. */
+/// As NumPy prints it.
 topcell_status topcell_tensor_text(topcell_tensor* tensor, char** result);
 
-/* Overwrites the elements with `source`, broadcast and converted. No tape records a write. */
+/// Overwrites the elements with `source`, broadcast and converted. No tape records a write.
 topcell_status topcell_tensor_copy_from(topcell_tensor* target, topcell_tensor* source);
-/* Tells the tapes that you have changed the elements, so that a gradient which needs the old ones fails. */
+/// Tells the tapes that you have changed the elements, so that a gradient which needs the old ones fails.
 topcell_status topcell_tensor_mark_written(topcell_tensor* tensor);
 
-/* A trainable tensor with an identity of its own, on the storage of `value`. `name` may be null. */
+/// A trainable tensor with an identity of its own, on the storage of `value`. `name` may be null.
 topcell_status topcell_parameter(topcell_tensor* value, const char* name, topcell_tensor** result);
-/* The same for state that is written and never trained. */
+/// The same for state that is written and never trained.
 topcell_status topcell_buffer(topcell_tensor* value, const char* name, topcell_tensor** result);
-/* Freezes or thaws a parameter. */
+/// Freezes or thaws a parameter.
 topcell_status topcell_parameter_set_trainable(topcell_tensor* parameter, bool trainable);
 
 /* ---- Arguments, of ops and as options ---- */
 
+/// What an argument holds.
 enum {
-  TOPCELL_KIND_NONE = 0, /* Left out, so it takes its default. */
+  TOPCELL_KIND_NONE = 0,  ///< Left out, so it takes its default.
   TOPCELL_KIND_TENSOR = 1,
   TOPCELL_KIND_TENSORS = 2,
-  TOPCELL_KIND_BOOL = 3, /* In `integer`. */
+  TOPCELL_KIND_BOOL = 3,  ///< In `integer`.
   TOPCELL_KIND_INTEGER = 4,
   TOPCELL_KIND_REAL = 5,
   TOPCELL_KIND_INTEGERS = 6,
   TOPCELL_KIND_TEXT = 7,
-  TOPCELL_KIND_DTYPE = 8 /* In `integer`. A text such as "float32" does as well. */
+  TOPCELL_KIND_DTYPE = 8  ///< In `integer`. A text such as "float32" does as well.
 };
 
+/// An argument of an op, or an option. The functions below make one.
 typedef struct topcell_argument {
-  const char* name; /* Null if it goes by position; those come first. */
-  int32_t kind;
-  size_t count; /* Of `tensors` or `integers`. */
+  const char* name;  ///< Null if it goes by position; those come first.
+  int32_t kind;      ///< Such as TOPCELL_KIND_REAL.
+  size_t count;      ///< Of `tensors` or `integers`.
   union {
     int64_t integer;
     double real;
@@ -137,9 +151,11 @@ typedef struct topcell_argument {
     topcell_tensor* const* tensors;
     const int64_t* integers;
     const char* text;
-  } value;
+  } value;  ///< The member that `kind` names.
 } topcell_argument;
 
+///@{
+/// An argument of one kind. `name` may be null.
 static inline topcell_argument topcell_arg_none(const char* name) {
   topcell_argument argument = {name, TOPCELL_KIND_NONE, 0, {0}};
   return argument;
@@ -181,64 +197,73 @@ static inline topcell_argument topcell_arg_integers(const char* name, const int6
   argument.value.integers = integers;
   return argument;
 }
+///@}
 
 /* ---- Ops ---- */
 
-/* Ops, their list and their names last as long as the library, and are never released. */
+/// Ops, their list and their names last as long as the library, and are never released.
 typedef struct topcell_op topcell_op;
 
+/// The op of that name, for topcell_op_call.
 topcell_status topcell_op_find(const char* name, const topcell_op** result);
-/* Every op, sorted by name. */
+/// Every op, sorted by name.
 topcell_status topcell_op_list(const topcell_op* const** ops, size_t* count);
-/* Its name, and the names of its parameters in order. */
+/// Its name, and the names of its parameters in order.
 topcell_status topcell_op_signature(const topcell_op* op, const char** name, const char* const** parameters,
                                     size_t* parameter_count);
-/* Runs it. `results` has room for `room` tensors, and `result_count` is set to how many the op gives, even if they do
- * not fit. If `result_count` is null, they must be exactly `room`. */
+/// Runs it. `results` has room for `room` tensors, and `result_count` is set to how many the op gives, even if they do
+/// not fit. If `result_count` is null, they must be exactly `room`.
 topcell_status topcell_op_call(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
                                topcell_tensor** results, size_t room, size_t* result_count);
-/* Finds it and runs it. */
+/// Finds it and runs it.
 topcell_status topcell_call(const char* name, const topcell_argument* arguments, size_t argument_count,
                             topcell_tensor** results, size_t room, size_t* result_count);
 
+/// What an entry of a subscript is.
 enum {
-  TOPCELL_INDEX_INTEGER = 0,  /* `start` */
-  TOPCELL_INDEX_SLICE = 1,    /* `start:end:step` */
-  TOPCELL_INDEX_NEW_AXIS = 2, /* `None` */
-  TOPCELL_INDEX_ELLIPSIS = 3, /* `...` */
-  TOPCELL_INDEX_TENSOR = 4    /* `tensor`: places or a mask */
+  TOPCELL_INDEX_INTEGER = 0,   ///< `start`
+  TOPCELL_INDEX_SLICE = 1,     ///< `start:end:step`
+  TOPCELL_INDEX_NEW_AXIS = 2,  ///< `None`
+  TOPCELL_INDEX_ELLIPSIS = 3,  ///< `...`
+  TOPCELL_INDEX_TENSOR = 4     ///< `tensor`: places or a mask
 };
-/* A slice's bound that is left out. */
+/// A slice's bound that is left out.
 #define TOPCELL_OPEN INT64_MIN
 
-/* One entry of a subscript, as NumPy has them. */
+/// One entry of a subscript, as NumPy has them.
 typedef struct topcell_index_entry {
-  int32_t kind;
-  int64_t start, end, step;
-  topcell_tensor* tensor;
+  int32_t kind;            ///< Such as TOPCELL_INDEX_SLICE.
+  int64_t start;           ///< An integer, or a slice's first entry.
+  int64_t end;             ///< Just past a slice's last entry.
+  int64_t step;            ///< A slice's, which is not 0.
+  topcell_tensor* tensor;  ///< For TOPCELL_INDEX_TENSOR.
 } topcell_index_entry;
 
-/* `input[entries]` */
+/// `input[entries]`
 topcell_status topcell_index(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
                              topcell_tensor** result);
-/* `target[entries] = values`, or `+=`. It is a write, so no tape records it. */
+/// `target[entries] = values`, or `+=`. It is a write, so no tape records it.
 topcell_status topcell_index_put(topcell_tensor* target, const topcell_index_entry* entries, size_t count,
                                  topcell_tensor* values, bool accumulate);
-/* A copy of `input` with that change, through which gradients flow. */
+/// A copy of `input` with that change, through which gradients flow.
 topcell_status topcell_index_update(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
                                     topcell_tensor* values, bool accumulate, topcell_tensor** result);
 
-/* Random ops draw from this thread's generator. Swapping its state, an int64[2], makes as many as you like. */
+/// Random ops draw from this thread's generator. Swapping its state, an int64[2], makes as many as you like.
 topcell_status topcell_manual_seed(uint64_t seed);
+/// A copy of that state.
 topcell_status topcell_random_state(topcell_tensor** result);
+/// Goes on from such a copy.
 topcell_status topcell_set_random_state(topcell_tensor* state);
 
 /* ---- Cells ---- */
 
+/// The identity of a training step, and the graphs saved for it.
 typedef struct topcell_cell topcell_cell;
 
-/* How a gradient was computed. */
+/// How a gradient was computed.
 typedef int32_t topcell_outcome;
+/// The outcomes, which mean what those of C++ do.
 enum {
   TOPCELL_OUTCOME_NONE = 0,
   TOPCELL_OUTCOME_REUSED = 1,
@@ -247,160 +272,182 @@ enum {
   TOPCELL_OUTCOME_REBUILT = 4
 };
 
+/// What a cell has done, and what it holds.
 typedef struct topcell_stats {
-  int64_t steps, recorded, rebuilt, reused, interpreted;
-  int64_t top_cells, evictions, bytes;
-  double build_seconds;
+  int64_t steps;         ///< Tapes that gave a gradient: the sum of the next four.
+  int64_t recorded;      ///< Steps of TOPCELL_OUTCOME_RECORDED.
+  int64_t rebuilt;       ///< Steps of TOPCELL_OUTCOME_REBUILT.
+  int64_t reused;        ///< Steps of TOPCELL_OUTCOME_REUSED.
+  int64_t interpreted;   ///< Steps of TOPCELL_OUTCOME_INTERPRETED.
+  int64_t top_cells;     ///< Those that it holds now.
+  int64_t evictions;     ///< Top cells dropped for the budget.
+  int64_t bytes;         ///< What it holds now.
+  double build_seconds;  ///< The time that all its builds took.
 } topcell_stats;
 
-/* In a declared shape: any size; and, as its only entry, any rank. */
+/// In a declared shape: any size; and, as its only entry, any rank.
 enum { TOPCELL_UNKNOWN = -1, TOPCELL_UNKNOWN_RANK = -2 };
 
-/* Rules for an unknown size. A member that is 0 sets no rule. */
+/// Rules for an unknown size. A member that is 0 sets no rule.
 typedef struct topcell_symbol {
-  size_t dim;
-  const char* name; /* Within a declaration, the sizes of one name are equal. */
-  int64_t min, max;
-  int64_t divisor, remainder; /* The size is `remainder` more than a multiple of `divisor`. */
+  size_t dim;         ///< Which size, counted from 0.
+  const char* name;   ///< Within a declaration, the sizes of one name are equal.
+  int64_t min;        ///< The least size.
+  int64_t max;        ///< The greatest size.
+  int64_t divisor;    ///< The size is `remainder` more than a multiple of this.
+  int64_t remainder;  ///< Less than `divisor`.
 } topcell_symbol;
 
-/* A declared argument. */
+/// A declared argument.
 typedef struct topcell_spec {
-  topcell_dtype dtype;
-  size_t rank; /* The entries of `shape`. */
-  int64_t shape[TOPCELL_MAX_RANK];
-  const topcell_symbol* symbols;
-  size_t symbol_count;
+  topcell_dtype dtype;              ///< Of the elements.
+  size_t rank;                      ///< The entries of `shape`.
+  int64_t shape[TOPCELL_MAX_RANK];  ///< Sizes and TOPCELL_UNKNOWN, or TOPCELL_UNKNOWN_RANK alone.
+  const topcell_symbol* symbols;    ///< Rules for some of the unknown sizes.
+  size_t symbol_count;              ///< The entries of `symbols`.
 } topcell_spec;
 
-/* The options are `cache` and `unknown_shapes`, both true unless given, and `budget`, in bytes. */
+/// The options are `cache` and `unknown_shapes`, both true unless given, and `budget`, in bytes.
 topcell_status topcell_cell_create(const char* name, const topcell_argument* options, size_t option_count,
                                    topcell_cell** result);
-/* Its tapes may outlive it. */
+/// Its tapes may outlive it.
 void topcell_cell_release(topcell_cell* cell);
 
-/* Declares the arguments, so that no size within the declaration causes a rebuild. Forgets what was saved. */
+/// Declares the arguments, so that no size within the declaration causes a rebuild. Forgets what was saved.
 topcell_status topcell_cell_set_inputs(topcell_cell* cell, const topcell_spec* inputs, size_t count);
-/* Checks tensors against that declaration, which then widens the steps of the tapes that are open. */
+/// Checks tensors against that declaration, which then widens the steps of the tapes that are open.
 topcell_status topcell_cell_declare(topcell_cell* cell, topcell_tensor* const* arguments, size_t count);
-/* What the cell now holds for an argument, without symbols. */
+/// What the cell now holds for an argument, without symbols.
 topcell_status topcell_cell_abstract(topcell_cell* cell, size_t argument, topcell_spec* result);
-/* Ends warm-up: from now on a miss builds nothing, and runs uncached or fails. */
+/// Ends warm-up: from now on a miss builds nothing, and runs uncached or fails.
 topcell_status topcell_cell_seal(topcell_cell* cell, bool fail_on_miss);
-/* Forgets every top cell, count and miss, and unseals. */
+/// Forgets every top cell, count and miss, and unseals.
 topcell_status topcell_cell_clear(topcell_cell* cell);
 
+/// Its counts so far.
 topcell_status topcell_cell_stats(topcell_cell* cell, topcell_stats* result);
-/* "train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted\n" */
+/// "train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted\n"
 topcell_status topcell_cell_stats_text(topcell_cell* cell, char** result);
-/* One line for each miss. */
+/// One line for each miss.
 topcell_status topcell_cell_explain(topcell_cell* cell, char** result);
 
+/// Gets a miss's outcome, and its line of topcell_cell_explain.
 typedef void (*topcell_miss_function)(void* context, topcell_outcome outcome, const char* reason);
-/* Calls `function` with each miss as it happens, on the thread that had it. Null ends that. */
+/// Calls `function` with each miss as it happens, on the thread that had it. Null ends that.
 topcell_status topcell_cell_on_miss(topcell_cell* cell, topcell_miss_function function, void* context,
                                     topcell_release_function release);
 
 /* ---- Tapes ---- */
 
+/// A recording of one thread's ops.
 typedef struct topcell_tape topcell_tape;
 
-/* Flags of topcell_tape_gradient. */
+/// Flags of topcell_tape_gradient.
 enum {
-  TOPCELL_GRADIENT_KEEP = 1,           /* Goes on recording, and allows another gradient. */
-  TOPCELL_GRADIENT_DIFFERENTIABLE = 2, /* Also records this gradient, so that it can be differentiated. */
-  TOPCELL_GRADIENT_ZEROS = 4           /* Gives zeros instead of null. */
+  TOPCELL_GRADIENT_KEEP = 1,            ///< Goes on recording, and allows another gradient.
+  TOPCELL_GRADIENT_DIFFERENTIABLE = 2,  ///< Also records this gradient, so that it can be differentiated.
+  TOPCELL_GRADIENT_ZEROS = 4            ///< Gives zeros instead of null.
 };
 
-/* Starts to record this thread's ops, as one step of `cell`. With a null cell, gradients are interpreted. */
+/// Starts to record this thread's ops, as one step of `cell`. With a null cell, gradients are interpreted.
 topcell_status topcell_tape_open(topcell_cell* cell, topcell_tensor* const* arguments, size_t count,
                                  topcell_tape** result);
-/* While a tape records, only its own thread may use it or release it. */
+/// While a tape records, only its own thread may use it or release it.
 void topcell_tape_release(topcell_tape* tape);
 
-/* Tracks floating tensors, which no op may have used on this tape yet. Trainable parameters need no watching. */
+/// Tracks floating tensors, which no op may have used on this tape yet. Trainable parameters need no watching.
 topcell_status topcell_tape_watch(topcell_tape* tape, topcell_tensor* const* tensors, size_t count);
-/* Whether a gradient can flow from `tensor`. */
+/// Whether a gradient can flow from `tensor`.
 topcell_status topcell_tape_tracks(topcell_tape* tape, topcell_tensor* tensor, bool* result);
-/* The gradient of the sum of `outputs`, each weighted by its seed, by each of `wrt`. Ends the recording. An output of
- * one element needs no seed: `seeds`, or its entry, may be null. The gradient of what was not reached or is frozen is
- * null. */
+/// The gradient of the sum of `outputs`, each weighted by its seed, by each of `wrt`. Ends the recording. An output of
+/// one element needs no seed: `seeds`, or its entry, may be null. The gradient of what was not reached or is frozen is
+/// null.
 topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* outputs, topcell_tensor* const* seeds,
                                      size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
                                      topcell_tensor** gradients);
-/* Ends the recording early; the gradient may be taken later, on any thread. */
+/// Ends the recording early; the gradient may be taken later, on any thread.
 topcell_status topcell_tape_finish(topcell_tape* tape);
-/* How the latest gradient was computed. */
+/// How the latest gradient was computed.
 topcell_status topcell_tape_outcome(topcell_tape* tape, topcell_outcome* result);
-/* The primitive ops recorded so far. */
+/// The primitive ops recorded so far.
 topcell_status topcell_tape_node_count(topcell_tape* tape, int64_t* result);
 
-/* Suspends the tapes that are open on this thread, until the matching topcell_resume. Pauses nest. */
+/// Suspends the tapes that are open on this thread, until the matching topcell_resume. Pauses nest.
 topcell_status topcell_pause(void);
+/// Ends the latest pause.
 topcell_status topcell_resume(void);
 
 /* ---- Hooks and custom gradients ---- */
 
-/* It borrows `inputs`. `results` start as null, and what it puts there is taken over, so retain an input to give it. */
+/// It borrows `inputs`. `results` start as null, and what it puts there is taken over, so retain an input to give it.
 typedef topcell_status (*topcell_callback)(void* context, topcell_tensor* const* inputs, size_t input_count,
                                            topcell_tensor** results, size_t result_count);
 
-/* The same values as `input`. In the backward pass `change` gets its gradient, and gives another or leaves null. */
+/// The same values as `input`. In the backward pass `change` gets its gradient, and gives another or leaves null.
 topcell_status topcell_hook(topcell_tensor* input, topcell_callback change, void* context,
                             topcell_release_function release, topcell_tensor** result);
-/* Calls `forward` on `inputs`, unrecorded. `backward` gets the inputs, the outputs and the gradient of each output, in
- * one array, and gives the gradient of each input, where null means zeros. */
+/// Calls `forward` on `inputs`, unrecorded. `backward` gets the inputs, the outputs and the gradient of each output, in
+/// one array, and gives the gradient of each input, where null means zeros.
 topcell_status topcell_custom_gradient(topcell_tensor* const* inputs, size_t input_count, topcell_callback forward,
                                        topcell_callback backward, void* context, topcell_release_function release,
                                        topcell_tensor** outputs, size_t output_count);
 
 /* ---- Optimizers ---- */
 
+/// Updates groups of parameters from their gradients.
 typedef struct topcell_optimizer topcell_optimizer;
 
-/* The parameters are group 0. The rules and their options, with PyTorch's defaults, are:
- *   "sgd"            lr, momentum, dampening, weight_decay, nesterov
- *   "adam", "adamw"  lr, beta1, beta2, eps, weight_decay
- *   "rmsprop"        lr, alpha, eps, weight_decay, momentum, centered */
+/// The parameters are group 0. The rules and their options, with PyTorch's defaults, are:
+///   "sgd"            lr, momentum, dampening, weight_decay, nesterov
+///   "adam", "adamw"  lr, beta1, beta2, eps, weight_decay
+///   "rmsprop"        lr, alpha, eps, weight_decay, momentum, centered
 topcell_status topcell_optimizer_create(const char* rule, topcell_tensor* const* parameters, size_t count,
                                         const topcell_argument* options, size_t option_count,
                                         topcell_optimizer** result);
+/// Frees it, and lets go of its parameters.
 void topcell_optimizer_release(topcell_optimizer* optimizer);
-/* Adds parameters with options of their own. What is left out takes its default, not group 0's value. */
+/// Adds parameters with options of their own. What is left out takes its default, not group 0's value.
 topcell_status topcell_optimizer_add_group(topcell_optimizer* optimizer, topcell_tensor* const* parameters,
                                            size_t count, const topcell_argument* options, size_t option_count);
-/* Takes `wrt` and `gradients` as topcell_tape_gradient has them. It skips null gradients and frozen parameters, and
- * fails, before it updates anything, if one of its trainable parameters is not in `wrt`. */
+/// Takes `wrt` and `gradients` as topcell_tape_gradient has them. It skips null gradients and frozen parameters, and
+/// fails, before it updates anything, if one of its trainable parameters is not in `wrt`.
 topcell_status topcell_optimizer_step(topcell_optimizer* optimizer, topcell_tensor* const* wrt,
                                       topcell_tensor* const* gradients, size_t count);
+/// A group's learning rate.
 topcell_status topcell_optimizer_lr(topcell_optimizer* optimizer, size_t group, double* result);
+/// Sets a group's learning rate.
 topcell_status topcell_optimizer_set_lr(topcell_optimizer* optimizer, size_t group, double lr);
 
+/// Gets one tensor of a state, with its name.
 typedef void (*topcell_state_function)(void* context, const char* name, topcell_tensor* tensor);
-/* Lends `visit` each live tensor of the state. Reading them saves it, and writing them restores it. */
+/// Lends `visit` each live tensor of the state. Reading them saves it, and writing them restores it.
 topcell_status topcell_optimizer_state(topcell_optimizer* optimizer, topcell_state_function visit, void* context);
 
 /* ---- The process ---- */
 
-/* The threads that one op may use. Set it while no op runs. */
+/// The threads that one op may use.
 topcell_status topcell_thread_count(int* result);
+/// Sets that number. Call it while no op runs.
 topcell_status topcell_set_thread_count(int count);
-/* The bytes that the pool has taken from the system, and a way to hand back the idle ones. */
+/// The bytes that the pool has taken from the system, whether in use or idle.
 topcell_status topcell_pool_bytes(int64_t* result);
+/// Hands back the idle bytes.
 topcell_status topcell_release_pool(void);
-/* Caps those bytes; INT64_MAX is no cap. A call that needs more fails. */
+/// Caps those bytes; INT64_MAX is no cap. A call that needs more fails.
 topcell_status topcell_set_pool_limit(int64_t bytes);
 
-/* Gives a block that is aligned to 64 bytes, or null. */
+/// Gives a block that is aligned to 64 bytes, or null.
 typedef void* (*topcell_allocate_function)(size_t bytes, void* context);
+/// Takes a block back, with the `bytes` that were asked for.
 typedef void (*topcell_deallocate_function)(void* block, size_t bytes, void* context);
-/* The pool takes its new blocks from these; if both are null, from the system. Any thread may call them until the last
- * block has come back, and they must not call the library. */
+/// The pool takes its new blocks from these; if both are null, from the system. Any thread may call them until the last
+/// block has come back, and they must not call the library.
 topcell_status topcell_set_allocator(topcell_allocate_function allocate, topcell_deallocate_function deallocate,
                                      void* context);
 
+/// Gets one line, without its newline.
 typedef void (*topcell_log_function)(void* context, const char* line);
-/* Sends the log, which is silent unless TOPCELL_LOG is set, to `sink`; null means standard error. */
+/// Sends the log, which is silent unless TOPCELL_LOG is set, to `sink`; null means standard error.
 topcell_status topcell_set_log_sink(topcell_log_function sink, void* context, topcell_release_function release);
 
 #ifdef __cplusplus

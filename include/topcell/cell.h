@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Cells, which save the graphs of a training step and say what they did.
+
 #include <topcell/abstract.h>
 #include <topcell/tensor.h>
 
@@ -35,11 +38,14 @@ enum class Outcome : uint8_t {
   rebuilt,      ///< The top cell was rebuilt with unknown shapes.
 };
 
+/// Such as `reused`.
 std::string_view name_of(Outcome outcome);
+/// Writes its name.
 std::ostream& operator<<(std::ostream& out, Outcome outcome);
 
 /// Why a step did not reuse a graph.
 struct Miss {
+  /// The kind of difference.
   enum class Cause : uint8_t {
     first_step,   ///< The cell held nothing.
     new_path,     ///< Another op, attribute, dtype or wiring.
@@ -50,49 +56,50 @@ struct Miss {
     over_budget,  ///< The path's graph is larger than the cell's whole budget.
   };
 
-  std::string cell;
-  int64_t step = 0;  ///< Counted from 1.
-  Outcome outcome = Outcome::none;
-  Cause cause = Cause::first_step;
-  int64_t node = -1;    ///< The first op that differed, counted from 0; -1 if it was an argument, or none did.
-  std::string subject;  ///< What differed, such as `argument 0` or `input 1 of mul`.
-  std::string was;
-  std::string is;
-  std::string now;  ///< What a rebuilt top cell holds in its place.
-  std::string file;
-  int line = 0;
-  double build_seconds = 0;
+  std::string cell;                 ///< The cell's name.
+  int64_t step = 0;                 ///< Counted from 1.
+  Outcome outcome = Outcome::none;  ///< What was done instead.
+  Cause cause = Cause::first_step;  ///< Why.
+  int64_t node = -1;         ///< The first op that differed, counted from 0; -1 if it was an argument, or none did.
+  std::string subject;       ///< What differed, such as `argument 0` or `input 1 of mul`.
+  std::string was;           ///< What the cell held.
+  std::string is;            ///< What this step has.
+  std::string now;           ///< What a rebuilt top cell holds in its place.
+  std::string file;          ///< Where the op was called, if that is known.
+  int line = 0;              ///< Its line there.
+  double build_seconds = 0;  ///< The time that the build took.
 };
 
-/// One line, such as `train, step 12: new path at op 7 (model.cc:31): was relu, is tanh.`
+/// With no newline, such as `train, step 12: new path at op 7 (model.cc:31): was relu, is tanh.`
 std::ostream& operator<<(std::ostream& out, const Miss& miss);
 
 /// A step that gave several gradients counts once, under the dearest outcome.
 struct CellStats {
-  std::string name;
-  int64_t steps = 0;
-  int64_t recorded = 0;
-  int64_t rebuilt = 0;
-  int64_t reused = 0;
-  int64_t interpreted = 0;
-  int64_t top_cells = 0;
-  int64_t evictions = 0;
-  int64_t bytes = 0;
-  double build_seconds = 0;
+  std::string name;          ///< The cell's.
+  int64_t steps = 0;         ///< Tapes that gave a gradient: the sum of the next four.
+  int64_t recorded = 0;      ///< Steps of `Outcome::recorded`.
+  int64_t rebuilt = 0;       ///< Steps of `Outcome::rebuilt`.
+  int64_t reused = 0;        ///< Steps of `Outcome::reused`.
+  int64_t interpreted = 0;   ///< Steps of `Outcome::interpreted`.
+  int64_t top_cells = 0;     ///< Those that it holds now.
+  int64_t evictions = 0;     ///< Top cells dropped for the budget.
+  int64_t bytes = 0;         ///< What it holds now.
+  double build_seconds = 0;  ///< The time that all its builds took.
 };
 
-/// `train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted`
+/// A whole line: `train: 2345 steps, 1 recorded, 1 rebuilt, 2343 reused, 0 interpreted`
 std::ostream& operator<<(std::ostream& out, const CellStats& stats);
 
 /// The first and the latest misses of a cell.
 struct Explanation {
-  std::vector<Miss> misses;
-  int64_t omitted = 0;
+  std::vector<Miss> misses;  ///< In order.
+  int64_t omitted = 0;       ///< How many came between the first and the latest.
 };
 
-/// One line for each miss.
+/// A whole line for each miss.
 std::ostream& operator<<(std::ostream& out, const Explanation& explanation);
 
+/// For `Cell`.
 struct CellOptions {
   /// If false, every gradient is interpreted.
   bool cache = true;
@@ -102,6 +109,7 @@ struct CellOptions {
   int64_t budget = int64_t{64} << 20;
 };
 
+/// For `Cell::seal`.
 struct SealOptions {
   /// If true, `gradient` throws a miss's reason instead of running uncached.
   bool throw_on_miss = false;
@@ -110,9 +118,13 @@ struct SealOptions {
 /// The identity of a training step, and the top cells saved for it. Several threads may use one at once.
 class Cell {
  public:
+  /// `name` begins its messages.
   explicit Cell(std::string_view name = "cell", CellOptions options = {});
+  ///@{
+  /// Takes over what the other has saved.
   Cell(Cell&&) noexcept = default;
   Cell& operator=(Cell&&) noexcept = default;
+  ///@}
 
   /// Declares the arguments, so that no size within the declaration causes a rebuild. Forgets what was saved.
   void set_inputs(std::vector<Spec> inputs);
@@ -131,14 +143,17 @@ class Cell {
   /// Forgets every top cell, count and miss, and unseals. Options, declared inputs and the callback stay.
   void clear();
 
+  /// As it was given.
   const std::string& name() const;
+  /// Its counts so far.
   CellStats stats() const;
+  /// Why steps did not reuse a graph.
   Explanation explain() const;
   /// Calls `callback` with each miss as it happens, on the thread that had it.
   void on_miss(std::function<void(const Miss&)> callback);
 
-  /// For the library.
-  const std::shared_ptr<detail::CellState>& state() const;
+  /// \private
+  const std::shared_ptr<detail::CellState>& body() const;
 
  private:
   void declare(const Tensors& arguments) const;

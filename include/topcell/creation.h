@@ -1,6 +1,7 @@
 #pragma once
 
-// New tensors. Making one is no op: a tape takes it as a constant, and it may be written.
+/// \file
+/// New tensors. Making one is no op: a tape takes it as a constant, and it may be written.
 
 #include <topcell/tensor.h>
 
@@ -8,6 +9,7 @@
 
 namespace topcell {
 
+/// For the functions that make a tensor.
 struct TensorOptions {
   /// If left out: `float32`, or whatever the function says.
   std::optional<DType> dtype = {};
@@ -17,23 +19,31 @@ struct TensorOptions {
 Tensor scalar(Scalar value, TensorOptions options = {});
 /// A tensor of one value, with a dtype as for `scalar`.
 Tensor full(const Sizes& shape, Scalar value, TensorOptions options = {});
+/// A tensor of zeros.
 Tensor zeros(const Sizes& shape, TensorOptions options = {});
+/// A tensor of ones.
 Tensor ones(const Sizes& shape, TensorOptions options = {});
-/// The same, with the shape and the dtype of `input`.
+/// `full`, with the shape and the dtype of `input`.
 Tensor full_like(Input input, Scalar value, TensorOptions options = {});
+/// The same for `zeros`.
 Tensor zeros_like(Input input, TensorOptions options = {});
+/// The same for `ones`.
 Tensor ones_like(Input input, TensorOptions options = {});
 
+///@{
 /// From `start`, or 0, in steps of `step`, or 1, to just before `end`: `int64` if all are integers, else `float32`.
 /// Each is a number or a 0-d tensor, such as `size_of` gives.
 Tensor arange(Operand end, TensorOptions options = {});
 Tensor arange(Operand start, Operand end, TensorOptions options = {});
 Tensor arange(Operand start, Operand end, Operand step, TensorOptions options = {});
+///@}
 /// `steps` evenly spaced numbers, of which the first is `start` and the last is `end`.
 Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options = {});
+///@{
 /// Ones on the diagonal and zeros elsewhere, in `n` rows and `m`, or `n`, columns.
 Tensor eye(Integer n, TensorOptions options = {});
 Tensor eye(Integer n, Integer m, TensorOptions options = {});
+///@}
 
 /// A copy of `count` row-major elements of `dtype`, which must be as many as `shape` holds.
 Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options = {});

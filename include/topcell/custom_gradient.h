@@ -1,6 +1,7 @@
 #pragma once
 
-// Closures in the backward pass. Each is an operand of its step: a cached graph calls this step's closure.
+/// \file
+/// Closures in the backward pass. Each is an operand of its step: a cached graph calls this step's closure.
 
 #include <topcell/tensor.h>
 
@@ -13,9 +14,9 @@ Tensor hook(Input input, std::function<Tensor(const Tensor& gradient)> change);
 
 /// What a custom gradient is given.
 struct BackwardArguments {
-  Tensors inputs = {};
-  Tensors outputs = {};
-  Tensors seeds = {};  ///< The gradient of each output.
+  Tensors inputs = {};   ///< What `forward` got.
+  Tensors outputs = {};  ///< What it gave.
+  Tensors seeds = {};    ///< The gradient of each output.
 };
 
 /// Calls `forward(inputs)` unrecorded. Its gradient is `backward`, which gives a tensor for each input (an undefined

@@ -1,6 +1,7 @@
 #pragma once
 
-// Exchange with other array libraries, with no copy. No gradient crosses, and writes are as in `wrap.h`.
+/// \file
+/// Exchange with other array libraries, with no copy. No gradient crosses, and writes are as in `wrap.h`.
 
 #include <topcell/tensor.h>
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Element types.
+
 #include <cstdint>
 #include <iosfwd>
 #include <string_view>
@@ -15,12 +18,14 @@ using enum DType;
 std::string_view name_of(DType dtype);
 /// The dtype of that name; throws for any other text.
 DType dtype_named(std::string_view name);
+/// Writes its name.
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The dtype of an op on both, as in PyTorch.
 DType promote_types(DType a, DType b);
 
-constexpr bool is_floating(DType dtype) { return dtype >= float16; }
+/// Whether it holds reals, of any width.
+constexpr bool is_floating(DType dtype) { return dtype >= float16 && dtype <= float64; }
 
 /// The bytes of one element.
 constexpr int64_t item_size(DType dtype) {
@@ -33,6 +38,7 @@ template <class T>
 concept Element = std::is_same_v<T, bool> || std::is_same_v<T, uint8_t> || std::is_same_v<T, float> ||
                   std::is_same_v<T, double> || (std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4);
 
+/// The dtype of a C++ type.
 template <Element T>
 inline constexpr DType dtype_of = std::is_same_v<T, bool>       ? boolean
                                   : std::is_floating_point_v<T> ? (sizeof(T) == 4 ? float32 : float64)

@@ -1,7 +1,8 @@
 #pragma once
 
-// Eigen's matrices and arrays as tensors, and the reverse, with no copy and in either storage order.
-// No other header includes this one, or Eigen; a program that does brings its own.
+/// \file
+/// Eigen's matrices and arrays as tensors, and the reverse, with no copy and in either storage order.
+/// No other header includes this one, or Eigen; a program that does brings its own.
 
 #include <topcell/op/call.h>
 #include <topcell/wrap.h>
@@ -68,10 +69,12 @@ Tensor from_eigen(Expression&& expression) {
 template <class Dense>
 class EigenMap : public detail::StridedMap<Dense> {
  public:
+  /// Throws unless the tensor is contiguous, may be written, and fits the type.
   explicit EigenMap(const Tensor& tensor)
       : detail::StridedMap<Dense>(detail::map_of<Dense>(tensor)), access_(tensor.write<typename Dense::Scalar>()) {}
 
   using detail::StridedMap<Dense>::operator=;
+  /// Copies the elements, as Eigen's own maps do.
   EigenMap& operator=(const EigenMap& other) {
     detail::StridedMap<Dense>::operator=(other);
     return *this;
@@ -81,9 +84,11 @@ class EigenMap : public detail::StridedMap<Dense> {
   WriteAccess<typename Dense::Scalar> access_;
 };
 
+/// The form that only reads.
 template <class Dense>
 class EigenMap<const Dense> : public detail::StridedMap<const Dense> {
  public:
+  /// Throws unless the tensor fits the type.
   explicit EigenMap(Tensor tensor)
       : detail::StridedMap<const Dense>(detail::map_of<const Dense>(tensor)), tensor_(std::move(tensor)) {}
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// What the library throws.
+
 #include <stdexcept>
 
 namespace topcell {
@@ -8,6 +11,12 @@ namespace topcell {
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// The pool could not get the memory that a call needs. A failed `operator new` stays `std::bad_alloc`.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
 };
 
 }  // namespace topcell

@@ -1,7 +1,8 @@
 #pragma once
 
-// Tensor files, checkpoints and data sets; see docs/formats.md. A missing, cut-off or malformed file gives an `Error`
-// with its path and the cause. A file is written whole or not at all.
+/// \file
+/// Tensor files, checkpoints and data sets; see docs/formats.md. A missing, cut-off or malformed file gives an `Error`
+/// with its path and the cause. A file is written whole or not at all.
 
 #include <topcell/random.h>
 #include <topcell/state.h>
@@ -29,6 +30,7 @@ Tensor read_tensor(const std::string& path);
 /// Empty for any format but safetensors.
 Metadata read_metadata(const std::string& path);
 
+/// For `write_tensors` and `write_tensor`.
 struct WriteOptions {
   /// For safetensors only.
   Metadata metadata = {};
@@ -37,10 +39,12 @@ struct WriteOptions {
 };
 
 /// Writes the format that the path ends in: `.safetensors`, `.npz` or, for one tensor, `.npy`.
+/// `write_tensors(path, net.state())` saves what `load_state` loads.
 void write_tensors(const std::string& path, const NamedTensors& tensors, const WriteOptions& options = {});
 /// The same for one tensor, which is named after the file's stem.
 void write_tensor(const std::string& path, const Tensor& tensor, const WriteOptions& options = {});
 
+/// For `load_state`.
 struct LoadStateOptions {
   /// If false, a name that only one side has is skipped, as long as some name matches.
   bool strict = true;
@@ -52,7 +56,7 @@ struct LoadStateOptions {
 SkippedNames load_state(const NamedTensors& targets, const std::string& path, const LoadStateOptions& options = {});
 
 /// All that a run needs to go on with the same bits: the given parts, and the calling thread's default generator.
-/// `Checkpoint checkpoint({{"model", net}, {"optimizer", adam}, {"loader", batches}});`
+/// For example, `Checkpoint checkpoint({{"model", net}, {"optimizer", adam}, {"loader", batches}});`
 class Checkpoint {
  public:
   /// Something with a name, which has no dot.
@@ -62,6 +66,7 @@ class Checkpoint {
     template <class T>
       requires requires(T& object) { NamedTensors(object.state()); }
     Part(std::string name, T& object) : name_(std::move(name)), state_([&object] { return object.state(); }) {}
+    /// A generator of your own.
     Part(std::string name, const Generator& generator);
     /// A tensor that is written in place, such as the best loss so far.
     Part(std::string name, const Tensor& tensor);
@@ -73,6 +78,7 @@ class Checkpoint {
     std::function<NamedTensors()> state_;
   };
 
+  /// Their names must differ.
   explicit Checkpoint(std::vector<Part> parts);
 
   /// Writes one safetensors file, whatever the path ends in.
@@ -91,14 +97,14 @@ Tensor read_idx(const std::string& path);
 
 /// Images as they are stored, such as `uint8[n, 28, 28]`, and their `int64[n]` labels.
 struct LabeledImages {
-  Tensor images;
-  Tensor labels;
+  Tensor images;  ///< One for each row.
+  Tensor labels;  ///< The class of each.
 };
 
 /// The two parts of a data set like MNIST.
 struct Mnist {
-  LabeledImages train;
-  LabeledImages test;
+  LabeledImages train;  ///< From the files named `train`.
+  LabeledImages test;   ///< From those named `t10k`.
 };
 
 /// A folder's four files, named like `train-images-idx3-ubyte` or `t10k-labels.idx1-ubyte`, with or without `.gz`.

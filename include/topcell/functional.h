@@ -1,7 +1,8 @@
 #pragma once
 
-// Derivatives of functions. Each takes a function of one tensor or of a list; only floating inputs are differentiated
-// by. Inside a tape they are recorded, so they can be differentiated again and are cached with the step.
+/// \file
+/// Derivatives of functions. Each takes a function of one tensor or of a list; only floating inputs are differentiated
+/// by. Inside a tape they are recorded, so they can be differentiated again and are cached with the step.
 
 #include <topcell/tensor.h>
 
@@ -10,14 +11,16 @@
 
 namespace topcell {
 
+/// A function of one tensor.
 using UnaryFunction = std::function<Tensor(const Tensor&)>;
+/// A function of several.
 using ListFunction = std::function<Tensors(const Tensors&)>;
 
 /// A function's value, and the product of a derivative with a vector.
 template <class T>
 struct ValueAndProduct {
-  T value;
-  T product;
+  T value;    ///< The function's results.
+  T product;  ///< The product that was asked for.
 };
 
 /// The gradient by each input of the outputs weighted by `seeds`: vᵀ J. An output of one element needs no seed.
@@ -31,16 +34,19 @@ std::vector<Tensors> jacobian(const ListFunction& function, const Tensors& input
 /// For a scalar function; entry [i][j] has the shape of input i followed by that of input j.
 std::vector<Tensors> hessian(const ListFunction& function, const Tensors& inputs);
 
+/// For `gradcheck`.
 struct GradcheckOptions {
-  double eps = 1e-6;
-  double atol = 1e-5;
-  double rtol = 1e-3;
+  double eps = 1e-6;   ///< The step of the differences.
+  double atol = 1e-5;  ///< The absolute tolerance.
+  double rtol = 1e-3;  ///< The tolerance relative to the difference quotient.
 };
 
+/// What `gradcheck` found.
 struct GradcheckResult {
   /// Empty if the check passed; otherwise the first entry that differs, with both values.
   std::string mismatch;
 
+  /// Whether the check passed.
   explicit operator bool() const { return mismatch.empty(); }
 };
 
@@ -49,6 +55,7 @@ GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, G
 
 /// `function(inputs)`, keeping only what it reads from outside: the backward pass calls it again, with the same random
 /// draws and without its writes to buffers. Gradients reach what it captures, which must live until then.
+/// It is an error if the second call gives other values.
 Tensors checkpoint(ListFunction function, const Tensors& inputs, Location at = Location::here());
 
 namespace detail {
@@ -63,6 +70,7 @@ inline ValueAndProduct<Tensor> only(const ValueAndProduct<Tensors>& lists) {
 
 }  // namespace detail
 
+///@{
 /// The same for a function of one tensor.
 template <std::same_as<Tensor> T>
 ValueAndProduct<Tensor> vjp(UnaryFunction function, const T& input, const Tensor& seed = {}) {
@@ -92,5 +100,6 @@ template <std::same_as<Tensor> T>
 Tensor checkpoint(UnaryFunction function, const T& input, Location at = Location::here()) {
   return checkpoint(detail::on_lists(std::move(function)), Tensors(input), at)[0];
 }
+///@}
 
 }  // namespace topcell

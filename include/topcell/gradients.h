@@ -1,6 +1,11 @@
 #pragma once
 
+/// \file
+/// What a tape gives.
+
 #include <topcell/tensor.h>
+
+#include <optional>
 
 namespace topcell {
 
@@ -11,6 +16,7 @@ class Gradients {
   /// `values[i]` is the gradient of `sources[i]`; an undefined one was not reached.
   Gradients(Tensors sources, Tensors values);
 
+  /// The number of sources.
   size_t size() const { return sources_.size(); }
   /// What they are the gradients of.
   const Tensors& sources() const { return sources_; }
@@ -18,28 +24,39 @@ class Gradients {
   const Tensors& reached_values() const { return values_; }
   /// Every gradient, in order.
   Tensors values() const;
+  /// The first place of `source` among `sources()`, if it has one.
+  std::optional<size_t> find(const Tensor& source) const;
 
   /// A gradient that was not reached, or whose parameter is frozen, reads as zeros.
   Tensor operator[](size_t i) const;
+  /// The same by identity. Throws for a tensor that is no source.
   Tensor operator[](const Tensor& source) const { return (*this)[index_of(source)]; }
   /// Whether the outputs depend on it.
   bool reached(size_t i) const { return values_[i].defined(); }
+  /// The same by identity.
   bool reached(const Tensor& source) const { return reached(index_of(source)); }
 
   /// Adds by identity, and takes over the entries that only `other` has.
   Gradients& operator+=(const Gradients& other);
+  ///@{
+  /// Scales every gradient.
   Gradients& operator*=(Operand factor);
   Gradients& operator/=(Operand divisor);
+  ///@}
+  ///@{
+  /// The same, as new gradients.
   friend Gradients operator+(Gradients a, const Gradients& b) { return std::move(a += b); }
   friend Gradients operator*(Gradients a, Operand factor) { return std::move(a *= factor); }
   friend Gradients operator*(Operand factor, Gradients a) { return std::move(a *= factor); }
   friend Gradients operator/(Gradients a, Operand divisor) { return std::move(a /= divisor); }
+  ///@}
 
  private:
   size_t index_of(const Tensor& source) const;
 
   Tensors sources_;
   Tensors values_;
+  detail::PoolVector<uint32_t> places_;  // of the sources, by the hash of their ids; empty for a short list
 };
 
 }  // namespace topcell

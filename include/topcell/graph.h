@@ -1,6 +1,7 @@
 #pragma once
 
-// Functions as data: built by hand, read from text or taken from a cell. See docs/graphs.md.
+/// \file
+/// Functions as data: built by hand, read from text or taken from a cell. See docs/graphs.md.
 
 #include <topcell/abstract.h>
 #include <topcell/tensor.h>
@@ -27,15 +28,18 @@ class FuncGraph {
 
   /// Those without a name come first, in the order of the callee's parameters.
   struct Argument {
+    /// By position.
     Argument(NodeId node) : node(node) {}
+    /// By name.
     Argument(std::string_view name, NodeId node) : name(name), node(node) {}
 
-    std::string name;
-    NodeId node;
+    std::string name;  ///< The parameter's, or empty.
+    NodeId node;       ///< What is passed.
   };
 
   struct Node;
 
+  /// A graph with no nodes.
   explicit FuncGraph(std::string_view name = "main");
   /// A graph that passes its parameters to one op, in order.
   static FuncGraph of_op(std::string_view op, int parameter_count);
@@ -55,12 +59,15 @@ class FuncGraph {
   /// Sets what the graph returns: a tensor or a tuple.
   void set_output(NodeId output);
 
+  /// The function's, without its `@`.
   const std::string& name() const;
+  /// In order.
   const std::vector<NodeId>& parameters() const;
   /// Every node, in the order in which they run.
   const std::vector<NodeId>& nodes() const;
   /// The reference lasts until a node is added.
   const Node& node(NodeId id) const;
+  /// What the graph returns.
   NodeId output() const;
   /// Whether both are handles to one graph.
   bool operator==(const FuncGraph&) const = default;
@@ -74,30 +81,33 @@ class FuncGraph {
   /// Throws unless this graph, and each that it reaches, returns something and calls what exists as it must be called.
   void verify() const;
 
-  /// For the library.
+  /// \private
   detail::FuncGraphBody& body() const;
 
  private:
   std::shared_ptr<detail::FuncGraphBody> body_;
 };
 
+/// One line of a graph.
 struct FuncGraph::Node {
+  /// Named after the method of `FuncGraph` that adds it.
   enum class Kind : uint8_t { parameter, value, call, tuple, item };
 
-  Kind kind;
-  std::string name = {};
-  std::optional<Spec> type = {};  ///< It is checked whenever the node runs.
-  std::vector<Argument> arguments = {};
+  Kind kind;                             ///< Which of the members below count.
+  std::string name = {};                 ///< Without its `%`.
+  std::optional<Spec> type = {};         ///< It is checked whenever the node runs.
+  std::vector<Argument> arguments = {};  ///< A call's, a tuple's items, or an item's tuple.
   Value value = Scalar(0);               ///< Of a value node; for an item, its index.
   std::string op = {};                   ///< What a call calls, unless it has a callee.
   std::optional<FuncGraph> callee = {};  ///< The graph that a call calls.
   int64_t line = 0;                      ///< In the text that it was read from, from 1.
-  int64_t column = 0;
+  int64_t column = 0;                    ///< In that line, from 1.
 };
 
 /// Answers questions about a graph as it now is, and rewires it.
 class GraphManager {
  public:
+  /// It shares the graph's nodes.
   explicit GraphManager(FuncGraph graph) : graph_(std::move(graph)) {}
 
   /// Each graph that this one calls, directly or not, once.
@@ -122,11 +132,12 @@ std::ostream& operator<<(std::ostream& out, const FuncGraph& graph);
 /// Every function of a text, verified; those that no other calls come first. Errors give `file`, a line and a column.
 std::vector<FuncGraph> parse_graphs(std::string_view text, std::string_view file = "text");
 /// The same for a file.
-std::vector<FuncGraph> load_graphs(const std::string& path);
+std::vector<FuncGraph> read_graphs(const std::string& path);
 
+/// For `gradient_graph`.
 struct GradientGraphOptions {
-  /// Runs the passes. If false, a cell's graph has had them only if it was reused.
-  bool optimise = true;
+  /// Whether the passes run.
+  bool optimize = true;
 };
 
 /// A graph with the same typed parameters, which gives the gradient of the sum of the first result by each floating
@@ -135,11 +146,17 @@ FuncGraph gradient_graph(const FuncGraph& graph, GradientGraphOptions options = 
 
 /// A saved path and one request for its gradient. A value that the two share has one name in both.
 struct CellGraphs {
-  FuncGraph forward;
-  FuncGraph gradient;
+  FuncGraph forward;   ///< The step's ops.
+  FuncGraph gradient;  ///< Its backward pass.
+};
+
+/// For `graphs_of`.
+struct CellGraphsOptions {
+  /// Runs the passes. If false, a gradient graph has had them only if it was reused.
+  bool optimize = false;
 };
 
 /// What a cell has saved, the most recently used path first.
-std::vector<CellGraphs> graphs_of(const Cell& cell, GradientGraphOptions options = {.optimise = false});
+std::vector<CellGraphs> graphs_of(const Cell& cell, CellGraphsOptions options = {});
 
 }  // namespace topcell

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Shapes and lists of dimensions.
+
 #include <topcell/detail/pool.h>
 
 #include <concepts>
@@ -33,18 +36,26 @@ struct AnyInt {
 /// A shape or a list of dimensions: one integer, braces or a range.
 class Ints {
  public:
+  ///@{
+  /// As in `std::vector`.
   using value_type = int64_t;
   using const_iterator = const int64_t*;
+  ///@}
 
   Ints() = default;
+  /// A list of one.
   template <detail::WholeNumber T>
   Ints(T number) : items_(1, static_cast<int64_t>(number)) {}
+  /// From braces, which may mix integer types.
   Ints(std::initializer_list<detail::AnyInt> numbers) : items_(numbers.begin(), numbers.end()) {}
+  /// From a range of integers.
   template <detail::WholeNumbers Range>
   Ints(const Range& numbers) {
     for (const auto number : numbers) push_back(static_cast<int64_t>(number));
   }
 
+  ///@{
+  /// As in `std::vector`.
   size_t size() const { return items_.size(); }
   bool empty() const { return items_.empty(); }
   const int64_t* data() const { return items_.data(); }
@@ -54,11 +65,13 @@ class Ints {
   int64_t& operator[](size_t i) & { return items_[i]; }
   void push_back(int64_t number) { items_.push_back(number); }
   bool operator==(const Ints&) const = default;
+  ///@}
 
  private:
   detail::PoolVector<int64_t> items_;
 };
 
+/// Such as `[2, 3]`.
 std::ostream& operator<<(std::ostream& out, const Ints& ints);
 
 }  // namespace topcell

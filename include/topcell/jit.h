@@ -1,7 +1,10 @@
 #pragma once
 
+/// \file
+/// Functions that run as one optimised graph.
+
 #include <topcell/cell.h>
-#include <topcell/detail/lift.h>
+#include <topcell/lift.h>
 
 #include <tuple>
 
@@ -13,11 +16,14 @@ class JitState;
 /// What every jitted function has.
 class Jit {
  public:
+  /// \private
   using Function = std::function<Tensors(const Tensors&)>;
 
-  explicit Jit(std::string_view name);
+  ///@{
+  /// Takes over what the other has traced.
   Jit(Jit&&) noexcept;
   Jit& operator=(Jit&&) noexcept;
+  ///@}
   ~Jit();
 
   /// Declares the arguments, so that one phase serves every size within the declaration. Forgets what was traced.
@@ -28,7 +34,9 @@ class Jit {
   void clear();
 
  protected:
-  /// `grouping` says how the tensors make up the function's arguments.
+  /// \private
+  explicit Jit(std::string_view name);
+  /// \private `grouping` says how the tensors make up the function's arguments.
   Tensors run(const Tensors& arguments, const Ints& grouping, const Function& function) const;
 
  private:
@@ -37,9 +45,11 @@ class Jit {
   std::unique_ptr<detail::JitState> state_;
 };
 
+/// What `jit` gives.
 template <class F>
 class Jitted : public Jit {
  public:
+  /// `name` begins its messages.
   Jitted(F function, std::string_view name) : Jit(name), function_(std::move(function)) {}
 
   /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Where the log goes.
+
 #include <functional>
 #include <string_view>
 

@@ -1,12 +1,17 @@
 #pragma once
 
+/// \file
+/// Instruction sets and threads.
+
+#include <cstdint>
 #include <string_view>
 
 namespace topcell {
 
 /// An instruction set that the kernels are built for. Processors other than x86-64 have `baseline` alone.
-enum class Isa { baseline, avx2, avx512 };
+enum class Isa : uint8_t { baseline, avx2, avx512 };
 
+/// As `TOPCELL_ISA` spells it.
 std::string_view name_of(Isa isa);
 /// The set in use: the widest that the processor has, up to the ceiling in `TOPCELL_ISA`.
 Isa isa();

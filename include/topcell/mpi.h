@@ -1,6 +1,7 @@
 #pragma once
 
-// Data-parallel training. Link `topcell::mpi`, and see docs/distributed.md.
+/// \file
+/// Data-parallel training. Link `topcell::mpi`, and see docs/distributed.md.
 
 #include <mpi.h>
 #include <topcell/gradients.h>
@@ -12,6 +13,7 @@ namespace topcell::mpi {
 
 class Channel;
 
+/// How `World::all_reduce` combines.
 enum class Reduce : uint8_t { sum, min, max };
 
 /// The processes that train together. All make the same calls in the same order, from one thread each, and get the same
@@ -27,7 +29,9 @@ class World {
   /// Waits until the others leave too, or make another call, which then throws.
   ~World();
 
+  /// This process's number, from 0.
   int rank() const;
+  /// The number of processes.
   int size() const;
   /// This rank's part of each batch, for `LoaderOptions`.
   nn::Shard shard() const { return {rank(), size()}; }
@@ -40,6 +44,7 @@ class World {
   }
   /// Overwrites tensors with those of rank `root`. Their names, dtypes and shapes must agree.
   void broadcast(const NamedTensors& tensors, int root = 0) const;
+  /// The same for one tensor.
   void broadcast(const Tensor& tensor, int root = 0) const { broadcast(NamedTensors{{"the tensor", tensor}}, root); }
 
   /// The gradient of the whole batch's mean loss, from that of the mean over this rank's `rows`.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// All layers, initialisers and loaders.
+
 #include <topcell/nn/attention.h>
 #include <topcell/nn/containers.h>
 #include <topcell/nn/convolution.h>

@@ -1,12 +1,14 @@
 #pragma once
 
-// Models in the ONNX format. Link `topcell::onnx`; see docs/onnx.md.
+/// \file
+/// Models in the ONNX format. Link `topcell::onnx`; see docs/onnx.md.
 
 #include <topcell/graph.h>
 #include <topcell/nn/module.h>
 
 namespace topcell::onnx {
 
+/// For `Model`.
 struct ModelOptions {
   /// Values of the model to give in place of its outputs. What they do not need is left out.
   std::vector<std::string> outputs = {};
@@ -14,9 +16,10 @@ struct ModelOptions {
   bool without_head = false;
 };
 
+/// An input of a model.
 struct NamedSpec {
-  std::string name;
-  Spec spec;
+  std::string name;  ///< As in the file.
+  Spec spec;         ///< Its dtype and sizes.
 };
 
 /// A module whose calls run the model's nodes as ordinary ops. The dots in its initializers' names make its tree.
@@ -24,6 +27,7 @@ class Model : public nn::Module {
  public:
   /// Throws one error that lists all that the model uses and the library lacks.
   explicit Model(const std::string& path, const ModelOptions& options = {});
+  /// Takes over the other's tree.
   Model(Model&&) noexcept;
   ~Model() override;
 
@@ -35,7 +39,9 @@ class Model : public nn::Module {
     return only_output((*this)(Tensors(input)));
   }
 
+  /// What a call takes, in order.
   const std::vector<NamedSpec>& inputs() const;
+  /// The names of what it gives.
   const std::vector<std::string>& outputs() const;
   /// The parameters and buffers, under the file's names and in its order.
   NamedTensors initializers() const;

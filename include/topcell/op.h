@@ -1,32 +1,32 @@
 #pragma once
 
-// For authors of ops. An op is a struct, whose data members are its attributes:
-//
-//   name            a `static constexpr const char*`
-//   infer           the shape rule, `TensorType infer(Shaped a, Values b, ...) const`. Left out: one input, unchanged
-//   compute         `void compute(Tensor& out, const Tensor& a, ...) const` fills a new contiguous result; or
-//   produce         `Tensor produce(const TensorType& type, const Tensor& a, ...) const` makes its own, such as a view
-//   gradient        `void gradient(GradBuilder& g, const Tensor& dy, Value a, ...) const`; or
-//   differentiable  `static constexpr bool differentiable = false`, if its results are never tracked
-//
-// and optionally
-//
-//   keeps            for each input, what its gradient reads: `std::array keeps{input(1), result}`. The last entry
-//                    serves the rest. Left out: everything. `Values` inputs are always kept
-//   values           a value rule for small integer results, `void values(SizeVector& out, Values a, ...) const`
-//   attributes       names the data members: `void attributes(Fields& f) { f("dim", dim); }`
-//   takes_strided    `compute` gets the inputs as they are, not contiguous
-//   takes_any_dtype  `compute` also gets the 16-bit floats
-//   has_effect       no pass may drop, merge or move it
-//
-// An op with any number of inputs ends `infer` with a `ShapedList`; `compute` and `produce` then take `Inputs`, and
-// `gradient` takes `g` and `dy` alone. An op with several results has `int result_count() const`; `infer` and `compute`
-// then take a span of them first, `produce` takes the spans of tensors and types, and `gradient` takes `g` alone.
+/// \file
+/// For authors of ops.
+/// An op is a struct, whose data members are its attributes:
+/// \verbatim
+///   name            a `static constexpr const char*`
+///   infer           the shape rule, `TensorType infer(Shaped a, Values b, ...) const`. Left out: one input, unchanged
+///   compute         `void compute(Tensor& out, const Tensor& a, ...) const` fills a new contiguous result; or
+///   produce         `Tensor produce(const TensorType& type, const Tensor& a, ...) const` makes its own, such as a view
+///   gradient        `void gradient(GradBuilder& g, const Tensor& dy, Value a, ...) const`; or
+///   differentiable  `static constexpr bool differentiable = false`, if its results are never tracked
+/// \endverbatim
+/// and optionally
+/// \verbatim
+///   keeps            for each input, what its gradient reads: `std::array keeps{input(1), result}`. The last entry
+///                    serves the rest. Left out: everything. `Values` inputs are always kept
+///   values           a value rule for small integer results, `void values(SizeVector& out, Values a, ...) const`
+///   attributes       names the data members: `void attributes(Fields& f) { f("dim", dim); }`
+///   takes_strided    `compute` gets the inputs as they are, not contiguous
+///   takes_any_dtype  `compute` also gets the 16-bit floats
+///   has_effect       no pass may drop, merge or move it
+/// \endverbatim
+/// An op with any number of inputs ends `infer` with a `ShapedList`; `compute` and `produce` then take `Inputs`, and
+/// `gradient` takes `g` and `dy` alone. An op with several results has `int result_count() const`; `infer` and
+/// `compute` then take a span of them first, `produce` takes the spans of tensors and types, and `gradient` takes `g`
+/// alone.
 
-#include <topcell/op/definition.h>
-
-#include <bit>
-#include <cstring>
+#include <topcell/detail/op_traits.h>
 
 namespace topcell::op {
 
@@ -36,230 +36,22 @@ T* mutable_data(Tensor& result) {
   return const_cast<T*>(result.data<T>());
 }
 
-namespace adapt {
-
-template <class Op>
-inline constexpr size_t words = std::is_empty_v<Op> ? 0 : (sizeof(Op) + 7) / 8;
-
-// A padding byte is the only kind that cannot be read in a constant expression.
-template <class Op, size_t I>
-concept HoldsValueAt = requires {
-  typename std::integral_constant<unsigned char, std::bit_cast<std::array<unsigned char, sizeof(Op)>>(Op{})[I]>;
-};
-
-template <class Op>
-auto encode(const Op& op) {
-  static_assert(std::is_trivially_copyable_v<Op>, "an op's data members must be plain values");
-  std::array<uint64_t, words<Op>> encoded{};
-  if constexpr (words<Op> > 0) std::memcpy(encoded.data(), &op, sizeof(Op));
-  if constexpr (words<Op> > 0 && !std::has_unique_object_representations_v<Op>) {
-    static_assert(HoldsValueAt<Op, 0>, "an op's data members must be numbers, flags or enumerations");
-    static constexpr auto mask = []<size_t... I>(std::index_sequence<I...>) {
-      using Bytes = std::array<unsigned char, 8 * words<Op>>;
-      return std::bit_cast<std::array<uint64_t, words<Op>>>(Bytes{(HoldsValueAt<Op, I> ? 0xff : 0)...});
-    }(std::make_index_sequence<sizeof(Op)>());
-    for (size_t i = 0; i < words<Op>; ++i) encoded[i] &= mask[i];
-  }
-  return encoded;
-}
-
-template <class Op>
-Op decode([[maybe_unused]] Attributes attributes) {
-  Op op{};
-  if constexpr (words<Op> > 0) std::memcpy(static_cast<void*>(&op), attributes, sizeof(Op));
-  return op;
-}
-
-/// Hands a rule its inputs, each as the type of its parameter.
-template <class... Parameters>
-struct Rule {
-  template <class P>
-  static constexpr Dependence reads = std::same_as<P, Unread>                                  ? Dependence::none
-                                      : std::same_as<P, Values> || std::same_as<P, ValuesList> ? Dependence::value
-                                                                                               : Dependence::shape;
-  static constexpr Signature signature{
-      {reads<Parameters>...},
-      sizeof...(Parameters),
-      ((std::same_as<Parameters, ShapedList> || std::same_as<Parameters, ValuesList>) || ...)};
-
-  template <class P>
-  static P pick(const ShapedList& inputs, size_t i) {
-    if constexpr (std::same_as<P, Shaped>) return inputs[i];
-    if constexpr (std::same_as<P, Values>) return inputs.values(i);
-    if constexpr (std::same_as<P, Unread>) return {};
-    if constexpr (std::same_as<P, ShapedList> || std::same_as<P, ValuesList>) return P{inputs.from(i)};
-  }
-  template <class Body>
-  static void call(const ShapedList& inputs, const Body& body) {
-    [&]<size_t... I>(std::index_sequence<I...>) {
-      body(pick<Parameters>(inputs, I)...);
-    }(std::index_sequence_for<Parameters...>());
-  }
-};
-
-template <class Op, class... P>
-Rule<std::remove_cvref_t<P>...> rule_of(TensorType (Op::*)(P...) const);
-template <class Op, class Out, class... P>
-Rule<std::remove_cvref_t<P>...> rule_of(void (Op::*)(Out, P...) const);
-
-template <class Op>
-concept HasShapeRule = requires { &Op::infer; };
-template <class Op>
-concept HasSeveralResults = requires(const Op& op) { op.result_count(); };
-
-template <class Op>
-constexpr auto shape_rule() {
-  if constexpr (HasShapeRule<Op>) {
-    return decltype(rule_of(&Op::infer))();
-  } else {
-    return Rule<Shaped>();
-  }
-}
-
-template <class Op>
-void infer(Attributes attributes, const ShapedList& inputs, std::span<TensorType> types) {
-  shape_rule<Op>().call(inputs, [&](const auto&... in) {
-    if constexpr (HasSeveralResults<Op>) {
-      decode<Op>(attributes).infer(types, in...);
-    } else if constexpr (HasShapeRule<Op>) {
-      types[0] = decode<Op>(attributes).infer(in...);
-    } else {
-      types[0] = {in.dtype..., in...};
-    }
-  });
-}
-
-/// Calls `body` with `at(i)` for each input of `Op`, or with `all` if there may be any number.
-template <class Op, class At, class Body, class... All>
-void spread(const At& at, const Body& body, const All&... all) {
-  constexpr Signature signature = shape_rule<Op>().signature;
-  if constexpr (signature.variadic) {
-    body(all...);
-  } else {
-    [&]<size_t... I>(std::index_sequence<I...>) { body(at(I)...); }(std::make_index_sequence<signature.parameters>());
-  }
-}
-
-template <class Op>
-void compute(Attributes attributes, Inputs inputs, std::span<Tensor> results) {
-  const auto body = [&](const auto&... in) {
-    if constexpr (HasSeveralResults<Op>) {
-      decode<Op>(attributes).compute(results, in...);
-    } else {
-      decode<Op>(attributes).compute(results[0], in...);
-    }
-  };
-  spread<Op>([&](size_t i) -> const Tensor& { return inputs[i]; }, body, inputs);
-}
-
-template <class Op>
-void produce(Attributes attributes, std::span<const TensorType> types, Inputs inputs, std::span<Tensor> results) {
-  const auto body = [&](const auto&... in) {
-    if constexpr (HasSeveralResults<Op>) {
-      decode<Op>(attributes).produce(results, types, in...);
-    } else {
-      results[0] = decode<Op>(attributes).produce(types[0], in...);
-    }
-  };
-  spread<Op>([&](size_t i) -> const Tensor& { return inputs[i]; }, body, inputs);
-}
-
-template <class Op>
-void gradient(Attributes attributes, GradBuilder& g) {
-  if constexpr (HasSeveralResults<Op>) {
-    decode<Op>(attributes).gradient(g);
-  } else {
-    spread<Op>([&](size_t i) { return g.input(static_cast<int>(i)); },
-               [&](const auto&... in) { decode<Op>(attributes).gradient(g, g.seed(0), in...); });
-  }
-}
-
-template <class Op>
-void fields(uint64_t* attributes, void (*use)(const Fields&, void*), void* context) {
-  Op op = decode<Op>(attributes);
-  Fields list;
-  op.attributes(list);
-  use(list, context);
-  std::ranges::copy(encode(op), attributes);
-}
-
-template <class Op>
-constexpr Definition define() {
-  return {.name = Op::name,
-          .attribute_words = words<Op>,
-          .signature = shape_rule<Op>().signature,
-          .value_signature =
-              [] {
-                if constexpr (requires { &Op::values; }) return decltype(rule_of(&Op::values))::signature;
-                return Signature{};
-              }(),
-          .keeps =
-              [] {
-                std::array<uint16_t, Signature::max_parameters> keeps{};
-                keeps.fill(everything);
-                if constexpr (requires { Op::keeps; }) {
-                  for (size_t i = 0; i < keeps.size(); ++i) keeps[i] = Op::keeps[std::min(i, Op::keeps.size() - 1)];
-                }
-                return keeps;
-              }(),
-          .elementwise = requires {requires Op::elementwise;
-}
-, .gives_boolean = requires { requires Op::gives_boolean; }, .takes_strided = requires { requires Op::takes_strided; },
-    .takes_any_dtype = requires { requires Op::takes_any_dtype; }, .has_effect = requires { requires Op::has_effect; },
-    .result_count =
-        []([[maybe_unused]] Attributes attributes) {
-          if constexpr (HasSeveralResults<Op>) return decode<Op>(attributes).result_count();
-          return 1;
-        },
-    .infer = infer<Op>,
-    .values = []() -> decltype(Definition::values) {
-      if constexpr (requires { &Op::values; }) {
-        return [](Attributes attributes, const ShapedList& inputs, SizeVector& out) {
-          decltype(rule_of(&Op::values))::call(inputs,
-                                               [&](const auto&... in) { decode<Op>(attributes).values(out, in...); });
-        };
-      }
-      return nullptr;
-    }(),
-    .compute = []() -> decltype(Definition::compute) {
-      if constexpr (!requires { &Op::produce; } && !requires { Op::elementwise; }) return compute<Op>;
-      return nullptr;
-    }(),
-    .produce = []() -> decltype(Definition::produce) {
-      if constexpr (requires { &Op::produce; }) return produce<Op>;
-      return nullptr;
-    }(),
-    .gradient = []() -> decltype(Definition::gradient) {
-      if constexpr (!requires { requires !Op::differentiable; }) return gradient<Op>;
-      return nullptr;
-    }(),
-    .fields = []() -> decltype(Definition::fields) {
-      if constexpr (requires { &Op::attributes; }) return fields<Op>;
-      return nullptr;
-    }(),
-};  // namespace adapt
-}  // namespace topcell::op
-
-}  // namespace adapt
-
-template <class Op>
-inline constinit Definition definition = adapt::define<Op>();
-
 /// Runs `op` on a list of inputs, and gives a `Tensor`, or `Tensors` if it has several results.
 template <class Op>
 auto call(const Op& op, Inputs inputs) {
-  const auto attributes = adapt::encode(op);
-  if constexpr (adapt::HasSeveralResults<Op>) {
+  const auto attributes = detail::op_traits::encode(op);
+  if constexpr (detail::op_traits::HasSeveralResults<Op>) {
     detail::PoolVector<Tensor> results(op.result_count());
-    execute({&definition<Op>, attributes.data()}, inputs, results);
+    detail::execute({&detail::definition<Op>, attributes.data()}, inputs, results);
     return Tensors(std::move(results));
   } else {
     Tensor only;
-    execute({&definition<Op>, attributes.data()}, inputs, {&only, 1});
+    detail::execute({&detail::definition<Op>, attributes.data()}, inputs, {&only, 1});
     return only;
   }
 }
 
+/// The same on a list of tensors.
 template <class Op>
 auto call(const Op& op, const Tensors& inputs) {
   detail::PoolVector<const Tensor*> pointers;
@@ -268,6 +60,7 @@ auto call(const Op& op, const Tensors& inputs) {
   return call(op, Inputs(pointers));
 }
 
+/// The same on tensors one by one.
 template <class Op, detail::TensorLike... T>
 auto call(const Op& op, const T&... inputs) {
   const std::array<const Tensor*, sizeof...(T)> pointers{&static_cast<const Tensor&>(inputs)...};

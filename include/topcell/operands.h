@@ -1,8 +1,9 @@
 #pragma once
 
-// The parameter types of ops. They refer to their argument, so they are never kept beyond a call.
-// `Input` and `Operand` have a destructor so that they are passed by address. A trivial type would be copied with wide
-// loads just after its narrow stores, which stalls the processor. So would a `Location` that was copied whole.
+/// \file
+/// The parameter types of ops. They refer to their argument, so they are never kept beyond a call.
+/// `Input` and `Operand` have a destructor so that they are passed by address. A trivial type would be copied with wide
+/// loads just after its narrow stores, which stalls the processor. So would a `Location` that was copied whole.
 
 #include <topcell/tensor.h>
 
@@ -30,17 +31,23 @@ const Tensor& tensor_of(const Host& host, Tensor& held) {
 /// An op's first tensor, with the caller's file and line.
 class Input {
  public:
+  /// From a tensor, or a gradient rule's `Value`.
   template <detail::TensorLike T>
   Input(const T& tensor, Location at = Location::here()) : tensor_(&static_cast<const Tensor&>(tensor)), at_(at) {}
+  /// From a host's tensor.
   template <class Host, class = detail::HostsTensor<Host>>
     requires(!detail::TensorLike<Host>)
   Input(const Host& host, Location at = Location::here(), Tensor&& held = {})
       : Input(detail::tensor_of(host, held), at) {}
   ~Input() {}
 
+  ///@{
+  /// The tensor.
   operator const Tensor&() const { return *tensor_; }
   const Tensor& operator*() const { return *tensor_; }
   const Tensor* operator->() const { return tensor_; }
+  ///@}
+  /// Where the op was called.
   Location location() const { return {at_.file, at_.line}; }
 
  private:
@@ -51,11 +58,14 @@ class Input {
 /// A tensor or a number, with the caller's file and line. A number may change at every step without causing a miss.
 class Operand {
  public:
+  /// From a tensor, or a gradient rule's `Value`.
   template <detail::TensorLike T>
   Operand(const T& tensor, Location at = Location::here()) : tensor_(&static_cast<const Tensor&>(tensor)), at_(at) {}
+  /// From a number.
   template <class T>
     requires std::is_arithmetic_v<T> || std::same_as<T, Scalar>
   Operand(T number, Location at = Location::here()) : number_(number), at_(at) {}
+  /// From a host's tensor.
   template <class Host, class = detail::HostsTensor<Host>>
     requires(!detail::TensorLike<Host>)
   Operand(const Host& host, Location at = Location::here(), Tensor&& held = {})
@@ -68,7 +78,9 @@ class Operand {
 
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }
+  /// The number, if it is no tensor.
   Scalar number() const { return number_; }
+  /// Where the op was called.
   Location location() const { return {at_.file, at_.line}; }
 
  private:
@@ -80,13 +92,16 @@ class Operand {
 /// A size, a bound or an index: a number, or an `int64` tensor such as `size_of` gives.
 class Integer {
  public:
+  /// From a number.
   template <detail::WholeNumber T>
   Integer(T number) : number_(static_cast<int64_t>(number)) {}
+  /// From a tensor.
   template <detail::TensorLike T>
   Integer(const T& tensor) : tensor_(&static_cast<const Tensor&>(tensor)) {}
 
   /// Null for a number.
   const Tensor* tensor() const { return tensor_; }
+  /// The number, if it is no tensor.
   int64_t number() const { return number_; }
 
  private:
@@ -98,15 +113,19 @@ class Integer {
 class Sizes {
  public:
   Sizes() : Sizes(Ints()) {}
+  /// From a shape.
   Sizes(const Ints& numbers);
+  /// From braces.
   Sizes(std::initializer_list<Integer> parts) : Sizes(joined(parts.begin(), parts.size())) {}
+  /// From one integer, or a range of them.
   template <class T>
     requires detail::WholeNumber<T> || detail::WholeNumbers<T>
   Sizes(const T& numbers) : Sizes(Ints(numbers)) {}
+  /// From a tensor.
   template <detail::TensorLike T>
   Sizes(const T& tensor) : tensor_(static_cast<const Tensor&>(tensor)) {}
 
-  /// Joins `count` parts.
+  /// \private Joins `count` parts.
   static Tensor joined(const Integer* parts, size_t count);
   /// The sizes, as an op's operand.
   const Tensor& tensor() const { return tensor_; }

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// All ops. They have PyTorch's names, meaning, defaults and type promotion, and never change their inputs.
+
 #include <topcell/ops/activations.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/attention.h>

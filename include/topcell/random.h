@@ -1,7 +1,8 @@
 #pragma once
 
-// Random tensors. They depend on the seed and on the number of earlier calls, never on threads or instruction sets.
-// A tape takes them as constants; a traced graph draws anew at each run.
+/// \file
+/// Random tensors. They depend on the seed and on the number of earlier calls, never on threads or instruction sets.
+/// A tape takes them as constants; a traced graph draws anew at each run.
 
 #include <topcell/tensor.h>
 
@@ -12,6 +13,7 @@ namespace topcell {
 /// A handle to a stream of random numbers: a copy draws from the same stream.
 class Generator {
  public:
+  /// A new stream.
   explicit Generator(uint64_t seed = 0);
 
   /// Starts again from `seed`.
@@ -21,7 +23,7 @@ class Generator {
   /// Goes on from what `get_state` gave.
   void set_state(const Tensor& state) const;
 
-  /// For the library: the buffer that a draw advances.
+  /// \private The buffer that a draw advances.
   const Tensor& state_buffer() const { return state_; }
 
  private:
@@ -33,9 +35,11 @@ Generator default_generator();
 /// Seeds this thread's default generator.
 void manual_seed(uint64_t seed);
 
+/// For the ops that draw a tensor.
 struct RandomOptions {
   /// If left out: `float32` for reals, `int64` for integers, and the input's dtype where there is an input.
   std::optional<DType> dtype = {};
+  /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };
 
@@ -45,26 +49,31 @@ Tensor rand(const Sizes& shape, const RandomOptions& options = {});
 Tensor randn(const Sizes& shape, const RandomOptions& options = {});
 /// Uniform integers in [low, high).
 Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOptions& options = {});
-/// The same three, with the shape of `input`.
+/// `rand`, with the shape of `input`.
 Tensor rand_like(Input input, const RandomOptions& options = {});
+/// The same for `randn`.
 Tensor randn_like(Input input, const RandomOptions& options = {});
+/// The same for `randint`.
 Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions& options = {});
 /// The integers in [0, n), shuffled.
 Tensor randperm(Integer n, const RandomOptions& options = {});
 /// 1 with the probability that each element gives, and otherwise 0.
 Tensor bernoulli(Input input, const RandomOptions& options = {});
 
+/// For `multinomial`.
 struct MultinomialOptions {
-  bool replacement = false;
-  std::optional<Generator> generator = {};
+  bool replacement = false;                 ///< Whether a place may be drawn twice.
+  std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
 /// `int64` places in a vector of weights, or in each row of a matrix, drawn in proportion to those weights.
 Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options = {});
 
+/// For `dropout`.
 struct DropoutOptions {
   /// If false, the result is the input.
   bool training = true;
+  /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };
 

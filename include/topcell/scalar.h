@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Numbers of any kind.
+
 #include <topcell/dtype.h>
 
 namespace topcell {
@@ -7,6 +10,7 @@ namespace topcell {
 /// A C++ number, which remembers whether it was a `bool`, an integer or a real.
 class Scalar {
  public:
+  /// From any arithmetic type.
   template <class T>
     requires std::is_arithmetic_v<T>
   Scalar(T number) : dtype_(std::is_floating_point_v<T> ? float64
@@ -22,7 +26,7 @@ class Scalar {
   /// `boolean`, `int64` or `float64`.
   DType dtype() const { return dtype_; }
 
-  /// The number, converted as the op `to` would: a real beyond an integer's range saturates, and NaN gives 0.
+  /// The number, converted as the op `to` would: a real beyond the range of `int64` saturates, and NaN gives 0.
   template <class T>
   T as() const {
     if (dtype_ != float64) return static_cast<T>(integer_);

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Scopes that change what ops do on one thread.
+
 #include <topcell/tensor.h>
 
 namespace topcell {
@@ -25,9 +28,9 @@ class Substitution {
   Substitution& operator=(const Substitution&) = delete;
   ~Substitution();
 
-  /// What ops read in place of `tensor`, under this scope and those around it.
+  /// \private What ops read in place of `tensor`, under this scope and those around it.
   const Tensor& resolve(const Tensor& tensor) const;
-  /// Every tensor that this scope or one around it replaces.
+  /// \private Every tensor that this scope or one around it replaces.
   Tensors originals() const { return outer_ ? join(originals_, outer_->originals()) : originals_; }
 
  private:

@@ -1,7 +1,8 @@
 #pragma once
 
-// Whatever changes during training has a `state()`: its live tensors by name. Reading them saves it, and writing them
-// restores it.
+/// \file
+/// Whatever changes during training has a `state()`: its live tensors by name. Reading them saves it, and writing them
+/// restores it.
 
 #include <topcell/tensor.h>
 
@@ -9,11 +10,13 @@
 
 namespace topcell {
 
+/// An entry of a state.
 struct NamedTensor {
-  std::string name;
-  Tensor tensor;
+  std::string name;  ///< Such as `head.weight`.
+  Tensor tensor;     ///< A handle, not a copy.
 };
 
+/// A state, or the contents of a file.
 using NamedTensors = std::vector<NamedTensor>;
 
 /// The tensor of that name; throws if there is none.
@@ -21,10 +24,11 @@ Tensor tensor_named(const NamedTensors& tensors, std::string_view name);
 
 /// The names that only the targets have, and those that only the sources have.
 struct SkippedNames {
-  std::vector<std::string> missing;
-  std::vector<std::string> extra;
+  std::vector<std::string> missing;  ///< Only the targets have these.
+  std::vector<std::string> extra;    ///< Only the sources have these.
 };
 
+/// For `copy_state`.
 struct CopyStateOptions {
   /// If false, a name that only one side has is skipped.
   bool strict = true;

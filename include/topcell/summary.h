@@ -1,7 +1,8 @@
 #pragma once
 
-// Values for TensorBoard. No tape records a summary op, so one that runs only now and then causes no miss. In a jitted
-// function or a graph it is a node, which writes at every run. With no writer open it does nothing.
+/// \file
+/// Values for TensorBoard. No tape records a summary op, so one that runs only now and then causes no miss. In a jitted
+/// function or a graph it is a node, which writes at every run. With no writer open it does nothing.
 
 #include <topcell/tensor.h>
 
@@ -26,8 +27,11 @@ class SummaryWriter {
  public:
   /// Makes the folder if it is missing, and starts with `set_step(0)`.
   [[nodiscard]] explicit SummaryWriter(const std::string& folder);
+  ///@{
+  /// Takes over the other's file.
   SummaryWriter(SummaryWriter&&) noexcept;
   SummaryWriter& operator=(SummaryWriter&&) & noexcept;
+  ///@}
   ~SummaryWriter();
 
   /// Sends this thread's summaries to this writer, under `step`. A thread that has chosen no writer uses the latest.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Recording ops, and taking their gradient.
+
 #include <topcell/cell.h>
 #include <topcell/gradients.h>
 #include <topcell/scopes.h>
@@ -9,6 +12,7 @@ namespace detail {
 class TapeState;
 }
 
+/// For `Tape::gradient`.
 struct GradientOptions {
   /// The gradient of each output. An output of one element needs none: leave the list empty or its entry undefined.
   Tensors seeds = {};
@@ -26,8 +30,11 @@ class Tape {
   [[nodiscard]] Tape();
   /// One step of `cell`. Throws if the arguments break the cell's declared inputs.
   [[nodiscard]] explicit Tape(const Cell& cell, const Tensors& arguments = {}, Location at = Location::here());
+  ///@{
+  /// Takes over the other's recording.
   Tape(Tape&& other) noexcept;
   Tape& operator=(Tape&& other) & noexcept;
+  ///@}
   ~Tape();
 
   /// Tracks floating tensors, which no op may have used on this tape yet.
@@ -51,15 +58,17 @@ class Tape {
   std::unique_ptr<detail::TapeState> state_;
 };
 
+/// What a function from `value_and_grad` gives.
 struct ValueAndGradients {
-  Tensor value;
-  Gradients gradients;
+  Tensor value;         ///< The function's result.
+  Gradients gradients;  ///< By each of `wrt`.
 };
 
 /// What `value_and_grad` gives: a function with a cell of its own.
 template <class Function>
 class ValueAndGrad {
  public:
+  /// As for `value_and_grad`.
   ValueAndGrad(Function function, Tensors wrt, Cell cell)
       : function_(std::move(function)), wrt_(std::move(wrt)), cell_(std::move(cell)) {}
 
@@ -73,8 +82,11 @@ class ValueAndGrad {
     Tensor value = function_(std::forward<Arguments>(arguments)...);
     return {value, tape.gradient(value, wrt_)};
   }
+  ///@{
+  /// The cell that its steps belong to.
   Cell& cell() { return cell_; }
   const Cell& cell() const { return cell_; }
+  ///@}
 
  private:
   Function function_;

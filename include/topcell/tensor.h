@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Tensors, lists of them, and parameters.
+
 #include <topcell/detail/body.h>
 #include <topcell/error.h>
 #include <topcell/ints.h>
@@ -31,9 +34,10 @@ using HostsTensor = decltype(Adapter<Host>::to_tensor(std::declval<const Host&>(
 
 /// A place in the caller's source. It appears in messages and is never part of the node check.
 struct Location {
-  const char* file = "";
-  int line = 0;
+  const char* file = "";  ///< Empty if the place is not known.
+  int line = 0;           ///< From 1.
 
+  /// As a default argument: the caller's place.
   static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
@@ -44,13 +48,17 @@ class Tensor {
  public:
   /// No tensor: what an optional argument is when it is left out.
   Tensor() = default;
+  /// Another handle to the same tensor.
   Tensor(const Tensor& other) noexcept : body_(other.body_) {
     if (body_) body_->references.fetch_add(1, std::memory_order_relaxed);
   }
+  /// Leaves `other` undefined.
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+  /// The tensor behind a host's.
   template <class Host, class = detail::HostsTensor<Host>>
     requires(!std::derived_from<Host, Tensor>)
   Tensor(const Host& host) : Tensor(Adapter<Host>::to_tensor(host)) {}
+  /// Rebinds this handle, and writes no element.
   Tensor& operator=(Tensor other) & noexcept {
     std::swap(body_, other.body_);
     return *this;
@@ -59,17 +67,23 @@ class Tensor {
     if (body_) detail::release(body_);
   }
 
+  /// Whether it is a tensor at all.
   bool defined() const { return body_ != nullptr; }
   /// Equal for copies of one handle, and for no other two tensors of a process.
   uint64_t id() const { return body().id; }
+  /// Of the elements.
   DType dtype() const { return body().dtype; }
+  /// The number of dimensions.
   int rank() const { return body().rank; }
   /// The size of a dimension; a negative one counts from the end.
   int64_t size(int64_t dim) const;
+  /// The size of each dimension.
   Ints shape() const;
+  /// The number of elements.
   int64_t numel() const;
   /// The distance between neighbours along each dimension, in elements.
   Ints strides() const;
+  /// Whether the elements are dense and row-major.
   bool is_contiguous() const;
 
   /// The only element, converted.
@@ -102,12 +116,15 @@ class Tensor {
     if (body_) ++body_->owner->version;
   }
 
+  /// Whether `parameter` made it, frozen or not.
   bool is_parameter() const { return body().role >= detail::Role::frozen; }
+  /// Whether it is a parameter that is not frozen.
   bool is_trainable() const { return body().role == detail::Role::trainable; }
   /// Freezes or thaws a parameter.
   void set_trainable(bool trainable) const;
   /// What messages call a parameter or a buffer; empty for other tensors.
   std::string_view name() const;
+  /// Renames a parameter or a buffer.
   void set_name(std::string_view name) const;
   /// Converts a parameter or a buffer, for every handle to it.
   void set_dtype(DType dtype) const;
@@ -116,9 +133,10 @@ class Tensor {
   template <class... More>
   Tensor operator()(const Index& first, const More&... more) const;
 
-  /// The ops of these names, for chaining.
+  ///@{
+  /// The ops of the same names, for chaining.
   Tensor reshape(const Sizes& shape, Location at = Location::here()) const;
-  Tensor transpose(int64_t dim0, int64_t dim1, Location at = Location::here()) const;
+  Tensor transpose(int64_t dim0 = -2, int64_t dim1 = -1, Location at = Location::here()) const;
   Tensor permute(const Ints& dims, Location at = Location::here()) const;
   Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1, Location at = Location::here()) const;
   Tensor squeeze(Location at = Location::here()) const;
@@ -128,9 +146,11 @@ class Tensor {
   Tensor mean(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
   Tensor to(DType dtype, Location at = Location::here()) const;
   Tensor detach(Location at = Location::here()) const;
+  ///@}
 
-  /// For the library: takes over one reference, and gives the body.
+  /// \private Takes over one reference.
   explicit Tensor(detail::Body& body) noexcept : body_(&body) {}
+  /// \private
   detail::Body& body() const {
     if (!body_) throw_undefined();
     return *body_;
@@ -154,11 +174,14 @@ class WriteAccess {
   WriteAccess& operator=(const WriteAccess&) = delete;
   ~WriteAccess() { tensor_.mark_written(); }
 
+  ///@{
+  /// As in `std::span`.
   T* data() const { return data_; }
   size_t size() const { return tensor_.body().numel; }
   T* begin() const { return data_; }
   T* end() const { return data_ + size(); }
   T& operator[](size_t i) const { return data_[i]; }
+  ///@}
 
  private:
   friend Tensor;
@@ -171,32 +194,44 @@ class WriteAccess {
 /// A list of tensors: one, braces or a range. It indexes by value, so `list[0] = y` does not compile.
 class Tensors {
  public:
+  ///@{
+  /// As in `std::vector`.
   using value_type = Tensor;
   using const_iterator = const Tensor*;
+  ///@}
 
   Tensors() = default;
+  /// A list of one.
   Tensors(Tensor one) { items_.push_back(std::move(one)); }
+  /// A list of one of a host's.
   template <class Host, class = detail::HostsTensor<Host>>
   Tensors(const Host& one) : Tensors(Tensor(one)) {}
+  /// From braces.
   Tensors(std::initializer_list<Tensor> tensors) : items_(tensors) {}
+  /// From a range of tensors.
   template <class Range>
     requires std::same_as<detail::ElementOf<Range>, Tensor>
   Tensors(const Range& tensors) {
     for (const Tensor& tensor : tensors) push_back(tensor);
   }
+  /// From a range of a host's.
   template <class Range, class = detail::HostsTensor<detail::ElementOf<Range>>>
     requires(!std::same_as<detail::ElementOf<Range>, Range>)
   Tensors(const Range& hosts) {
     for (const auto& host : hosts) push_back(host);
   }
+  /// \private
   explicit Tensors(detail::PoolVector<Tensor>&& tensors) : items_(std::move(tensors)) {}
 
+  ///@{
+  /// As in `std::vector`, but an index is checked and gives a handle.
   size_t size() const { return items_.size(); }
   bool empty() const { return items_.empty(); }
   const Tensor* begin() const { return items_.data(); }
   const Tensor* end() const { return begin() + size(); }
   Tensor operator[](size_t i) const;
   void push_back(Tensor tensor) { items_.push_back(std::move(tensor)); }
+  ///@}
 
  private:
   detail::PoolVector<Tensor> items_;
@@ -204,6 +239,7 @@ class Tensors {
 
 /// The tensors of all the lists, in order.
 Tensors join(std::initializer_list<Tensors> lists);
+/// The same for lists given one by one.
 template <std::convertible_to<Tensors>... More>
 Tensors join(const Tensors& first, const Tensors& second, const More&... more) {
   return join({first, second, more...});
@@ -214,7 +250,7 @@ Tensor parameter(const Tensor& value, std::string_view name = {});
 /// The same for state that is written and never trained, such as running statistics.
 Tensor buffer(const Tensor& value, std::string_view name = {});
 
-/// Prints as NumPy does, leaving out the middle of a large tensor.
+/// Prints as NumPy does, leaving out the middle of a large tensor. No newline follows.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace topcell

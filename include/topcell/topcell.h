@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// The whole library but for `adapter.h`, `c.h`, `eigen.h`, `graph.h`, `mpi.h`, `onnx.h` and `op.h`.
+
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
 #include <topcell/dlpack.h>
@@ -24,6 +27,20 @@
 
 #include <string_view>
 
+/// \namespace topcell::nn
+/// Layers, and loaders of batches.
+/// \namespace topcell::nn::init
+/// Initialisers of parameters.
+/// \namespace topcell::optim
+/// Optimizers, and schedules of their learning rates.
+/// \namespace topcell::op
+/// What an author of ops needs; `op.h` is the place to start.
+/// \namespace topcell::onnx
+/// Models in the ONNX format.
+/// \namespace topcell::mpi
+/// Data-parallel training.
+
+/// Tensors, ops, tapes and cells.
 namespace topcell {
 
 /// The version of the library that is linked, such as `0.1.0`. `TOPCELL_VERSION` is that of the headers.

@@ -1,47 +1,55 @@
 #pragma once
 
-// The optimizers' arithmetic, which is PyTorch's. Each update overwrites `weights` and its state in one pass, and no
-// tape records it. All the tensors of a call have one shape, and are float32 or float64 alike. `step` counts from 1.
+/// \file
+/// The optimizers' arithmetic, which is PyTorch's. Each update overwrites `weights` and its state in one pass, and no
+/// tape records it. All the tensors of a call have one shape, and are float32 or float64 alike. `step` counts from 1.
 
 #include <topcell/tensor.h>
 
 #include <array>
 
 namespace topcell {
-
-struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-};
-
-struct AdamOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0;
-};
-
-struct AdamWOptions {
-  double lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-};
-
-struct RMSpropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
-};
+namespace detail {
 
 /// Throws whatever an update of `weights` by `gradient` would, and changes nothing.
 void check_update(Input weights, const Tensor& gradient);
+
+}  // namespace detail
+
+/// For `optim::SGD` and `sgd_update`.
+struct SGDOptions {
+  double lr = 1e-3;         ///< The learning rate.
+  double momentum = 0;      ///< The share of the last direction that is kept.
+  double dampening = 0;     ///< The share of the gradient that is left out of the momentum.
+  double weight_decay = 0;  ///< This times the weights is added to the gradient.
+  bool nesterov = false;    ///< Whether it looks ahead along the momentum.
+};
+
+/// For `optim::Adam` and `adam_update`.
+struct AdamOptions {
+  double lr = 1e-3;                            ///< The learning rate.
+  std::array<double, 2> betas = {0.9, 0.999};  ///< The decay of the gradient's mean, and of its square's.
+  double eps = 1e-8;                           ///< Added to the divisor.
+  double weight_decay = 0;                     ///< This times the weights is added to the gradient.
+};
+
+/// For `optim::AdamW` and `adamw_update`.
+struct AdamWOptions {
+  double lr = 1e-3;                            ///< The learning rate.
+  std::array<double, 2> betas = {0.9, 0.999};  ///< The decay of the gradient's mean, and of its square's.
+  double eps = 1e-8;                           ///< Added to the divisor.
+  double weight_decay = 1e-2;                  ///< Each step takes `lr` times this share off the weights.
+};
+
+/// For `optim::RMSprop` and `rmsprop_update`.
+struct RMSpropOptions {
+  double lr = 1e-2;         ///< The learning rate.
+  double alpha = 0.99;      ///< The decay of the mean square.
+  double eps = 1e-8;        ///< Added to the divisor.
+  double weight_decay = 0;  ///< This times the weights is added to the gradient.
+  double momentum = 0;      ///< The share of the last direction that is kept.
+  bool centered = false;    ///< Whether it divides by the deviation from the mean.
+};
 
 /// Without momentum, `momentum_buffer` may be undefined.
 void sgd_update(Input weights, const Tensor& gradient, const Tensor& momentum_buffer, int64_t step,

@@ -1,8 +1,9 @@
 #pragma once
 
-// Tensors on a host's memory, with no copy. The library writes there only when told to, as by `copy_from` or an
-// optimizer. It cannot see the host's own writes: call `mark_written()` with each, and a gradient that needs the old
-// elements throws instead of being wrong.
+/// \file
+/// Tensors on a host's memory, with no copy. The library writes there only when told to, as by `copy_from` or an
+/// optimizer. It cannot see the host's own writes: call `mark_written()` with each, and a gradient that needs the old
+/// elements throws instead of being wrong.
 
 #include <topcell/tensor.h>
 
@@ -10,6 +11,7 @@
 
 namespace topcell {
 
+/// For `wrap`.
 struct WrapOptions {
   /// In elements; they may be 0 or negative. If left out: row-major.
   Ints strides = {};

@@ -87,7 +87,7 @@ topcell_status topcell_optimizer_lr(topcell_optimizer* optimizer, size_t group, 
 }
 
 topcell_status topcell_optimizer_set_lr(topcell_optimizer* optimizer, size_t group, double lr) {
-  return guarded([&] { rule_of(optimizer).set_lr(lr, group); });
+  return guarded([&] { rule_of(optimizer).set_lr(group, lr); });
 }
 
 topcell_status topcell_optimizer_state(topcell_optimizer* optimizer, topcell_state_function visit, void* context) {

@@ -12,7 +12,7 @@ constexpr int most_results = 1 << 20;
 // They act on a jitted function's own objects, so the table does not list them.
 constexpr std::string_view unlisted[] = {"prim.jit", "prim.jit_backward", "prim.write_buffer"};
 
-bool takes_closure(const op::Definition& definition) {
+bool takes_closure(const detail::Definition& definition) {
   return definition.has_effect && definition.signature.parameters != 0 &&
          definition.signature.of(0) == op::Dependence::none;
 }
@@ -60,8 +60,8 @@ const OpEntry& op_named(std::string_view name) {
   return *entry;
 }
 
-const op::Definition& primitive_named(std::string_view name) {
-  const op::Definition* definition = find_primitive(name.substr(primitive_prefix.size()));
+const detail::Definition& primitive_named(std::string_view name) {
+  const detail::Definition* definition = find_primitive(name.substr(primitive_prefix.size()));
   if (!definition) op::fail("there is no primitive named {}", name_text(name));
   return *definition;
 }
@@ -83,8 +83,8 @@ Binding bind(const Node& call, const FuncGraph& callee) {
 PrimitiveCall bind_primitive(const FuncGraph& graph, const Node& call) {
   const size_t inputs = positional_count(call);
   if (std::ranges::count(unlisted, call.op) != 0) return {};
-  const op::Definition& definition = primitive_named(call.op);
-  if (const op::Signature& signature = definition.signature; !signature.takes(inputs)) {
+  const detail::Definition& definition = primitive_named(call.op);
+  if (const detail::Signature& signature = definition.signature; !signature.takes(inputs)) {
     op::fail("{} takes {}{} inputs, but is given {}", call.op, signature.parameters - signature.variadic,
              signature.variadic ? " or more" : "", inputs);
   }

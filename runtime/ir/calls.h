@@ -15,14 +15,14 @@ using Binding = std::vector<std::optional<NodeId>>;
 /// Fails if there is no such public op.
 const OpEntry& op_named(std::string_view name);
 /// Fails if there is no such `prim.NAME` in the table.
-const op::Definition& primitive_named(std::string_view name);
+const detail::Definition& primitive_named(std::string_view name);
 
 Binding bind(const Node& call, const OpEntry& op);
 /// Fails unless every parameter has an argument.
 Binding bind(const Node& call, const FuncGraph& callee);
 
 struct PrimitiveCall {
-  const op::Definition* definition = nullptr;  // null for one that only the program which recorded it can run
+  const detail::Definition* definition = nullptr;  // null for one that only the program which recorded it can run
   std::vector<uint64_t> attributes = {};
   std::vector<NodeId> inputs = {};
   int result_count = 0;

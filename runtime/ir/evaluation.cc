@@ -103,7 +103,7 @@ Tensors Evaluation::call_primitive(const Node& node) const {
   PoolVector<const Tensor*> inputs;
   for (const NodeId input : bound.inputs) inputs.push_back(&as_tensor(value(input), "a primitive's input"));
   PoolVector<Tensor> results(bound.result_count);
-  op::execute({bound.definition, bound.attributes.data()}, op::Inputs(inputs), results);
+  detail::execute({bound.definition, bound.attributes.data()}, op::Inputs(inputs), results);
   return Tensors(std::move(results));
 }
 

@@ -53,7 +53,7 @@ class Raiser {
   }
 
   /// A flag that is false goes without saying.
-  void add_attributes(op::Primitive op, std::vector<FuncGraph::Argument>& arguments) {
+  void add_attributes(detail::Primitive op, std::vector<FuncGraph::Argument>& arguments) {
     for (const auto& [name, value] : attributes_of(op)) {
       if (const auto* dtype = std::get_if<DType>(&value)) {
         arguments.emplace_back(name, raised_.value(op::to_text(*dtype)));

@@ -164,10 +164,10 @@ Approximation approximation_named(std::string_view name) {
 
 using namespace op;
 
-Tensor relu(Input input) { return call_elementwise(definition<Relu>, input); }
-Tensor silu(Input input) { return call_elementwise(definition<Silu>, input); }
-Tensor tanh(Input input) { return call_real(definition<Tanh>, input); }
-Tensor sigmoid(Input input) { return call_real(definition<Sigmoid>, input); }
+Tensor relu(Input input) { return call_elementwise(detail::definition<Relu>, input); }
+Tensor silu(Input input) { return call_elementwise(detail::definition<Silu>, input); }
+Tensor tanh(Input input) { return call_real(detail::definition<Tanh>, input); }
+Tensor sigmoid(Input input) { return call_real(detail::definition<Sigmoid>, input); }
 Tensor leaky_relu(Input input, double negative_slope) { return call_with_number<LeakyRelu>(input, negative_slope); }
 Tensor elu(Input input, double alpha) { return call_with_number<Elu>(input, alpha); }
 

@@ -105,13 +105,13 @@ struct Where {
 
 }  // namespace
 
-const Definition& add_definition() { return definition<Add>; }
+const detail::Definition& add_definition() { return detail::definition<Add>; }
 
 }  // namespace op
 
 using namespace op;
 
-Tensor add(Operand input, Operand other) { return call_elementwise(definition<Add>, input, other); }
+Tensor add(Operand input, Operand other) { return call_elementwise(detail::definition<Add>, input, other); }
 Tensor sub(Operand input, Operand other) {
   const Call scope("sub", input, other);
   if (is_overridden(scope)) return redirect(scope, input, other);
@@ -119,19 +119,19 @@ Tensor sub(Operand input, Operand other) {
     return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
   };
   if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
-  return call_elementwise(definition<Sub>, input, other);
+  return call_elementwise(detail::definition<Sub>, input, other);
 }
-Tensor mul(Operand input, Operand other) { return call_elementwise(definition<Mul>, input, other); }
+Tensor mul(Operand input, Operand other) { return call_elementwise(detail::definition<Mul>, input, other); }
 Tensor div(Operand input, Operand other) {
-  return call_elementwise(definition<Div>, input, other, Promotion::to_floating);
+  return call_elementwise(detail::definition<Div>, input, other, Promotion::to_floating);
 }
-Tensor neg(Input input) { return call_elementwise(definition<Neg>, input); }
-Tensor eq(Operand input, Operand other) { return call_elementwise(definition<Eq>, input, other); }
-Tensor ne(Operand input, Operand other) { return call_elementwise(definition<Ne>, input, other); }
-Tensor lt(Operand input, Operand other) { return call_elementwise(definition<Lt>, input, other); }
-Tensor le(Operand input, Operand other) { return call_elementwise(definition<Le>, input, other); }
-Tensor gt(Operand input, Operand other) { return call_elementwise(definition<Gt>, input, other); }
-Tensor ge(Operand input, Operand other) { return call_elementwise(definition<Ge>, input, other); }
+Tensor neg(Input input) { return call_elementwise(detail::definition<Neg>, input); }
+Tensor eq(Operand input, Operand other) { return call_elementwise(detail::definition<Eq>, input, other); }
+Tensor ne(Operand input, Operand other) { return call_elementwise(detail::definition<Ne>, input, other); }
+Tensor lt(Operand input, Operand other) { return call_elementwise(detail::definition<Lt>, input, other); }
+Tensor le(Operand input, Operand other) { return call_elementwise(detail::definition<Le>, input, other); }
+Tensor gt(Operand input, Operand other) { return call_elementwise(detail::definition<Gt>, input, other); }
+Tensor ge(Operand input, Operand other) { return call_elementwise(detail::definition<Ge>, input, other); }
 
 Tensor where(Input condition, Operand input, Operand other) {
   const Call scope("where", condition, input, other);

@@ -31,7 +31,7 @@ struct WriteBuffer {
 
 }  // namespace
 
-const Definition& write_definition() { return definition<WriteBuffer>; }
+const detail::Definition& write_definition() { return detail::definition<WriteBuffer>; }
 
 void write_buffer(const Tensor& target, const Tensor& source) { call(WriteBuffer{}, target, source); }
 

@@ -15,10 +15,10 @@ DType promote(DType dtype, Promotion promotion) {
 }
 
 template <class... T>
-Tensor execute_on(const Definition& definition, const T&... inputs) {
+Tensor execute_on(const detail::Definition& definition, const T&... inputs) {
   const Tensor* pointers[] = {&inputs...};
   Tensor result;
-  execute({&definition, nullptr}, Inputs(pointers), {&result, 1});
+  detail::execute({&definition, nullptr}, Inputs(pointers), {&result, 1});
   return result;
 }
 
@@ -65,14 +65,14 @@ Tensor fitted(const Operand& operand, DType dtype) {
   return promoted(operand, dtype);
 }
 
-Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion) {
+Tensor call_elementwise(const detail::Definition& definition, const Input& input, Promotion promotion) {
   const Call scope(definition.name, input);
   if (is_overridden(scope)) return redirect(scope, input);
   const DType dtype = promote(input->dtype(), promotion);
   return dtype == input->dtype() ? execute_on(definition, *input) : execute_on(definition, to(input, dtype));
 }
 
-Tensor call_elementwise(const Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
+Tensor call_elementwise(const detail::Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
   const Call scope(definition.name, a, b);
   if (is_overridden(scope)) return redirect(scope, a, b);
   if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&

@@ -45,11 +45,12 @@ Tensor fitted(const Operand& operand, DType dtype);
 enum class Promotion { usual, to_floating };
 
 /// The whole public function of an elementwise primitive: its scope, the promotion and the call.
-Tensor call_elementwise(const Definition& definition, const Input& input, Promotion promotion = Promotion::usual);
-Tensor call_elementwise(const Definition& definition, const Operand& a, const Operand& b,
+Tensor call_elementwise(const detail::Definition& definition, const Input& input,
+                        Promotion promotion = Promotion::usual);
+Tensor call_elementwise(const detail::Definition& definition, const Operand& a, const Operand& b,
                         Promotion promotion = Promotion::usual);
 /// The same for a real function, which takes integers as `float32`.
-inline Tensor call_real(const Definition& definition, const Input& input) {
+inline Tensor call_real(const detail::Definition& definition, const Input& input) {
   return call_elementwise(definition, input, Promotion::to_floating);
 }
 

@@ -56,14 +56,20 @@ bool is_all_true(const Tensor& flags) { return sum(~flags).item<int64_t>() == 0;
 
 using namespace op;
 
-Tensor isfinite(Input input) { return call_elementwise(definition<Isfinite>, input); }
-Tensor isinf(Input input) { return call_elementwise(definition<Isinf>, input); }
-Tensor isnan(Input input) { return call_elementwise(definition<Isnan>, input); }
+Tensor isfinite(Input input) { return call_elementwise(detail::definition<Isfinite>, input); }
+Tensor isinf(Input input) { return call_elementwise(detail::definition<Isinf>, input); }
+Tensor isnan(Input input) { return call_elementwise(detail::definition<Isnan>, input); }
 
-Tensor bitwise_and(Operand input, Operand other) { return call_elementwise(definition<BitwiseAnd>, input, other); }
-Tensor bitwise_or(Operand input, Operand other) { return call_elementwise(definition<BitwiseOr>, input, other); }
-Tensor bitwise_xor(Operand input, Operand other) { return call_elementwise(definition<BitwiseXor>, input, other); }
-Tensor bitwise_not(Input input) { return call_elementwise(definition<BitwiseNot>, input); }
+Tensor bitwise_and(Operand input, Operand other) {
+  return call_elementwise(detail::definition<BitwiseAnd>, input, other);
+}
+Tensor bitwise_or(Operand input, Operand other) {
+  return call_elementwise(detail::definition<BitwiseOr>, input, other);
+}
+Tensor bitwise_xor(Operand input, Operand other) {
+  return call_elementwise(detail::definition<BitwiseXor>, input, other);
+}
+Tensor bitwise_not(Input input) { return call_elementwise(detail::definition<BitwiseNot>, input); }
 
 Tensor logical_and(Operand input, Operand other) { return call_logical<BitwiseAnd>("logical_and", input, other); }
 Tensor logical_or(Operand input, Operand other) { return call_logical<BitwiseOr>("logical_or", input, other); }

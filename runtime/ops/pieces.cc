@@ -151,7 +151,7 @@ using namespace op;
 Sizes::Sizes(const Ints& numbers) : tensor_(sizes_tensor({numbers.data(), numbers.size()})) {}
 
 Tensor Sizes::joined(const Integer* parts, size_t count) {
-  const Internal internal;
+  const detail::Internal internal;
   Tensors pieces;
   PoolVector<int64_t> numbers;
   numbers.reserve(count);
@@ -178,7 +178,7 @@ Tensors split(Input input, const Sizes& sizes, int64_t dim) {
   return call(Split{existing_dim(input, dim), piece_count(sizes.tensor().numel())}, *input, sizes.tensor());
 }
 
-Tensors split_every(Input input, int64_t size, int64_t dim) {
+Tensors detail::split_every(Input input, int64_t size, int64_t dim) {
   const Call scope("split", input, size, dim);
   if (is_overridden(scope)) return redirect<Tensors>(scope, input, size, dim);
   const int along = existing_dim(input, dim);

@@ -63,7 +63,7 @@ struct Division {
   void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
     if (!is_floating(b.dtype()) && holds_zero(b)) fail("integer division by zero");
     const kernels::View operands[] = {view_of(a), view_of(b)};
-    kernels::map(loop_of(definition<Op>, a.dtype()), view_of(out), operands);
+    kernels::map(loop_of(detail::definition<Op>, a.dtype()), view_of(out), operands);
   }
 };
 
@@ -121,15 +121,21 @@ struct Limit : Choice<lower> {
 
 using namespace op;
 
-Tensor abs(Input input) { return call_elementwise(definition<Abs>, input); }
-Tensor sign(Input input) { return call_elementwise(definition<Sign>, input); }
-Tensor floor(Input input) { return call_elementwise(definition<Floor>, input); }
-Tensor ceil(Input input) { return call_elementwise(definition<Ceil>, input); }
-Tensor round(Input input) { return call_elementwise(definition<Round>, input); }
-Tensor floor_divide(Operand input, Operand other) { return call_elementwise(definition<FloorDivide>, input, other); }
-Tensor remainder(Operand input, Operand other) { return call_elementwise(definition<Remainder>, input, other); }
-Tensor maximum(Operand input, Operand other) { return call_elementwise(definition<Extremum<true>>, input, other); }
-Tensor minimum(Operand input, Operand other) { return call_elementwise(definition<Extremum<false>>, input, other); }
+Tensor abs(Input input) { return call_elementwise(detail::definition<Abs>, input); }
+Tensor sign(Input input) { return call_elementwise(detail::definition<Sign>, input); }
+Tensor floor(Input input) { return call_elementwise(detail::definition<Floor>, input); }
+Tensor ceil(Input input) { return call_elementwise(detail::definition<Ceil>, input); }
+Tensor round(Input input) { return call_elementwise(detail::definition<Round>, input); }
+Tensor floor_divide(Operand input, Operand other) {
+  return call_elementwise(detail::definition<FloorDivide>, input, other);
+}
+Tensor remainder(Operand input, Operand other) { return call_elementwise(detail::definition<Remainder>, input, other); }
+Tensor maximum(Operand input, Operand other) {
+  return call_elementwise(detail::definition<Extremum<true>>, input, other);
+}
+Tensor minimum(Operand input, Operand other) {
+  return call_elementwise(detail::definition<Extremum<false>>, input, other);
+}
 
 Tensor round(Input input, int64_t decimals) {
   const Call scope("round", input, decimals);
@@ -142,8 +148,7 @@ Tensor round(Input input, int64_t decimals) {
   return round(*input * up / down) * down / up;
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): operands are passed by value.
-Tensor clamp(Input input, std::optional<Operand> min, std::optional<Operand> max) {
+Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional<Operand>& max) {
   const Operand low = min.value_or(*input);
   const Operand high = max.value_or(*input);
   const Call scope("clamp", input);

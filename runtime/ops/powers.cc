@@ -103,15 +103,15 @@ struct Erf : Unary {
 
 using namespace op;
 
-Tensor reciprocal(Input input) { return call_real(definition<Reciprocal>, input); }
-Tensor sqrt(Input input) { return call_real(definition<Sqrt>, input); }
-Tensor rsqrt(Input input) { return call_real(definition<Rsqrt>, input); }
-Tensor exp(Input input) { return call_real(definition<Exp>, input); }
-Tensor expm1(Input input) { return call_real(definition<Expm1>, input); }
-Tensor log(Input input) { return call_real(definition<Log>, input); }
-Tensor log1p(Input input) { return call_real(definition<Log1p>, input); }
-Tensor log2(Input input) { return call_real(definition<Log2>, input); }
-Tensor erf(Input input) { return call_real(definition<Erf>, input); }
+Tensor reciprocal(Input input) { return call_real(detail::definition<Reciprocal>, input); }
+Tensor sqrt(Input input) { return call_real(detail::definition<Sqrt>, input); }
+Tensor rsqrt(Input input) { return call_real(detail::definition<Rsqrt>, input); }
+Tensor exp(Input input) { return call_real(detail::definition<Exp>, input); }
+Tensor expm1(Input input) { return call_real(detail::definition<Expm1>, input); }
+Tensor log(Input input) { return call_real(detail::definition<Log>, input); }
+Tensor log1p(Input input) { return call_real(detail::definition<Log1p>, input); }
+Tensor log2(Input input) { return call_real(detail::definition<Log2>, input); }
+Tensor erf(Input input) { return call_real(detail::definition<Erf>, input); }
 
 Tensor square(Input input) {
   const Call scope("square", input);
@@ -125,7 +125,7 @@ Tensor pow(Operand input, Operand other) {
   if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
     fail("an integer cannot be raised to a negative integer power");
   }
-  return call_elementwise(definition<Pow>, input, other);
+  return call_elementwise(detail::definition<Pow>, input, other);
 }
 
 OpFamily power_ops() {

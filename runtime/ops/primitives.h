@@ -2,14 +2,14 @@
 
 // What the backward pass, the passes and other families need of the core families, beyond their public functions.
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include "kernels/reduce.h"
 
 namespace topcell::op {
 
-const Definition& add_definition();
-const Definition& write_definition();
+const detail::Definition& add_definition();
+const detail::Definition& write_definition();
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);

@@ -81,16 +81,16 @@ struct Cosh : Unary {
 
 using namespace op;
 
-Tensor sin(Input input) { return call_real(definition<Sin>, input); }
-Tensor cos(Input input) { return call_real(definition<Cos>, input); }
-Tensor tan(Input input) { return call_real(definition<Tan>, input); }
-Tensor asin(Input input) { return call_real(definition<Asin>, input); }
-Tensor acos(Input input) { return call_real(definition<Acos>, input); }
-Tensor atan(Input input) { return call_real(definition<Atan>, input); }
-Tensor sinh(Input input) { return call_real(definition<Sinh>, input); }
-Tensor cosh(Input input) { return call_real(definition<Cosh>, input); }
+Tensor sin(Input input) { return call_real(detail::definition<Sin>, input); }
+Tensor cos(Input input) { return call_real(detail::definition<Cos>, input); }
+Tensor tan(Input input) { return call_real(detail::definition<Tan>, input); }
+Tensor asin(Input input) { return call_real(detail::definition<Asin>, input); }
+Tensor acos(Input input) { return call_real(detail::definition<Acos>, input); }
+Tensor atan(Input input) { return call_real(detail::definition<Atan>, input); }
+Tensor sinh(Input input) { return call_real(detail::definition<Sinh>, input); }
+Tensor cosh(Input input) { return call_real(detail::definition<Cosh>, input); }
 Tensor atan2(Operand input, Operand other) {
-  return call_elementwise(definition<Atan2>, input, other, Promotion::to_floating);
+  return call_elementwise(detail::definition<Atan2>, input, other, Promotion::to_floating);
 }
 
 OpFamily trigonometry_ops() {

@@ -2,7 +2,7 @@
 
 // What convolutions and pools share. One axis runs as the width of two.
 
-#include <topcell/op/definition.h>
+#include <topcell/detail/definition.h>
 
 #include "kernels/window.h"
 

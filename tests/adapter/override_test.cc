@@ -195,7 +195,7 @@ TEST(OpOverride, DoesNotReachABackwardPassOrAnOptimizer) {
     EXPECT_EQ(census.take(), (Counts{{"matmul", 1}, {"sum", 1}}));
   }
   cell.seal();
-  graphs_of(cell, {.optimise = true});
+  graphs_of(cell, {.optimize = true});
   auto objective = value_and_grad([&] { return mse_loss(w, w); }, w);
   const auto evaluations = static_cast<int>(lbfgs.step(objective).evaluations);
   EXPECT_EQ(census.take(), (Counts{{"mse_loss", evaluations}}));

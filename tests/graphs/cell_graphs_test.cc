@@ -43,7 +43,7 @@ TEST_F(CellGraphsTest, TheGradientGraphRunsFromItsText) {
   const Tensor x = draw_.reals({2, 3});
   const Tensor expected = step(x, squash);
   EXPECT_THAT(printed(graphs_of(cell_)[0].gradient), Not(HasSubstr("@fused")));
-  const std::string on_request = printed(graphs_of(cell_, {.optimise = true})[0].gradient);
+  const std::string on_request = printed(graphs_of(cell_, {.optimize = true})[0].gradient);
   EXPECT_THAT(on_request, HasSubstr("@fused"));
   EXPECT_THAT(on_request, HasSubstr("func @gradient(%v3: float64[2, 3], %argument0: float64[2, 3])"));
   EXPECT_TRUE(same_bits(parsed(on_request)({tanh(x * w_), x})[0], expected));
@@ -61,7 +61,7 @@ TEST_F(CellGraphsTest, EachPathPrintsAndParsesEvenWithClosures) {
   });
   const auto jitted = jit(squash);
   step(x, std::cref(jitted));
-  const std::vector<CellGraphs> graphs = graphs_of(cell_, {.optimise = true});
+  const std::vector<CellGraphs> graphs = graphs_of(cell_, {.optimize = true});
   ASSERT_EQ(graphs.size(), 4);
   EXPECT_TRUE(same_bits(graphs[3].forward({x, w_})[0], sum(tanh(x * w_))));
   for (size_t i = 0; i < 3; ++i) {

@@ -226,17 +226,17 @@ Tensor drawn_operand(Draw& draw, op::Dependence dependence) {
   return to(draw.integers(shape, 5) - 1, holds_sizes ? int64 : dtypes[draw.bits() % 8]);
 }
 
-class AnyPrimitive : public ::testing::TestWithParam<const op::Definition*> {};
+class AnyPrimitive : public ::testing::TestWithParam<const detail::Definition*> {};
 
 TEST_P(AnyPrimitive, RunsAsInferredOrIsRefusedWhateverAFileGivesIt) {
-  const op::Definition& definition = *GetParam();
+  const detail::Definition& definition = *GetParam();
   const std::vector<uint64_t> blank(definition.attribute_words);
   EXPECT_EQ(attributes_of({&definition, blank.data()}).empty(), blank.empty()) << "its attributes have no names";
   Draw draw;
   for (int trial = 0; trial < 300; ++trial) {
     FuncGraph graph;
     std::vector<FuncGraph::Argument> arguments;
-    const op::Signature& signature = definition.signature;
+    const detail::Signature& signature = definition.signature;
     const size_t count = signature.parameters + (signature.variadic ? draw.bits() % 4 - 1 : 0);
     Tensor operand;
     for (size_t i = 0; i < count; ++i) {

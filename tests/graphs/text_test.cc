@@ -155,7 +155,7 @@ TEST(GraphText, SaysWhereAndWhyItIsWrong) {
   EXPECT_THAT(error_of([] { parsed("func @f() { return () }\r\nfunc @f() {"); }), StartsWith("f:3:6: @f is defined"));
   EXPECT_THAT(error_of([] { parsed("func @f() { %r = @g() return %r }\nfunc @g() { %r = @f() return %r }"); }),
               StartsWith("f:3:18: a cycle of calls: @g calls @f"));
-  EXPECT_THAT(error_of([] { load_graphs("missing.graph"); }), HasSubstr("missing.graph"));
+  EXPECT_THAT(error_of([] { read_graphs("missing.graph"); }), HasSubstr("missing.graph"));
 }
 
 TEST(GraphText, RefusesEveryCutOffFunction) {

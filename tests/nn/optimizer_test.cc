@@ -143,7 +143,7 @@ TEST_F(TwoWeights, AStepThatThrowsUpdatesNothing) {
 TEST_F(TwoWeights, GroupsHaveTheirOwnOptionsAndRates) {
   optim::SGD sgd(a, {.lr = 0.25});
   sgd.add_group(b, {.lr = 9, .weight_decay = 1});
-  sgd.set_lr(0.5, 1);
+  sgd.set_lr(1, 0.5);
   sgd.step(gradients_of_both(sgd.parameters()));
   EXPECT_TRUE(close_to(a, tensor({0.5, 1.0})));
   EXPECT_TRUE(close_to(b, tensor({0.0, 0.5, 1.0})));

@@ -11,7 +11,7 @@ Tensor dropout_with_fixed_key(const Tensor& x) {
   const Tensor p = scalar(0.5, {float64});
   const Tensor* inputs[] = {&x, &key, &p};
   Tensor result;
-  op::execute({find_primitive("dropout"), nullptr}, op::Inputs(inputs), {&result, 1});
+  detail::execute({find_primitive("dropout"), nullptr}, op::Inputs(inputs), {&result, 1});
   return result;
 }
 

@@ -238,13 +238,13 @@ class RowTest : public ::testing::Test {
 
 class PrimitiveCollector final : public Observer {
  public:
-  void record(op::Primitive op, op::Inputs /*inputs*/, std::span<const Tensor> /*results*/) override {
+  void record(detail::Primitive op, op::Inputs /*inputs*/, std::span<const Tensor> /*results*/) override {
     seen.insert(op.definition);
   }
   bool computed(uint64_t /*id*/) const override { return false; }
   bool tracks(const Tensor& /*tensor*/) const override { return false; }
 
-  std::set<const op::Definition*> seen;
+  std::set<const detail::Definition*> seen;
 };
 
 TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
@@ -257,12 +257,12 @@ TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
     if (row.reads_sizes) continue;
     for (const Graph::Node& node : traced(row).nodes) collector.seen.insert(node.definition);
   }
-  for (const op::Definition* primitive : op_table().primitives) {
+  for (const detail::Definition* primitive : op_table().primitives) {
     EXPECT_TRUE(collector.seen.contains(primitive)) << primitive->name << " has no row";
     EXPECT_TRUE(primitive->attribute_words == 0 || primitive->fields)
         << primitive->name << " does not name its attributes";
   }
-  for (const op::Definition* primitive : collector.seen) {
+  for (const detail::Definition* primitive : collector.seen) {
     EXPECT_EQ(find_primitive(primitive->name), primitive)
         << primitive->name << " is not in its family's list, or shares its name";
   }

@@ -8,8 +8,8 @@
 namespace topcell::testing {
 namespace {
 
+using detail::SizeOp;
 using op::Size;
-using op::SizeOp;
 using op::to_text;
 
 template <class T>

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Modules that hold others in order.
+
 #include <topcell/nn/module.h>
 #include <topcell/op/call.h>
 
@@ -12,6 +15,7 @@ namespace topcell::nn {
 class Sequential : public Module {
  public:
   Sequential() = default;
+  /// Takes over modules and functions, in order.
   template <std::invocable<const Tensor&>... Steps>
   explicit Sequential(Steps... steps) {
     (push_back(std::move(steps)), ...);
@@ -34,8 +38,10 @@ class Sequential : public Module {
     auto* const op = function.target<Tensor (*)(Input)>();
     op ? steps_.emplace_back(*op) : steps_.emplace_back(std::move(function));
   }
+  /// The number of steps, functions included.
   size_t size() const { return steps_.size(); }
 
+  /// Gives each step the result of the one before.
   Tensor operator()(Input input) const {
     Tensor value = input;
     for (const auto& step : steps_) value = step({value, input.location()});
@@ -52,11 +58,14 @@ class ModuleList : public Module {
  public:
   /// For range-based loops.
   struct Iterator {
+    ///@{
+    /// As for any iterator.
     Child& operator*() const { return **place; }
     Iterator& operator++() { return *this = {place + 1}; }
     bool operator==(const Iterator&) const = default;
+    ///@}
 
-    Child* const* place;
+    Child* const* place;  ///< \private
   };
 
   ModuleList() = default;
@@ -73,6 +82,8 @@ class ModuleList : public Module {
     children_.push_back(&added);
     return added;
   }
+  ///@{
+  /// As in `std::vector`, but an index is checked.
   size_t size() const { return children_.size(); }
   Child& operator[](size_t i) const {
     if (i >= size()) op::fail("index {} is out of range for a list of {} modules", i, size());
@@ -80,11 +91,13 @@ class ModuleList : public Module {
   }
   Iterator begin() const { return {children_.data()}; }
   Iterator end() const { return {children_.data() + size()}; }
+  ///@}
 
  private:
   std::vector<Child*> children_;
 };
 
+/// The list holds what `make` gives.
 template <std::invocable Make>
 ModuleList(int64_t, Make) -> ModuleList<std::invoke_result_t<Make>>;
 

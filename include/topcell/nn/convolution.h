@@ -1,6 +1,8 @@
 #pragma once
 
-// A kernel size, like each list among the options, is one number for all axes or one each.
+/// \file
+/// Convolution layers.
+/// A kernel size, like each list among the options, is one number for all axes or one each.
 
 #include <topcell/nn/module.h>
 #include <topcell/ops/convolution.h>
@@ -8,27 +10,29 @@
 
 namespace topcell::nn {
 
-/// As for the op, with the layer's own.
+/// For `Conv1d` and `Conv2d`.
 struct ConvOptions {
-  Ints stride = 1;
-  Ints padding = 0;
-  Ints dilation = 1;
-  int64_t groups = 1;
-  bool same_padding = false;
-  bool bias = true;
-  DType dtype = float32;
-  std::optional<Generator> generator = {};
+  Ints stride = 1;                          ///< The step between windows.
+  Ints padding = 0;                         ///< Zeros on both sides.
+  Ints dilation = 1;                        ///< The step between a kernel's elements.
+  int64_t groups = 1;                       ///< The groups of channels that are convolved apart.
+  bool same_padding = false;                ///< In place of `padding`: keeps the input's size.
+  bool bias = true;                         ///< Whether there are biases.
+  DType dtype = float32;                    ///< Of the parameters.
+  std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
 /// `conv1d` or `conv2d` with its own weight and bias.
 template <int Axes>
 class Conv : public Module {
  public:
+  /// Draws its parameters as PyTorch does.
   Conv(int64_t in_channels, int64_t out_channels, const Ints& kernel_size, const ConvOptions& options = {});
+  /// Takes [batch, channels, ...] or [channels, ...].
   Tensor operator()(Input input) const;
 
-  const Tensor& weight;
-  const Tensor& bias;
+  const Tensor& weight;  ///< [out, in / groups, kernel sizes...]
+  const Tensor& bias;    ///< [out]
 
  private:
   topcell::ConvOptions options_;
@@ -37,35 +41,39 @@ class Conv : public Module {
 extern template class Conv<1>;
 extern template class Conv<2>;
 
+/// Over [batch, channels, length].
 class Conv1d : public Conv<1> {
   using Conv::Conv;
 };
 
+/// Over [batch, channels, height, width].
 class Conv2d : public Conv<2> {
   using Conv::Conv;
 };
 
-/// As for the op, with the layer's own.
+/// For `ConvTranspose2d`.
 struct ConvTransposeOptions {
-  Ints stride = 1;
-  Ints padding = 0;
-  Ints output_padding = 0;
-  int64_t groups = 1;
-  bool bias = true;
-  Ints dilation = 1;
-  DType dtype = float32;
-  std::optional<Generator> generator = {};
+  Ints stride = 1;                          ///< The step between windows of the result.
+  Ints padding = 0;                         ///< How much is cut from both sides of the result.
+  Ints output_padding = 0;                  ///< How much is added to its far side.
+  int64_t groups = 1;                       ///< The groups of channels that are convolved apart.
+  bool bias = true;                         ///< Whether there are biases.
+  Ints dilation = 1;                        ///< The step between a kernel's elements.
+  DType dtype = float32;                    ///< Of the parameters.
+  std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
 /// `conv_transpose2d` with its own weight and bias.
 class ConvTranspose2d : public Module {
  public:
+  /// Draws its parameters as PyTorch does.
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, const Ints& kernel_size,
                   const ConvTransposeOptions& options = {});
+  /// Takes [batch, channels, height, width], or no batch.
   Tensor operator()(Input input) const;
 
-  const Tensor& weight;
-  const Tensor& bias;
+  const Tensor& weight;  ///< [in, out / groups, height, width]
+  const Tensor& bias;    ///< [out]
 
  private:
   topcell::ConvTransposeOptions options_;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Batches.
+
 #include <topcell/state.h>
 
 #include <array>
@@ -18,16 +21,19 @@ namespace topcell::nn {
 
 /// One of `count` parts of a batch, whose sizes differ by one row at most. It may be empty.
 struct Shard {
-  int64_t index = 0;
-  int64_t count = 1;
+  int64_t index = 0;  ///< Which part, from 0.
+  int64_t count = 1;  ///< How many there are.
 };
 
+/// For `Sampler` and `Loader`.
 struct LoaderOptions {
+  /// The rows of a batch, over all shards.
   int64_t batch_size = 1;
   /// Whether each epoch has an order of its own, which depends on `seed` and the epoch's number alone.
   bool shuffle = false;
   /// Whether a short last batch is left out.
   bool drop_last = false;
+  /// For the shuffle.
   int64_t seed = 0;
   /// The part of each batch that is given. The batches, and the state, are the same for any shard.
   Shard shard = {};
@@ -36,9 +42,13 @@ struct LoaderOptions {
 /// Deals out row numbers in batches, epoch after epoch, and remembers its place.
 class Sampler {
  public:
+  /// For the row numbers below `rows`.
   explicit Sampler(int64_t rows, const LoaderOptions& options = {});
+  ///@{
+  /// Takes over the other's place.
   Sampler(Sampler&&) noexcept = default;
   Sampler& operator=(Sampler&&) noexcept = default;
+  ///@}
 
   /// The next batch's rows. At the end of an epoch it gives nothing, once, and moves on to the next.
   std::optional<Ints> next();
@@ -77,28 +87,37 @@ class Loader : public Sampler {
 
   /// For range-based loops.
   struct Iterator {
+    ///@{
+    /// As for an input iterator.
     Batch operator*() const { return loader->fetch_(*rows); }  // NOLINT(bugprone-unchecked-optional-access)
     void operator++() { rows = loader->next(); }
     bool operator==(std::default_sentinel_t /*end*/) const { return !rows; }
+    ///@}
 
-    Loader* loader;
-    std::optional<Ints> rows;
+    Loader* loader;            ///< \private
+    std::optional<Ints> rows;  ///< \private
   };
+  ///@{
+  /// For range-based loops; `begin` deals the first batch.
   Iterator begin() { return {this, next()}; }
   std::default_sentinel_t end() const { return {}; }
+  ///@}
 
  private:
   std::function<Batch(const Ints&)> fetch_;
 };
 
+/// A batch of N tensors is an array of N.
 template <size_t N>
 Loader(const Tensor (&)[N], const LoaderOptions& = {}) -> Loader<std::array<Tensor, N>>;
+/// A batch is what `fetch` gives.
 template <class Fetch>
 Loader(int64_t, Fetch, const LoaderOptions& = {}) -> Loader<std::invoke_result_t<Fetch, const Ints&>>;
 
+/// For `pad_sequence`.
 struct PadSequenceOptions {
-  bool batch_first = false;
-  Scalar padding_value = 0;
+  bool batch_first = false;  ///< Whether the result is [batch, longest time, ...].
+  Scalar padding_value = 0;  ///< What the padding holds.
 };
 
 /// Stacks tensors of shape [time, ...] as [longest time, batch, ...], with padding after the shorter ones.

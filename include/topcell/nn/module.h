@@ -1,10 +1,14 @@
 #pragma once
 
+/// \file
+/// The base of every layer and model.
+
 #include <topcell/mode.h>
 #include <topcell/scopes.h>
 #include <topcell/state.h>
 
 #include <memory>
+#include <unordered_set>
 
 namespace topcell::nn {
 
@@ -13,6 +17,7 @@ namespace topcell::nn {
 class Module {
  public:
   Module();
+  /// Takes over the other's tree.
   Module(Module&&) noexcept;
   Module& operator=(Module&&) = delete;
   virtual ~Module();
@@ -38,7 +43,9 @@ class Module {
 
   /// Sets the mode of the whole tree. A module starts in training mode.
   void train(bool training = true);
+  /// `train(false)`
   void eval() { train(false); }
+  /// Its mode.
   bool is_training() const;
 
   /// Freezes or thaws every parameter.
@@ -67,7 +74,8 @@ class Module {
 
   std::vector<std::unique_ptr<Slot>> slots_;
   std::vector<Branch> branches_;
-  std::string prefix_;  // the path from the root, such as `blocks.0.`
+  std::unordered_set<std::string> names_;  // of the slots and the branches
+  std::string prefix_;                     // the path from the root, such as `blocks.0.`
   Mode training_{true};
 };
 

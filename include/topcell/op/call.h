@@ -1,11 +1,15 @@
 #pragma once
 
+/// \file
+/// How an op reports a mistake.
+
 #include <topcell/tensor.h>
 
 #include <string>
 
 namespace topcell::op {
 
+///@{
 /// How a value appears in a message. A tensor shows as `float32[2, 3]`.
 std::string to_text(const Tensor& tensor);
 std::string to_text(const Input& input);
@@ -26,6 +30,11 @@ template <class T>
 std::string to_text(T number) {
   return to_text(Scalar(number));
 }
+///@}
+
+}  // namespace topcell::op
+
+namespace topcell::detail {
 
 /// Refers to a value, which becomes text only if a message needs it.
 class Shown {
@@ -33,8 +42,10 @@ class Shown {
   Shown() = default;
   template <class T>
   explicit Shown(const T& value)
-      : value_(static_cast<const void*>(&value)),
-        print_([](const void* erased) { return to_text(*static_cast<const T*>(erased)); }) {}
+      : value_(static_cast<const void*>(&value)), print_([](const void* erased) {
+          using op::to_text;
+          return to_text(*static_cast<const T*>(erased));
+        }) {}
   std::string text() const { return print_(value_); }
 
  private:
@@ -43,12 +54,6 @@ class Shown {
 };
 
 [[noreturn]] void fail_with(std::string_view rule, std::initializer_list<Shown> details);
-
-/// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail.
-template <class... Details>
-[[noreturn]] void fail(std::string_view rule, const Details&... details) {
-  fail_with(rule, {Shown(details)...});
-}
 
 /// Says for a scope whether the ops that are called are the library's own work, which no `OpOverride` reaches.
 class Internal {
@@ -66,20 +71,32 @@ class Internal {
   bool before_;
 };
 
+}  // namespace topcell::detail
+
+namespace topcell::op {
+
+/// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail.
+template <class... Details>
+[[noreturn]] void fail(std::string_view rule, const Details&... details) {
+  detail::fail_with(rule, {detail::Shown(details)...});
+}
+
 /// The scope through which every public op enters. Errors and nodes name the outermost one, which the user called.
 /// It refers to its operands, so pass it variables.
 class Call {
  public:
+  /// The first operand, an `Input` or an `Operand`, knows the caller's line.
   template <class First, class... Rest>
     requires requires(const First& first) { first.location(); }
   Call(const char* name, const First& first, const Rest&... rest) : Call(name, first.location(), first, rest...) {}
+  /// For an op that takes the line by itself. Either form has room for 6 operands.
   template <class... Operands>
   Call(const char* name, Location at, const Operands&... operands) : name_(name) {
     static_assert(sizeof...(operands) <= std::size(decltype(operands_){}));
     if (outermost_) return;
     at_ = at;
     count_ = 0;
-    ((operands_[count_++] = Shown(operands)), ...);
+    ((operands_[count_++] = detail::Shown(operands)), ...);
     outermost_ = this;
   }
   Call(const Call&) = delete;
@@ -88,14 +105,18 @@ class Call {
     if (outermost_ == this) outermost_ = nullptr;
   }
 
+  /// \private
   static const Call* outermost() { return outermost_; }
+  /// \private
   const char* name() const { return name_; }
+  /// \private
   Location location() const { return at_; }
-  /// Whether another op made this call, or the library for its own ends.
+  /// \private Whether another op made this call, or the library for its own ends.
   bool is_internal() const { return inside_.before(); }
-  /// `matmul(float32[2, 3], float32[4])`
+  /// \private `matmul(float32[2, 3], float32[4])`
   std::string text() const;
 
+  /// \cond
   /// Surrounds a call back into the user's code, whose ops then speak for themselves.
   class Suspension {
    public:
@@ -106,8 +127,9 @@ class Call {
 
    private:
     const Call* call_;
-    Internal users_{false};
+    detail::Internal users_{false};
   };
+  /// \endcond
 
  private:
   // A host that hides its own symbols must still share this one with the library.
@@ -116,19 +138,20 @@ class Call {
   const char* name_;
   Location at_;
   int count_;
-  Internal inside_;
-  Shown operands_[6];
+  detail::Internal inside_;
+  detail::Shown operands_[6];
 };
 
 /// The scope of a layer. It names errors and nodes too, but an `OpOverride` reaches the ops inside.
 class TransparentCall {
  public:
+  /// Takes what a `Call` does.
   template <class... Operands>
   explicit TransparentCall(const char* name, const Operands&... operands) : call_(name, operands...) {}
 
  private:
   Call call_;
-  Internal as_outside_{call_.is_internal()};
+  detail::Internal as_outside_{call_.is_internal()};
 };
 
 }  // namespace topcell::op

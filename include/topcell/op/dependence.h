@@ -1,8 +1,15 @@
 #pragma once
 
-#include <topcell/op/definition.h>
+/// \file
+/// What the shapes of an op's results depend on.
+
+#include <cstdint>
+#include <string_view>
 
 namespace topcell::op {
+
+/// What an op's result shape depends on, of one input.
+enum class Dependence : uint8_t { none, shape, value };
 
 /// What the shapes of a primitive's results depend on, of input number `input`, as its shape rule's parameters say.
 Dependence dependence(std::string_view primitive, size_t input);

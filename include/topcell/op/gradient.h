@@ -1,7 +1,8 @@
 #pragma once
 
-// What a gradient rule takes. The rule calls ordinary ops. They run at once on an uncached tape, become nodes of a
-// gradient graph when one is built, and are recorded for higher orders. So it never reads a size or an element.
+/// \file
+/// What a gradient rule takes. The rule calls ordinary ops. They run at once on an uncached tape, become nodes of a
+/// gradient graph when one is built, and are recorded for higher orders. So it never reads a size or an element.
 
 #include <topcell/tensor.h>
 
@@ -13,14 +14,18 @@ class GradBuilder;
 /// An input or a result of the op that is being differentiated. Any op takes it as a tensor, if the op `keeps` it.
 class Value {
  public:
+  /// \private
   Value(op::GradBuilder& builder, int place) : builder_(&builder), place_(place) {}
 
+  /// Its elements.
   operator const Tensor&() const;
+  /// Needs nothing kept.
   DType dtype() const;
+  /// Needs nothing kept.
   int rank() const;
   /// Its shape as an `int64` tensor, which needs nothing kept.
   friend Tensor shape_of(Value value);
-  /// Among the op's inputs, which its results follow.
+  /// \private Among the op's inputs, which its results follow.
   int place() const { return place_; }
 
  private:
@@ -28,6 +33,7 @@ class Value {
   int place_;
 };
 
+/// The shape of a value, as an `int64` tensor.
 Tensor shape_of(Value value);
 
 namespace op {
@@ -36,9 +42,11 @@ using topcell::Value;
 
 /// A bit of an entry of `keeps`: the gradient reads input `i`. Inputs from 14 on count as one.
 constexpr uint16_t input(size_t i) { return static_cast<uint16_t>(1U << (i < 14 ? i : 14)); }
-/// The same for the op's results, for nothing at all, and for everything.
+/// The same for the op's results.
 inline constexpr uint16_t result = 1U << 15;
+/// The gradient reads no elements.
 inline constexpr uint16_t nothing = 0;
+/// It reads all the inputs and results.
 inline constexpr uint16_t everything = 0xffff;
 
 /// Takes a rule's gradients. It skips unwanted inputs, undoes broadcasting, checks shapes and accumulates.
@@ -49,14 +57,18 @@ class GradBuilder {
   void wrt(Value input, const Make& make) {
     if (wants(input)) give(input, make());
   }
+  /// Whether a gradient is asked for.
   virtual bool wants(Value input) const = 0;
   /// An undefined tensor stands for zeros.
   virtual void give(Value input, Tensor gradient) = 0;
   /// Gives a matrix `transpose(left) · right`. The products that a loop gives one weight are made as one.
   virtual void give_product(Value input, Tensor left, Tensor right) = 0;
 
+  /// The op's number of inputs.
   virtual int input_count() const = 0;
+  /// Input number `i`.
   Value input(int i) { return {*this, i}; }
+  /// Result number `k`.
   Value result(int k = 0) { return {*this, input_count() + k}; }
   /// The gradient of result `k`; zeros if nothing reached it.
   virtual const Tensor& seed(int k) = 0;
@@ -81,9 +93,11 @@ class GradBuilder {
 
 }  // namespace op
 
+/// \cond
 inline Value::operator const Tensor&() const { return builder_->tensor_at(place_); }
 inline DType Value::dtype() const { return builder_->dtype_at(place_); }
 inline int Value::rank() const { return builder_->rank_at(place_); }
 inline Tensor shape_of(Value value) { return value.builder_->shape_at(value.place_); }
+/// \endcond
 
 }  // namespace topcell

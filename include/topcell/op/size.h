@@ -1,14 +1,22 @@
 #pragma once
 
+/// \file
+/// The arithmetic of shape rules.
+
 #include <topcell/op/call.h>
 
 #include <algorithm>
 
 namespace topcell {
 class SizeEmitter;
-}
 
-namespace topcell::op {
+namespace op {
+class Size;
+struct Condition;
+}  // namespace op
+}  // namespace topcell
+
+namespace topcell::detail {
 
 enum class SizeOp : uint8_t { constant, leaf, linear, select, add, mul, floor_div, min, max, broadcast, equal, less };
 
@@ -29,31 +37,45 @@ constexpr bool evaluate(SizeOp op, int64_t a, int64_t b, int64_t& result) {
   }
 }
 
+op::Size choose_symbol(op::Condition condition, op::Size a, op::Size b);
+void require_same_slowly(op::Size a, op::Size b, std::string_view what);
+
+}  // namespace topcell::detail
+
+namespace topcell::op {
+
 /// An integer in a shape rule: a number when an op runs, and perhaps a symbol when a graph is built.
 /// It has no `==` and no conversion to an integer, so a rule cannot branch on one unseen.
 class Size {
  public:
   Size() = default;
+  /// A constant.
   template <detail::WholeNumber T>
   constexpr Size(T number) : value_(static_cast<int64_t>(number)), emitter_(nullptr) {}
 
-  /// For the library: expression number `value` of an emitter, or with none a constant.
+  /// \private Expression number `value` of an emitter, or with none a constant.
   Size(SizeEmitter* emitter, int64_t value) : value_(value), emitter_(emitter) {}
+  /// \private
   SizeEmitter* emitter() const { return emitter_; }
+  /// \private
   int64_t raw() const { return value_; }
 
-  static Size combine(SizeOp op, Size a, Size b) {
+  /// \private
+  static Size combine(detail::SizeOp op, Size a, Size b) {
     int64_t result = 0;
-    if (!a.emitter_ && !b.emitter_ && evaluate(op, a.value_, b.value_, result)) return result;
+    if (!a.emitter_ && !b.emitter_ && detail::evaluate(op, a.value_, b.value_, result)) return result;
     return emit(op, a, b);
   }
-  friend Size operator+(Size a, Size b) { return combine(SizeOp::add, a, b); }
-  friend Size operator*(Size a, Size b) { return combine(SizeOp::mul, a, b); }
+  ///@{
+  /// Integer arithmetic, in which an overflow is an error.
+  friend Size operator+(Size a, Size b) { return combine(detail::SizeOp::add, a, b); }
+  friend Size operator*(Size a, Size b) { return combine(detail::SizeOp::mul, a, b); }
   friend Size operator-(Size a) { return a * -1; }
   friend Size operator-(Size a, Size b) { return a + -b; }
+  ///@}
 
  private:
-  static Size emit(SizeOp op, Size a, Size b);
+  static Size emit(detail::SizeOp op, Size a, Size b);
 
   int64_t value_;
   SizeEmitter* emitter_;
@@ -63,35 +85,47 @@ class Size {
 inline constexpr Size from_data = -1;
 
 /// The divisor must not be 0 wherever the quotient is used.
-inline Size floor_div(Size a, Size b) { return Size::combine(SizeOp::floor_div, a, b); }
+inline Size floor_div(Size a, Size b) { return Size::combine(detail::SizeOp::floor_div, a, b); }
+/// The same, rounded up.
 inline Size ceil_div(Size a, Size b) { return -floor_div(-a, b); }
+/// What `floor_div` leaves.
 inline Size remainder_of(Size a, Size b) { return a - floor_div(a, b) * b; }
-inline Size least(Size a, Size b) { return Size::combine(SizeOp::min, a, b); }
-inline Size greatest(Size a, Size b) { return Size::combine(SizeOp::max, a, b); }
+/// The smaller.
+inline Size least(Size a, Size b) { return Size::combine(detail::SizeOp::min, a, b); }
+/// The larger.
+inline Size greatest(Size a, Size b) { return Size::combine(detail::SizeOp::max, a, b); }
 /// The common size of two that are equal or of which one is 1; fails for others.
-inline Size broadcast(Size a, Size b) { return Size::combine(SizeOp::broadcast, a, b); }
+inline Size broadcast(Size a, Size b) { return Size::combine(detail::SizeOp::broadcast, a, b); }
 
 /// A boolean symbol. `require` and `choose` are the only ways to act on one.
 struct Condition {
+  /// One that does not depend on sizes.
   Condition(bool known) : bit(int{known}) {}
+  /// \private
   explicit Condition(Size zero_or_one) : bit(zero_or_one) {}
+  ///@{
+  /// Logic. Both sides are always evaluated.
   friend Condition operator!(Condition a) { return Condition(1 - a.bit); }
   friend Condition operator&&(Condition a, Condition b) { return Condition(least(a.bit, b.bit)); }
   friend Condition operator||(Condition a, Condition b) { return Condition(greatest(a.bit, b.bit)); }
+  ///@}
 
-  Size bit;
+  Size bit;  ///< \private
 };
 
-inline Condition same(Size a, Size b) { return Condition(Size::combine(SizeOp::equal, a, b)); }
-inline Condition operator<(Size a, Size b) { return Condition(Size::combine(SizeOp::less, a, b)); }
+/// Whether they are equal.
+inline Condition same(Size a, Size b) { return Condition(Size::combine(detail::SizeOp::equal, a, b)); }
+///@{
+/// Compares two sizes.
+inline Condition operator<(Size a, Size b) { return Condition(Size::combine(detail::SizeOp::less, a, b)); }
 inline Condition operator>(Size a, Size b) { return b < a; }
 inline Condition operator<=(Size a, Size b) { return !(b < a); }
 inline Condition operator>=(Size a, Size b) { return !(a < b); }
+///@}
 
-Size choose_symbol(Condition condition, Size a, Size b);
 /// `condition ? a : b`
 inline Size choose(Condition condition, Size a, Size b) {
-  return condition.bit.emitter() ? choose_symbol(condition, a, b) : condition.bit.raw() ? a : b;
+  return condition.bit.emitter() ? detail::choose_symbol(condition, a, b) : condition.bit.raw() ? a : b;
 }
 
 /// Fails with `rule`, where each `{}` stands for a detail, if the condition is known to be false.
@@ -100,12 +134,12 @@ void require(Condition condition, std::string_view rule, const Details&... detai
   if (!condition.bit.emitter() && !condition.bit.raw()) fail(rule, details...);
 }
 
-void require_same_slowly(Size a, Size b, std::string_view what);
 /// Fails with "`what` must match, but are `a` and `b`". A graph may rely on the equality afterwards.
 inline void require_same(Size a, Size b, std::string_view what) {
-  if (a.emitter() || b.emitter() || a.raw() != b.raw()) require_same_slowly(a, b, what);
+  if (a.emitter() || b.emitter() || a.raw() != b.raw()) detail::require_same_slowly(a, b, what);
 }
 
+/// A number, or a symbol's formula.
 std::string to_text(Size size);
 
 }  // namespace topcell::op

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// The nonlinearities between layers, of each element `x`.
+
 #include <topcell/tensor.h>
 
 namespace topcell {
@@ -15,18 +18,21 @@ Tensor sigmoid(Input input);
 /// `x * sigmoid(x)`
 Tensor silu(Input input);
 
+/// How `gelu` is computed: from `erf`, or by a formula with `tanh`.
 enum class Approximation : uint8_t { none, tanh };
 
+/// For `gelu`.
 struct GeluOptions {
-  Approximation approximate = Approximation::none;
+  Approximation approximate = Approximation::none;  ///< Exact unless given.
 };
 
 /// `x` times the standard normal distribution function at `x`.
 Tensor gelu(Input input, GeluOptions options = {});
 
+/// For `softplus`.
 struct SoftplusOptions {
-  double beta = 1;
-  double threshold = 20;
+  double beta = 1;        ///< The larger, the sharper the corner.
+  double threshold = 20;  ///< Where it turns linear.
 };
 
 /// `beta * x > threshold ? x : log1p(exp(beta * x)) / beta`

@@ -1,11 +1,15 @@
 #pragma once
 
+/// \file
+/// Attention.
+
 #include <topcell/random.h>
 
 #include <optional>
 
 namespace topcell {
 
+/// For `scaled_dot_product_attention`.
 struct AttentionOptions {
   /// Broadcasts to [..., queries, keys]. If `boolean`, it is true where a query sees a key; else it is added.
   Tensor attn_mask = {};

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Conversions and copies.
+
 #include <topcell/tensor.h>
 
 namespace topcell {

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Einstein's notation.
+
 #include <topcell/tensor.h>
 
 namespace topcell {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Entries that a tensor picks. An index is `int64` or `int32`, and one that is negative or too large is an error.
+/// \file
+/// Entries that a tensor picks. An index is `int64` or `int32`, and one that is negative or too large is an error.
 
 #include <topcell/tensor.h>
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Masks and bits. Operands broadcast, and their dtypes promote as in PyTorch.
+/// \file
+/// Masks and bits. Operands broadcast, and their dtypes promote as in PyTorch.
 
 #include <topcell/tensor.h>
 
@@ -34,6 +35,8 @@ Tensor logical_not(Input input);
 /// `input`, in its own dtype, with `value` where the `boolean` mask is true. `value` is a number or 0-d.
 Tensor masked_fill(Input input, const Tensor& mask, Operand value);
 
+///@{
+/// The `bitwise_` ops. An assignment rebinds the handle.
 inline Tensor operator&(Operand a, Operand b) { return bitwise_and(a, b); }
 inline Tensor operator|(Operand a, Operand b) { return bitwise_or(a, b); }
 inline Tensor operator^(Operand a, Operand b) { return bitwise_xor(a, b); }
@@ -41,14 +44,16 @@ inline Tensor operator~(Input a) { return bitwise_not(a); }
 inline Tensor& operator&=(Tensor& a, Operand b) { return a = bitwise_and({a, b.location()}, b); }
 inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or({a, b.location()}, b); }
 inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor({a, b.location()}, b); }
+///@}
 
 /// Whether the shapes and all the elements are equal. It is no op: no tape records it.
 bool equal(Input input, const Tensor& other);
 
+/// For `allclose`.
 struct AllcloseOptions {
-  double rtol = 1e-5;
-  double atol = 1e-8;
-  bool equal_nan = false;
+  double rtol = 1e-5;      ///< The tolerance relative to `other`.
+  double atol = 1e-8;      ///< The absolute tolerance.
+  bool equal_nan = false;  ///< Whether two NaNs are close.
 };
 
 /// Whether `abs(input - other) <= atol + rtol * abs(other)` everywhere, after broadcasting. No tape records it.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Losses.
+
 #include <topcell/tensor.h>
 
 #include <optional>
@@ -9,42 +12,54 @@ namespace topcell {
 /// How the losses of single elements become one. `batchmean`, for `kl_div` only, divides their sum by the first size.
 enum class Reduction : uint8_t { none, mean, sum, batchmean };
 
+/// For `mse_loss` and `l1_loss`.
 struct LossOptions {
-  Reduction reduction = Reduction::mean;
+  Reduction reduction = Reduction::mean;  ///< How the losses become one.
 };
 
+/// For `nll_loss`.
 struct NllLossOptions {
   /// A factor for each class. A mean divides by the sum of the targets' factors.
   Tensor weight = {};
   /// A target that adds nothing, and that a mean does not count.
   int64_t ignore_index = -100;
+  /// How the losses become one.
   Reduction reduction = Reduction::mean;
 };
 
+/// For `cross_entropy`.
 struct CrossEntropyOptions {
-  /// These three are as for `nll_loss`.
+  /// As for `nll_loss`.
   Tensor weight = {};
+  /// As for `nll_loss`.
   int64_t ignore_index = -100;
+  /// How the losses become one.
   Reduction reduction = Reduction::mean;
   /// The share of each target that is spread over all classes. If given, even as 0, the loss takes more ops.
   std::optional<double> label_smoothing = {};
 };
 
+/// For `huber_loss`.
 struct HuberLossOptions {
+  /// How the losses become one.
   Reduction reduction = Reduction::mean;
   /// The distance at which the loss turns from quadratic to linear.
   double delta = 1;
 };
 
+/// For `kl_div`.
 struct KlDivOptions {
+  /// How the losses become one.
   Reduction reduction = Reduction::mean;
   /// Whether the target holds logarithms, as the input does.
   bool log_target = false;
 };
 
+/// For `binary_cross_entropy_with_logits`.
 struct BinaryCrossEntropyOptions {
   /// A factor that broadcasts to the input.
   Tensor weight = {};
+  /// How the losses become one.
   Reduction reduction = Reduction::mean;
   /// The same, for the positive term alone.
   Tensor pos_weight = {};

@@ -1,6 +1,7 @@
 #pragma once
 
-// Elementwise functions. Operands broadcast and promote as in PyTorch; a real function of integers gives `float32`.
+/// \file
+/// Elementwise functions. Operands broadcast and promote as in PyTorch; a real function of integers gives `float32`.
 
 #include <topcell/tensor.h>
 
@@ -75,9 +76,12 @@ Tensor maximum(Operand input, Operand other);
 /// The smaller, or NaN if either is. A tie shares the gradient.
 Tensor minimum(Operand input, Operand other);
 /// `minimum(maximum(input, min), max)`, where `{}` is no limit. At a limit `input` gets the whole gradient.
-Tensor clamp(Input input, std::optional<Operand> min, std::optional<Operand> max = {});
+Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional<Operand>& max = {});
 
+///@{
+/// `remainder`. The assignment rebinds the handle.
 inline Tensor operator%(Operand a, Operand b) { return remainder(a, b); }
 inline Tensor& operator%=(Tensor& a, Operand b) { return a = remainder({a, b.location()}, b); }
+///@}
 
 }  // namespace topcell

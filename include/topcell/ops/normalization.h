@@ -1,6 +1,8 @@
 #pragma once
 
-// Each scales its normalised input by `weight` and adds `bias`, if they are given.
+/// \file
+/// Normalisation.
+/// Each scales its normalised input by `weight` and adds `bias`, if they are given.
 
 #include <topcell/tensor.h>
 
@@ -8,21 +10,25 @@
 
 namespace topcell {
 
+/// For `layer_norm` and `group_norm`.
 struct NormOptions {
   /// Added to the variance.
   double eps = 1e-5;
 };
 
+/// For `rms_norm`.
 struct RmsNormOptions {
   /// Added to the mean square. If left out: the machine epsilon of the input's dtype.
   std::optional<double> eps = {};
 };
 
+/// For `batch_norm`.
 struct BatchNormOptions {
   /// Whether to use this batch's statistics, and to move the running ones towards them.
   bool training = false;
   /// How far they move.
   double momentum = 0.1;
+  /// Added to the variance.
   double eps = 1e-5;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Ops that pick elements by their order. Among equal elements the first comes first.
+/// \file
+/// Ops that pick elements by their order. Among equal elements the first comes first.
 
 #include <topcell/tensor.h>
 
@@ -10,8 +11,8 @@ namespace topcell {
 
 /// Picked elements, and their `int64` places along the dimension.
 struct ValuesAndIndices {
-  Tensor values;
-  Tensor indices;
+  Tensor values;   ///< The elements.
+  Tensor indices;  ///< Their places.
 };
 
 /// The place of the largest element along `dim`, or with none in the flattened tensor. NaN wins.
@@ -28,8 +29,9 @@ ValuesAndIndices max(Input input, detail::AnyInt dim, bool keepdim = false);
 /// The same for `argmin`.
 ValuesAndIndices min(Input input, detail::AnyInt dim, bool keepdim = false);
 
+/// For `sort` and `argsort`.
 struct SortOptions {
-  bool descending = false;
+  bool descending = false;  ///< Whether the largest comes first.
 };
 
 /// A stable sort along `dim`, in which NaN is the largest.
@@ -37,8 +39,9 @@ ValuesAndIndices sort(Input input, int64_t dim = -1, SortOptions options = {});
 /// The indices that `sort` gives.
 Tensor argsort(Input input, int64_t dim = -1, SortOptions options = {});
 
+/// For `topk`.
 struct TopkOptions {
-  bool largest = true;
+  bool largest = true;  ///< If false, it picks the smallest.
 };
 
 /// The `k` largest or smallest along `dim`, the most extreme first.

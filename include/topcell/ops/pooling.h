@@ -1,26 +1,33 @@
 #pragma once
 
-// The input is [batch, channels, height, width] or [channels, height, width]. A list has one number for both axes, or
-// one each.
+/// \file
+/// Pooling.
+/// The input is [batch, channels, height, width] or [channels, height, width]. A list has one number for both axes, or
+/// one each.
 
 #include <topcell/tensor.h>
 
 namespace topcell {
 
+/// For `max_pool2d`.
 struct MaxPoolOptions {
   /// If left out: the kernel's size.
   Ints stride = {};
   /// At most half of the kernel's size.
   Ints padding = 0;
+  /// The step between a window's elements.
   Ints dilation = 1;
   /// Whether a last window may reach beyond the padding.
   bool ceil_mode = false;
 };
 
+/// For `avg_pool2d`.
 struct AvgPoolOptions {
-  /// These three are as for `max_pool2d`.
+  /// If left out: the kernel's size.
   Ints stride = {};
+  /// At most half of the kernel's size.
   Ints padding = 0;
+  /// Whether a last window may reach beyond the padding.
   bool ceil_mode = false;
   /// Whether the padding counts, as zeros.
   bool count_include_pad = true;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Matrix products.
+
 #include <topcell/tensor.h>
 
 namespace topcell {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Ops that move, repeat or blank elements by their position. All but `diagonal` copy.
+/// \file
+/// Ops that move, repeat or blank elements by their position. All but `diagonal` copy.
 
 #include <topcell/tensor.h>
 

@@ -1,6 +1,8 @@
 #pragma once
 
-// Each reduces over `dims`, or with none over all.
+/// \file
+/// Reductions.
+/// Each reduces over `dims`, or with none over all.
 
 #include <topcell/tensor.h>
 
@@ -23,9 +25,10 @@ Tensor cumsum(Input input, int64_t dim);
 /// `log(sum(exp(input)))`, without overflow.
 Tensor logsumexp(Input input, const Ints& dims = {}, bool keepdim = false);
 
+/// For `var` and `stddev`.
 struct VarianceOptions {
-  double correction = 1;
-  bool keepdim = false;
+  double correction = 1;  ///< 1 for a sample, and 0 for a whole population.
+  bool keepdim = false;   ///< Whether the reduced dimensions stay, with size 1.
 };
 
 /// The sum of the squared distances from the mean, over their count less `correction`.

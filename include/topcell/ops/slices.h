@@ -1,10 +1,14 @@
 #pragma once
 
-// Parts of a tensor along one dimension, which are views, and their inverses.
+/// \file
+/// Parts of a tensor along one dimension, which are views, and their inverses.
 
 #include <topcell/tensor.h>
 
 namespace topcell {
+namespace detail {
+Tensors split_every(Input input, int64_t size, int64_t dim);
+}
 
 /// Python's `[start:end:step]`: negative bounds count from the end, and bounds are clamped. `step` is positive.
 Tensor slice(Input input, int64_t dim = 0, Integer start = 0, Integer end = INT64_MAX, Integer step = 1);
@@ -18,12 +22,10 @@ Tensor slice_scatter(Input input, const Tensor& src, int64_t dim = 0, Integer st
 
 /// Pieces of the given sizes.
 Tensors split(Input input, const Sizes& sizes, int64_t dim = 0);
-/// Pieces of `size`, of which the last may be shorter.
-Tensors split_every(Input input, int64_t size, int64_t dim = 0);
-/// The same: one number is a size for all, and braces list each size.
+/// Pieces of `size`, of which the last may be shorter. One number is a size for all, where braces list each size.
 template <detail::WholeNumber T>
 Tensors split(Input input, T size, int64_t dim = 0) {
-  return split_every(input, static_cast<int64_t>(size), dim);
+  return detail::split_every(input, static_cast<int64_t>(size), dim);
 }
 /// At most `chunks` pieces of one size, of which the last may be shorter.
 Tensors chunk(Input input, int64_t chunks, int64_t dim = 0);

@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Softmax.
+
 #include <topcell/tensor.h>
 
 namespace topcell {

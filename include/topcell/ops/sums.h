@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Sums and means.
+
 #include <topcell/tensor.h>
 
 namespace topcell {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Ops that rearrange dimensions. Their results share the input's storage; `reshape` and `flatten` copy if they must.
+/// \file
+/// Ops that rearrange dimensions. Their results share the input's storage; `reshape` and `flatten` copy if they must.
 
 #include <topcell/tensor.h>
 
@@ -23,6 +24,7 @@ Tensor squeeze(Input input, const Ints& dims);
 Tensor unsqueeze(Input input, int64_t dim);
 /// Repeats dimensions of size 1 without copying; -1 keeps a size.
 Tensor expand(Input input, const Sizes& shape);
+/// Dimension `i` of the result is dimension `dims[i]` of `input`.
 Tensor permute(Input input, const Ints& dims);
 /// Swaps two dimensions; by default the last two.
 Tensor transpose(Input input, int64_t dim0 = -2, int64_t dim1 = -1);

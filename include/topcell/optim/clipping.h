@@ -1,6 +1,7 @@
 #pragma once
 
-// What happens to gradients between the tape and the optimizer. Unreached entries stay unreached.
+/// \file
+/// What happens to gradients between the tape and the optimizer. Unreached entries stay unreached.
 
 #include <topcell/gradients.h>
 #include <topcell/state.h>
@@ -17,6 +18,7 @@ class Accumulator {
  public:
   /// For the gradients of these tensors. As in an optimizer, frozen ones are skipped and nothing is recorded.
   explicit Accumulator(const Tensors& parameters);
+  /// Takes over the other's sums.
   Accumulator(Accumulator&&) = default;
 
   /// For the gradients of a mean loss, `weight` is the number of rows.

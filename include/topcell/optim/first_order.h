@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// SGD, Adam, AdamW and RMSprop.
+
 #include <topcell/optim/optimizer.h>
 #include <topcell/updates.h>
 
@@ -25,9 +28,13 @@ extern template class FirstOrder<AdamOptions>;
 extern template class FirstOrder<AdamWOptions>;
 extern template class FirstOrder<RMSpropOptions>;
 
+/// Stochastic gradient descent, with momentum if asked for.
 using SGD = FirstOrder<SGDOptions>;
+/// Adam, whose weight decay is added to the gradient.
 using Adam = FirstOrder<AdamOptions>;
+/// Adam, whose weight decay shrinks the weights.
 using AdamW = FirstOrder<AdamWOptions>;
+/// Divides by a running root mean square of the gradient.
 using RMSprop = FirstOrder<RMSpropOptions>;
 
 }  // namespace topcell::optim

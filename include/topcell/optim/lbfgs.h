@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Limited-memory BFGS.
+
 #include <topcell/state.h>
 #include <topcell/tape.h>
 
@@ -7,14 +10,19 @@
 
 namespace topcell::optim {
 
+/// For `LBFGS`.
 struct LBFGSOptions {
   /// The first step length that each line search tries.
   double lr = 1;
-  /// These two are limits for one call of `step`. If `max_eval` is left out, each line search is limited to 25.
+  /// The most iterations in one call of `step`.
   int64_t max_iter = 20;
+  /// The most evaluations in one call. If left out, each line search is limited to 25.
   std::optional<int64_t> max_eval = {};
+  /// See `Stop::small_gradient`.
   double tolerance_grad = 1e-7;
+  /// See `Stop::small_change`.
   double tolerance_change = 1e-9;
+  /// The moves that are remembered.
   int64_t history_size = 100;
 };
 
@@ -31,18 +39,24 @@ enum class Stop : uint8_t {
 /// Such as `the gradient is within tolerance`.
 std::ostream& operator<<(std::ostream& out, Stop stop);
 
+/// What one call of `LBFGS::step` did.
 struct LBFGSResult {
   /// At the parameters as they are left.
   double loss = 0;
+  /// The line searches.
   int64_t iterations = 0;
+  /// The calls of the objective.
   int64_t evaluations = 0;
+  /// Why it returned.
   Stop stop = Stop::max_iter;
 };
 
 /// Limited-memory BFGS, with a line search for the strong Wolfe conditions. Its own arithmetic is in float64.
 class LBFGS {
  public:
+  /// The parameters are one vector to it.
   explicit LBFGS(const Tensors& parameters, const LBFGSOptions& options = {});
+  /// Takes over the other's history.
   LBFGS(LBFGS&&) = default;
 
   /// Minimises `objective()`, which gives `ValueAndGradients` as `value_and_grad` does, over the trainable parameters.

@@ -1,41 +1,53 @@
 #pragma once
 
+/// \file
+/// The base of the optimizers that take one gradient a step.
+
 #include <topcell/gradients.h>
 #include <topcell/state.h>
+
+#include <unordered_map>
 
 namespace topcell::optim {
 
 /// Updates groups of parameters from their gradients. An optimizer of your own adds groups and overrides `update`.
 class Optimizer {
  public:
+  /// Takes over the other's groups and state.
   Optimizer(Optimizer&&) noexcept = default;
   Optimizer& operator=(Optimizer&&) = delete;
   virtual ~Optimizer() = default;
 
   /// Matches gradients to parameters by identity. It skips unreached and frozen parameters and ignores extra entries.
   /// It throws, before it updates anything, for a trainable parameter whose gradient was not asked for.
+  /// If it throws, the built-in optimizers have changed nothing.
   void step(const Gradients& gradients);
 
   /// Those of all the groups, in order.
   Tensors parameters() const;
+  /// Groups are numbered from 0, as they were added.
   size_t group_count() const { return groups_.size(); }
   /// A group's learning rate.
   double lr(size_t group = 0) const;
   /// Sets the learning rate of every group.
   void set_lr(double lr);
   /// Sets that of one.
-  void set_lr(double lr, size_t group);
+  void set_lr(detail::AnyInt group, double lr);
   /// `lr.G` for group G; `P.step` and the rule's own tensors, such as `P.exp_avg`, for parameter P.
   NamedTensors state() const;
 
  protected:
   /// One parameter's part of a step.
   struct Update {
+    /// What to write.
     const Tensor& parameter;
+    /// Of its dtype and shape.
     const Tensor& gradient;
     /// One for each of the group's state names: at first zeros like the parameter, or undefined if the name is empty.
     const std::vector<Tensor>& state;
+    /// The parameter's group.
     size_t group;
+    /// That group's learning rate.
     double lr;
     /// How often the parameter has been updated, this time included.
     int64_t step;
@@ -68,6 +80,7 @@ class Optimizer {
   const char* name_;
   std::vector<Group> groups_;
   std::vector<Slot> slots_;
+  std::unordered_map<uint64_t, size_t> group_of_;  // by a parameter's id
 };
 
 }  // namespace topcell::optim

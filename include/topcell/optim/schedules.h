@@ -1,6 +1,8 @@
 #pragma once
 
-// A schedule refers to its optimizer, which must outlive it and stay where it is.
+/// \file
+/// Schedules of the learning rate.
+/// A schedule refers to its optimizer, which must outlive it and stay where it is.
 
 #include <topcell/optim/optimizer.h>
 
@@ -23,6 +25,7 @@ class Schedule {
  public:
   /// Sets the rates of step 0.
   Schedule(Optimizer& optimizer, Curve curve);
+  /// Takes over the other's place on the curve.
   Schedule(Schedule&&) = default;
 
   /// Call it after the optimizer's step, or after each epoch.
@@ -39,9 +42,11 @@ class Schedule {
   Tensor initial_lr_;
 };
 
+/// For `ReduceLROnPlateau`.
 struct PlateauOptions {
   /// Whether a larger metric is better.
   bool maximize = false;
+  /// What a reduction multiplies by.
   double factor = 0.1;
   /// The steps without improvement that are borne.
   int64_t patience = 10;
@@ -49,6 +54,7 @@ struct PlateauOptions {
   double threshold = 1e-4;
   /// The steps after a reduction that do not count.
   int64_t cooldown = 0;
+  /// No reduction goes below it.
   double min_lr = 0;
   /// A smaller reduction is not made.
   double eps = 1e-8;
@@ -57,7 +63,9 @@ struct PlateauOptions {
 /// Multiplies every group's learning rate by `factor` when a metric has stopped improving.
 class ReduceLROnPlateau {
  public:
+  /// Leaves the rates as they are.
   explicit ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options = {});
+  /// Takes over the other's counts.
   ReduceLROnPlateau(ReduceLROnPlateau&&) = default;
 
   /// Takes the latest metric, such as a validation loss.

@@ -1,6 +1,7 @@
 #pragma once
 
-// The part of `adapter.h` that `jit` needs.
+/// \file
+/// A host's tensor type as a result. `adapter.h` says how a type becomes one.
 
 #include <topcell/tensor.h>
 
