@@ -3,24 +3,22 @@
 /// \file
 /// For authors of ops.
 /// An op is a struct, whose data members are its attributes:
-/// \verbatim
-///   name            a `static constexpr const char*`
-///   infer           the shape rule, `TensorType infer(Shaped a, Values b, ...) const`. Left out: one input, unchanged
-///   compute         `void compute(Tensor& out, const Tensor& a, ...) const` fills a new contiguous result; or
-///   produce         `Tensor produce(const TensorType& type, const Tensor& a, ...) const` makes its own, such as a view
-///   gradient        `void gradient(GradBuilder& g, const Tensor& dy, Value a, ...) const`; or
-///   differentiable  `static constexpr bool differentiable = false`, if its results are never tracked
-/// \endverbatim
+/// - `name`: a `static constexpr const char*`
+/// - `infer`: the shape rule, `TensorType infer(Shaped a, Values b, ...) const`. Left out: one input, unchanged
+/// - `compute`: `void compute(Tensor& out, const Tensor& a, ...) const` fills a new contiguous result; or
+/// - `produce`: `Tensor produce(const TensorType& type, const Tensor& a, ...) const` makes its own, such as a view
+/// - `gradient`: `void gradient(GradBuilder& g, const Tensor& dy, Value a, ...) const`; or
+/// - `differentiable`: `static constexpr bool differentiable = false`, if its results are never tracked
+///
 /// and optionally
-/// \verbatim
-///   keeps            for each input, what its gradient reads: `std::array keeps{input(1), result}`. The last entry
-///                    serves the rest. Left out: everything. `Values` inputs are always kept
-///   values           a value rule for small integer results, `void values(SizeVector& out, Values a, ...) const`
-///   attributes       names the data members: `void attributes(Fields& f) { f("dim", dim); }`
-///   takes_strided    `compute` gets the inputs as they are, not contiguous
-///   takes_any_dtype  `compute` also gets the 16-bit floats
-///   has_effect       no pass may drop, merge or move it
-/// \endverbatim
+/// - `keeps`: for each input, what its gradient reads: `std::array keeps{input(1), result}`. The last entry serves the
+///   rest. Left out: everything. `Values` inputs are always kept
+/// - `values`: a value rule for small integer results, `void values(SizeVector& out, Values a, ...) const`
+/// - `attributes`: names the data members: `void attributes(Fields& f) { f("dim", dim); }`
+/// - `takes_strided`: `compute` gets the inputs as they are, not contiguous
+/// - `takes_any_dtype`: `compute` also gets the 16-bit floats
+/// - `has_effect`: no pass may drop, merge or move it
+///
 /// An op with any number of inputs ends `infer` with a `ShapedList`; `compute` and `produce` then take `Inputs`, and
 /// `gradient` takes `g` and `dy` alone. An op with several results has `int result_count() const`; `infer` and
 /// `compute` then take a span of them first, `produce` takes the spans of tensors and types, and `gradient` takes `g`
