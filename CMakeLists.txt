@@ -6,6 +6,7 @@ project(topcell VERSION ${version} DESCRIPTION "An eager tensor runtime with an 
 
 option(TOPCELL_BUILD_PROGRAMS "Build the topcell command, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TOPCELL_BUILD_TESTS "Build the tests" OFF)
+option(TOPCELL_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(TOPCELL_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
 option(TOPCELL_STATIC_TLS "Read thread-local variables faster, at the cost of some of dlopen's reserve" ON)
 option(TOPCELL_MPI "Build topcell::mpi, which needs Open MPI" OFF)
@@ -47,6 +48,10 @@ endif()
 if(TOPCELL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(TOPCELL_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(TOPCELL_INSTALL)

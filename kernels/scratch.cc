@@ -8,6 +8,7 @@
 #include <new>
 #include <utility>
 
+#include "kernels/poison.h"
 #include "kernels/system_memory.h"
 #include "kernels/task_scratch.h"
 
@@ -69,6 +70,8 @@ Scratch::Scratch(int64_t bytes) {
     block = allocate(bytes);
   }
   data_ = block + 1;
+  poison(data_, block->bytes);
+  unpoison(data_, bytes);
 }
 
 Scratch::~Scratch() {
@@ -76,6 +79,7 @@ Scratch::~Scratch() {
   if (thread_is_ending || block->bytes > largest_kept_block) {
     free_block(block);
   } else {
+    poison(data_, block->bytes);
     block->next = std::exchange(spare, block);
   }
 }

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <new>
 
+#include "kernels/poison.h"
+
 namespace topcell {
 namespace {
 
@@ -43,7 +45,7 @@ void* try_to_take(size_t bytes) {
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it means what null does
   }
   if (block && reinterpret_cast<uintptr_t>(block) % Allocator::alignment == 0) {
-    new (static_cast<char*>(block) + bytes) Receipt{source};
+    kernels::poison(new (static_cast<char*>(block) + bytes) Receipt{source}, sizeof(Receipt));
     return block;
   }
   bytes_held -= static_cast<int64_t>(bytes);
@@ -61,6 +63,7 @@ void* kernels::take_from_system(size_t bytes) {
 }
 
 void kernels::give_to_system(void* block, size_t bytes) noexcept {
+  unpoison(block, bytes + sizeof(Receipt));
   const Allocator& allocator = reinterpret_cast<const Receipt*>(static_cast<char*>(block) + bytes)->source->allocator;
   allocator.deallocate(block, bytes + sizeof(Receipt), allocator.context);
   bytes_held -= static_cast<int64_t>(bytes);

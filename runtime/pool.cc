@@ -54,21 +54,20 @@ void* from_system(size_t bytes) {
   return block;
 }
 
-void to_system(void* block, size_t bytes) noexcept {
-  mark(block, bytes, bytes);
-  kernels::give_to_system(block, bytes);
-}
+void to_system(void* block, int size_class) noexcept { kernels::give_to_system(block, class_bytes(size_class)); }
 
-void to_system(LargeHeader* header) noexcept { to_system(header, sizeof(*header) + class_bytes(header->size_class)); }
+void to_system(LargeHeader* header) noexcept {
+  kernels::give_to_system(header, sizeof(*header) + class_bytes(header->size_class));
+}
 
 void trim_thread_cache(size_t bytes_of_each_class) noexcept {
   for (int size_class = 0; size_class < small_class_count; ++size_class) {
     for (size_t freed = 0; freed < bytes_of_each_class; freed += class_bytes(size_class)) {
-      FreeBlock* block = thread_cache.lists[size_class];
+      void* block = thread_cache.lists[size_class];
       if (!block) break;
-      thread_cache.lists[size_class] = block->next;
+      thread_cache.lists[size_class] = link_of(block, size_class);
       thread_cache.room += class_bytes(size_class);
-      to_system(block, class_bytes(size_class));
+      to_system(block, size_class);
     }
   }
 }
@@ -108,20 +107,21 @@ void* take_large(size_t bytes) {
     if (LargeHeader* outgrown = pop_idle(size_class - class_slack, size_class - 1)) to_system(outgrown);
     header = new (from_system(sizeof(LargeHeader) + class_bytes(size_class))) LargeHeader{nullptr, size_class};
   }
-  mark(header + 1, bytes, class_bytes(header->size_class));
-  return header + 1;
+  return with_usable_bytes(header + 1, header->size_class, bytes);
 }
 
 }  // namespace
 
 void* take_slowly(size_t bytes) {
-  return bytes > small_limit ? take_large(bytes) : from_system(class_bytes(class_of(bytes)));
+  if (bytes > small_limit) return take_large(bytes);
+  const int size_class = class_of(bytes);
+  return with_usable_bytes(from_system(class_bytes(size_class)), size_class, bytes);
 }
 
 void give_slowly(void* block, size_t bytes) noexcept {
   if (bytes > small_limit) {
     LargeHeader* header = static_cast<LargeHeader*>(block) - 1;
-    mark(block, 0, class_bytes(header->size_class));
+    kernels::poison(block, class_bytes(header->size_class));
     const std::lock_guard lock(large_mutex);
     header->next = std::exchange(idle_large[header->size_class], header);
   } else if (!std::exchange(thread_cache.started, true)) {
@@ -130,7 +130,7 @@ void give_slowly(void* block, size_t bytes) noexcept {
   } else {
     // Every class gives way, so sizes that are no longer used cannot keep out those that are.
     trim_thread_cache(small_limit);
-    thread_cache.room < small_limit ? to_system(block, class_bytes(class_of(bytes))) : give(block, bytes);
+    thread_cache.room < small_limit ? to_system(block, class_of(bytes)) : give(block, bytes);
   }
 }
 

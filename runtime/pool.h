@@ -5,14 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#if defined(__SANITIZE_ADDRESS__)
-#define TOPCELL_POISONS_MEMORY 1
-#elif defined(__has_feature)
-#define TOPCELL_POISONS_MEMORY __has_feature(address_sanitizer)
-#endif
-#if TOPCELL_POISONS_MEMORY
-#include <sanitizer/asan_interface.h>
-#endif
+#include "kernels/poison.h"
 
 namespace topcell::pool {
 
@@ -30,9 +23,14 @@ constexpr size_t class_bytes(int size_class) {
   return size_class < 16 ? 64 * size_t(size_class + 1) : size_t(size_class % 4 + 5) << (size_class / 4 + 4);
 }
 
-struct FreeBlock {
-  FreeBlock* next;
-};
+struct FreeBlock;
+
+/// Where an idle small block names the next. It stays readable for the leak checker, so under AddressSanitizer it lies
+/// at the block's end, where it hides the fewest uses after free.
+inline FreeBlock*& link_of(void* block, int size_class) {
+  const size_t last = class_bytes(size_class) / sizeof(void*) - 1;
+  return static_cast<FreeBlock**>(block)[kernels::poisons_memory ? last : 0];
+}
 
 struct ThreadCache {
   FreeBlock** lists;  // one for each small class. They lie elsewhere: see Note [Thread-local variables]
@@ -41,12 +39,10 @@ struct ThreadCache {
 };
 extern constinit thread_local ThreadCache thread_cache;
 
-/// Tells AddressSanitizer which bytes of a kept block may be touched.
-inline void mark([[maybe_unused]] void* block, [[maybe_unused]] size_t usable, [[maybe_unused]] size_t bytes) {
-#if TOPCELL_POISONS_MEMORY
-  ASAN_POISON_MEMORY_REGION(block, bytes);
-  ASAN_UNPOISON_MEMORY_REGION(block, usable < sizeof(FreeBlock) ? sizeof(FreeBlock) : usable);
-#endif
+inline void* with_usable_bytes(void* block, int size_class, size_t bytes) {
+  kernels::poison(block, class_bytes(size_class));
+  kernels::unpoison(block, bytes);
+  return block;
 }
 
 void* take_slowly(size_t bytes);
@@ -56,20 +52,20 @@ void give_slowly(void* block, size_t bytes) noexcept;
 inline void* take_kept(size_t bytes) {
   if (bytes > small_limit) return nullptr;
   const int size_class = class_of(bytes);
-  FreeBlock* block = thread_cache.lists[size_class];
+  void* block = thread_cache.lists[size_class];
   if (!block) return nullptr;
-  thread_cache.lists[size_class] = block->next;
+  thread_cache.lists[size_class] = link_of(block, size_class);
   thread_cache.room += class_bytes(size_class);
-  mark(block, bytes, class_bytes(size_class));
-  return block;
+  return with_usable_bytes(block, size_class, bytes);
 }
 
 inline void give(void* block, size_t bytes) noexcept {
   if (bytes > small_limit || thread_cache.room < small_limit) return give_slowly(block, bytes);
   const int size_class = class_of(bytes);
   thread_cache.room -= class_bytes(size_class);
-  mark(block, 0, class_bytes(size_class));
-  static_cast<FreeBlock*>(block)->next = thread_cache.lists[size_class];
+  kernels::poison(block, class_bytes(size_class));
+  kernels::unpoison(static_cast<void*>(&link_of(block, size_class)), sizeof(void*));
+  link_of(block, size_class) = thread_cache.lists[size_class];
   thread_cache.lists[size_class] = static_cast<FreeBlock*>(block);
 }
 
