@@ -30,7 +30,7 @@ endfunction()
 
 # Adds `sources` to the core, once for each instruction set of the platform. `target` chooses among them.
 function(topcell_wide_sources target sources)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  if(TOPCELL_THREE_ISAS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     target_compile_definitions(${target} PUBLIC TOPCELL_THREE_ISAS)
     # Widest first: a symbol that leaked would then fail on an old processor, and not stay hidden.
     topcell_isolated_build(${target} avx512 "${sources}" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
