@@ -43,7 +43,7 @@ foreach(name IN LISTS libraries)
   install(FILES ${generated}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
 
-write_basic_package_version_file(${generated}/topcell-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${generated}/topcell-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/topcell-config.cmake ${generated}/topcell-config-version.cmake DESTINATION ${config_folder})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

@@ -57,7 +57,7 @@ function(topcell_library name)
     endif()
   endforeach()
 
-  # Before 1.0, each minor version may break the one before.
+  # Sources keep working from one minor version to the next, but must be compiled again.
   set_target_properties(${name}_shared PROPERTIES VERSION ${PROJECT_VERSION} INSTALL_RPATH $ORIGIN
                                                   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")

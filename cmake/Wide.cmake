@@ -17,6 +17,10 @@ function(topcell_isolated_build target isa sources)
   topcell_wide_objects(${objects} ${isa} "${sources}" -fno-lto ${ARGN}
                        $<IF:$<CXX_COMPILER_ID:GNU>,-fno-gnu-unique,-fno-addrsig>)
   set_target_properties(${objects} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  # Otherwise each object would register the whole program's globals, and count on its group to leave one that does.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,-]*address")
+    target_compile_options(${objects} PRIVATE -fno-sanitize-address-globals-dead-stripping)
+  endif()
   add_custom_command(
     OUTPUT ${joined}
     COMMAND ${CMAKE_LINKER} -r -o ${joined} $<TARGET_OBJECTS:${objects}>
