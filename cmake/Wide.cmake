@@ -1,3 +1,6 @@
+# Unoptimised, each operation on a packet is several calls, and a debug build would be too slow to train with.
+set(topcell_kernel_optimisation $<$<CONFIG:Debug>:-O1>)
+
 # An object library of `sources` for one instruction set; further arguments are its flags.
 function(topcell_wide_objects name isa sources)
   add_library(${name} OBJECT ${sources})
@@ -5,7 +8,7 @@ function(topcell_wide_objects name isa sources)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(${name} PRIVATE TOPCELL_WIDE_ISA=${isa})
-  target_compile_options(${name} PRIVATE -fno-math-errno ${ARGN})
+  target_compile_options(${name} PRIVATE -fno-math-errno ${topcell_kernel_optimisation} ${ARGN})
   target_link_libraries(${name} PRIVATE Eigen3::Eigen)
 endfunction()
 
@@ -34,6 +37,7 @@ endfunction()
 
 # Adds `sources` to the core, once for each instruction set of the platform. `target` chooses among them.
 function(topcell_wide_sources target sources)
+  target_compile_options(${target} PRIVATE ${topcell_kernel_optimisation})
   if(TOPCELL_THREE_ISAS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     target_compile_definitions(${target} PUBLIC TOPCELL_THREE_ISAS)
     # Widest first: a symbol that leaked would then fail on an old processor, and not stay hidden.

@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# A sanitizer has its own malloc and signal handlers, and reserves terabytes of addresses. Tests of those are skipped.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(sanitized TRUE)
+  add_compile_definitions(TOPCELL_SANITIZED)
+endif()
+
 # One program for each folder. Tests are built unoptimised: they compile in half the time, and the library does the work.
 function(topcell_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -9,7 +15,7 @@ function(topcell_tests folder)
   target_compile_options(${folder}_test PRIVATE -O0)
   target_include_directories(${folder}_test PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${folder}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES LABELS gtest)
 endfunction()
 
 topcell_tests(kernels topcell::topcell)

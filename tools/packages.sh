@@ -5,6 +5,8 @@ build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev
   libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
   libonnx-dev libprotobuf-dev)
+clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
+aarch64_packages=(g++-aarch64-linux-gnu qemu-user mmdebstrap)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 python_lint_packages=(mypy python3-numpy git)
 consumer_packages=(dpkg-dev file git)

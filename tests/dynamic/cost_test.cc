@@ -2,14 +2,8 @@
 
 #include "tests/support/checked_cell.h"
 
-#if defined(__has_feature)
-#define TOPCELL_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#elif defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define TOPCELL_SANITIZED 1
-#endif
-
 // A sanitizer has its own malloc, and only glibc lets a program reach the one that it replaces.
-#if defined(__GLIBC__) && !TOPCELL_SANITIZED
+#if defined(__GLIBC__) && !defined(TOPCELL_SANITIZED)
 namespace {
 constinit thread_local int64_t allocations = 0;
 }

@@ -18,6 +18,10 @@ set(python ${CMAKE_COMMAND} -E env TOPCELL_LIBRARY=$<TARGET_FILE:topcell_shared>
 set(front_end ${PROJECT_SOURCE_DIR}/examples/embed_python)
 example_test(EmbedPython "${one_rebuild}test accuracy: (0.99|1.00).*arrays: (0.99|1.00)" ${python} ${front_end}/train.py)
 add_test(NAME Examples.EmbedPythonAgainstNumPy COMMAND ${python} ${front_end}/test_eager.py)
+# A sanitizer's runtime must be in the program from its start, and Python has none.
+if(sanitized)
+  set_tests_properties(Examples.EmbedPython Examples.EmbedPythonAgainstNumPy PROPERTIES DISABLED TRUE)
+endif()
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[

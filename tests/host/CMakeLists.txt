@@ -5,7 +5,7 @@ add_test(NAME Host.OnlyThePublicApiIsExported
 # AddressSanitizer replaces the whole process's malloc, so it sees the library's double frees and leaks too.
 add_library(host_program_options INTERFACE)
 target_compile_options(host_program_options INTERFACE -O0)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT sanitized AND NOT CMAKE_CROSSCOMPILING)
   target_compile_options(host_program_options INTERFACE -fsanitize=address)
   target_link_options(host_program_options INTERFACE -fsanitize=address)
 endif()

@@ -96,6 +96,9 @@ TEST_F(HostProcess, OneThreadAskedForStartsNone) {
 }
 
 TEST_F(HostProcess, NothingIsPrintedAndNoSignalIsHandled) {
+#ifdef TOPCELL_SANITIZED
+  GTEST_SKIP() << "A sanitizer handles signals itself.";
+#endif
   const auto train = [] {
     std::fflush(stdout);
     dup2(STDERR_FILENO, STDOUT_FILENO);

@@ -11,6 +11,8 @@ endforeach()
 set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_odls_base_sigkill_timeout=0)
+# Open MPI leaks, from plug-ins that it unloads before their names can be matched.
+list(APPEND environment ASAN_OPTIONS=detect_leaks=0)
 
 # Jobs that start or end together race for Open MPI's temporary folder. A hang fails by the timeout.
 function(job_test name)
