@@ -5,6 +5,7 @@
 #include "kernels/move.h"
 #include "kernels/scratch.h"
 #include "kernels/walk.h"
+#include "kernels/wide/map.h"
 
 namespace topcell::kernels {
 namespace {
@@ -29,11 +30,16 @@ struct Plan {
   unsigned gathered = 0;
 };
 
-Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
+Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs, bool takes_rows) {
   const Axis &columns = walk.columns(), &rows = walk.rows();
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (std::abs(columns.strides[k + 1]) <= item_size(inputs[k].dtype)) continue;
+    walk.face(k + 1);
+    break;
+  }
   Plan plan;
   plan.joined = columns.size < short_row && rows.size > 1 && rows.strides[0] == columns.size * out_bytes &&
-                (columns.size < shortest_row || rows.size >= short_row);
+                (columns.size < shortest_row || (rows.size >= short_row && !takes_rows));
   bool transposes = false;
   for (size_t k = 0; k < inputs.size(); ++k) {
     const int64_t stride = columns.strides[k + 1];
@@ -41,7 +47,6 @@ Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
     if (even && stride == 0) {
       plan.repeated |= 1 << k;
     } else if (!even || stride != item_size(inputs[k].dtype)) {
-      if (!plan.gathered && !plan.joined) walk.face(k + 1);
       plan.gathered |= 1 << k;
       transposes |= !plan.joined && std::abs(rows.strides[k + 1]) < std::abs(stride) && rows.size > 1;
     }
@@ -55,7 +60,8 @@ Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs) {
 
 void map(MapLoop loop, View out, std::span<const View> inputs) {
   Walk walk(out, inputs);
-  const Plan plan = plan_for(walk, item_size(out.dtype), inputs);
+  const RowsLoop rows_loop = walk.rows().size > 1 ? map_table().rows_loop(loop) : nullptr;
+  const Plan plan = plan_for(walk, item_size(out.dtype), inputs, rows_loop != nullptr);
   const int64_t buffer_bytes = plan.tile.rows * plan.tile.columns * sizeof(double);
   const auto run_tile = [&](const Tile& tile, char* buffers) {
     const void* starts[max_inputs];
@@ -73,6 +79,8 @@ void map(MapLoop loop, View out, std::span<const View> inputs) {
     }
     char* to = out.as<char>() + tile.offsets[0];
     if (plan.joined) return loop(to, starts, plan.repeated, tile.rows * tile.columns);
+    if (rows_loop)
+      return rows_loop(to, starts, plan.repeated, tile.columns, {tile.rows, walk.rows().strides[0], row_strides});
     for (int64_t row = 0; row < tile.rows; ++row) {
       loop(to + row * walk.rows().strides[0], starts, plan.repeated, tile.columns);
       for (size_t k = 0; k < inputs.size(); ++k) starts[k] = static_cast<const char*>(starts[k]) + row_strides[k];

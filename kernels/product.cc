@@ -42,9 +42,8 @@ double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
 // allow. No cut changes the order of a sum, so here they may depend on the thread count.
 template <class T, class Item>
 void run_in_pieces(const Product<T>& shape, int64_t batch, double nanoseconds, const Item& item) {
-  // A transposed a is packed in bands. Any other is read in place, where fewer rows keep more in the cache.
-  const int64_t most_rows = shape.a.row_stride == 1 ? 2048 : 512;
-  Cuts rows{shape.m, 12, divide_up(shape.m, most_rows)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
+  // a is read in place, where fewer rows keep more of it in the cache.
+  Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
   for (const int64_t threads = thread_count(); threads > 1;) {
     const int64_t count = batch * rows.count * columns.count;
     const bool is_small = rows.piece() * columns.piece() <= 512 * 512;

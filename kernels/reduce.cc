@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -188,6 +189,24 @@ void reduce_runs(const ReduceLoops& loops, void* out, const View& in, unsigned d
   reduce_runs(loops, out, to.over(partial.as<void>(), in), left);
 }
 
+// Reduces all of a permuted `in` in the order of its memory. Says whether that gave the bits that any order gives: it
+// does unless it adds or multiplies floats, or ends in a zero or a NaN, of which there are several.
+bool reduces_in_any_order(Reduction reduction, const ReduceLoops& loops, void* out, const View& in) {
+  if (is_floating(in.dtype) && (reduction == sum || reduction == prod)) return false;
+  Layout sorted(in);
+  for (int d = 1; d < in.rank; ++d) {
+    for (int e = d; e > 0 && sorted.strides[e - 1] < sorted.strides[e]; --e) {
+      std::swap(sorted.strides[e - 1], sorted.strides[e]);
+      std::swap(sorted.sizes[e - 1], sorted.sizes[e]);
+    }
+  }
+  if (!is_contiguous(sorted.over(in.data, in))) return false;
+  const int64_t count = element_count(in), step = 1;
+  reduce_runs(loops, out, {in.data, in.dtype, 1, &count, &step}, 1);
+  return !is_floating(in.dtype) ||
+         with_float_type(in.dtype, [&]<class T>() { return std::abs(*static_cast<T*>(out)) > 0; });
+}
+
 }  // namespace
 
 int64_t block_length(const Lines& lines) {
@@ -202,6 +221,7 @@ void reduce(Reduction reduction, void* out, View in, unsigned dims) {
     if (!(dims >> d & 1)) results *= in.sizes[d];
   }
   if (element_count(in) == 0) return loops.rows(out, in.data, results, 0);
+  if (results == 1 && !is_contiguous(in) && reduces_in_any_order(reduction, loops, out, in)) return;
   if (dims != 0) return reduce_runs(loops, out, in, dims);
   Layout dense(in);
   dense.make_contiguous(in.rank);

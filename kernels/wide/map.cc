@@ -1,8 +1,10 @@
 #include "kernels/wide/map.h"
 
+#include <functional>
 #include <tuple>
 
-#include "kernels/wide/packet_doubled.h"
+#include "kernels/matrix.h"
+#include "kernels/wide/packet_trigonometry.h"
 
 namespace topcell::kernels {
 namespace {
@@ -70,6 +72,36 @@ template <class T, class Function>
   }
 }
 
+template <class T, class Function>
+[[gnu::flatten]] void by_rows(void* out, const void* const* inputs, unsigned repeated, int64_t count,
+                              const Rows& rows) {
+  const auto run = [&](auto read_a, auto read_b) {
+    constexpr int64_t bytes = sizeof(T);
+    const Matrix<T> to{static_cast<T*>(out), rows.out_stride / bytes};
+    const Matrix<const T> a{static_cast<const T*>(inputs[0]), rows.input_strides[0] / bytes};
+    const Matrix<const T> b{static_cast<const T*>(inputs[1]), rows.input_strides[1] / bytes};
+    for (int64_t i = 0, end = rows.count; i < end; ++i) {
+      const auto left = read_a(a.at(i));
+      const auto right = read_b(b.at(i));
+      for_packets<T>(count, [&](auto place) { place.store(to.at(i), Function{}(left(place), right(place))); });
+    }
+  };
+  const auto each = [](const T* row) { return [=](auto place) { return place.load(row); }; };
+  const auto first = [](const T* row) { return [copies = broadcast(*row)](auto) { return copies; }; };
+  if (repeated & 1) return repeated & 2 ? run(first, first) : run(first, each);
+  repeated & 2 ? run(each, first) : run(each, each);
+}
+
+template <class... Functions>
+RowsLoop rows_loop(MapLoop one_row) {
+  constexpr std::pair<MapLoop, RowsLoop> pairs[] = {{loop<float, Functions>, by_rows<float, Functions>}...,
+                                                    {loop<double, Functions>, by_rows<double, Functions>}...};
+  for (const auto& [single, several] : pairs) {
+    if (single == one_row) return several;
+  }
+  return nullptr;
+}
+
 template <class T>
 [[gnu::flatten]] void where(void* out, const void* const* inputs, unsigned repeated, int64_t count) {
   T copies[2][lanes<T>];
@@ -102,19 +134,38 @@ MapLoop power_loop(T exponent) {
   return nullptr;
 }
 
+template <class T>
+T power_of(T base, T exponent) {
+  const MapLoop common = power_loop(exponent);
+  if (!common) return sizeof(T) == 4 ? __builtin_powf(base, exponent) : __builtin_pow(base, exponent);
+  const void* const operand = &base;
+  T result;
+  common(&result, &operand, 1, 1);
+  return result;
+}
+
+// A positive base to an uncommon exponent is e^(y log x).
+Packet<float> packet_power(Packet<float> x, Packet<float> y) {
+  const auto usual = [](Packet<double> base, Packet<double> exponent) {
+    return packet_exp(exponent * packet_log(base));
+  };
+  const Packet<float> size = packet_abs(y);
+  const auto is_usual = (x > 0) & (x < infinity<float>)&(size < infinity<float>);
+  const auto may_be_common = (size == 0.5f) | (size == 1) | (y == 2) | (y == 3);
+  return mended(in_doubles(usual, x, y), ~is_usual | may_be_common,
+                [&](int lane) { return power_of(x[lane], y[lane]); });
+}
+
 // An exponent takes the same formula whether or not it is repeated, and so gives the same bits.
 template <class T>
 void power(void* out, const void* const* inputs, unsigned repeated, int64_t count) {
   const auto *bases = static_cast<const T*>(inputs[0]), *exponents = static_cast<const T*>(inputs[1]);
   if (const MapLoop whole = repeated & 2 ? power_loop(*exponents) : nullptr) return whole(out, inputs, repeated, count);
-  for (int64_t i = 0; i < count; ++i) {
-    const T base = bases[repeated & 1 ? 0 : i], exponent = exponents[repeated & 2 ? 0 : i];
-    const void* const operand = &base;
-    T* const result = static_cast<T*>(out) + i;
-    if (const MapLoop one = power_loop(exponent)) {
-      one(result, &operand, 1, 1);
-    } else {
-      *result = sizeof(T) == 4 ? __builtin_powf(base, exponent) : __builtin_pow(base, exponent);
+  if constexpr (sizeof(T) == 4) {
+    loop<T, decltype([](Packet<T> x, Packet<T> y) { return packet_power(x, y); })>(out, inputs, repeated, count);
+  } else {
+    for (int64_t i = 0; i < count; ++i) {
+      static_cast<T*>(out)[i] = power_of(bases[repeated & 1 ? 0 : i], exponents[repeated & 2 ? 0 : i]);
     }
   }
 }
@@ -160,6 +211,26 @@ P packet_expm1(P x) {
   return with_sign_of(x, packet_abs(multiply_add(scale, split.excess, scale - 1)));
 }
 
+// e^|x| / 2, which is finite a little further than e^|x| is: there it is e^(|x| - 64) times e⁶⁴ / 2.
+template <class P>
+P half_exp(P x) {
+  const P size = packet_abs(x);
+  return packet_exp(size > 80 ? size - 64 : size) * (size > 80 ? constant<P>(0x1.425982cf597cdp+91) : constant<P>(0.5));
+}
+
+// With m = e^|x| - 1, sinh |x| = (m + m / (m + 1)) / 2.
+template <class P>
+P packet_sinh(P x) {
+  const P m = packet_expm1(packet_abs(x));
+  return with_sign_of(x, packet_abs(x) > 40 ? half_exp(x) : (m + m / (m + 1)) * constant<P>(0.5));
+}
+
+template <class P>
+P packet_cosh(P x) {
+  const P half = half_exp(x);
+  return half + constant<P>(0.25) / half;
+}
+
 // The second term restores what 1 + x rounded away.
 template <class P>
 P packet_log1p(P x) {
@@ -186,6 +257,10 @@ P packet_floor(P x) {
   return near > x ? near - 1 : near;
 }
 
+using Add = std::plus<>;
+using Subtract = std::minus<>;
+using Multiply = std::multiplies<>;
+using Divide = std::divides<>;
 constexpr auto larger_of = [](auto a, auto b) { return maximum(a, b); };
 constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
 
@@ -207,9 +282,16 @@ constexpr MapRow map_rows[] = {
     floats("expm1", [](auto x) { return x > 40 ? packet_exp(x) : packet_expm1(x); }),
     floats("log1p", [](auto x) { return packet_log1p(x); }),
     float32_only("log2",
-                 [](auto x) { return in_doubles(x, [](auto d) { return packet_log(d) * std::numbers::log2e; }); }),
-    float32_only("sin", [](auto x) { return shifted_sine(x, 0); }),
-    float32_only("cos", [](auto x) { return shifted_sine(x, 0.5); }),
+                 [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log2e; }, x); }),
+    floats("sin", [](auto x) { return packet_sin(x); }),
+    floats("cos", [](auto x) { return packet_cos(x); }),
+    float32_only("tan", [](auto x) { return packet_sin(x) / packet_cos(x); }),
+    float32_only("asin", [](auto x) { return in_doubles([](auto d) { return short_asin(d); }, x); }),
+    float32_only("acos", [](auto x) { return in_doubles([](auto d) { return short_acos(d); }, x); }),
+    float32_only("atan",
+                 [](auto x) { return in_doubles([](auto d) { return short_atan(d, constant<decltype(d)>(1)); }, x); }),
+    floats("sinh", [](auto x) { return packet_sinh(x); }),
+    floats("cosh", [](auto x) { return packet_cosh(x); }),
     floats("round", [](auto x) { return nearest(x); }),
     floats("floor", [](auto x) { return packet_floor(x); }),
     floats("ceil", [](auto x) { return -packet_floor(-x); }),
@@ -221,10 +303,10 @@ constexpr MapRow map_rows[] = {
     float32_only("erf", [](auto x) { return packet_erf(x); }),
     float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
-    floats("add", [](auto a, auto b) { return a + b; }),
-    floats("sub", [](auto a, auto b) { return a - b; }),
-    floats("mul", [](auto a, auto b) { return a * b; }),
-    floats("div", [](auto a, auto b) { return a / b; }),
+    floats("add", Add{}),
+    floats("sub", Subtract{}),
+    floats("mul", Multiply{}),
+    floats("div", Divide{}),
     floats("maximum", larger_of),
     floats("clamp_min", larger_of),
     floats("minimum", smaller_of),
@@ -258,6 +340,6 @@ constexpr MapRow map_rows[] = {
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(MapTable, map){map_rows};
+TOPCELL_DEFINE_WIDE(MapTable, map){map_rows, rows_loop<Add, Subtract, Multiply, Divide>};
 
 }  // namespace topcell::kernels

@@ -91,6 +91,15 @@ template <class T>
   }
 }
 
+// Integers pass through here as floats, and arithmetic might change those that look like a NaN.
+template <class T>
+Packet<T> repeated_bits(const T* element) {
+  using Mask = MaskOf<Packet<T>>;
+  LaneOf<Mask> bits;
+  std::memcpy(&bits, element, sizeof bits);
+  return Packet<T>(Mask{} + bits);
+}
+
 template <class T>
 void reverse(T* to, const T* first, int64_t count) {
   cover(0, count, lanes<T>, [&](int64_t at) {
@@ -106,8 +115,14 @@ void reverse(T* to, const T* first, int64_t count) {
 template <class T>
 void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
   if (from.column_stride == 1) {
+    if (to.row_stride == columns && from.row_stride == columns) columns *= std::exchange(rows, 1);
     for (int64_t i = 0; i < rows; ++i) {
       for_packets<T>(columns, [&](auto place) { place.store(to.at(i), place.load(from.at(i))); });
+    }
+  } else if (from.column_stride == 0) {
+    for (int64_t i = 0; i < rows; ++i) {
+      const Packet<T> copies = repeated_bits(from.at(i));
+      for_packets<T>(columns, [&](auto place) { place.store(to.at(i), copies); });
     }
   } else if (from.row_stride == 1 && rows >= short_side<T> && columns >= long_side<T>) {
     transpose(to, from, rows, columns);

@@ -50,6 +50,13 @@ using MaskOf = decltype(P{} < P{});
 template <class T>
 inline constexpr T infinity = std::numeric_limits<T>::infinity();
 
+/// Calls `body(i)` for each i, unrolled so that an array indexed by `i` can live in registers.
+template <int count, class Body>
+[[gnu::always_inline]] inline void unrolled(Body body) {
+#pragma GCC unroll 24
+  for (int i = 0; i < count; ++i) body(i);
+}
+
 /// A packet with `value` in every lane.
 template <class T>
 [[gnu::always_inline]] inline Packet<T> broadcast(T value) {

@@ -45,6 +45,31 @@ template <class P, size_t count>
   return sum;
 }
 
+/// A float32 function worked out in float64, half of the lanes at a time: shorter than guarding each rounding.
+template <class Function, class... Packets>
+[[gnu::always_inline]] inline Packet<float> in_doubles(Function function, Packets... x) {
+  using Half = VectorOf<float, lanes<double>>::type;
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    const auto low = [](Packet<float> all) { return __builtin_shufflevector(all, all, i...); };
+    const auto high = [](Packet<float> all) { return __builtin_shufflevector(all, all, (i + lanes<double>)...); };
+    const auto of = [&](auto half) {
+      return __builtin_convertvector(function(__builtin_convertvector(half(x), Packet<double>)...), Half);
+    };
+    return __builtin_shufflevector(of(low), of(high), i..., (i + lanes<double>)...);
+  }(std::make_integer_sequence<int, lanes<double>>{});
+}
+
+/// `result`, but `exact(lane)` in the few lanes where its formula does not hold.
+template <class P, class Exact>
+[[gnu::always_inline]] inline P mended(P result, MaskOf<P> is_wrong, Exact exact) {
+  if (fold_lanes(is_wrong, [](auto a, auto b) { return a | b; })[0]) [[unlikely]] {
+    for (int lane = 0; lane < lanes<LaneOf<P>>; ++lane) {
+      if (is_wrong[lane]) result[lane] = exact(lane);
+    }
+  }
+  return result;
+}
+
 template <class T>
 struct FloatFormat {
   static constexpr bool single = sizeof(T) == 4;

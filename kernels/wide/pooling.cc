@@ -50,8 +50,14 @@ template <class T>
   }
 }
 
+// Whether the windows are pairs that lie side by side, and all inside the input.
+bool halves(const WindowAxis& axis) {
+  return axis.kernel == 2 && axis.stride == 2 && axis.padding == 0 && axis.dilation == 1 &&
+         2 * axis.output <= axis.input;
+}
+
 // A packet holds neighbouring outputs of a row. It loads past the row's ends, and masks those lanes by their columns.
-template <class T, int stride>
+template <class T, int stride, bool halving = false>
 [[gnu::flatten]] void pool_by_packets(WindowAxis h, WindowAxis w, T* out, int32_t* places, const T* in) {
   using Mask = MaskOf<Packet<T>>;
   using Lane = LaneOf<Mask>;
@@ -59,15 +65,29 @@ template <class T, int stride>
     for_packets<T>(w.output, [&](auto outputs) {
       Packet<T> best = broadcast(-infinity<T>);
       Mask place = Mask{} - 1;
-      for_taps(h, w, y, outputs.at, [&](int64_t row, int64_t column) {
-        const Packet<T> value = load_strided<stride>(in + row * w.input + column);
-        const Mask columns = lane_numbers<Packet<T>>() * stride + static_cast<Lane>(column);
-        const Mask inside = (columns >= 0) & (columns < static_cast<Lane>(w.input));
-        const Mask is_nan = ~(value <= infinity<T>);
-        const Mask wins = inside & ((value > best) | is_nan | (place < 0));
-        best = wins ? value : best;
-        place = wins ? columns + static_cast<Lane>(row * w.input) : place;
-      });
+      if constexpr (halving) {
+        const int64_t corner = 2 * (y * w.input + outputs.at);
+        best = load_strided<2>(in + corner);
+        place = Mask{};
+        unrolled<3>([&](int tap) {
+          const auto offset = static_cast<Lane>((tap + 1) / 2 * w.input + (tap + 1) % 2);
+          const Packet<T> value = load_strided<2>(in + corner + offset);
+          place = value > best ? Mask{} + offset : place;
+          place = is_nan(value) ? Mask{} + offset : place;
+          best = maximum(value, best);
+        });
+        place += lane_numbers<Packet<T>>() * 2 + static_cast<Lane>(corner);
+      } else {
+        for_taps(h, w, y, outputs.at, [&](int64_t row, int64_t column) {
+          const Packet<T> value = load_strided<stride>(in + row * w.input + column);
+          const Mask columns = lane_numbers<Packet<T>>() * stride + static_cast<Lane>(column);
+          const Mask inside = (columns >= 0) & (columns < static_cast<Lane>(w.input));
+          const Mask is_nan = ~(value <= infinity<T>);
+          const Mask wins = inside & ((value > best) | is_nan | (place < 0));
+          best = wins ? value : best;
+          place = wins ? columns + static_cast<Lane>(row * w.input) : place;
+        });
+      }
       outputs.store(out, best);
       if constexpr (sizeof(T) == sizeof(int32_t)) {
         store_first(places + outputs.at, place, outputs.count);
@@ -86,7 +106,9 @@ void pool_plane(const Pooling& shape, int64_t plane, T* out, int32_t* places, co
   places += plane * outputs;
   in += plane * inputs;
   if (w.stride > 2 || w.output == 1) return pool_one_by_one(h, w, out, places, in);
-  const auto pool = w.stride == 1 ? pool_by_packets<T, 1> : pool_by_packets<T, 2>;
+  const auto pool = halves(h) && halves(w) ? pool_by_packets<T, 2, true>
+                    : w.stride == 1        ? pool_by_packets<T, 1>
+                                           : pool_by_packets<T, 2>;
   // The packets of the first and last planes would load from beyond the array, so they read a copy that has margins.
   const int64_t overhang = round_up(w.output, lanes<T>) * w.stride + (w.kernel - 1) * w.dilation;
   if (w.padding <= plane * inputs && overhang <= (shape.planes - plane - 1) * inputs)

@@ -124,63 +124,32 @@ void multiply_streaming(Block<T> block) {
   multiply_block(block);
 }
 
-// Where the rows of a are not contiguous, this many are copied at a time.
-constexpr int64_t packed_rows = 16 * tile_rows;
-
-template <class T>
-bool needs_packed_a(const Product<T>& product) {
-  return product.a.row_stride == 1 && is_scattered<T>(product.k, product.a.column_stride);
-}
-
-// A copy of a serves more of b than the second-level cache holds, so they meet a few panels at a time.
-template <class T>
-void multiply_packing_a(Block<T> block, T* packed) {
-  constexpr int64_t step = 512 / sizeof(T);
-  copy_matrix<T>({packed, block.depth}, block.a, block.rows, block.depth);
-  block.a = {packed, block.depth};
-  for (int64_t left = block.columns; left > step; left -= step) {
-    block.columns = step;
-    multiply_block(block);
-    block.columns = left - step;
-    block.out.data += step;
-    block.b.data += step / panel_width<T> * block.panel_stride;
-    for (int n = 0; n < block.addend_count; ++n) block.addends[n] += step;
-  }
-  multiply_block(block);
-}
-
 // Columns [j, j + columns) of the product, one block of depth at a time.
 template <class T>
 void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool packs_b) {
   const int64_t depth = even_piece(product.k, block_depth), width = round_up(columns, panel_width<T>);
   const bool streams_b = !packs_b && is_scattered<T>(product.k, product.b.row_stride);
-  const bool packs_a = needs_packed_a(product) && !streams_b;
   const bool keeps_out = product.accumulate && depth < product.k;
-  const int64_t b_size = packs_b ? depth * width : 0, a_size = packs_a ? depth * packed_rows : 0;
-  const Scratch memory((b_size + a_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
-  T *packed_b = memory.as<T>(), *packed_a = packed_b + b_size;
-  const Matrix<T> out = product.out.from(0, j);
-  const Matrix<T> partial{keeps_out ? packed_a + a_size : out.data, keeps_out ? width : out.row_stride};
-  const int64_t band = packs_a ? packed_rows : product.m;
+  const int64_t b_size = packs_b ? depth * width : 0;
+  const Scratch memory((b_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
+  T* packed = memory.as<T>();
+  const Matrix<T> out = product.out.from(0, j), partial = keeps_out ? Matrix<T>{packed + b_size, width} : out;
   for (int64_t p = 0; p == 0 || p < product.k; p += depth) {
     const int64_t steps = std::min(depth, product.k - p);
     const bool is_last = p + depth >= product.k;
-    for (int64_t c = 0; packs_b && c < columns; c += panel_width<T>) {
-      pack_rows<T>({packed_b + c * steps, panel_width<T>}, product.b.from(p, j + c), steps,
-                   std::min(panel_width<T>, columns - c));
-    }
-    for (int64_t i = 0; i < product.m; i += band) {
-      const Matrix<T> to{is_last ? out.at(i) : partial.at(i), is_last ? out.row_stride : partial.row_stride};
-      Block<T> block(std::min(band, product.m - i), columns, steps, to, product.a.from(i, p), product.b.from(p, j));
-      if (packs_b) {
-        block.b = {packed_b, panel_width<T>};
-        block.panel_stride *= steps;
+    Block<T> block(product.m, columns, steps, is_last ? out : partial, product.a.from(0, p), product.b.from(p, j));
+    if (packs_b) {
+      for (int64_t c = 0; c < columns; c += panel_width<T>) {
+        pack_rows<T>({packed + c * steps, panel_width<T>}, block.b.from(0, c), steps,
+                     std::min(panel_width<T>, columns - c));
       }
-      if (p > 0) block.add(partial.at(i), partial.row_stride);
-      if (is_last && product.bias) block.add(product.bias + j, 0);
-      if (is_last && product.accumulate) block.add(out.at(i), out.row_stride);
-      streams_b ? multiply_streaming(block) : packs_a ? multiply_packing_a(block, packed_a) : multiply_block(block);
+      block.b = {packed, panel_width<T>};
+      block.panel_stride *= steps;
     }
+    if (p > 0) block.add(partial.data, partial.row_stride);
+    if (is_last && product.bias) block.add(product.bias + j, 0);
+    if (is_last && product.accumulate) block.add(out.data, out.row_stride);
+    streams_b ? multiply_streaming(block) : multiply_block(block);
   }
 }
 
@@ -192,7 +161,7 @@ void multiply_by_tiles(const Product<T>& product) {
   const bool in_place = product.b.column_stride == 1 && (few_rows || !is_scattered<T>(product.k, product.b.row_stride));
   const int64_t unpacked = !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
   // A block of b fills part of the second-level cache. For few rows, a panel is used as soon as it is packed.
-  const int64_t bytes = few_rows ? (in_place ? 2 << 20 : 8 << 10) : needs_packed_a(product) ? 1 << 20 : 256 << 10;
+  const int64_t bytes = few_rows ? (in_place ? 2 << 20 : 8 << 10) : 256 << 10;
   int64_t step = panel_width<T>;
   while (step < n && step * std::min(product.k, block_depth) * int64_t{sizeof(T)} < bytes) step *= 2;
   for (int64_t j = 0; j < unpacked; j += step) multiply_columns(product, j, std::min(step, unpacked - j), false);

@@ -19,8 +19,10 @@ template <Reduction reduction, class P>
 [[gnu::always_inline]] inline P combine(P a, P b) {
   if constexpr (reduction == sum) return a + b;
   if constexpr (reduction == prod) return a * b;
-  // The running result comes second, so that it does not wait for the test for NaN.
-  return reduction == max ? maximum(b, a) : minimum(b, a);
+  // Eigen's keep a running result `a` that is NaN, so only the test of `b` is added, and `a` does not wait for it.
+  const auto x = to_eigen(a), y = to_eigen(b);
+  const P extreme = P(reduction == max ? Eigen::internal::pmax(x, y) : Eigen::internal::pmin(x, y));
+  return is_nan(b) ? b : extreme;
 }
 
 // Four running results, which hide the latency of each step.

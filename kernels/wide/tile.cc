@@ -41,6 +41,14 @@ template <class T, int rows, int packets>
   if (block.step_offsets) {
     unrolled<rows>([&](int r) { a[r] = block.a.data + block.row_offsets[i + r]; });
     for (int64_t p = 0; p < block.depth; ++p) step(block.step_offsets[p]);
+  } else if (block.a.row_stride == 1) {
+    // A transposed a has a cache line for each step, which no processor foresees. Each tile fetches for a later one.
+    const T* column = block.a.at(i);
+    for (int64_t p = 0; p < block.depth; ++p, column += block.a.column_stride) {
+      unrolled<rows>([&](int r) { a[r] = column + r; });
+      __builtin_prefetch(column + 96 / sizeof(T), 0, 2);
+      step(0);
+    }
   } else {
     unrolled<rows>([&](int r) { a[r] = block.a.at(i + r); });
     for (int64_t p = 0; p < block.depth; ++p) step(p * block.a.column_stride);

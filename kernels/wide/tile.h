@@ -5,13 +5,6 @@
 
 namespace topcell::kernels {
 
-/// Calls `body(i)` for each i, unrolled so that an array indexed by `i` can live in registers.
-template <int count, class Body>
-[[gnu::always_inline]] inline void unrolled(Body body) {
-#pragma GCC unroll 24
-  for (int i = 0; i < count; ++i) body(i);
-}
-
 /// A tile's sums fill three quarters of the registers; the rest hold a row of b and an element of a.
 inline constexpr int tile_rows = 6;
 inline constexpr int tile_packets = packet_registers / 8;
