@@ -6,16 +6,19 @@
 namespace topcell::kernels {
 namespace {
 
+// As in PyTorch, a float32 total is kept in float64.
+template <class T>
+using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+
+template <class T>
+void running_total(T* out, const T* in, int64_t length) {
+  Total<T> total = 0;
+  for (int64_t at = 0; at < length; ++at) out[at] = static_cast<T>(total += in[at]);
+}
+
 template <class T>
 void running_totals(T* out, const T* in, int64_t length, int64_t stride, int64_t width) {
-  // As in PyTorch, a float32 total is kept in float64.
-  using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-  if (width == 1) {
-    Total total = 0;
-    for (int64_t at = 0; at < length * stride; at += stride) out[at] = static_cast<T>(total += in[at]);
-    return;
-  }
-  Total totals[widest_line_block];
+  Total<T> totals[widest_line_block];
   for (int64_t j = 0; j < width; ++j) totals[j] = 0;
   for (int64_t at = 0; at < length * stride; at += stride) {
     for (int64_t j = 0; j < width; ++j) out[at + j] = static_cast<T>(totals[j] += in[at + j]);
@@ -62,10 +65,15 @@ void arg_extreme(bool largest, int64_t* out, const void* in, Lines lines) {
 void cumsum(void* out, const void* in, Lines lines) {
   with_type(lines.dtype, [&]<class T>() {
     for_line_blocks(lines, 0.7, [&](LineBlock block) {
-      for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
-        const int64_t start = outer * lines.length * lines.inner + block.inner_begin;
-        running_totals(static_cast<T*>(out) + start, static_cast<const T*>(in) + start, lines.length, lines.inner,
-                       block.width);
+      const int64_t slice = lines.length * lines.inner, start = block.outer_begin * slice + block.inner_begin;
+      T* to = static_cast<T*>(out) + start;
+      const T* from = static_cast<const T*>(in) + start;
+      for (int64_t at = 0, end = (block.outer_end - block.outer_begin) * slice; at < end; at += slice) {
+        if (lines.inner == 1) {
+          running_total(to + at, from + at, slice);
+        } else {
+          running_totals(to + at, from + at, lines.length, lines.inner, block.width);
+        }
       }
     });
   });

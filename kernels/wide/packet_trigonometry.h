@@ -24,7 +24,7 @@ template <size_t terms>
   P r = angle;
   for (const double part : {pi_high, pi_middle, pi_low}) r = multiply_add(turns, broadcast(-part), r);
   const P size = packet_abs(r), square = r * r;
-  const P sine = with_sign_of(r, multiply_add(size * square, polynomial(square, series), size));
+  const P sine = with_sign_of(r, at_most(multiply_add(size * square, polynomial(square, series), size), 1));
   return P(BitsOf<P>(sine) ^ BitsOf<P>(rounded) << 63);
 }
 

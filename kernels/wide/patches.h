@@ -165,11 +165,11 @@ class Patches {
   }
 
  private:
-  // Going along groups takes two transpositions, which long unstrided rows can do without.
+  // Going along groups takes two transpositions, which long unstrided rows can do without, unless many taps repay them.
   Along best_direction() const {
     const bool fits_rows = 2 * results <= std::min<int64_t>(lanes<T>, shape.width.output);
     const bool fits_groups = results < std::min<int64_t>(lanes<T>, shape.groups) && 2 * shape.groups >= lanes<T>;
-    const bool has_long_rows = shape.width.stride == 1 && shape.width.output >= 24;
+    const bool has_long_rows = shape.width.stride == 1 && shape.width.output >= 24 && taps < 32;
     if (fits_rows && (has_long_rows || !fits_groups)) return Along::rows;
     return fits_groups ? Along::groups : Along::channels;
   }

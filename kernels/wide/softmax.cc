@@ -1,5 +1,6 @@
 #include "kernels/wide/softmax.h"
 
+#include "kernels/scratch.h"
 #include "kernels/wide/packet_math.h"
 
 namespace topcell::kernels {
@@ -145,6 +146,40 @@ constexpr auto log_softmax_backward = []<class T>(Arrays<T> a, auto group) {
   });
 };
 
+// Neighbouring lines from `start`, a packet of them at a time.
+template <class T, const auto& rule>
+[[gnu::flatten, gnu::noinline]] void across_columns(Arrays<T> arrays, int64_t start, int64_t length, int64_t stride,
+                                                    int64_t width) {
+  for (int64_t at = 0; at < width; at += lanes<T>) {
+    rule(arrays, Group<T, true>{{start + at, length - 1, stride, std::min<int64_t>(lanes<T>, width - at)}, 1, 0});
+  }
+}
+
+// The same for lines whose entries lie so far apart that the cache would lose them between a rule's steps. A strip of
+// them is copied so that each packet's entries are adjacent.
+template <class T, const auto& rule>
+void across_copied_columns(Arrays<T> arrays, int64_t start, int64_t length, int64_t stride, int64_t width) {
+  constexpr int64_t strip = 256 / sizeof(T);
+  const Scratch values(strip * length * sizeof(T)), dy(arrays.dy ? strip * length * sizeof(T) : 0);
+  const Arrays<T> copies{values.as<T>(), values.as<T>(), dy.as<T>(), arrays.zero_if_masked};
+  for (const int64_t end = start + width; start < end; start += strip) {
+    const int64_t count = std::min(strip, end - start);
+    // Calls `body(place in a row, that row's start, where the packet's copy starts)`.
+    const auto for_copies = [&](auto body) {
+      for (int64_t i = 0; i < length; ++i) {
+        for_packets<T>(count, [&](auto place) { body(place, start + i * stride, place.at * length + i * lanes<T>); });
+      }
+    };
+    for_copies([&](auto place, int64_t row, int64_t copy) {
+      store(values.as<T>() + copy, place.load(arrays.values + row));
+      if (arrays.dy) store(dy.as<T>() + copy, place.load(arrays.dy + row));
+    });
+    for (int64_t at = 0; at < count; at += lanes<T>)
+      across_columns<T, rule>(copies, at * length, length, lanes<T>, lanes<T>);
+    for_copies([&](auto place, int64_t row, int64_t copy) { place.store(arrays.out + row, load(copies.out + copy)); });
+  }
+}
+
 template <class T, const auto& rule>
 [[gnu::flatten]] void loop(SoftmaxOperands operands, Lines lines, LineBlock block) {
   const Arrays<T> arrays{static_cast<T*>(operands.out), static_cast<const T*>(operands.values),
@@ -159,12 +194,10 @@ template <class T, const auto& rule>
     }
     return;
   }
+  const bool is_scattered = lines.length > 64 && lines.inner >= 256 && lines.length * lines.inner > 65536;
+  const auto across = is_scattered ? across_copied_columns<T, rule> : across_columns<T, rule>;
   for (int64_t outer = block.outer_begin; outer < block.outer_end; ++outer) {
-    const int64_t start = outer * lines.length * lines.inner + block.inner_begin;
-    for (int64_t at = 0; at < block.width; at += lanes<T>) {
-      const int64_t width = std::min<int64_t>(lanes<T>, block.width - at);
-      rule(arrays, Group<T, true>{{start + at, lines.length - 1, lines.inner, width}, 1, 0});
-    }
+    across(arrays, outer * lines.length * lines.inner + block.inner_begin, lines.length, lines.inner, block.width);
   }
 }
 

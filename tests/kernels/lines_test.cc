@@ -11,8 +11,8 @@ namespace {
 using Kernel = std::function<void(void* out, const void* x, const void* dy, Lines lines)>;
 using Reference = std::function<Numbers(const Numbers& x, const Numbers& dy)>;
 
-const Extents shapes[] = {{3, 1, 1},  {37, 10, 1}, {2, 16, 1},  {3, 37, 1}, {40, 4200, 1}, {2, 7, 3},
-                          {2, 5, 37}, {1, 300, 2}, {2, 3, 600}, {0, 4, 1},  {2, 0, 3}};
+const Extents shapes[] = {{3, 1, 1},  {37, 10, 1}, {2, 16, 1},  {3, 37, 1},    {40, 4200, 1}, {2, 7, 3},
+                          {2, 5, 37}, {1, 300, 2}, {2, 3, 600}, {2, 200, 333}, {0, 4, 1},     {2, 0, 3}};
 
 // Applies `reference` to each line.
 Numbers by_lines(const Extents& shape, const Numbers& x, const Numbers& dy, const Reference& reference) {

@@ -14,6 +14,7 @@ std::vector<Pooling> pooling_shapes() {
     return WindowAxis{input, input / stride + from(0, 1), from(1, 4), stride, from(0, 2), from(1, 2)};
   };
   std::vector<Pooling> all = {{float32, 150, {28, 14, 2, 2}, {28, 14, 2, 2}},
+                              {float32, 5, {7, 3, 2, 2}, {75, 37, 2, 2}},
                               {float32, 3, {7, 1, 7}, {40, 1, 40}},
                               {float32, 2, {2, 5}, {3, 7}},
                               {float32, 0, {4, 2, 2, 2}, {}}};

@@ -63,6 +63,24 @@ TEST(Map, BroadcastsAnyStrides) {
   });
 }
 
+TEST(Map, RepeatsEitherOperandAlongShortRows) {
+  for (const int64_t width : {8, 19, 49}) {
+    const Extents shape = {30, width};
+    for (unsigned dims = 0; dims < 16; ++dims) {
+      const Extents left = collapsed(shape, dims % 4), right = collapsed(shape, dims / 4);
+      const Numbers a = random_numbers(count_of(left), 1), b = random_numbers(count_of(right), 2);
+      const Extents in_a = collapsed_places(shape, dims % 4), in_b = collapsed_places(shape, dims / 4);
+      Numbers expected;
+      for (size_t i = 0; i < in_a.size(); ++i) expected.push_back(a[in_a[i]] - b[in_b[i]]);
+      expect_everywhere(expected, 1, [&](DType dtype) {
+        FloatArray x(dtype, left, a), y(dtype, right, b), out(dtype, shape);
+        map(map_loop(find_map("sub"), dtype), out.view(), std::array{x.view(), y.view()});
+        return out.values();
+      });
+    }
+  }
+}
+
 TEST(Map, ThreadsGiveTheSameBits) {
   const Extents shape = {3, 130, 257};
   const Numbers x = random_numbers(count_of(shape), 1);
@@ -142,6 +160,17 @@ std::vector<To> converted(DType to, DType from, std::vector<From> values) {
   std::vector<To> out(count);
   copy({out.data(), to, 1, &count, &stride}, {values.data(), from, 1, &count, &stride});
   return out;
+}
+
+TEST(Copy, RepeatsIntegersThatLookLikeASignallingNan) {
+  const Extents sizes = {2, 20}, dense = {20, 1}, repeating = {1, 0};
+  std::array<int32_t, 2> in = {0x7f800001, INT32_MIN};
+  for_each_isa([&] {
+    std::vector<int32_t> out(40), expected(20, in[0]);
+    expected.resize(40, in[1]);
+    copy({out.data(), int32, 2, sizes.data(), dense.data()}, {in.data(), int32, 2, sizes.data(), repeating.data()});
+    EXPECT_EQ(out, expected);
+  });
 }
 
 TEST(Copy, ConvertsEveryPair) {
@@ -242,6 +271,22 @@ TEST(Reduce, EveryLayoutGivesTheSameBits) {
         Numbers plain = reduced(Reduction::sum, {dtype, shape, x}, shape, dims);
         for (Storage storage : std::span(storages).subspan(1))
           EXPECT_TRUE(same_bits(plain, reduced(Reduction::sum, {dtype, shape, x, storage}, shape, dims)));
+        return plain;
+      });
+    }
+  }
+}
+
+TEST(Reduce, ExtremesHaveTheSameBitsInEveryLayout) {
+  const Extents shape = {37, 70};
+  Numbers zeros(count_of(shape), -0.0);
+  zeros[1] = zeros[75] = 0;
+  for (const Numbers& x : {random_numbers(count_of(shape), 1), zeros, Numbers(zeros.rbegin(), zeros.rend())}) {
+    for (Reduction reduction : {Reduction::max, Reduction::min}) {
+      expect_everywhere(naive_reduction(reduction, x, shape, 3), 0, [&](DType dtype) {
+        Numbers plain = reduced(reduction, {dtype, shape, x}, shape, 3);
+        for (Storage storage : storages)
+          EXPECT_TRUE(same_bits(plain, reduced(reduction, {dtype, shape, x, storage}, shape, 3)));
         return plain;
       });
     }
