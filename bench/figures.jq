@@ -41,6 +41,10 @@ def break_even:
     under("break_even/") as $name | median("break_even/\($name)")
     | ["`\($name)`", (.build_us, .passes_us, .saving_us | number), (reuses // "no clear gain")]);
 
+def paired($run):
+  table(["Workload", "Unknown shapes: time over static", "Two threads: speed over one"];
+    $run[0].benchmarks[] | ["`\(.name | ltrimstr("paired/"))`", (.unknown_over_static, .two_threads_speedup | number)]);
+
 def ops:
   table(["Op", "`no_tape`", "`recorded`", "`gradient`", "`gradient_off`"];
     under("op/") as $op | ["`\($op)`", (fastest("op/\($op)/" + under("op/\($op)/")).cpu_time | whole)]);

@@ -1,5 +1,6 @@
-// `retrace/…` and `break_even/…`: each outcome of a step, on each reference workload.
+// `retrace/…`, `break_even/…` and `paired/…`: each outcome of a step, on each reference workload.
 
+#include <topcell/machine.h>
 #include <topcell/ops/slices.h>
 #include <topcell/switches.h>
 
@@ -52,8 +53,7 @@ void reuse(State& state, std::string_view, const Workload& workload) {
   require_unknown(trainer.cell(), false);
 }
 
-void reuse_unknown(State& state, std::string_view name, const Workload& workload) {
-  Trainer trainer(workload);
+void widen(Trainer& trainer, std::string_view name, const Workload& workload) {
   if (name == "mlp_small" || name == "transformer") {
     trainer.step(resized(name, workload), Outcome::recorded);
   } else {
@@ -62,8 +62,14 @@ void reuse_unknown(State& state, std::string_view name, const Workload& workload
     trainer.step(workload.batches[0]);
     set_auto_dynamic(mode);
   }
-  time_warm(state, trainer, workload.batches[0], Outcome::reused);
+  trainer.warm_up(workload.batches[0]);
   require_unknown(trainer.cell(), true);
+}
+
+void reuse_unknown(State& state, std::string_view name, const Workload& workload) {
+  Trainer trainer(workload);
+  widen(trainer, name, workload);
+  time_warm(state, trainer, workload.batches[0], Outcome::reused);
 }
 
 void rebuild(State& state, std::string_view name, const Workload& workload) {
@@ -77,6 +83,35 @@ void rebuild(State& state, std::string_view name, const Workload& workload) {
   require_unknown(trainer.cell(), true);
 }
 
+/// The seconds of the second of two steps, which finds the caches and the workers as a training loop does.
+double second_step(Trainer& trainer, const Workload& workload, int threads) {
+  const int before = thread_count();
+  set_thread_count(threads);
+  trainer.step(workload.batches[0], Outcome::reused);
+  const double seconds = trainer.step(workload.batches[0], Outcome::reused).seconds;
+  set_thread_count(before);
+  return seconds;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+/// Ratios of steps that follow each other, since the machine's speed drifts by more than they differ.
+void paired(State& state, std::string_view name, const Workload& workload) {
+  Trainer fixed(workload), unknown(workload);
+  fixed.warm_up(workload.batches[0]);
+  widen(unknown, name, workload);
+  std::vector<double> unknown_ratios, speedups;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const double widened = second_step(unknown, workload, 1), plain = second_step(fixed, workload, 1);
+    unknown_ratios.push_back(widened / plain);
+    speedups.push_back(plain / second_step(fixed, workload, 2));
+  }
+  state.counters = {{"unknown_over_static", median(unknown_ratios)}, {"two_threads_speedup", median(speedups)}};
+}
+
 }  // namespace
 
 void add_retrace_benchmarks() {
@@ -88,6 +123,7 @@ void add_retrace_benchmarks() {
     }
   }
   for (const NamedWorkload& named : workloads()) {
+    add({"paired", named.name}, [=](State& state) { paired(state, named.name, named.make()); });
     add({"break_even", named.name}, [=](State& state) {
       const Workload workload = named.make();
       Trainer trainer(workload);
