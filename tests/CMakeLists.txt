@@ -52,6 +52,7 @@ topcell_tests(transforms test_support)
 
 if(TOPCELL_BUILD_PROGRAMS)
   add_subdirectory(examples)
+  add_subdirectory(docs)
 endif()
 topcell_tests(graphs test_support)
 
