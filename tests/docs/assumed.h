@@ -52,7 +52,7 @@ void mi_free(void* block);
 
 namespace page_formats {
 struct Net : nn::Module {
-  nn::Module& encoder;
+  nn::Module encoder;
 };
 extern Net net;
 extern tc::optim::Schedule schedule;
