@@ -30,6 +30,8 @@ Text read_text(const std::string& path) {
   for (char first = 0; file.get(first);) {
     std::string character(1, first);
     while ((file.peek() & 0xc0) == 0x80) character += static_cast<char>(file.get());  // continuation bytes
+    if (first == '\0' || first == '\xff') throw tc::Error(path + ": is not UTF-8 text; save it as UTF-8");
+    if (character == "\r" || character == "\ufeff") continue;  // Windows' line ends and byte-order mark
     const auto [entry, is_new] = known.emplace(character, std::ssize(known));
     if (is_new) text.characters.push_back(character);
     ids.push_back(entry->second);

@@ -4,6 +4,7 @@
 #include <topcell/op.h>
 #include <topcell/topcell.h>
 
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 

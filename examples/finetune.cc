@@ -91,7 +91,7 @@ void finetune(const FinetuneFlags& flags) {
     seen += labels.numel();
   }
   std::cout << train.explain() << train.stats();
-  std::printf("test accuracy: %.4f\n", right / seen);
+  if (seen > 0) std::printf("test accuracy: %.4f\n", right / seen);
 }
 
 int main(int argc, char** argv) {
