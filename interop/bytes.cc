@@ -1,28 +1,17 @@
 #include "interop/bytes.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <filesystem>
-#include <random>
+#include <system_error>
+#include "runtime/limits.h"
 
 namespace topcell::formats {
-namespace {
 
-[[noreturn]] void refuse_with_errno(std::string_view path, std::string_view verb) {
+void refuse_with_errno(std::string_view path, std::string_view verb) {
   refuse(path, "cannot be {}: {}", verb, std::generic_category().message(errno));
 }
-
-bool sync_to_disk(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const bool is_synced = fsync(descriptor) == 0;
-  return close(descriptor) == 0 && is_synced;
-}
-
-}  // namespace
 
 std::string ByteSource::take(size_t count, std::string_view part) const {
   std::string bytes(count, '\0');
@@ -67,38 +56,16 @@ std::string little_endian_bytes(uint64_t number, size_t width) {
   return bytes;
 }
 
-void replace_file(const std::string& path, const std::function<void(const std::string&)>& make) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);  // so that a link goes on pointing to the file
-  if (error) refuse(path, "cannot be written: {}", error.message());
-  const fs::file_status old = fs::status(target, error);
-  if (exists(old) && !is_regular_file(old)) refuse(path, "is a folder, a pipe or a device, not a regular file");
-
-  std::random_device entropy;
-  const std::string temporary = fmt::format("{}.{:08x}{:08x}.tmp", target.string(), entropy(), entropy());
-  try {
-    make(temporary);
-    if (exists(old)) fs::permissions(temporary, old.permissions(), error);
-    if (!sync_to_disk(temporary) || std::rename(temporary.c_str(), target.c_str()) != 0) {
-      refuse_with_errno(path, "written");
-    }
-  } catch (...) {
-    fs::remove(temporary, error);
-    throw;
+void require_unpackable(const InputFile& file, uint64_t claimed_bytes) {
+  constexpr uint64_t best_deflate_ratio = 1032;
+  if (claimed_bytes / best_deflate_ratio > static_cast<uint64_t>(file.size())) {
+    refuse(file.path(), "is cut off or damaged: it claims {} bytes, which its {} cannot hold", claimed_bytes,
+           file.size());
   }
-  sync_to_disk(target.parent_path() / ".");  // not every file system can, and either version of the file is whole
-}
-
-void write_file(const std::string& path, const std::function<void(const ByteSink&)>& write) {
-  replace_file(path, [&](const std::string& temporary) {
-    std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(temporary.c_str(), "wbxe"), std::fclose);
-    if (!file) refuse_with_errno(path, "written");
-    write([&](std::string_view bytes) {
-      if (std::fwrite(bytes.data(), 1, bytes.size(), file.get()) < bytes.size()) refuse_with_errno(path, "written");
-    });
-    if (std::fclose(file.release()) != 0) refuse_with_errno(path, "written");
-  });
+  if (claimed_bytes > limits::unpacked_bytes) {
+    refuse(file.path(), "unpacks to {} bytes or more, but the limit is {}; store it uncompressed", claimed_bytes,
+           limits::unpacked_bytes);
+  }
 }
 
 }  // namespace topcell::formats

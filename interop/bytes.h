@@ -19,6 +19,9 @@ template <class... Details>
   throw Error(fmt::format("{}: {}", subject, fmt::format(cause, std::forward<Details>(details)...)));
 }
 
+/// Says that `path` cannot be opened, read or written, and why.
+[[noreturn]] void refuse_with_errno(std::string_view path, std::string_view verb);
+
 /// Bytes that are read in order.
 struct ByteSource {
   /// The next `count` bytes. If there are fewer, it says that `part` is cut off.
@@ -51,13 +54,9 @@ uint64_t little_endian(std::string_view bytes);
 /// The first `width` bytes of that form.
 std::string little_endian_bytes(uint64_t number, size_t width);
 
-/// Lets `make` write a temporary file beside `path`, syncs that and renames it. So after any failure, or a crash,
-/// `path` is either as it was or complete.
-void replace_file(const std::string& path, const std::function<void(const std::string& temporary)>& make);
+/// Checks what a compressed file claims to hold, before memory is taken on its word.
+void require_unpackable(const InputFile& file, uint64_t claimed_bytes);
 
 using ByteSink = std::function<void(std::string_view)>;
-
-/// The same, with the bytes that `write` gives to its sink.
-void write_file(const std::string& path, const std::function<void(const ByteSink&)>& write);
 
 }  // namespace topcell::formats

@@ -1,6 +1,8 @@
 #include <topcell/graph.h>
 
+#include "interop/bytes.h"
 #include "interop/gzip_file.h"
+#include "runtime/limits.h"
 
 namespace topcell {
 
@@ -8,7 +10,12 @@ std::vector<FuncGraph> read_graphs(const std::string& path) {
   GzipFile file(path);
   std::string text;
   std::array<char, 1 << 14> block;
-  while (const size_t count = file.read(std::as_writable_bytes(std::span(block)))) text.append(block.data(), count);
+  while (const size_t count = file.read(std::as_writable_bytes(std::span(block)))) {
+    if (text.size() + count > limits::graph_file_bytes) {
+      formats::refuse(path, "has more than {} bytes of text, which is the limit", limits::graph_file_bytes);
+    }
+    text.append(block.data(), count);
+  }
   return parse_graphs(text, path);
 }
 

@@ -18,15 +18,13 @@ size_t GzipFile::read(std::span<std::byte> bytes) {
   return count;
 }
 
-bool GzipFile::read_line(std::string& line) {
-  line.clear();
-  for (int byte = gzgetc(file_.get()); byte >= 0; byte = gzgetc(file_.get())) {
-    if (byte == '\n') return true;
-    line += static_cast<char>(byte);
-  }
-  throw_if_failed();
-  return !line.empty();
+int GzipFile::read_byte() {
+  const int byte = gzgetc(file_.get());
+  if (byte < 0) throw_if_failed();
+  return byte;
 }
+
+bool GzipFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
 
 void GzipFile::throw_if_failed() const {
   int code = Z_OK;

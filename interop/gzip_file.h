@@ -16,8 +16,9 @@ class GzipFile {
 
   /// Fills `bytes`, and gives how many there were: fewer only at the end of the file.
   size_t read(std::span<std::byte> bytes);
-  /// Reads up to the next line feed, which is dropped. False at the end of the file.
-  bool read_line(std::string& line);
+  /// The next byte, or `EOF`.
+  int read_byte();
+  bool is_gzipped() const;
 
  private:
   void throw_if_failed() const;

@@ -12,19 +12,6 @@ namespace topcell {
 namespace formats {
 namespace {
 
-ByteSource unzipped(const std::string& path) {
-  return {path, [file = std::make_shared<GzipFile>(path)](std::span<char> bytes) {
-            return file->read(std::as_writable_bytes(bytes));
-          }};
-}
-
-uint64_t length_of(const ByteSource& source) {
-  std::string block(1 << 16, '\0');
-  uint64_t length = 0;
-  while (const size_t count = source.read(block)) length += count;
-  return length;
-}
-
 StoredArray idx_header(const ByteSource& source) {
   const std::string magic = source.take(4, "the header");
   if (magic[0] != 0 || magic[1] != 0) refuse(source.name, "is no IDX file: it does not start with two zero bytes");
@@ -45,12 +32,15 @@ StoredArray idx_header(const ByteSource& source) {
 }  // namespace formats
 
 Tensor read_idx(const std::string& path) {
-  const formats::ByteSource source = formats::unzipped(path);
+  GzipFile stream(path);
+  const formats::ByteSource source{path,
+                                   [&](std::span<char> bytes) { return stream.read(std::as_writable_bytes(bytes)); }};
   const formats::StoredArray array = formats::idx_header(source);
-  // A gzip stream does not tell its length, so it is measured before much memory is taken on the header's word.
-  const uint64_t header_bytes = 4 + 4 * array.shape.size(), element_bytes = array.byte_count(path);
-  if (element_bytes > 64 << 20 && header_bytes + element_bytes != uint64_t(formats::InputFile(path).size())) {
-    array.require_byte_count(path, formats::length_of(formats::unzipped(path)) - header_bytes);
+  // A small tensor is taken on the header's word, so it may come from a pipe.
+  if (const uint64_t claimed = array.byte_count(path); claimed > 64 << 20) {
+    const formats::InputFile file(path);
+    stream.is_gzipped() ? require_unpackable(file, claimed)
+                        : array.require_byte_count(path, file.size() - 4 - 4 * array.shape.size());
   }
   return array.read(source);
 }

@@ -8,6 +8,9 @@
 
 #include "interop/formats.h"
 #include "interop/stored_array.h"
+#include "interop/whole_file.h"
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 
 namespace topcell::formats {
 namespace {
@@ -32,7 +35,7 @@ class NpyHeaderParser {
       } else if (key == "shape") {
         shape = sizes();
       } else {
-        refuse(subject_, "has a header with the unknown key '{}'", key);
+        refuse(subject_, "has a header with the unknown key '{}'", excerpt(key));
       }
     });
     if (!descr || !fortran_order || !shape) refuse(subject_, "has a header that lacks descr, fortran_order or shape");
@@ -46,7 +49,7 @@ class NpyHeaderParser {
     const StoredType* type = stored_type(&StoredType::npy, descr.substr(has_order ? 1 : 0));
     if (!type || descr == "|V2") {
       refuse(subject_, "has the unsupported dtype '{}'; only flags, integers and reals of up to 64 bits are read",
-             descr);
+             excerpt(descr));
     }
     return type;
   }
@@ -110,7 +113,9 @@ Tensor read_npy(const ByteSource& source, uint64_t size) {
   if (version < 1 || version > 3) refuse(source.name, "has .npy version {}, but only 1 to 3 are known", version);
   const std::string length_bytes = source.take(version == 1 ? 2 : 4, "the header's length");
   const uint64_t length = little_endian(length_bytes);
-  if (length > 1 << 20) refuse(source.name, "has a header of {} bytes, but the limit is 1 MiB", length);
+  if (length > limits::npy_header_bytes) {
+    refuse(source.name, "has a header of {} bytes, but the limit is {}", length, limits::npy_header_bytes);
+  }
   const std::string header = source.take(length, "the header");
   const StoredArray array = NpyHeaderParser(source.name, header).parse();
   array.require_byte_count(source.name, size - start.size() - length_bytes.size() - length);

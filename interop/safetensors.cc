@@ -9,6 +9,9 @@
 
 #include "interop/formats.h"
 #include "interop/stored_array.h"
+#include "interop/whole_file.h"
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 #include "runtime/storage.h"
 
 namespace topcell::formats {
@@ -17,7 +20,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view metadata_key = "__metadata__";
-constexpr uint64_t longest_header = 100'000'000;
 
 struct HeaderEntry {
   std::string name;
@@ -25,6 +27,11 @@ struct HeaderEntry {
   StoredArray array;
   int64_t begin, end;
 };
+
+void require_header_size(const std::string& path, std::string_view verb, uint64_t bytes) {
+  if (bytes <= limits::safetensors_header_bytes) return;
+  refuse(path, "{} a header of {} bytes, but the limit is {}", verb, bytes, limits::safetensors_header_bytes);
+}
 
 Ints counts_in(const Json& entry, const char* field, std::string_view subject) {
   const auto is_count = [](const Json& item) { return item.is_number_unsigned() && item.get<uint64_t>() <= INT64_MAX; };
@@ -64,11 +71,19 @@ void for_each_member(const std::string& path, const std::string& text,
   using enum Json::parse_event_t;
   std::set<std::string> names;
   std::string name;
+  int tokens = 0;
   const Json emptied = Json::parse(text, [&](int depth, Json::parse_event_t event, Json& parsed) {
     if (depth == 0 && (event == value || event == array_start)) refuse(path, "has a header that is no JSON object");
+    if (depth > limits::json_depth) refuse(path, "has a header that nests more than {} deep", limits::json_depth);
+    const bool is_metadata = depth == 2 && name == metadata_key && parsed.is_string();
+    if (depth > 1 && !is_metadata && ++tokens > limits::safetensors_entry_tokens) {
+      refuse(path, "has more than {} tokens in the entry '{}', which is the limit", limits::safetensors_entry_tokens,
+             excerpt(name));
+    }
     if (depth != 1 || event == object_start || event == array_start) return true;
     if (event == key) {
       name = parsed.get<std::string>();
+      tokens = 0;
       if (!names.insert(name).second) refuse(path, "has two tensors named '{}'", name);
       return true;
     }
@@ -77,7 +92,7 @@ void for_each_member(const std::string& path, const std::string& text,
   });
 } catch (const Json::exception& error) {
   const std::string_view cause = error.what();
-  refuse(path, "has a header that is no JSON:{}", cause.substr(cause.find(']') + 1));
+  refuse(path, "has a header that is no JSON:{}", excerpt(cause.substr(cause.find(']') + 1)));
 }
 
 void require_tiling(const std::string& path, std::vector<HeaderEntry> entries, int64_t data_size) {
@@ -113,7 +128,7 @@ TensorFile open_safetensors(const InputFile& file) {
   if (const uint64_t rest = file.size() - 8; length > rest) {
     refuse(path, "is cut off: the header should take {} bytes, but only {} are there", length, rest);
   }
-  if (length > longest_header) refuse(path, "has a header of {} bytes, but the limit is {}", length, longest_header);
+  require_header_size(path, "has", length);
 
   TensorFile contents;
   std::vector<HeaderEntry> entries;
@@ -160,7 +175,7 @@ void write_safetensors(const std::string& path, const NamedTensors& tensors, con
     members.insert(members.begin(), fmt::format(R"("{}":{})", metadata_key, json_of(path, metadata)));
   std::string header = fmt::format("{{{}}}", fmt::join(members, ","));
   header.resize((header.size() + 7) / 8 * 8, ' ');
-  if (header.size() > longest_header) refuse(path, "cannot hold a header of more than {} bytes", longest_header);
+  require_header_size(path, "would have", header.size());
 
   write_file(path, [&](const ByteSink& sink) {
     sink(little_endian_bytes(header.size(), 8));

@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "kernels/copy.h"
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 #include "runtime/storage.h"
 
 namespace topcell::formats {
@@ -79,7 +81,7 @@ int64_t StoredArray::byte_count(std::string_view subject) const {
   if (shape.size() > max_rank) refuse(subject, "has rank {}, but the limit is {}", shape.size(), max_rank);
   double span = 1;  // as strides need it, where a size of 0 counts as 1
   for (const int64_t size : shape) span *= std::max(static_cast<double>(size), 1.0);
-  if (span > 0x1p48) refuse(subject, "shape {} is too large for any tensor", op::to_text(shape));
+  if (span > limits::stored_elements) refuse(subject, "shape {} is too large for any tensor", op::to_text(shape));
   int64_t count = type->width;
   for (const int64_t size : shape) count *= size;
   return count;
@@ -117,9 +119,15 @@ void StoredArray::read_into(const Tensor& target, const ByteSource& source) cons
 }
 
 Tensor StoredArray::read(const ByteSource& source) const {
-  Tensor tensor = empty(type->dtype, shape);
+  Tensor tensor = room_for(source.name, type->dtype, shape);
   read_into(tensor, source);
   return tensor;
+}
+
+Tensor room_for(std::string_view subject, DType dtype, const Ints& shape) try {
+  return empty(dtype, shape);
+} catch (const Error& shortage) {
+  rethrow_at(fmt::format("{}: {}{} does not fit", subject, name_of(dtype), op::to_text(shape)), shortage);
 }
 
 std::string_view bytes_of(const Tensor& tensor) {

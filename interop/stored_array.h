@@ -40,6 +40,8 @@ struct StoredArray {
   bool column_major = false;
 };
 
+/// With no elements set. If memory is short, it names `subject`.
+Tensor room_for(std::string_view subject, DType dtype, const Ints& shape);
 /// The memory of a contiguous tensor.
 std::string_view bytes_of(const Tensor& tensor);
 /// Writes the elements as `dtype`, row-major and little-endian.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "interop/formats.h"
+#include "interop/stored_array.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -78,7 +79,7 @@ NamedTensors read_tensors(const std::string& path) {
   const op::Call call("read_tensors", Location{}, path);
   NamedTensors tensors;
   for (const auto& [name, tensor, read_into] : formats::open_tensor_file(path).tensors) {
-    tensors.push_back({name, read_into ? empty(tensor.dtype(), sizes_of(tensor)) : tensor});
+    tensors.push_back({name, read_into ? formats::room_for(path, tensor.dtype(), tensor.shape()) : tensor});
     if (read_into) read_into(tensors.back().tensor);
   }
   return tensors;

@@ -1,5 +1,6 @@
 #include "runtime/operation_builder.h"
 
+#include "runtime/limits.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -41,8 +42,9 @@ op::ShapedList OperationBuilder::list(std::span<Inferred* const> inputs) {
 void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results) {
   const detail::Definition& definition = *op.definition;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (definition.signature.of(i) == op::Dependence::value && !give_values(*inputs[i], INT64_MAX)) {
-      op::fail("sizes and bounds must be a known number of int64 values, not {}", inputs[i]->type);
+    if (definition.signature.of(i) == op::Dependence::value && !give_values(*inputs[i], limits::results)) {
+      op::fail("sizes and bounds must be a known number of int64 values, at most {}, not {}", limits::results,
+               inputs[i]->type);
     }
   }
   types_.resize(results.size());

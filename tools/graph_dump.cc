@@ -4,7 +4,7 @@
 #include <topcell/graph.h>
 
 #include <filesystem>
-#include <fstream>
+#include "runtime/output_file.h"
 
 namespace topcell::tools {
 namespace {
@@ -19,10 +19,9 @@ std::string safe_name(const std::string& name) {
 }
 
 void write(const std::string& path, const FuncGraph& graph) {
-  std::ofstream file(path, std::ios::binary);
-  file << graph;
-  file.close();
-  if (!file) throw fmt::system_error(errno, "cannot write {}", path);
+  OutputFile file(path);
+  file.write(graph_text({graph}));
+  file.flush();
 }
 
 }  // namespace

@@ -69,6 +69,9 @@ int main(int argc, char** argv) try {
   std::cerr << "topcell: ";
   for (std::string line; std::getline(lines, line);) std::cerr << tools::printable(line) << '\n';
   return 1;
+} catch (const std::bad_alloc&) {
+  std::cerr << "topcell: out of memory\n";
+  return 1;
 } catch (const std::exception& error) {
   std::cerr << "topcell: " << tools::printable(error.what()) << '\n';
   return 1;

@@ -27,6 +27,21 @@ bool can_stand(const Tensor& result, const Array& recorded) {
          (is_floating(recorded.dtype) || recorded.dtype == boolean);
 }
 
+/// A gradient graph trusts that each node's results are what its shape rule gives.
+void require_inferred(detail::Primitive primitive, op::Inputs inputs, std::span<const Array> recorded) {
+  PoolVector<op::TensorType> types(recorded.size());
+  primitive.definition->infer(primitive.attributes, op::ShapedList(inputs), types);
+  for (size_t k = 0; k < types.size(); ++k) {
+    const auto& [dtype, shape, data] = recorded[k];
+    bool fits = types[k].dtype == dtype && types[k].shape.rank() == std::ssize(shape);
+    for (int dim = 0; fits && dim < std::ssize(shape); ++dim) {
+      const int64_t size = types[k].shape[dim].raw();
+      fits = size == shape[dim] || size < 0;
+    }
+    if (!fits) op::fail("gives {}, but the trace says {}{}", types[k], dtype, Ints(shape));
+  }
+}
+
 PoolVector<Tensor> add_primitive(const RecordedOp& op, op::Inputs inputs, detail::TapeState& tape) {
   const bool is_prefixed = op.op.starts_with(ir::primitive_prefix);
   const detail::Definition* definition =
@@ -41,10 +56,13 @@ PoolVector<Tensor> add_primitive(const RecordedOp& op, op::Inputs inputs, detail
     op::fail("cannot take {} inputs and give {} results", inputs.size(), op.results.size());
   }
   const detail::Primitive primitive{definition, attributes.data()};
+  require_inferred(primitive, inputs, op.results);
   PoolVector<Tensor> results(op.results.size());
   try {
     const Pause pause;
     detail::execute(primitive, inputs, results);
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error&) {
     // It did not refuse the real elements.
     std::ranges::fill(results, Tensor());

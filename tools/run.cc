@@ -5,9 +5,10 @@
 #include <topcell/summary.h>
 #include <topcell/tape.h>
 
-#include <algorithm>
 #include <filesystem>
+#include <set>
 
+#include <map>
 #include "tools/commands.h"
 #include "tools/onnx_file.h"
 
@@ -19,11 +20,12 @@ NamedTensors named_results(const FuncGraph& graph, const Tensors& results) {
   const FuncGraph::Node& output = graph.node(graph.output());
   const bool is_tuple = output.kind == FuncGraph::Node::Kind::tuple;
   NamedTensors named;
+  std::map<std::string, uint64_t> ids;
   for (size_t i = 0; i < results.size(); ++i) {
     std::string name = is_tuple ? graph.node(output.arguments[i].node).name : results.size() == 1 ? output.name : "";
     if (name.empty()) name = fmt::format("{}.{}", output.name.empty() ? "output" : output.name, i);
-    const auto same = std::ranges::find(named, name, &NamedTensor::name);
-    if (same == named.end() || same->tensor.id() != results[i].id()) named.push_back({name, results[i]});
+    const auto [same, is_new] = ids.try_emplace(name, results[i].id());
+    if (is_new || same->second != results[i].id()) named.push_back({name, results[i]});
   }
   return named;
 }
@@ -39,6 +41,7 @@ Runnable load_runnable(const std::string& path) {
 /// The arguments, in order. The files may hold other tensors too, which replace any state of their names.
 NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options) {
   const std::vector<std::string>& names = runnable.inputs;
+  const std::set<std::string> wanted(names.begin(), names.end());
   std::map<std::string, Tensor> given;
   for (const std::string& path : options.inputs) {
     if (std::error_code absent; std::filesystem::equivalent(path, options.outputs, absent)) {
@@ -47,7 +50,7 @@ NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options)
     const NamedTensors tensors = read_tensors(path);
     copy_state(runnable.state, tensors, {.strict = false});
     for (const auto& [name, tensor] : tensors) {
-      if (!given.emplace(name, tensor).second && std::ranges::count(names, name) != 0) {
+      if (!given.emplace(name, tensor).second && wanted.contains(name)) {
         throw Error(fmt::format("{}: '{}' is in an earlier input file too", path, name));
       }
     }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include <topcell/op/call.h>
 #include "runtime/json_string.h"
 #include "tools/answer.h"
 #include "tools/commands.h"
@@ -44,20 +45,17 @@ std::string range_text(const Tensor& tensor) {
   return tensor.dtype() == float64 ? range_text<double>(tensor) : range_text<float>(tensor);
 }
 
-std::string type_text(const Tensor& tensor) {
-  return fmt::format("{}[{}]", name_of(tensor.dtype()), fmt::join(tensor.shape(), ", "));
-}
-
 void print_listing(const NamedTensors& tensors, const Metadata& metadata) {
+  constexpr size_t widest_column = 100;
   size_t name_width = 0, type_width = 0;
   int64_t elements = 0;
   for (const auto& [name, tensor] : tensors) {
-    name_width = std::max(name_width, printable(name).size());
-    type_width = std::max(type_width, type_text(tensor).size());
+    name_width = std::clamp(printable(name).size(), name_width, widest_column);
+    type_width = std::max(type_width, op::to_text(tensor).size());
     elements += tensor.numel();
   }
   for (const auto& [name, tensor] : tensors) {
-    print(fmt::format("{:{}}  {:{}}  {}\n", printable(name), name_width, type_text(tensor), type_width,
+    print(fmt::format("{:{}}  {:{}}  {}\n", printable(name), name_width, op::to_text(tensor), type_width,
                       range_text(tensor)));
   }
   print(fmt::format("\ntensors: {}\nelements: {}\n", tensors.size(), elements));

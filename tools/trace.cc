@@ -5,12 +5,10 @@
 
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
+#include "tools/json.h"
 
 namespace topcell::tools {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 template <class... Values>
 [[noreturn]] void fail(fmt::format_string<Values...> cause, Values&&... values) {
@@ -22,23 +20,14 @@ template <class Read>
 auto within(std::string_view place, const Read& read) try {
   return read();
 } catch (const Error& error) {
-  fail("{}: {}", place, error.what());
+  rethrow_at(place, error);
 }
 
 [[noreturn]] void expected(std::string_view kind, const Json& json) {
-  fail("expected {}, but found {}", kind, json.is_array() ? "a list" : json.is_object() ? "an object" : json.dump());
-}
-
-Json parse_json(std::string_view line) try {
-  // Copying a JSON value recurses, so its depth must be bounded.
-  return Json::parse(line, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 32) fail("the JSON is nested too deeply");
-    return true;
-  });
-} catch (const Json::exception& error) {
-  const std::string_view message = error.what();
-  const size_t column = message.find("column");
-  fail("bad JSON: {}", message.substr(column != message.npos ? column : message.find(' ') + 1));
+  fail("expected {}, but found {}", kind,
+       json.is_array()    ? "a list"
+       : json.is_object() ? "an object"
+                          : excerpt(json.dump()));
 }
 
 const Json::object_t& object(const Json& json) {
@@ -48,7 +37,9 @@ const Json::object_t& object(const Json& json) {
 
 void allow_keys(const Json& json, std::initializer_list<std::string_view> keys) {
   for (const auto& [key, value] : object(json)) {
-    if (std::ranges::count(keys, key) == 0) fail("unknown key '{}'; the keys are {}", key, fmt::join(keys, ", "));
+    if (std::ranges::count(keys, key) == 0)
+      fail("unknown key '{}'; the keys are {}", excerpt(key), fmt::join(keys, ", "));
+    if (&object(json).find(key)->second != &value) fail("the key '{}' is given twice", key);
   }
 }
 

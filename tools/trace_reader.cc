@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 
 namespace topcell::tools {
 
@@ -23,10 +25,20 @@ void TraceReader::refuse_to_overwrite(const std::string& path, std::string_view 
   }
 }
 
+bool TraceReader::read_line(std::string& text) {
+  for (text.clear(); text.size() <= limits::trace_line_bytes;) {
+    const int byte = file_ ? file_->read_byte() : std::cin.rdbuf()->sbumpc();
+    if (byte == '\n' || byte == EOF) return byte != EOF || !text.empty();
+    text += static_cast<char>(byte);
+  }
+  throw Error(fmt::format("{}, line {}: has more than {} bytes, which is the limit", name_, line_ + 1,
+                          limits::trace_line_bytes));
+}
+
 std::optional<Step> TraceReader::next() {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::string text;
-  while (file_ ? file_->read_line(text) : static_cast<bool>(std::getline(std::cin, text))) {
+  while (read_line(text)) {
     ++line_;
     if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
       throw Error(name_ + ": is UTF-16 or UTF-32; save it as UTF-8");
@@ -36,7 +48,7 @@ std::optional<Step> TraceReader::next() {
     try {
       return parse_step(text);
     } catch (const Error& error) {
-      throw Error(fmt::format("{}, line {}: {}", name_, line_, error.what()));
+      rethrow_at(fmt::format("{}, line {}", name_, line_), error);
     }
   }
   return std::nullopt;

@@ -19,6 +19,9 @@ class TraceReader {
   void refuse_to_overwrite(const std::string& path, std::string_view writer) const;
 
  private:
+  /// Drops the line feed. False at the end.
+  bool read_line(std::string& text);
+
   std::string name_;
   // zlib waits for a full buffer, so it cannot read for a caller that awaits each answer on a pipe.
   std::optional<GzipFile> file_;

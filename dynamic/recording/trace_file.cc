@@ -7,6 +7,11 @@
 #include <charconv>
 #include <cstdlib>
 
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <filesystem>
 #include "runtime/attributes.h"
 #include "runtime/json_string.h"
 
@@ -16,18 +21,36 @@ namespace {
 
 constexpr int trace_version = 2;
 
+/// The programs that a process starts, and the ranks of a job, have its environment. So the first to record locks the
+/// file for as long as it lives, and each other adds its process id to the name.
+std::string path_of_this_process(const std::string& path) {
+  if (std::error_code absent; std::filesystem::is_other(path, absent)) return path;
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return path;
+  close(descriptor);
+  return fmt::format("{}.{}", path, getpid());
+}
+
+void leave_trace_to_parent();
+
 /// Holds the process's trace, and starts as the environment says.
 class TraceSwitch {
  public:
   TraceSwitch() {
     const char* path = std::getenv("TOPCELL_TRACE");
-    path && *path ? start(path, steps_wanted()) : stop();
+    if (path && *path) {
+      const int64_t steps = steps_wanted();
+      start(path_of_this_process(path), steps);
+    } else {
+      stop();
+    }
+    pthread_atfork(nullptr, nullptr, leave_trace_to_parent);
   }
   ~TraceSwitch() { may_write_trace = false; }
 
   void start(const std::string& path, int64_t steps) {
     stop();
-    file.emplace(path, steps);
+    file = std::make_unique<TraceFile>(path, steps);
     may_write_trace = true;
   }
   void stop() {
@@ -35,7 +58,7 @@ class TraceSwitch {
     file.reset();
   }
 
-  std::optional<TraceFile> file;
+  std::unique_ptr<TraceFile> file;
 
  private:
   static int64_t steps_wanted() {
@@ -55,10 +78,20 @@ TraceSwitch& trace_switch() {
   return state;
 }
 
+/// In a forked child. Another thread may have been writing a line, so the file is not flushed and the lock is made
+/// anew.
+void leave_trace_to_parent() {
+  may_write_trace = false;
+  std::ignore = trace_switch().file.release();
+  std::construct_at(&TraceFile::mutex());
+}
+
 /// `name`, or else `name#2` and so on, as a JSON string.
-std::string unused_name(const std::string& name, std::set<std::string>& used) {
+std::string unused_name(const std::string& name, std::map<std::string, int>& used) {
   std::string quoted = json_string(name);
-  for (int number = 2; !used.insert(quoted).second; ++number) quoted = json_string(fmt::format("{}#{}", name, number));
+  int& uses = used[quoted];
+  if (++uses == 1) return quoted;
+  while (!used.try_emplace(quoted = json_string(fmt::format("{}#{}", name, uses)), 1).second) ++uses;
   return quoted;
 }
 
@@ -105,11 +138,7 @@ std::recursive_mutex& TraceFile::mutex() {
   return mutex;
 }
 
-TraceFile* TraceFile::current() {
-  if (!may_write_trace) return nullptr;
-  std::optional<TraceFile>& file = trace_switch().file;
-  return file ? &*file : nullptr;
-}
+TraceFile* TraceFile::current() { return may_write_trace ? trace_switch().file.get() : nullptr; }
 
 TraceFile::CellEntry& TraceFile::entry_of(const CellPointer& cell) {
   const auto [found, is_new] = cells_.try_emplace(cell);

@@ -3,8 +3,6 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <optional>
-#include <set>
 
 #include "dynamic/cell_state.h"
 #include "runtime/output_file.h"
@@ -50,8 +48,8 @@ class TraceFile {
   int64_t steps_left_;
   std::map<std::weak_ptr<CellState>, CellEntry, std::owner_less<>> cells_;
   std::map<std::vector<uint64_t>, std::string> stand_ins_;
-  std::set<std::string> cell_names_;
-  std::set<std::string> stand_in_names_;
+  std::map<std::string, int> cell_names_;  // how often each was wanted
+  std::map<std::string, int> stand_in_names_;
 };
 
 std::string specs_json(const std::vector<Spec>& specs);

@@ -156,7 +156,7 @@ class WrittenTape final : public TapeState {
     const detail::Definition& definition = info(node).definition();
     if (&definition == &watch_marker) return R"("op":"watch")";
     if (&definition == &declaration_marker) {
-      const Specs& specs = std::ranges::find(declarations_, node, &Declaration::node)->specs;
+      const Specs& specs = std::ranges::lower_bound(declarations_, node, {}, &Declaration::node)->specs;
       return R"("op":"declare","specs":)" + specs_json(*specs);
     }
     if (needs_stand_in(definition)) {

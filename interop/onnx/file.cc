@@ -9,6 +9,8 @@
 #include <filesystem>
 #include <fstream>
 #include <set>
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 
 namespace topcell::onnx {
 namespace {
@@ -90,7 +92,7 @@ Supported<Tensor> read_tensor(const TensorProto& proto, const fs::path& model) t
                                   : from_memory(raw.data(), bytes / item_size(dtype), stored, shape);
   return stored == dtype ? read : to(read, dtype);
 } catch (const Error& error) {
-  op::fail("tensor '{}': {}", proto.name(), error.what());
+  rethrow_at("tensor '" + proto.name() + "'", error);
 }
 
 Supported<Spec> read_type(const ::onnx::TypeProto& type) {
@@ -146,14 +148,19 @@ File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
 void note_untrained(const ::onnx::GraphProto& graph, File& file) {
   const std::string bytes = graph.SerializeAsString();
   const size_t start = bytes.find("pkg.torch.export.ExportedProgram.graph_signature");
-  const auto says = [&](const std::string& text) { return bytes.find(text, start) != std::string::npos; };
-  if (!says(": USER_INPUT")) return;
+  if (bytes.find(": USER_INPUT", start) == std::string::npos) return;
+  constexpr std::string_view opening = " target='";
+  std::map<std::string_view, bool> is_parameter;
+  for (size_t at = bytes.find(opening, start); at != std::string::npos; at = bytes.find(opening, at + 1)) {
+    const std::string_view before(bytes.data(), at), after = std::string_view(bytes).substr(at + opening.size());
+    is_parameter[after.substr(0, after.find('\''))] |= before.ends_with("PARAMETER");
+  }
   for (const TensorProto& initializer : graph.initializer()) {
-    const std::string target = " target='" + initializer.name() + "'";
-    if (says("PARAMETER" + target)) continue;
-    // Any other may be a weight that the exporter has transposed or merged.
-    if (says(target) || initializer.dims().empty()) {
-      file.untrained[initializer.name()] = says(target) ? Use::buffer : Use::constant;
+    // One that is not listed, and is no single number, may be a weight that the exporter has transposed or merged.
+    if (const auto listed = is_parameter.find(initializer.name()); listed != is_parameter.end()) {
+      if (!listed->second) file.untrained[initializer.name()] = Use::buffer;
+    } else if (initializer.dims().empty()) {
+      file.untrained[initializer.name()] = Use::constant;
     }
   }
 }
@@ -178,6 +185,10 @@ Supported<DType> dtype_numbered(int64_t number) {
 File read_file(const std::string& path) {
   ::onnx::ModelProto model;
   std::ifstream stream = open_binary(path);
+  if (const uint64_t size = fs::file_size(path); size > limits::onnx_file_bytes) {
+    op::fail("it has {} bytes, but the limit is {}; a larger model keeps its weights as external data", size,
+             limits::onnx_file_bytes);
+  }
   // The opsets follow the graph, so a file that is cut between two fields has none.
   if (!model.ParseFromIstream(&stream) || !model.has_graph() || model.opset_import().empty()) {
     op::fail("it is cut off, or is not an ONNX model");

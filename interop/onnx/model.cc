@@ -4,6 +4,8 @@
 
 #include "interop/onnx/program.h"
 #include "interop/onnx/wiring.h"
+#include "runtime/limits.h"
+#include "runtime/messages.h"
 
 namespace topcell::onnx {
 namespace {
@@ -13,7 +15,7 @@ template <class Action>
 auto naming(const std::string& path, const Action& action) try {
   return action();
 } catch (const Error& error) {
-  throw Error(path + ": " + error.what());
+  rethrow_at(path, error);
 }
 
 File prepared(const std::string& path, const ModelOptions& options) {
@@ -72,6 +74,7 @@ struct Model::State {
   }
 
   static bool fits_tree(const std::string& name, const std::set<std::string>& names) {
+    if (std::ranges::count(name, '.') > limits::onnx_name_depth) return false;
     for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
       if (dot == 0 || dot + 1 == name.size() || name[dot + 1] == '.' || names.contains(name.substr(0, dot)))
         return false;

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "interop/onnx/operators.h"
+#include "runtime/messages.h"
 
 namespace topcell::onnx {
 namespace {
@@ -58,6 +59,8 @@ class Program::Builder {
     for (const File::Node& node : file_.nodes) {
       try {
         add_node(node);
+      } catch (const OutOfMemory& shortage) {
+        rethrow_at(node.label(), shortage);
       } catch (const Error& error) {
         faults_.push_back(node.label() + ": " + error.what());
       }
@@ -208,7 +211,7 @@ Tensors Program::run(const Tensors& arguments, bool training, NamedTensors* name
     try {
       step.run(values, training);
     } catch (const Error& error) {
-      throw Error(step.label + ": " + error.what());
+      rethrow_at(step.label, error);
     }
     for (const Slot output : step.outputs) {
       if (named && output != absent) named->push_back({names_[output], values[output]});

@@ -86,16 +86,19 @@ void sort_nodes(File& file) {
 
 void separate_equal_initializers(File& file) {
   if (!file.from_pytorch) return;
+  const std::set<std::string> outputs(file.outputs.begin(), file.outputs.end());
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, value] : file.initializers) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) tensors[name] = *tensor;
+  }
   std::erase_if(file.nodes, [&](const File::Node& node) {
     const bool is_alias = node.op == "Identity" && node.name.starts_with("Identity_") && node.inputs.size() == 1 &&
-                          node.outputs.size() == 1 && std::ranges::count(file.outputs, node.outputs[0]) == 0;
+                          node.outputs.size() == 1 && !outputs.contains(node.outputs[0]) &&
+                          tensors.contains(node.inputs[0]);
     if (!is_alias) return false;
-    for (const auto& [name, value] : file.initializers) {
-      if (name != node.inputs[0] || !std::holds_alternative<Tensor>(value)) continue;
-      file.initializers.emplace_back(node.outputs[0], clone(std::get<Tensor>(value)));
-      return true;
-    }
-    return false;
+    const Tensor copy = clone(tensors[node.inputs[0]]);
+    file.initializers.emplace_back(node.outputs[0], tensors[node.outputs[0]] = copy);
+    return true;
   });
 }
 

@@ -39,6 +39,8 @@ inline size_t place(NodeId id) { return static_cast<size_t>(id); }
 /// The graphs and all that they reach, each once. Those that none of them calls come first.
 std::vector<FuncGraph> reached_from(const std::vector<FuncGraph>& graphs);
 
+[[noreturn]] void fail_for_cycle(const FuncGraph& caller, const FuncGraph& callee);
+
 /// Runs `action`, and puts `where()` into any error that it throws.
 void locating(const std::function<std::string()>& where, const std::function<void()>& action);
 /// The same with a node's file, line and column or, if it was built by hand, its graph and its name.

@@ -1,13 +1,12 @@
 #include "runtime/ir/calls.h"
 
+#include <map>
 #include "runtime/attributes.h"
 #include "runtime/ir/literals.h"
+#include "runtime/limits.h"
 
 namespace topcell::ir {
 namespace {
-
-// An attribute may give the number of results, which are allocated before any rule sees it.
-constexpr int most_results = 1 << 20;
 
 // They act on a jitted function's own objects, so the table does not list them.
 constexpr std::string_view unlisted[] = {"prim.jit", "prim.jit_backward", "prim.write_buffer"};
@@ -33,14 +32,22 @@ Binding bind_names(const Node& call, const std::string& callee, const std::vecto
   const size_t positional = positional_count(call);
   if (positional > parameters.size()) op::fail("{} takes {}, but is given {} arguments", callee, listed(), positional);
   Binding binding(parameters.size());
-  for (size_t i = 0; i < call.arguments.size(); ++i) {
-    const std::string& name = call.arguments[i].name;
-    const size_t position = i < positional ? i : std::ranges::find(parameters, name) - parameters.begin();
-    if (position == parameters.size()) op::fail("{} takes {}, and no {}", callee, listed(), name_text(name));
-    if (binding[position]) op::fail("{} is given {} twice", callee, name_text(name));
-    binding[position] = call.arguments[i].node;
+  for (size_t i = 0; i < positional; ++i) binding[i] = call.arguments[i].node;
+  if (positional == call.arguments.size()) return binding;
+  std::map<std::string_view, size_t> positions;
+  for (size_t i = 0; i < parameters.size(); ++i) positions[parameters[i]] = i;
+  for (const auto& [name, node] : std::span(call.arguments).subspan(positional)) {
+    const auto found = positions.find(name);
+    if (found == positions.end()) op::fail("{} takes {}, and no {}", callee, listed(), name_text(name));
+    if (std::exchange(binding[found->second], node)) op::fail("{} is given {} twice", callee, name_text(name));
   }
   return binding;
+}
+
+const detail::Definition& primitive_named(std::string_view name) {
+  const detail::Definition* definition = find_primitive(name.substr(primitive_prefix.size()));
+  if (!definition) op::fail("there is no primitive named {}", name_text(name));
+  return *definition;
 }
 
 Attribute::Value attribute_value(const Node& node, std::string_view name) {
@@ -58,12 +65,6 @@ const OpEntry& op_named(std::string_view name) {
   const OpEntry* entry = find_op(name);
   if (!entry) op::fail("there is no op named {}; a function is called with an @ before its name", name_text(name));
   return *entry;
-}
-
-const detail::Definition& primitive_named(std::string_view name) {
-  const detail::Definition* definition = find_primitive(name.substr(primitive_prefix.size()));
-  if (!definition) op::fail("there is no primitive named {}", name_text(name));
-  return *definition;
 }
 
 Binding bind(const Node& call, const OpEntry& op) { return bind_names(call, op.name, op.parameter_names()); }
@@ -106,7 +107,7 @@ PrimitiveCall bind_primitive(const FuncGraph& graph, const Node& call) {
   }
   if (takes_closure(definition)) return {};
   bound.result_count = definition.result_count(bound.attributes.data());
-  if (bound.result_count < 0 || bound.result_count > most_results) {
+  if (bound.result_count < 0 || bound.result_count > limits::results) {
     op::fail("{} cannot give {} results", call.op, bound.result_count);
   }
   return bound;

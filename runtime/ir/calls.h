@@ -14,8 +14,6 @@ using Binding = std::vector<std::optional<NodeId>>;
 
 /// Fails if there is no such public op.
 const OpEntry& op_named(std::string_view name);
-/// Fails if there is no such `prim.NAME` in the table.
-const detail::Definition& primitive_named(std::string_view name);
 
 Binding bind(const Node& call, const OpEntry& op);
 /// Fails unless every parameter has an argument.

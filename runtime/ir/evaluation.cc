@@ -1,13 +1,11 @@
 #include "runtime/ir/evaluation.h"
 
 #include "runtime/ir/literals.h"
+#include "runtime/limits.h"
 #include "runtime/tracer.h"
 
 namespace topcell::ir {
 namespace {
-
-// Each level of calls takes a few frames of the stack.
-constexpr int deepest_call = 128;
 
 const Tensor& as_tensor(const Argument& value, std::string_view what) {
   const auto* list = std::get_if<Tensors>(&value);
@@ -30,7 +28,7 @@ op::TensorType type_of(const Tensor& tensor) {
 
 Evaluation::Evaluation(FuncGraph graph, bool infers, int depth)
     : graph_(std::move(graph)), infers_(infers), depth_(depth), values_(graph_.body().nodes.size()) {
-  if (depth > deepest_call) op::fail("calls nest more than {} deep", deepest_call);
+  if (depth > limits::call_depth) op::fail("calls nest more than {} deep", limits::call_depth);
 }
 
 Tensors Evaluation::run(const Tensors& arguments) {

@@ -1,5 +1,6 @@
 #include "runtime/ir/body.h"
 #include "runtime/ir/literals.h"
+#include "runtime/messages.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -93,8 +94,7 @@ NodeId FuncGraph::call(std::string_view op, std::vector<Argument> arguments, std
 
 NodeId FuncGraph::call(const FuncGraph& callee, std::vector<Argument> arguments, std::string_view name) {
   if (callee == *this || (body().is_called && std::ranges::count(ir::reached_from({callee}), *this) != 0)) {
-    op::fail("a cycle of calls: @{} calls @{}, which leads back to it", ir::name_text(this->name()),
-             ir::name_text(callee.name()));
+    ir::fail_for_cycle(*this, callee);
   }
   callee.body().is_called = true;
   return body().add(
@@ -131,6 +131,11 @@ detail::FuncGraphBody& FuncGraph::body() const {
   return *body_;
 }
 
+void ir::fail_for_cycle(const FuncGraph& caller, const FuncGraph& callee) {
+  op::fail("a cycle of calls: @{} calls @{}, which leads back to it", name_text(caller.name()),
+           name_text(callee.name()));
+}
+
 std::string ir::position_text(std::string_view file, int64_t line, int64_t column) {
   return std::string(file) + ":" + op::to_text(line) + ":" + op::to_text(column);
 }
@@ -143,6 +148,8 @@ void ir::locating(const std::function<std::string()>& where, const std::function
     const std::string message = error.what();
     if (message.size() > longest_trail) throw;
     throw LocatedError(message + "; called at " + where());
+  } catch (const OutOfMemory& shortage) {
+    rethrow_at(where(), shortage);
   } catch (const Error& error) {
     throw LocatedError(where() + ": " + error.what());
   }

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "runtime/messages.h"
 #include "runtime/storage.h"
 
 namespace topcell::ir {
@@ -38,7 +39,7 @@ T parsed(std::string_view word, std::string_view what, Base... base) {
   if (error == std::errc::invalid_argument || end != word.data() + word.size()) {
     op::fail("expected {}, but found {}", what, cited(word));
   }
-  if (error != std::errc()) op::fail("{} is out of range", word);
+  if (error != std::errc()) op::fail("{} is out of range", excerpt(word));
   return number;
 }
 
@@ -116,7 +117,7 @@ std::string string_literal(std::string_view text) {
 }
 
 std::string cited(std::string_view text) {
-  std::string out = string_literal(text);
+  std::string out = string_literal(excerpt(text));
   out.front() = out.back() = '\'';
   return out;
 }
@@ -153,7 +154,7 @@ Scalar parse_number(std::string_view word) {
   if (word == "true" || word == "false") return word == "true";
   if (word.find_first_not_of("-0123456789") == std::string_view::npos) return parsed<int64_t>(word, "a number");
   if (word[0] >= 'A' && word != "inf" && !word.starts_with("nan")) {
-    op::fail("expected a value, but found {}; a node's name starts with %, and text has quotes", word);
+    op::fail("expected a value, but found {}; a node's name starts with %, and text has quotes", excerpt(word));
   }
   return std::bit_cast<double>(real_bits(word, float64));
 }

@@ -12,7 +12,7 @@ bool is_word_character(char c);
 
 /// Escapes quotes, backslashes, and each byte that is not part of a printable UTF-8 character.
 std::string string_literal(std::string_view text);
-/// The same in single quotes, for a message.
+/// An excerpt of that in single quotes, for a message.
 std::string cited(std::string_view text);
 /// In quotes, unless it is a word.
 std::string name_text(std::string_view name);

@@ -5,6 +5,7 @@
 #include "runtime/ir/calls.h"
 #include "runtime/ir/lexer.h"
 #include "runtime/ir/literals.h"
+#include "runtime/limits.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -18,8 +19,9 @@ class Parser {
 
   std::vector<FuncGraph> parse() {
     locating([this] { return position_text(file_, blamed_.line, blamed_.column); }, [this] { parse_file(); });
-    for (const FuncGraph& graph : defined_) verify_calls(graph);
-    return reached_from(defined_);
+    std::vector<FuncGraph> graphs;
+    for (const Function* function : defined_) verify_calls(graphs.emplace_back(function->graph));
+    return reached_from(graphs);
   }
 
  private:
@@ -27,6 +29,10 @@ class Parser {
     FuncGraph graph;
     Token first_mention;
     bool is_defined = false;
+    std::vector<std::pair<NodeId, Function*>> calls = {};
+    size_t linked_calls = 0;
+    size_t called_nodes = 0;
+    bool is_being_linked = false;
   };
 
   /// Errors point at the token that was last taken, unless `blamed_` is set to an earlier one.
@@ -67,6 +73,7 @@ class Parser {
   }
 
   void parse_file() {
+    if (lexer_.peek() == '\xff' || lexer_.peek() == '\xfe') op::fail("this is UTF-16 or UTF-32; save it as UTF-8");
     if (!take().is_word("topcell") || !take().is_word("graph")) fail_expecting("the line 'topcell graph 1'");
     if (const int64_t version = integer_in(take()); version != 1) {
       op::fail("this is version {} of the text form, and only version 1 can be read", version);
@@ -75,6 +82,35 @@ class Parser {
     for (const auto& [name, function] : functions_) {
       blamed_ = function.first_mention;
       if (!function.is_defined) op::fail("there is no function named {}", blamed_.shown());
+    }
+    for (Function* function : defined_) link(*function);
+  }
+
+  /// A call gets its callee once all the calls in that have theirs. So one walk finds any cycle, and none is built.
+  void link(Function& first) {
+    for (std::vector<Function*> trail{&first}; !trail.empty();) {
+      Function& caller = *trail.back();
+      caller.is_being_linked = caller.linked_calls < caller.calls.size();
+      if (!caller.is_being_linked) {
+        trail.pop_back();
+        continue;
+      }
+      const auto [id, callee] = caller.calls[caller.linked_calls];
+      Node& call = caller.graph.body().at(id);
+      blamed_ = {.text = {}, .line = call.line, .column = call.column};
+      if (callee->is_being_linked) fail_for_cycle(caller.graph, callee->graph);
+      if (callee->linked_calls < callee->calls.size()) {
+        trail.push_back(callee);
+        continue;
+      }
+      call.callee = callee->graph;
+      callee->graph.body().is_called = true;
+      ++caller.linked_calls;
+      caller.called_nodes += callee->graph.nodes().size() + callee->called_nodes;
+      if (caller.called_nodes > limits::called_nodes) {
+        op::fail("the calls in @{} run more than {} nodes, which is the limit", name_text(caller.graph.name()),
+                 limits::called_nodes);
+      }
     }
   }
 
@@ -87,7 +123,7 @@ class Parser {
     take(Token::Kind::function, "a function's name, such as @main");
     Function& function = mention(blamed_);
     if (std::exchange(function.is_defined, true)) op::fail("{} is defined twice", blamed_.shown());
-    graph_ = defined_.emplace_back(function.graph);
+    graph_ = defined_.emplace_back(&function)->graph;
     graph_.body().file = file_;
     locals_.clear();
     expect('(');
@@ -121,6 +157,7 @@ class Parser {
     expect('[');
     parse_list(']', [&] {
       const Token dim = take();
+      if (dims.size() == max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
       const bool is_word = dim.kind == Token::Kind::word;
       if (dim.is('?')) {
         dims.emplace_back(unknown);
@@ -163,9 +200,10 @@ class Parser {
       arguments.emplace_back(is_name ? first.text : "", parse_operand(is_name ? take() : first));
     });
     blamed_ = callee;
-    return placed(callee.kind == Token::Kind::function ? graph_.call(mention(callee).graph, std::move(arguments))
-                                                       : graph_.call(callee.text, std::move(arguments)),
-                  callee);
+    if (callee.kind != Token::Kind::function) return placed(graph_.call(callee.text, std::move(arguments)), callee);
+    const NodeId id = graph_.body().add({.kind = Kind::call, .arguments = std::move(arguments)});
+    defined_.back()->calls.emplace_back(id, &mention(callee));
+    return placed(id, callee);
   }
 
   NodeId parse_operand(const Token& first) {
@@ -210,7 +248,7 @@ class Parser {
   std::string file_;
   Token blamed_;
   std::map<std::string, Function> functions_;
-  std::vector<FuncGraph> defined_;
+  std::vector<Function*> defined_;
   FuncGraph graph_;
   std::map<std::string, NodeId> locals_;
 };

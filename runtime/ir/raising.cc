@@ -7,9 +7,26 @@ namespace {
 
 std::string name_at(std::span<const std::string> names, size_t i) { return i < names.size() ? names[i] : ""; }
 
+/// A name for each symbol, by its number.
+class SymbolNames {
+ public:
+  explicit SymbolNames(std::span<const std::string> given) : given_(given), taken_(given.begin(), given.end()) {}
+
+  std::string operator[](int64_t number) const {
+    std::string name = name_at(given_, number);
+    if (!name.empty()) return name;
+    for (name = "s" + op::to_text(number); taken_.contains(name);) name += '_';
+    return name;
+  }
+
+ private:
+  std::span<const std::string> given_;
+  std::set<std::string_view> taken_;
+};
+
 class Raiser {
  public:
-  Raiser(const Graph& graph, std::span<const std::string> value_names, std::span<const std::string> symbol_names,
+  Raiser(const Graph& graph, std::span<const std::string> value_names, const SymbolNames& symbol_names,
          std::string_view name)
       : graph_(graph),
         value_names_(value_names),
@@ -31,14 +48,7 @@ class Raiser {
   }
 
  private:
-  Spec::Dim dim_of(int64_t size) const {
-    if (size >= 0) return size;
-    std::string name = name_at(symbol_names_, ~size);
-    if (!name.empty()) return Symbol(name);
-    name = "s" + op::to_text(~size);
-    while (std::ranges::count(symbol_names_, name) != 0) name += '_';
-    return Symbol(name);
-  }
+  Spec::Dim dim_of(int64_t size) const { return size >= 0 ? Spec::Dim(size) : Symbol(symbol_names_[~size]); }
 
   Spec type_of(ValueId value) const {
     std::vector<Spec::Dim> dims;
@@ -85,7 +95,7 @@ class Raiser {
 
   const Graph& graph_;
   std::span<const std::string> value_names_;
-  std::span<const std::string> symbol_names_;
+  const SymbolNames& symbol_names_;
   FuncGraph raised_;
   std::vector<std::optional<NodeId>> nodes_;
 };
@@ -93,7 +103,7 @@ class Raiser {
 }  // namespace
 
 FuncGraph raise(const NamedGraph& lowered, std::string_view name) {
-  return Raiser(lowered.graph, lowered.value_names, lowered.symbol_names, name).run();
+  return Raiser(lowered.graph, lowered.value_names, SymbolNames(lowered.symbol_names), name).run();
 }
 
 }  // namespace topcell::ir

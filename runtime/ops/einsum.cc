@@ -199,11 +199,10 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
   const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
   const Labels result = result_labels(equation, labels);
   Term total(operands[0], labels[0]);
-  for (size_t i = 1; i < operands.size(); ++i) {
-    LabelSet kept = set_of(result);
-    for (size_t later = i + 1; later < operands.size(); ++later) kept |= set_of(labels[later]);
-    total = contract(std::move(total), {operands[i], labels[i]}, kept);
-  }
+  PoolVector<LabelSet> needed_after(operands.size(), set_of(result));
+  for (size_t i = operands.size() - 1; i > 0; --i) needed_after[i - 1] = needed_after[i] | set_of(labels[i]);
+  for (size_t i = 1; i < operands.size(); ++i)
+    total = contract(std::move(total), {operands[i], labels[i]}, needed_after[i]);
   total.sum_all_but(set_of(result));
   return permute(total.tensor, total.dims_of(result));
 }

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
@@ -192,6 +193,10 @@ void save_without_room(const std::function<void()>& save, void (*on_signal)(int)
   _exit(0);
 }
 
+bool has_unnamed_files(const std::string& folder) {
+  return std::filesystem::exists("/proc/self/fd") && close(open(folder.c_str(), O_TMPFILE | O_WRONLY, 0600)) == 0;
+}
+
 TEST_F(StateFiles, AFullDiskOrAKillLeavesThePreviousFileWhole) {
   const Tensor x = zeros(10000);
   const std::pair<std::string, std::function<void(const std::string&)>> savers[] = {
@@ -207,6 +212,9 @@ TEST_F(StateFiles, AFullDiskOrAKillLeavesThePreviousFileWhole) {
     EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(own.path())), 1);
     EXPECT_EXIT(save_without_room(save, SIG_DFL), KilledBySignal(SIGXFSZ), "");
     EXPECT_TRUE(own.read(saver.first) == before);
+    if (has_unnamed_files(own.path())) {
+      EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(own.path())), 1);
+    }
   }
 }
 

@@ -64,7 +64,7 @@ TEST_F(Idx, NamesWhatIsWrongWithAHeader) {
   EXPECT_THAT(error_for(idx(0x08, {1U << 31, 1U << 31, 4}, "")), HasSubstr("too large"));
   EXPECT_THAT(error_for(idx(0x08, {1U << 20, 1U << 20}, "abc")), HasSubstr("1099511627776 bytes, but only 3"));
   EXPECT_THAT(error_of([&] { read_idx(folder.write("file.gz", idx(0x08, {1U << 20, 1U << 20}, "abc"))); }),
-              HasSubstr("but only 3"));
+              HasSubstr("is cut off or damaged: it claims 1099511627776 bytes"));
 }
 
 TEST_F(Idx, AFileCutAnywhereIsRefused) {

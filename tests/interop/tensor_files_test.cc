@@ -227,12 +227,28 @@ TEST_F(TensorFiles, AWriteThatIsRefusedLeavesNothing) {
   EXPECT_THAT(refusal("x.npz", {x, x}), HasSubstr("two tensors named 'x'"));
   EXPECT_THAT(refusal("x.npz", {{"x", Tensor()}}), HasSubstr("undefined"));
   EXPECT_THAT(refusal("x.npz", {x}, {.metadata = {{"a", "b"}}}), HasSubstr("metadata"));
+  EXPECT_THAT(refusal("x.npz", {{std::string(65532, 'a'), ones(1)}}), HasSubstr("the limit for a name is 65531"));
+  EXPECT_THAT(refusal("x.npz", {{"__MACOSX/a", ones(1)}}), HasSubstr("starts with __MACOSX/"));
   EXPECT_THAT(refusal("x.safetensors", {{"__metadata__", ones(1)}}), HasSubstr("__metadata__"));
   for (const std::string name : {"x.npz", "x.safetensors"}) {
     EXPECT_THAT(refusal(name, {{"\xFF", ones(1)}}), StartsWith(path(name) + ": cannot hold"));
     EXPECT_THAT(refusal("absent/" + name, {x}), AllOf(StartsWith(path("absent/" + name)), HasSubstr("No such file")));
   }
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST_F(TensorFiles, NamesMayBeAsLongAsTheirFormatsAllow) {
+  expect_round_trip(std::string(251, 'a') + ".npz", {{std::string(65531, 'b'), ones(1)}});
+}
+
+TEST_F(TensorFiles, AShortageOfMemoryNamesTheFile) {
+  for (const std::string name : {"x.npy", "x.npz", "x.safetensors"}) {
+    write_tensor(path(name), zeros(1 << 20));
+    release_pool();
+    set_pool_limit(pool_bytes() + (1 << 20));
+    EXPECT_THAT([&] { read_tensor(path(name)); }, ::testing::ThrowsMessage<OutOfMemory>(StartsWith(path(name))));
+    set_pool_limit(no_pool_limit);
+  }
 }
 
 TEST_F(TensorFiles, AReplacedFileKeepsItsLinkAndPermissions) {

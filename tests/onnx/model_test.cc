@@ -1,71 +1,16 @@
-#include <topcell/onnx.h>
-
 #include <filesystem>
 
-#include "tests/onnx/model_files.h"
-#include "tests/support/checked_cell.h"
-#include "tests/support/scratch_folder.h"
+#include "tests/onnx/fixture.h"
 
 namespace topcell::testing {
 namespace {
 
-using onnx::Model;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-class Onnx : public ::testing::Test {
+class OnnxModel : public Onnx {
  protected:
-  std::string write(const ModelFile& file) const { return folder.write("m.onnx", model_bytes(file)); }
-  Model load(const ModelFile& file, const onnx::ModelOptions& options = {}) const {
-    return Model(write(file), options);
-  }
-  std::string refusal(const ModelFile& file) const {
-    return error_of([&] { load(file); });
-  }
-  Tensor floats(const Ints& shape, double low = -1) { return draw.reals(shape, low, 1, float32); }
-
-  /// A model of `nodes`, from inputs a, b, ... to `y`, in which every size is a symbol.
-  Model of_nodes(const std::string& nodes, const Tensors& inputs, const NamedTensors& weights, int64_t opset) const {
-    std::string text;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const std::string name(1, static_cast<char>('a' + i));
-      text += (i == 0 ? "" : ", ") + (inputs[i].dtype() == float64 ? "double" : text_of(inputs[i].dtype())) + "[";
-      for (int dim = 0; dim < inputs[i].rank(); ++dim) text += (dim == 0 ? "" : ", ") + name + std::to_string(dim);
-      text += "] " + name;
-    }
-    return load({"g (" + text + ") => (double y) {" + nodes + "}", weights, opset, producer});
-  }
-
-  /// Checks `y` and its gradients against `reference`, for the module, its printed graph and its jitted form.
-  void expect_op(const std::string& nodes, const Tensors& inputs, const NamedTensors& weights,
-                 const std::function<Tensor(const Tensors&)>& reference, int64_t opset = 17) {
-    SCOPED_TRACE(nodes);
-    const Model model = of_nodes(nodes, inputs, weights, opset);
-    Tensors all = inputs, wrt;
-    for (const NamedTensor& weight : model.initializers()) all.push_back(weight.tensor);
-    for (const Tensor& tensor : all) {
-      if (is_floating(tensor.dtype())) wrt.push_back(tensor);
-    }
-    const auto with_gradients = [&](const std::function<Tensor()>& forward) -> Tensors {
-      Tape tape;
-      tape.watch(wrt);
-      const Tensor y = forward();
-      if (!is_floating(y.dtype())) return y;
-      return join(y, tape.gradient(y, wrt, {.seeds = Draw().reals(y.shape())}).values());
-    };
-    const FuncGraph printed = parse_graphs(text_of(model.graph())).front();
-    auto jitted = jit([&](const Tensors& x) { return model(x)[0]; });
-    const std::function<Tensor()> forms[] = {[&] { return model(inputs)[0]; }, [&] { return printed(all)[0]; },
-                                             [&] { return jitted(inputs); }};
-    const Tensors expected = with_gradients([&] { return reference(all); });
-    for (const auto& form : forms) {
-      const Tensors actual = with_gradients(form);
-      EXPECT_EQ(actual[0].dtype(), expected[0].dtype());
-      for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close_to(actual[i], expected[i])) << i;
-    }
-  }
-
   ModelFile classifier(int training = 0) {
     return {R"(net (float[n, 2, h, w] x) => (float[n, 3] y) {
       edges = Conv<pads = [1, 1, 1, 1]>(x, body__0__weight)
@@ -124,11 +69,6 @@ class Onnx : public ::testing::Test {
   int run(const std::string& command) const {
     return std::system(("cd '" + folder.path() + "' && " + command + " >said 2>&1").c_str());
   }
-
-  ScratchFolder folder;
-  Draw draw;
-  /// Of the models that `of_nodes` makes.
-  std::string producer;
 };
 
 std::vector<std::string> names_of(const NamedTensors& tensors) {
@@ -142,24 +82,18 @@ Tensor named(const NamedTensors& tensors, const std::string& name) {
   return found == tensors.end() ? Tensor() : found->tensor;
 }
 
-TEST_F(Onnx, SoftmaxHasTheDefaultAxisOfItsOpset) {
-  const std::string text = "g (float[1, 2, 5] x) => (float[1, 2, 5] y) { y = Softmax(x) }";
-  EXPECT_TRUE(close_to(load({.text = text, .opset = 11})(zeros({1, 2, 5})), full({1, 2, 5}, 0.1), 1e-7));
-  EXPECT_TRUE(close_to(load({.text = text, .opset = 13})(zeros({1, 2, 5})), full({1, 2, 5}, 0.2), 1e-7));
-}
-
-TEST_F(Onnx, ReadsExternalData) {
+TEST_F(OnnxModel, ReadsExternalData) {
   folder.write("m.data", tensor_bytes(tensor({2.0, 3.0, 1.0, 5.0})));
   EXPECT_THAT(doubles(load(external("m.data"))(ones(2))), ElementsAre(3, 8));
 }
 
-TEST_F(Onnx, NamesExternalDataThatIsMissingOrShort) {
+TEST_F(OnnxModel, NamesExternalDataThatIsMissingOrShort) {
   EXPECT_THAT(refusal(external("m.data")), HasSubstr("m.data': No such file"));
   folder.write("m.data", tensor_bytes(ones(3)));
   EXPECT_THAT(refusal(external("m.data")), HasSubstr("m.data' is cut off"));
 }
 
-TEST_F(Onnx, RefusesExternalDataOutsideItsFolder) {
+TEST_F(OnnxModel, RefusesExternalDataOutsideItsFolder) {
   const ScratchFolder other;
   const std::filesystem::path data = other.write("m.data", tensor_bytes(ones(4)));
   std::filesystem::create_symlink(data, folder.path() + "/link");
@@ -169,7 +103,7 @@ TEST_F(Onnx, RefusesExternalDataOutsideItsFolder) {
   }
 }
 
-TEST_F(Onnx, RefusesAFileThatIsCutAnywhere) {
+TEST_F(OnnxModel, RefusesAFileThatIsCutAnywhere) {
   const std::string bytes = model_bytes(external(""));
   for (size_t size = 0; size < bytes.size(); ++size) {
     const std::string path = folder.write("cut.onnx", bytes.substr(0, size));
@@ -177,7 +111,7 @@ TEST_F(Onnx, RefusesAFileThatIsCutAnywhere) {
   }
 }
 
-TEST_F(Onnx, ListsAllThatItLacksAtOnce) {
+TEST_F(OnnxModel, ListsAllThatItLacksAtOnce) {
   EXPECT_EQ(refusal({.text = R"(g (int8[2] q, float[2] x, float16[2] h) => (float[2] y) {
                        a = Mish(x)
                        b = Mish(a)
@@ -193,7 +127,7 @@ TEST_F(Onnx, ListsAllThatItLacksAtOnce) {
                 "attribute slope, Tanh with dtype float16, com.acme.Warp, dtype int8, opset 22");
 }
 
-TEST_F(Onnx, TakesAnOldOpsetOnlyForOpsThatDidNotChange) {
+TEST_F(OnnxModel, TakesAnOldOpsetOnlyForOpsThatDidNotChange) {
   EXPECT_EQ(refusal({.text = "g (float[2] x) => (float[2] y) { y = Relu(x) }", .opset = 7}), "no error");
   EXPECT_THAT(refusal({.text = "g (float[2] x) => (float[2] y) { y = Clip(x) }", .opset = 7}),
               HasSubstr("lacks: Clip at opset 7"));
@@ -201,7 +135,7 @@ TEST_F(Onnx, TakesAnOldOpsetOnlyForOpsThatDidNotChange) {
               HasSubstr("lacks: ReduceSum with attribute axes"));
 }
 
-TEST_F(Onnx, NamesFaultsOfTheWiring) {
+TEST_F(OnnxModel, NamesFaultsOfTheWiring) {
   const auto fault = [&](const std::string& nodes) {
     return refusal({"g (float[2] x) => (float[2] y) {" + nodes + "}"});
   };
@@ -213,7 +147,7 @@ TEST_F(Onnx, NamesFaultsOfTheWiring) {
   EXPECT_THAT(fault("y = Elu<alpha = 1>(x)"), HasSubstr("attribute alpha has the wrong type"));
 }
 
-TEST_F(Onnx, NamesAnInputOfTheWrongType) {
+TEST_F(OnnxModel, NamesAnInputOfTheWrongType) {
   const Model model = load({"g (float[n, 2] x, float[n] mask) => (float[n, 2] y) { y = Mul(x, mask) }"});
   const auto fault = [&](const Tensors& inputs) { return error_of([&] { model(inputs); }); };
   EXPECT_THAT(fault({ones({3, 4}), ones(3)}), HasSubstr("%x: the tensor is declared as float32[n, 2], but is"));
@@ -222,7 +156,7 @@ TEST_F(Onnx, NamesAnInputOfTheWrongType) {
   EXPECT_THAT(fault({ones({3, 2}), ones(3)}), HasSubstr("m.onnx: Mul node 'Mul_0': mul(float32[3, 2], float32[3])"));
 }
 
-TEST_F(Onnx, IsATreeOfParametersAndBuffers) {
+TEST_F(OnnxModel, IsATreeOfParametersAndBuffers) {
   Model model = load(classifier());
   EXPECT_THAT(names_of(model.named_parameters()),
               ElementsAre("body.0.weight", "body.1.weight", "body.1.bias", "head.weight", "head.bias"));
@@ -234,14 +168,28 @@ TEST_F(Onnx, IsATreeOfParametersAndBuffers) {
   EXPECT_THAT(error_of([&] { model.part("neck"); }), HasSubstr("no tensor's name starts with 'neck.'"));
 }
 
-TEST_F(Onnx, KeepsNamesThatMakeNoTree) {
+TEST_F(OnnxModel, KeepsNamesThatMakeNoTree) {
   const Model model = load({"g (float[1] x) => (float[1] y) { y = Sum(x, w, w__1, w_1) }",
                             {{"w", ones(1)}, {"w.1", ones(1)}, {"w_1", ones(1)}, {".v..", ones(1)}}});
   EXPECT_THAT(names_of(model.initializers()), ElementsAre("w", "w.1", "w_1", ".v.."));
   EXPECT_THAT(names_of(model.state()), ElementsAre("w", "w_1_", "w_1", "_v__"));
 }
 
-TEST_F(Onnx, TrainsApartWhatPyTorchStoredOnce) {
+TEST_F(OnnxModel, ANameOfVeryManyDotsStandsAtTheRoot) {
+  std::string dotted = "w";
+  for (int i = 0; i < 100000; ++i) dotted += ".w";
+  const Model model = load({"g (float[1] x) => (float[1] y) { y = Relu(x) }", {{dotted, ones(1)}}});
+  std::ranges::replace(dotted, '.', '_');
+  EXPECT_TRUE(names_of(model.state()) == std::vector{dotted});
+}
+
+TEST_F(OnnxModel, RefusesAFileThatIsTooLargeForProtobuf) {
+  const std::string path = folder.write("m.onnx", "");
+  std::filesystem::resize_file(path, int64_t{1} << 31);
+  EXPECT_THAT(error_of([&] { const Model model(path); }), HasSubstr("it has 2147483648 bytes, but the limit is"));
+}
+
+TEST_F(OnnxModel, TrainsApartWhatPyTorchStoredOnce) {
   ModelFile file{"g (float[1] x) => (float[1] y) { v = Identity(w) p = Mul(x, w) y = Add(p, v) }", {{"w", ones(1)}}};
   EXPECT_THAT(names_of(load(file).state()), ElementsAre("w"));
   file.producer = "pytorch";
@@ -251,7 +199,7 @@ TEST_F(Onnx, TrainsApartWhatPyTorchStoredOnce) {
   EXPECT_EQ(model(full(1, 2.0)).item<float>(), 7);
 }
 
-TEST_F(Onnx, TrainsNoBufferOrNumberOfAFileThatListsItsParameters) {
+TEST_F(OnnxModel, TrainsNoBufferOrNumberOfAFileThatListsItsParameters) {
   ModelFile file{"g (float[2] x) => (float[2] y) { p = Pow(x, val_0) y = Sum(p, val_1, gain, mask) }",
                  {{"val_0", scalar(2.0)}, {"val_1", ones(2)}, {"gain", scalar(3.0)}, {"mask", ones(2)}},
                  18,
@@ -264,48 +212,7 @@ TEST_F(Onnx, TrainsNoBufferOrNumberOfAFileThatListsItsParameters) {
   EXPECT_TRUE(equal(model(tensor({-2.0, 3.0})), tensor({9.0, 14.0})));
 }
 
-TEST_F(Onnx, PyTorchsRelu6PassesNoGradientAtItsLimits) {
-  const auto slopes = [&](double high) {
-    const std::string limits = "l = Constant<value_float = 0.0>() h = Constant<value_float = " + std::to_string(high);
-    const Tensor x = tensor({-1.0, 0.0, 2.0, high, 7.0});
-    const Model model =
-        load({"g (float[n] x) => (float[n] y) {" + limits + ">() y = Clip(x, l, h) }", {}, 17, producer});
-    Tape tape;
-    tape.watch(x);
-    const Tensor y = model(x);
-    EXPECT_TRUE(equal(y, clamp(x, 0, high)));
-    return tape.gradient(y.sum(), x)[0].to_vector<float>();
-  };
-  EXPECT_THAT(slopes(6), ElementsAre(0, 1, 1, 1, 0));
-  producer = "pytorch";
-  EXPECT_THAT(slopes(6), ElementsAre(0, 0, 1, 0, 0));
-  EXPECT_THAT(slopes(5), ElementsAre(0, 1, 1, 1, 0));
-}
-
-TEST_F(Onnx, NormalisesGroupsAndInstances) {
-  const Tensor a = draw.reals({2, 4, 3, 5});
-  const NamedTensors weights{{"w", draw.reals(4)}, {"v", draw.reals(4)}};
-  expect_op("y = InstanceNormalization<epsilon = 0.25>(a, w, v)", a, weights,
-            [](const Tensors& x) { return group_norm(x[0], 4, x[1], x[2], {0.25}); });
-  expect_op(
-      "y = GroupNormalization<num_groups = 2, epsilon = 0.5>(a, w, v)", a, weights,
-      [](const Tensors& x) { return group_norm(x[0], 2, x[1], x[2], {0.5}); }, 21);
-}
-
-TEST_F(Onnx, TakesPiecesOfASplitSequence) {
-  const Tensor a = draw.reals({2, 8});
-  const std::string nodes = "s = SplitToSequence<axis = -1>(a, sizes) y = SequenceAt(s, i)";
-  for (const Tensor& sizes : {scalar(3), tensor({1, 5, 2})}) {
-    expect_op(nodes, a, {{"sizes", sizes}, {"i", scalar(2)}}, [](const Tensors& x) { return slice(x[0], 1, 6); });
-    EXPECT_THAT(error_of([&] { of_nodes(nodes, a, {{"sizes", sizes}, {"i", scalar(3)}}, 17)(a); }),
-                HasSubstr("there is no piece 3"));
-  }
-  EXPECT_THAT(
-      refusal({"g (float[2] x) => (float[1] y) { s = SplitToSequence(x) y = SequenceAt(s, i) }", {{"i", scalar(0)}}}),
-      HasSubstr("lacks: SequenceAt, SplitToSequence"));
-}
-
-TEST_F(Onnx, TakesANewHeadAndSavesIt) {
+TEST_F(OnnxModel, TakesANewHeadAndSavesIt) {
   const ModelFile file = classifier();
   nn::Sequential net{load(file, {.without_head = true}), nn::Linear(4, 2)};
   EXPECT_THAT(names_of(net.named_parameters()),
@@ -324,7 +231,7 @@ TEST_F(Onnx, TakesANewHeadAndSavesIt) {
   EXPECT_TRUE(same_bits(again(x), net(x)));
 }
 
-TEST_F(Onnx, MovesStatisticsOnlyIfTheFileAndTheModuleTrain) {
+TEST_F(OnnxModel, MovesStatisticsOnlyIfTheFileAndTheModuleTrain) {
   const Tensor x = floats({2, 2, 3, 3});
   for (const int mode : {0, 1, 2}) {
     Model model = load(classifier(mode > 0), {.outputs = {"edges", "normal"}});
@@ -340,7 +247,7 @@ TEST_F(Onnx, MovesStatisticsOnlyIfTheFileAndTheModuleTrain) {
   }
 }
 
-TEST_F(Onnx, DropsAnewUntilEval) {
+TEST_F(OnnxModel, DropsAnewUntilEval) {
   Model model = load({"g (float[n] x) => (float[n] y) { y = Dropout<seed = 3>(x, ratio, trains) }",
                       {{"ratio", scalar(0.75)}, {"trains", scalar(true)}}});
   EXPECT_TRUE(model.parameters().empty());
@@ -352,7 +259,7 @@ TEST_F(Onnx, DropsAnewUntilEval) {
   EXPECT_TRUE(equal(model(ones(1000)), ones(1000)));
 }
 
-TEST_F(Onnx, FoldsChainsOfSizesIntoSymbols) {
+TEST_F(OnnxModel, FoldsChainsOfSizesIntoSymbols) {
   const std::string text = text_of(load(heads()).graph());
   EXPECT_THAT(text, HasSubstr("func @heads(%x: float32[n, t, 6], %gain: float32[2, 1])"));
   EXPECT_THAT(text, HasSubstr("%parts: float32[n, t, 2, 3]"));
@@ -361,7 +268,7 @@ TEST_F(Onnx, FoldsChainsOfSizesIntoSymbols) {
   EXPECT_THAT(text, Not(HasSubstr("%half")));
 }
 
-TEST_F(Onnx, BuildsOnceForEverySize) {
+TEST_F(OnnxModel, BuildsOnceForEverySize) {
   const Model model = load(heads());
   CheckedCell cell;
   auto jitted = jit([&](const Tensor& x) { return model(x); });
@@ -375,143 +282,13 @@ TEST_F(Onnx, BuildsOnceForEverySize) {
   EXPECT_EQ(jitted.traces(), 1);
 }
 
-TEST_F(Onnx, AGraphNeedsItsAxesToBeConstant) {
+TEST_F(OnnxModel, AGraphNeedsItsAxesToBeConstant) {
   const Model model = load({"g (float[2, 3] x, int64[1] axes) => (float y) { y = ReduceSum(x, axes) }"});
   EXPECT_EQ(model({ones({2, 3}), tensor({1})})[0].shape(), Ints({2, 1}));
   EXPECT_THAT(error_of([&] { model.graph(); }), HasSubstr("in a graph, axes must be a constant of the model"));
 }
 
-TEST_F(Onnx, AZeroInAShapeThatIsAnInputCopiesASize) {
-  const Model model = load({"g (float[n, 3] x, int64[3] shape) => (float y) { y = Reshape(x, shape) }"});
-  const Tensors inputs{ones({2, 3}), tensor({0, 1, -1})};
-  EXPECT_EQ(model(inputs)[0].shape(), Ints({2, 1, 3}));
-  EXPECT_EQ(model.graph()(inputs)[0].shape(), Ints({2, 1, 3}));
-}
-
-TEST_F(Onnx, DividesIntegersTowardsZero) {
-  const Tensors ab{tensor({7, -7, 7, -7, 0}), tensor({2, 2, -2, -2, 3})};
-  expect_op("y = Div(a, b)", ab, {}, [](const Tensors&) { return tensor({3, -3, -3, 3, 0}); });
-  expect_op("y = Mod<fmod = 1>(a, b)", ab, {}, [](const Tensors&) { return tensor({1, -1, 1, -1, 0}); });
-  expect_op("y = Mod(a, b)", ab, {}, [](const Tensors&) { return tensor({1, 1, -1, -1, 0}); });
-}
-
-TEST_F(Onnx, PicksAndPads) {
-  const Tensor a = draw.reals({2, 5}), index = tensor({{-1, 0}, {4, 2}});
-  expect_op("y = Slice(a, start, end, axis, step)", a,
-            {{"start", tensor({-2})}, {"end", tensor({INT64_MIN})}, {"axis", tensor({1})}, {"step", tensor({-2})}},
-            [](const Tensors& x) { return x[0](Slice(), Slice(-2, {}, -2)); });
-  expect_op("y = Gather<axis = 1>(a, b)", {a, index}, {}, [](const Tensors& x) { return x[0](Slice(), x[1]); });
-  expect_op("y = Pad(a, pads, fill)", a, {{"pads", tensor({1, 0, 0, -2})}, {"fill", draw.reals({})}},
-            [](const Tensors& x) { return cat({expand(x[1], {1, 3}), slice(x[0], 1, 0, 3)}); });
-  expect_op(
-      "p, y = Split<axis = 1, num_outputs = 2>(a)", a, {}, [](const Tensors& x) { return slice(x[0], 1, 3); }, 18);
-  expect_op("n = Size(a) y = Range(n, end, step)", a, {{"end", scalar(3)}, {"step", scalar(1)}},
-            [](const Tensors&) { return zeros(0, {int64}); });
-}
-
-TEST_F(Onnx, ConvolvesUnevenlyAndInDepth) {
-  const NamedTensors plane{{"w", draw.reals({2, 2, 3, 2})}};
-  expect_op(R"(y = Conv<auto_pad = "SAME_UPPER", strides = [2, 1]>(a, w))", draw.reals({2, 2, 6, 3}), plane,
-            [](const Tensors& x) { return conv2d(pad(x[0], {0, 1, 0, 1}), x[1], {}, {.stride = {2, 1}}); });
-  expect_op("y = ConvTranspose<pads = [1, 0, 0, 1], strides = [2, 2]>(a, w)", draw.reals({1, 2, 3, 3}), plane,
-            [](const Tensors& x) { return pad(conv_transpose2d(x[0], x[1], {}, {.stride = 2}), {0, -1, -1, 0}); });
-  expect_op("y = Conv<pads = [1, 0, 0, 0, 0, 0], group = 2>(a, w, bias)", draw.reals({2, 4, 2, 3, 3}),
-            {{"w", draw.reals({2, 2, 2, 2, 2})}, {"bias", draw.reals(2)}}, [](const Tensors& x) {
-              const auto tap = [&](int depth, int k, const Tensor& bias) {
-                return conv2d(select(x[0], 2, depth), select(x[1], 2, k), bias, {.groups = 2});
-              };
-              return stack({tap(0, 1, x[2]), tap(0, 0, x[2]) + tap(1, 1, {})}, 2);
-            });
-}
-
-TEST_F(Onnx, TransposesAConvolutionInDepth) {
-  expect_op("y = ConvTranspose<strides = [2, 1, 2], dilations = [2, 1, 1], group = 2>(a, w)",
-            draw.reals({2, 2, 2, 3, 2}), {{"w", draw.reals({2, 2, 2, 2, 2})}}, [](const Tensors& x) {
-              const auto tap = [&](int depth, int k) {
-                return conv_transpose2d(select(x[0], 2, depth), select(x[1], 2, k), {},
-                                        {.stride = {1, 2}, .groups = 2});
-              };
-              const Tensor gap = zeros_like(tap(0, 0));
-              return stack({tap(0, 0), gap, tap(0, 1) + tap(1, 0), gap, tap(1, 1)}, 2);
-            });
-}
-
-TEST_F(Onnx, PoolsAlongAnyNumberOfAxes) {
-  const Tensor a = draw.reals({2, 2, 6});
-  const std::string window = "Pool<kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 1";
-  expect_op("y = Max" + window + ">(a)", a, {}, [](const Tensors& x) {
-    return max_pool2d(x[0], {1, 3}, {.stride = {1, 2}, .padding = {0, 1}, .ceil_mode = true});
-  });
-  for (const bool counts : {false, true}) {
-    expect_op("y = Average" + window + ", count_include_pad = " + (counts ? "1" : "0") + ">(a)", a, {},
-              [=](const Tensors& x) { return avg_pool2d(x[0], {1, 3}, {{1, 2}, {0, 1}, true, counts}); });
-  }
-}
-
-TEST_F(Onnx, ResizesAsPyTorchDoes) {
-  const Tensor a = draw.reals({1, 2, 5, 7});
-  const std::string nearest = R"(y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">)";
-  expect_op(nearest + "(a, , scales)", a, {{"scales", tensor({1.0, 1.0, 2.0, 1.5})}},
-            [](const Tensors& x) { return interpolate(x[0], {.scale_factor = {2, 1.5}}); });
-  for (const bool corners : {false, true}) {
-    const std::string mode = corners ? "align_corners" : "half_pixel";
-    expect_op(R"(y = Resize<mode = "linear", coordinate_transformation_mode = ")" + mode + "\">(a, , , sizes)", a,
-              {{"sizes", tensor({1, 2, 8, 3})}},
-              [=](const Tensors& x) { return interpolate(x[0], {{8, 3}, {}, Interpolation::bilinear, corners}); });
-  }
-}
-
-TEST_F(Onnx, ResizesByTheScaleThatPyTorchWasGiven) {
-  producer = "pytorch";
-  const Tensor a = draw.reals({1, 1, 12, 100});
-  for (const double scale : {1.7, 1.15, 1.05, 2.05, 2.0 / 3}) {
-    SCOPED_TRACE(scale);
-    const NamedTensors scales{{"scales", tensor({1.0, 1.0, scale, scale})}};
-    expect_op(R"(y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, , scales))", a,
-              scales, [=](const Tensors& x) { return interpolate(x[0], {.scale_factor = scale}); });
-    expect_op(R"(y = Resize<mode = "linear">(a, , scales))", a, scales, [=](const Tensors& x) {
-      return interpolate(x[0], {.scale_factor = scale, .mode = Interpolation::bilinear});
-    });
-  }
-}
-
-/// What `layer` gives for the first `length` steps of one sequence, with the weights of an ONNX node in `x[2...]`.
-template <class Layer>
-Tensor recurrent_reference(const Layer& layer, const Ints& gates, const Tensors& x, int row, int length) {
-  Tensors weights;
-  for (const int direction : {0, 1}) {
-    for (const Tensor& stacked : join({x[2](direction), x[3](direction)}, chunk(x[4](direction), 2))) {
-      weights.push_back(index_select(stack(chunk(stacked, std::ssize(gates))), 0, tensor(gates)).flatten(0, 1));
-    }
-  }
-  const Tensor y = nn::call_with(layer, weights, x[0](Slice(0, length), row)).output.reshape({length, 2, 3});
-  const Tensor last = stack({y(-1, 0), y(0, 1)});
-  return cat({y, zeros({4 - length, 2, 3}, {float64}), unsqueeze(last, 0)});
-}
-
-TEST_F(Onnx, RecursOverSequencesOfTheirOwnLengths) {
-  const auto check = [&](const std::string& op, const auto& layer, const Ints& gates) {
-    const int64_t rows = 3 * std::ssize(gates);
-    for (const int second : {2, 4}) {
-      expect_op("all, h = " + op + R"(direction = "bidirectional", hidden_size = 3>(a, w, r, bias)" +
-                    (second == 4 ? ")" : ", b)") + " last = Unsqueeze(h, zero) y = Concat<axis = 0>(all, last)",
-                {draw.reals({4, 2, 5}), tensor({4, second}, {int32})},
-                {{"w", draw.reals({2, rows, 5})},
-                 {"r", draw.reals({2, rows, 3})},
-                 {"bias", draw.reals({2, 2 * rows})},
-                 {"zero", tensor({0})}},
-                [&](const Tensors& x) {
-                  return stack(
-                      {recurrent_reference(layer, gates, x, 0, 4), recurrent_reference(layer, gates, x, 1, second)}, 2);
-                });
-    }
-  };
-  const nn::RecurrentOptions options{.bidirectional = true, .dtype = float64};
-  check("LSTM<", nn::LSTM(5, 3, options), {0, 2, 3, 1});
-  check("GRU<linear_before_reset = 1, ", nn::GRU(5, 3, options), {1, 0, 2});
-}
-
-TEST_F(Onnx, AnLstmBuildsOnceForEveryLength) {
+TEST_F(OnnxModel, AnLstmBuildsOnceForEveryLength) {
   const Model model = load({"g (float[t, n, 2] x) => (float[t, 1, n, 1] y) { y = LSTM<hidden_size = 1>(x, w, r) }",
                             {{"w", floats({1, 4, 2})}, {"r", floats({1, 4, 1})}}});
   CheckedCell cell;
@@ -522,7 +299,7 @@ TEST_F(Onnx, AnLstmBuildsOnceForEveryLength) {
   EXPECT_THAT(text_of(cell.stats()), HasSubstr("1 recorded, 0 rebuilt, 2 reused"));
 }
 
-TEST_F(Onnx, PyTorchsModelsGiveItsOutputsAndGradientsAndBuildOnce) {
+TEST_F(OnnxModel, PyTorchsModelsGiveItsOutputsAndGradientsAndBuildOnce) {
   const std::string models = TOPCELL_MODELS;
   if (!std::filesystem::exists(models)) GTEST_SKIP() << "There are no models in " << models;
   for (const std::string& stem : {models + "/residual", models + "/language"}) {
@@ -546,7 +323,7 @@ TEST_F(Onnx, PyTorchsModelsGiveItsOutputsAndGradientsAndBuildOnce) {
 }
 
 #ifdef TOPCELL_COMMAND
-TEST_F(Onnx, TheCommandRunsAModelAndItsPrintedGraph) {
+TEST_F(OnnxModel, TheCommandRunsAModelAndItsPrintedGraph) {
   const Model model = load(classifier());
   const NamedTensors inputs{{"x", floats({2, 2, 3, 5})}, {"head.bias", zeros(3)}};
   write_tensors(folder.path() + "/in.npz", inputs);
@@ -564,7 +341,7 @@ TEST_F(Onnx, TheCommandRunsAModelAndItsPrintedGraph) {
   EXPECT_THAT(folder.read("said"), HasSubstr("func @net.grad("));
 }
 
-TEST_F(Onnx, TheExampleLearnsToTellDarkImagesFromLight) {
+TEST_F(OnnxModel, TheExampleLearnsToTellDarkImagesFromLight) {
   write(classifier());
   const Tensor labels = (arange(64) % 2).to(uint8);
   const std::string images = tensor_bytes(expand(labels.reshape({64, 1, 1}) * 255, {64, 4, 4}));

@@ -205,6 +205,7 @@ TEST_F(Command, AMalformedLineIsNamedWithItsCause) {
       {"[1]", "expected an object, but found a list"},
       {std::string(100000, '['), "nested too deeply"},
       {replaced(good, "wrt", "wtr"), "unknown key 'wtr'"},
+      {replaced(good, "'wrt'", "'outputs'"), "the key 'outputs' is given twice"},
       {replaced(good, "'cell': 'fit', ", ""), "the key 'cell' is missing"},
       {replaced(good, "%w", "%v"), "op 0: args: other: the name 'v' is not defined"},
       {replaced(good, "'w': ", "'x': "), "the name 'x' is defined twice"},

@@ -256,6 +256,22 @@ TEST_F(Recording, TheEnvironmentStartsItAndNeverOverwritesTheInput) {
   EXPECT_EQ(folder.read("trace"), whole);
 }
 
+TEST_F(Recording, AForkedChildLeavesItToTheParent) {
+  scale(cell, 2);
+  EXPECT_EXIT((scale(cell, 3), stop_recording(), _exit(0)), ::testing::ExitedWithCode(0), "");
+  scale(cell, 2);
+  expect_same_outcomes();
+}
+
+TEST_F(Recording, AnotherProcessWithTheSameEnvironmentWritesItsOwnFile) {
+  scale(cell, 2);
+  // The second starts when the first has answered its step, and the first lives until the second has ended.
+  const Run run = shell(R"(mkfifo answers && export TOPCELL_TRACE=again TOPCELL_TRACE_STEPS=1 &&
+      { cat trace; read -r answer <answers; "$TOPCELL" replay trace >table; true; } |
+      "$TOPCELL" replay - --results >answers && cat again again.[0-9]*)");
+  EXPECT_EQ(run.out, folder.read("trace") + folder.read("trace")) << run.err;
+}
+
 TEST_F(Recording, AnEditedLineIsRefusedWithItsCause) {
   scale(cell, 2);
   const std::string good = folder.read("trace");
@@ -263,6 +279,8 @@ TEST_F(Recording, AnEditedLineIsRefusedWithItsCause) {
       {R"("version":2)", R"("version":3)", "of version 3, but this topcell reads versions 1 and 2"},
       {"prim.mul", "prim.hook", "prim.hook: is no primitive that a replay can run"},
       {"prim.mul", "prim.neg", "cannot take 2 inputs"},
+      {R"("v2":{"dtype":"float64","shape":[2])", R"("v2":{"dtype":"float64","shape":[3])",
+       "gives float64[2], but the trace says float64[3]"},
       {R"("seeded":[false])", R"("seeded":[])", "an entry for each output"},
       {R"("in":["v0")", R"("in":["v9")", "op 0: in: the name 'v9' is not defined"},
       {R"("args":{})", R"("stand_in":{"differentiable":true,"from_data":[]})", "an entry for each result"},
