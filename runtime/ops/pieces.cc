@@ -21,7 +21,7 @@ Tensors seeds_of(GradBuilder& g, int count) {
   return seeds;
 }
 
-/// Takes a list of sizes, or the shape of each piece.
+/// Takes a list of sizes, or the shape of each piece. With neither, the pieces are as `chunk` makes them.
 struct Split {
   static constexpr const char* name = "split";
   static constexpr std::array keeps{nothing};
@@ -33,15 +33,19 @@ struct Split {
   int result_count() const { return count; }
   void infer(std::span<TensorType> pieces, Shaped x, ValuesList sizes) const {
     Size total = 0;
-    require(by_shapes || sizes[0].count() == count, "needs {} sizes", count);
+    const Size whole = x.part(dim, dim + 1)[0];
+    const bool is_even = sizes.size() == 0;
+    require(is_even || count == (by_shapes ? std::ssize(sizes) : sizes[0].count()), "needs {} sizes", count);
     for (int k = 0; k < count; ++k) {
-      const Size size = by_shapes ? sizes[k][dim] : sizes[0][k];
+      const Size size = !is_even        ? (by_shapes ? sizes[k][dim] : sizes[0][k])
+                        : k + 1 < count ? ceil_div(whole, count)
+                                        : whole - total;
       require(size >= 0, "sizes must not be negative, but one is {}", size);
       pieces[k] = {x.dtype, x};
       pieces[k].shape[dim] = size;
       total = total + size;
     }
-    require_same(total, x.part(dim, dim + 1)[0], "the sum of the sizes and the dimension");
+    require_same(total, whole, "the sum of the sizes and the dimension");
   }
   void produce(std::span<Tensor> pieces, std::span<const TensorType> types, Inputs inputs) const {
     Layout layout(inputs[0].body());
@@ -137,12 +141,6 @@ int piece_count(int64_t count) {
   return static_cast<int>(count);
 }
 
-Tensors split_evenly(const Tensor& input, int dim, int64_t size, int64_t count) {
-  PoolVector<int64_t> sizes(piece_count(count), size);
-  sizes.back() = input.size(dim) - size * (count - 1);
-  return split(input, sizes_tensor(sizes), dim);
-}
-
 }  // namespace
 }  // namespace op
 
@@ -184,7 +182,10 @@ Tensors detail::split_every(Input input, int64_t size, int64_t dim) {
   const int along = existing_dim(input, dim);
   const int64_t total = input->size(along);
   if (size < 0 || (size == 0 && total != 0)) fail("the size must be positive");
-  return split_evenly(input, along, size, std::max<int64_t>(ceil_div(total, size).raw(), 1));
+  const int count = piece_count(std::max<int64_t>(ceil_div(total, size).raw(), 1));
+  PoolVector<int64_t> sizes(count, size);
+  sizes.back() = total - size * (count - 1);
+  return split(input, sizes_tensor(sizes), along);
 }
 
 Tensors chunk(Input input, int64_t chunks, int64_t dim) {
@@ -194,7 +195,8 @@ Tensors chunk(Input input, int64_t chunks, int64_t dim) {
   const int along = existing_dim(input, dim);
   const int64_t total = input->size(along);
   const int64_t size = ceil_div(total, chunks).raw();
-  return split_evenly(input, along, size, total == 0 ? chunks : ceil_div(total, size).raw());
+  // Where that makes fewer pieces than `chunks`, their size is still the total over their count, rounded up.
+  return call(Split{along, piece_count(total == 0 ? chunks : ceil_div(total, size).raw())}, *input);
 }
 
 Tensors unbind(Input input, int64_t dim) {

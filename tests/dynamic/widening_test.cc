@@ -210,6 +210,23 @@ TEST_F(Switches, WithTheCacheOffEveryStepIsInterpreted) {
   EXPECT_EQ(cell.stats().bytes, 0);
 }
 
+TEST(Widening, TheSizesOfChunksFollowFromTheWhole) {
+  CheckedCell cell;
+  const auto step = [&](int64_t width, int64_t chunks) {
+    const Tensor x = cell.draw.reals({2, width});
+    return cell.step(x, x, [&] {
+      const Tensors pieces = chunk(x, chunks, 1);
+      return sum(pieces[0] * pieces[1]) + sum(tanh(pieces[2]));
+    });
+  };
+  EXPECT_EQ(step(9, 3), recorded);
+  EXPECT_EQ(step(7, 3), rebuilt);
+  // Pieces of 4, 4 and 3; of 1 each; and of 2 each, where four were asked for.
+  EXPECT_EQ(step(11, 3), reused);
+  EXPECT_EQ(step(3, 3), reused);
+  EXPECT_EQ(step(6, 4), reused);
+}
+
 /// Runs in a new process, which has not read its switches yet.
 [[noreturn]] void print_switches(std::initializer_list<std::pair<const char*, const char*>> variables) {
   for (const auto& [name, value] : variables) setenv(name, value, 1);
