@@ -183,7 +183,8 @@ void Module::print(std::ostream& out, const std::string& indent) const {
   for (const Branch& branch : branches_) branch.module->print(out << indent << branch.name << ": ", indent + "  ");
 }
 
-std::ostream& operator<<(std::ostream& out, const Module& module) {
+// The header declares it only as a friend, which Note [Exports] does not reach.
+[[gnu::visibility("default")]] std::ostream& operator<<(std::ostream& out, const Module& module) {
   module.print(out, "  ");
   int64_t count = 0, trainable = 0;
   for (const Tensor& parameter : module.parameters()) {

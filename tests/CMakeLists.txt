@@ -55,6 +55,7 @@ if(TOPCELL_BUILD_PROGRAMS)
   add_subdirectory(docs)
 endif()
 topcell_tests(graphs test_support)
+add_subdirectory(compatibility)
 
 if(TOPCELL_MPI)
   add_subdirectory(mpi)

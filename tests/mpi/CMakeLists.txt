@@ -25,6 +25,8 @@ foreach(ranks 1 2 3)
   job_test(OnRanks${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:mpi_test>)
 endforeach()
 
+job_test(Compatibility ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:compatibility_mpi_test>)
+
 function(failure_test failure message)
   job_test(Failure.${failure} ${CMAKE_CURRENT_SOURCE_DIR}/expect_failure ${MPIEXEC_EXECUTABLE}
            $<TARGET_FILE:failing_job> ${failure} ${message})
