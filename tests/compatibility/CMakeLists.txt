@@ -10,9 +10,9 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 compatibility_program(compatibility_test ${sources})
 target_link_libraries(compatibility_test PRIVATE Eigen3::Eigen dlpack::dlpack)
-# As one unit it compiles in a third of the time.
+# As one unit, it reads the headers once.
 set_target_properties(compatibility_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-gtest_discover_tests(compatibility_test DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(compatibility_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES LABELS gtest)
 
 if(TARGET topcell_command)
   target_compile_definitions(compatibility_test PRIVATE TOPCELL_COMMAND="$<TARGET_FILE:topcell_command>")

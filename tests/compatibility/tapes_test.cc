@@ -72,7 +72,6 @@ TEST(KeptTapes, Cells) {
   step_on(cell, tc::ones({1, 5, 2}));
   using enum tc::Miss::Cause;
   EXPECT_THAT(causes, ElementsAre(first_step, new_sizes, new_path, new_rank));
-  EXPECT_THAT(causes, testing::Each(testing::Not(testing::AnyOf(new_request, backed_off, over_budget))));
 
   cell.seal({.throw_on_miss = true});
   EXPECT_THROW(step_on(cell, tc::ones({5, 2}), tc::sin), tc::Error);
@@ -94,6 +93,23 @@ TEST(KeptTapes, Misses) {
   const tc::Miss& other = explanation.misses[2];
   EXPECT_TRUE(other.node == 1 && other.file.ends_with("tapes_test.cc") && other.line > 0);
   EXPECT_THAT(printed(explanation), HasSubstr(printed(other)));
+}
+
+TEST(KeptTapes, RarerCauses) {
+  const tc::Tensors both{tc::parameter(tc::ones(1)), tc::parameter(tc::ones(1))};
+  const auto cause_on = [&](const tc::Cell& cell, const tc::Tensors& wrt, int length) {
+    tc::Tape tape(cell);
+    tc::Tensor y = both[0] * both[1];
+    for (int i = 0; i < length; ++i) y = tc::sin(y);
+    tape.gradient(y, wrt);
+    return cell.explain().misses.back().cause;
+  };
+  EXPECT_EQ(cause_on(tc::Cell("small", {.budget = 1}), both, 0), tc::Miss::Cause::over_budget);
+  const tc::Cell cell;
+  cause_on(cell, both, 0);
+  EXPECT_EQ(cause_on(cell, both[0], 0), tc::Miss::Cause::new_request);
+  for (int length = 1; length < 100; ++length) cause_on(cell, both, length);
+  EXPECT_EQ(cause_on(cell, both, 100), tc::Miss::Cause::backed_off);
 }
 
 TEST(KeptTapes, DeclaredInputs) {
