@@ -15,7 +15,7 @@ constexpr size_t most_map_inputs = 3;
 
 void require_real(op::Inputs inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_placeholder(inputs[i])) op::fail("a tensor was made while a function was traced, and has no elements");
+    if (is_placeholder(inputs[i])) fail_for_placeholder();
   }
 }
 

@@ -45,7 +45,7 @@ struct Graph {
 
   std::vector<Ints> shapes;  // a negative size n is symbol number -1 - n
   std::vector<Value> values;
-  std::vector<ValueId> parameters;
+  std::vector<ValueId> parameters;  // in rising order
   std::vector<Node> nodes;
   std::vector<ValueId> outputs;
 };

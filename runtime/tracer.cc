@@ -18,6 +18,8 @@ bool Mode::get() const {
   return *value_;
 }
 
+void fail_for_placeholder() { op::fail("a tensor was made while a function was traced, and has no elements"); }
+
 Tracer& tracer_of(const Tensor& placeholder) {
   if (!thread_state.tracer || !thread_state.tracer->find(placeholder)) fail_for_stray();
   return *thread_state.tracer;
@@ -105,7 +107,7 @@ void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> res
 
   node.first_result = static_cast<ValueId>(graph_.values.size());
   node.call = op::Call::outermost()->name();
-  node.paused = thread_state.paused >= serial_;
+  node.paused = is_paused();
   node.result_count = static_cast<int32_t>(results.size());
   for (size_t k = 0; k < results.size(); ++k) {
     results[k] = placeholder(results_[k].type.dtype, results_[k].type.shape.rank());

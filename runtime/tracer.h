@@ -31,10 +31,14 @@ class Tracer {
   SizeEmitter& emitter() const { return emitter_; }
   /// How many of the nodes so far have an effect.
   int effect_count() const { return effect_count_; }
+  /// Whether a `Pause` was opened inside this trace.
+  bool is_paused() const { return thread_state.paused >= serial_; }
   /// What `Tensor::size` gives for a placeholder.
   virtual int64_t read_size(op::Size size);
   /// Is told of each `Mode` that is read.
   virtual void read_mode(const std::shared_ptr<const bool>& /*mode*/) {}
+  /// Whether a tape will record the node that runs this graph.
+  virtual bool read_recording() { return false; }
   /// What `Tensor::copy_from` does.
   virtual void write(const Tensor& target, const Tensor& source);
 
@@ -60,6 +64,14 @@ class Tracer {
   ScopedValue<detail::OverrideLink*> no_overrides_{thread_state.overrides, nullptr};  // a graph would outlive them
 };
 
+/// Whether a gradient may later flow through this thread's ops: a tape records them, or the graph that they go into.
+inline bool may_be_differentiated() {
+  Tracer* tracer = thread_state.tracer;
+  return is_recording() || (tracer && !tracer->is_paused() && tracer->read_recording());
+}
+
+/// For one that is used where no trace is open.
+[[noreturn]] void fail_for_placeholder();
 /// The tracer that a placeholder belongs to; fails if it has outlived it.
 Tracer& tracer_of(const Tensor& placeholder);
 

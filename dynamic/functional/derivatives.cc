@@ -70,7 +70,7 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   const op::Call call("jvp", Location{}, inputs);
   if (tangents.size() != inputs.size()) op::fail("{} inputs have {} tangents", inputs.size(), tangents.size());
   // uᵀ J is linear in u, so its gradient by u along v is J v, whatever u is.
-  const bool recorded = is_recording();
+  const bool recorded = may_be_differentiated();
   Tape outer;
   Linearisation at(function, inputs);
   Tensors probes;

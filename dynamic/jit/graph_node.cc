@@ -16,18 +16,23 @@ const T& object_at(int64_t address) {
   return *std::bit_cast<const T*>(static_cast<intptr_t>(address));
 }
 
-/// A size is known if it is a constant of the phase, or that of one of `inputs`.
-TensorType type_of(const Graph& graph, ValueId value, const ShapedList* inputs) {
+/// What the graph's symbols are for these inputs. Those of its parameters are numbered first, as they appear.
+SizeVector symbols_of(const Graph& graph, const ShapedList& inputs) {
+  SizeVector symbols;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Ints& shape = graph.shape_of(graph.parameters[i]);
+    for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+      if (~shape[dim] == std::ssize(symbols)) symbols.push_back(inputs[i][dim]);
+    }
+  }
+  return symbols;
+}
+
+/// A size is known if it is a constant of the phase, or among `symbols`.
+TensorType type_of(const Graph& graph, ValueId value, const SizeVector& symbols) {
   TensorType type{graph.values[value].dtype, {}};
   for (const int64_t size : graph.shape_of(value)) {
-    type.shape.push_back(size < 0 ? from_data : size);
-    for (size_t i = 0; size < 0 && inputs && i < inputs->size(); ++i) {
-      const Ints& shape = graph.shape_of(graph.parameters[i]);
-      const auto* dim = std::ranges::find(shape, size);
-      if (dim == shape.end()) continue;
-      type.shape[-1] = (*inputs)[i][dim - shape.begin()];
-      break;
-    }
+    type.shape.push_back(size >= 0 ? size : ~size < std::ssize(symbols) ? symbols[~size] : from_data);
   }
   return type;
 }
@@ -47,7 +52,7 @@ struct JitBackward {
   void infer(std::span<TensorType> types, Unread /*variant*/, Unread /*residuals*/, ShapedList /*seeds*/) const {
     const Graph& graph = object_at<Variant>(variant).graph();
     for (size_t i = 0, k = 0; i < graph.parameters.size(); ++i) {
-      if (reached()[i]) types[k++] = type_of(graph, graph.parameters[i], nullptr);
+      if (reached()[i]) types[k++] = type_of(graph, graph.parameters[i], {});
     }
   }
   void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {
@@ -71,7 +76,8 @@ struct JitCall {
   void attributes(Fields& f) { f("phase", phase); }
   int result_count() const { return static_cast<int>(graph().outputs.size()) + 1; }
   void infer(std::span<TensorType> types, Unread /*variant*/, ShapedList inputs) const {
-    for (size_t k = 0; k + 1 < types.size(); ++k) types[k] = type_of(graph(), graph().outputs[k], &inputs);
+    const SizeVector symbols = symbols_of(graph(), inputs);
+    for (size_t k = 0; k + 1 < types.size(); ++k) types[k] = type_of(graph(), graph().outputs[k], symbols);
     types.back() = {uint8, {0}};
   }
   void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {

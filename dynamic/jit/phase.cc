@@ -1,5 +1,7 @@
 #include "dynamic/jit/phase.h"
 
+#include <topcell/random.h>
+
 #include "runtime/ops/primitives.h"
 #include "runtime/tracer.h"
 
@@ -34,6 +36,8 @@ class Phase::Trace final : public Tracer {
     if (phase_.modes_.empty() || phase_.modes_.back().first != mode) phase_.modes_.emplace_back(mode, *mode);
   }
 
+  bool read_recording() override { return phase_.recorded_.emplace(!tapes_.empty()); }
+
   void write(const Tensor& target, const Tensor& source) override {
     if (target.body().role != Role::buffer) op::fail("a jitted function may write only to a buffer");
     target.mark_written();
@@ -47,12 +51,14 @@ class Phase::Trace final : public Tracer {
   Tensor capture(const Tensor& real) override {
     if (const int32_t known = places_.find(real.id()); known != IdMap::absent) return stand_ins_[known];
     if (real.body().role >= Role::buffer) {
-      phase_.captures_.push_back({real, real.body().role, real.dtype()});
+      const bool is_default_generator = real.id() == default_generator().state_buffer().id();
+      phase_.captures_.push_back({real, real.body().role, real.dtype(), is_default_generator});
       stand_ins_.push_back(parameter({{real.dtype(), shaped(real)}}));
     } else if (std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
                real);
     } else {
+      if (is_floating(real.dtype())) phase_.frozen_.push_back(real);
       stand_ins_.push_back(real.numel() == 0 ? real : dense_copy(real));
     }
     places_.insert(real.id(), static_cast<int32_t>(stand_ins_.size()) - 1);
@@ -86,6 +92,7 @@ Phase::Phase(const Jit::Function& function, const Tensors& arguments, const Size
     return function(parameters);
   }();
   graph_ = std::make_shared<const Graph>(trace.finish(outputs));
+  std::erase_if(frozen_, [](const Tensor& tensor) { return tensor.body().references == 1; });
   for (op::Size& size : sizes) size = emitter.find(size);
   sizes.insert(sizes.end(), trace.tied.begin(), trace.tied.end());
   guard_ = ShapeProgram(emitter, sizes);
@@ -96,6 +103,7 @@ bool Phase::serves(Extents sizes) const {
     return capture.tensor.body().role == capture.role && capture.tensor.dtype() == capture.dtype;
   };
   if (!std::ranges::all_of(modes_, [](const auto& mode) { return *mode.first == mode.second; })) return false;
+  if ((recorded_ && *recorded_ != is_recording()) || std::ranges::any_of(frozen_, is_tracked)) return false;
   PoolVector<int64_t> checked(sizes.begin(), sizes.end());
   checked.insert(checked.end(), tied_sizes_.begin(), tied_sizes_.end());
   return !guard_.first_breach(checked) && std::ranges::all_of(captures_, holds);
@@ -103,7 +111,9 @@ bool Phase::serves(Extents sizes) const {
 
 Tensors Phase::inputs(const Tensors& arguments) const {
   Tensors inputs = arguments;
-  for (const Capture& capture : captures_) inputs.push_back(capture.tensor);
+  for (const Capture& capture : captures_) {
+    inputs.push_back(capture.is_default_generator ? default_generator().state_buffer() : capture.tensor);
+  }
   return inputs;
 }
 

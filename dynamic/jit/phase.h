@@ -2,7 +2,7 @@
 
 #include <topcell/jit.h>
 
-#include <list>
+#include <optional>
 
 #include "dynamic/jit/variant.h"
 #include "dynamic/shape_program.h"
@@ -33,12 +33,15 @@ class Phase {
     Tensor tensor;
     Role role;
     DType dtype;
+    bool is_default_generator;  // then the calling thread's takes its place
   };
 
   std::shared_ptr<const Graph> graph_;
   ShapeProgram guard_;  // over the arguments' sizes and then the tied ones
   std::vector<int64_t> tied_sizes_;
   std::vector<Capture> captures_;
+  std::vector<Tensor> frozen_;    // captured as constants, which they cannot be while a tape tracks them
+  std::optional<bool> recorded_;  // whether a tape was recording, if a derivative in the function asked
   std::vector<std::pair<std::shared_ptr<const bool>, bool>> modes_;
   std::vector<std::shared_ptr<const Variant>> variants_;
 };

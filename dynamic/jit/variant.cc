@@ -26,19 +26,20 @@ int32_t append(Tensors& list, Tensor tensor) {
   return static_cast<int32_t>(list.size()) - 1;
 }
 
-/// Counts a write against its buffer and every value so far that may be a view of it, so that no rule reads them.
-void mark_overwritten(const Graph& graph, const Graph::Node& write, std::span<Tensor> values) {
-  std::vector<bool> shares(values.size());
-  shares[write.inputs[0]] = true;
-  for (const Graph::Node& node : std::span(graph.nodes.data(), &write)) {
-    const bool may_be_view = node.definition->produce && node.definition != find_primitive("clone");
-    if (may_be_view && !node.inputs.empty() && shares[node.inputs[0]]) {
-      std::fill_n(shares.begin() + node.first_result, node.result_count, true);
+/// For each parameter, itself and the values that may be views of it.
+std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) {
+  const detail::Definition* clone = find_primitive("clone");
+  std::map<ValueId, std::vector<ValueId>> views;
+  std::vector<ValueId> base(graph.values.size(), nowhere);
+  for (const ValueId parameter : graph.parameters) views[base[parameter] = parameter] = {parameter};
+  for (const Graph::Node& node : graph.nodes) {
+    const bool may_be_view = node.definition->produce && node.definition != clone && !node.inputs.empty();
+    if (!may_be_view || base[node.inputs[0]] == nowhere) continue;
+    for (ValueId value = node.first_result; value < node.first_result + node.result_count; ++value) {
+      views[base[value] = base[node.inputs[0]]].push_back(value);
     }
   }
-  for (size_t value = 0; value < values.size(); ++value) {
-    if (shares[value]) values[value].mark_written();
-  }
+  return views;
 }
 
 }  // namespace
@@ -61,7 +62,7 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
 Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
   for (const Graph::Node& node : graph_->nodes) {
     if (!is_write(node)) continue;
-    const size_t input = std::ranges::find(graph_->parameters, node.inputs[0]) - graph_->parameters.begin();
+    const size_t input = std::ranges::lower_bound(graph_->parameters, node.inputs[0]) - graph_->parameters.begin();
     repeated_at_.emplace_back(node.inputs[0], append(residuals, clone(inputs[input])));
   }
   record_ = std::make_unique<Record>(inputs);
@@ -70,8 +71,12 @@ Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
     if (tracked_[i]) record_->watch(inputs[i]);
     input_slots_.push_back(record_->find(inputs[i]));
   }
+  const auto views = views_of_parameters(*graph_);
   const Tensors outputs = replay(*graph_, inputs, [&](const Graph::Node& node, std::span<Tensor> values) {
-    if (is_write(node)) mark_overwritten(*graph_, node, values);
+    if (is_write(node)) {
+      // So that no rule reads what the buffer held.
+      for (const ValueId view : views.at(node.inputs[0])) values[view].mark_written();
+    }
     if (!happens_once(node)) return false;
     const Pause pause;
     execute(node, values);

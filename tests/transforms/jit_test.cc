@@ -297,5 +297,36 @@ TEST(Jit, IsOneNodeCheckedByItsPhase) {
   EXPECT_THAT(cell.explain().misses[1].is, HasSubstr("jit(phase="));
 }
 
+TEST(Jit, RecordsADerivativeInsideIfATapeIsOpen) {
+  const auto slope = jit([](const Tensor& x) { return vjp([](const Tensor& y) { return y * y * y; }, x).product; });
+  const Tensor x = parameter(scalar(2.0));
+  for (int call = 0; call < 2; ++call) {
+    EXPECT_EQ(slope(x).item<double>(), 12);
+    Tape tape;
+    EXPECT_EQ(tape.gradient(slope(x) + x, x)[0].item<double>(), 13);
+  }
+  EXPECT_EQ(slope.traces(), 2);
+}
+
+TEST(Jit, RefusesACapturedTensorThatIsWatchedOnlyLater) {
+  const Tensor scale = ones(2);
+  const auto scaled = jit([&](const Tensor& x) { return x * scale; });
+  scaled(ones(2));
+  Tape tape;
+  tape.watch(scale);
+  EXPECT_THAT(error_of([&] { scaled(ones(2)); }), HasSubstr("captures float32[2], which a tape tracks"));
+}
+
+TEST(Jit, DrawsFromTheCallingThreadsGenerator) {
+  const auto noise = jit([](const Tensor& x) { return rand_like(x); });
+  const auto check = [&](uint64_t seed) {
+    manual_seed(seed);
+    EXPECT_TRUE(same_bits(noise(ones(4)), rand(4, {.generator = Generator(seed)})));
+  };
+  check(1);
+  std::thread(check, 2).join();
+  EXPECT_EQ(noise.traces(), 1);
+}
+
 }  // namespace
 }  // namespace topcell::testing
