@@ -1,5 +1,7 @@
 #include <topcell/custom_gradient.h>
 
+#include <cstring>
+
 #include "dynamic/functional/derivatives.h"
 #include "runtime/id_map.h"
 #include "runtime/override_scope.h"
@@ -51,6 +53,11 @@ Tensors all_resolved(const Tensors& tensors) {
   return all;
 }
 
+bool have_same_bytes(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && same_sizes(sizes_of(a), sizes_of(b)) &&
+         std::memcmp(dense(a).body().data, dense(b).body().data, a.numel() * item_size(a.dtype())) == 0;
+}
+
 /// A block, and all that it takes to run it as it first ran.
 struct Recomputation {
   ListFunction function;
@@ -71,6 +78,11 @@ struct Recomputation {
       return all_resolved(function(all_resolved(inputs)));
     };
     Linearisation at(again, outside.inputs, [&](size_t i) { return tracked[i]; });
+    if (!std::ranges::equal(at.outputs(), outside.outputs, have_same_bytes)) {
+      op::fail(
+          "checkpoint: the function gave other values when the backward pass called it again; a variable that it "
+          "captures by reference, or a module's mode, must stay as it was until then");
+    }
     return at.pull_back(at.outputs(), outside.seeds, true);
   }
 };

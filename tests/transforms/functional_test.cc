@@ -171,5 +171,17 @@ TEST_F(FiniteCheck, NamesTheOpWhoseGradientIsFirst) {
               AllOf(HasSubstr("the gradient of sqrt (functional_test.cc:"), HasSubstr("gives an infinity")));
 }
 
+TEST(Recomputation, RefusesAFunctionThatHasChangedByTheBackwardPass) {
+  const Tensor x = parameter(ones(100));
+  nn::Dropout drop(0.5);
+  double scale = 2;
+  for (const bool changes_mode : {false, true}) {
+    Tape tape;
+    const Tensor loss = sum(checkpoint([&](const Tensor& input) { return drop(input) * scale; }, x));
+    changes_mode ? drop.eval() : static_cast<void>(++scale);
+    EXPECT_THAT(error_of([&] { tape.gradient(loss, x); }), HasSubstr("checkpoint: the function gave other values"));
+  }
+}
+
 }  // namespace
 }  // namespace topcell::testing
