@@ -21,6 +21,9 @@ constexpr auto longest_farewell = 3s;
 // Those on which another rank may yet wait for this one.
 constinit std::atomic<int> open_channels = 0;
 
+// The one that started MPI. Its forked children inherit the exit handler.
+constinit pid_t starter = 0;
+
 bool is_finalized() {
   int finalized = 0;
   MPI_Finalized(&finalized);
@@ -28,7 +31,7 @@ bool is_finalized() {
 }
 
 void end_mpi(int status, void* /*unused*/) {
-  if (is_finalized()) return;
+  if (getpid() != starter || is_finalized()) return;
   if (open_channels != 0) {
     std::fputs("topcell: this rank is exiting while others may wait for it, so it ends the job\n", stderr);
     std::fflush(nullptr);
@@ -80,6 +83,7 @@ MPI_Comm whole_job() {
   if (!started) {
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+    starter = getpid();
     on_exit(end_mpi, nullptr);
   }
   return MPI_COMM_WORLD;
@@ -99,15 +103,15 @@ Channel::Channel(MPI_Comm communicator) {
 }
 
 Channel::~Channel() {
-  if (is_finalized()) return;
+  if (getpid() != process_ || is_finalized()) return;
   if (closed_because_.empty()) {
     const bool failing = std::uncaught_exceptions() > exceptions_at_start_;
-    auto roll = std::make_unique<RollCall>(RollCall{.left = rank_, .failed = failing ? rank_ : -1});
-    MPI_Request request = start(*roll);
+    *farewell_ = {.left = rank_, .failed = failing ? rank_ : -1};
+    MPI_Request request = start(*farewell_);
     const auto deadline = std::chrono::steady_clock::now() + longest_farewell;
     for (int heard = 0; MPI_Test(&request, &heard, MPI_STATUS_IGNORE), !heard; std::this_thread::sleep_for(1ms)) {
       if (!failing || std::chrono::steady_clock::now() < deadline) continue;
-      std::ignore = roll.release();  // MPI may still write to it
+      std::ignore = farewell_.release();  // MPI may still write to it
       return;
     }
   }
@@ -122,6 +126,7 @@ MPI_Request Channel::start(RollCall& roll) const {
 }
 
 void Channel::agree(const Intent& intent) {
+  if (getpid() != process_) op::fail("a forked child is no rank, and cannot use its parent's world");
   if (is_finalized()) op::fail("MPI has been finalized");
   if (!closed_because_.empty()) op::fail("{}", closed_because_);
   const std::string text = encoded(intent);

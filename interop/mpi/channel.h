@@ -1,9 +1,11 @@
 #pragma once
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -48,7 +50,9 @@ class Channel {
   int rank_ = 0;
   int size_ = 1;
   int exceptions_at_start_ = std::uncaught_exceptions();
+  pid_t process_ = getpid();  // a forked child is no rank
   std::string closed_because_;
+  std::unique_ptr<RollCall> farewell_ = std::make_unique<RollCall>();  // made early, since leaving cannot fail
 };
 
 /// `MPI_COMM_WORLD`. If MPI has not been started, this starts it, and ends it when the process exits.

@@ -78,27 +78,37 @@ Gradients World::average(const Gradients& gradients, int64_t rows) const {
   if (rows < 0) op::fail("rows must be at least 0, but is {}", rows);
   // Whatever may throw comes before the roll call or after the last transfer, where the others can hear of it.
   Intent intent{"average"};
-  Tensors parts;
+  std::vector<Tensor> parts(gradients.size());
   std::vector<int64_t> counts;  // for each entry, the ranks that reached it; then the rows
+  // A mean over no rows is NaN, which a weight of 0 would not remove.
+  const auto has_own = [&](size_t i) { return rows != 0 && gradients.reached(i); };
+  const auto make_part = [&](size_t i) {
+    parts[i] = zeros(gradients.sources()[i].shape(), {summed_as(gradients.sources()[i].dtype())});
+    if (has_own(i)) parts[i].copy_from(gradients[i]);
+  };
   for (const Tensor& source : gradients.sources()) {
-    const size_t i = parts.size();
+    const size_t i = counts.size();
     if (!is_floating(source.dtype())) op::fail("only floating tensors have an average, not {}", source);
     const bool frozen = source.is_parameter() && !source.is_trainable();
     intent.operands.emplace_back(label_of(source, i), (frozen ? "frozen " : "") + op::to_text(source));
-    // A mean over no rows is NaN, which a weight of 0 would not remove.
-    counts.push_back(rows != 0 && !frozen && gradients.reached(i));
-    parts.push_back(zeros(frozen ? Ints(0) : source.shape(), {summed_as(source.dtype())}));
-    if (counts[i]) parts[i].copy_from(gradients[i]);
+    counts.push_back(has_own(i));
+    if (!frozen) make_part(i);
   }
   counts.push_back(rows);
-
   channel_->agree(intent);
+
   MPI_Allreduce(MPI_IN_PLACE, counts.data(), static_cast<int>(counts.size()), MPI_INT64_T, MPI_SUM,
                 channel_->communicator());
+  // A frozen parameter takes memory only if some rank watched it, and then they call the roll again.
+  bool made_more = false;
   Tensors reached, results;
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (counts[i]) reached.push_back(parts[i]);
+    if (!counts[i]) continue;
+    made_more |= !parts[i].defined();
+    if (!parts[i].defined()) make_part(i);
+    reached.push_back(parts[i]);
   }
+  if (made_more) channel_->agree(intent);
   sum_in_buckets(channel_->communicator(), reached, rows ? static_cast<double>(rows) / counts.back() : 0);
   for (size_t i = 0; i < parts.size(); ++i) {
     results.push_back(counts[i] ? converted(parts[i], gradients.sources()[i].dtype()) : Tensor());

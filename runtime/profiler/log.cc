@@ -23,8 +23,9 @@ const char* ProfileLog::kept(std::string_view text) {
 void ProfileLog::add(const ProfileEvent& event, int64_t own_time) noexcept try {
   if (event.start < start_) return;
   const char* name = kept(event.name);
-  ProfileRow& row = rows_[{event.part, name}];
-  if (row.calls == 0) row = {event.part, name};
+  const std::pair key(event.part, name);
+  const auto found = rows_.find(key);
+  ProfileRow& row = (found != rows_.end() ? found : rows_.emplace(key, ProfileRow{event.part, name}).first)->second;
   ++row.calls;
   row.seconds += static_cast<double>(own_time) * 1e-9;
   if (std::ssize(events_) >= options_.max_events && (event.part != ProfileRow::Part::cache || row.name == "check")) {

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -19,6 +21,10 @@ constinit std::atomic<int> profiled_threads{0};
 constinit thread_local int profiled_thread = 0;
 constinit thread_local ProfileSpan* innermost_span = nullptr;
 
+// The file of `TOPCELL_PROFILE` is the parent's, whether or not it has been opened yet.
+constinit bool is_forked_child = false;
+[[maybe_unused]] const int child_marker = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+
 int64_t nanoseconds_now() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
 
 void set_running(ProfileLog& log, bool runs) {
@@ -33,12 +39,12 @@ void set_running(ProfileLog& log, bool runs) {
 class WholeRunProfile {
  public:
   explicit WholeRunProfile(const char* path) {
-    if (path && *path) file_.emplace(path);
+    if (path && *path && !is_forked_child) file_.emplace(path);
     set_running(log_, file_.has_value());
   }
   ~WholeRunProfile() {
-    if (!file_) return;
     set_running(log_, false);
+    if (!file_ || is_forked_child) return;
     try {
       std::fputs(detail::profile_table(log_.rows()).c_str(), stderr);
       log_.write_timeline(*file_);

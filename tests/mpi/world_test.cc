@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <sched.h>
+#include <sys/wait.h>
 #include <topcell/mpi.h>
 
 #include <cmath>
@@ -127,6 +128,32 @@ TEST_F(Job, AveragesTensorsOfSeveralDtypesAcrossSeveralBuckets) {
     EXPECT_EQ(average[i].dtype(), expected.dtype());
     EXPECT_TRUE(allclose(average[i].to(float64), expected.to(float64), {.rtol = 1e-6})) << i;
   }
+}
+
+TEST_F(Job, AveragesAFrozenParameterThatWasWatched) {
+  const Tensors frozen{parameter(ones(2)), parameter(ones(2))};
+  for (const Tensor& weight : frozen) weight.set_trainable(false);
+  Tape tape;
+  tape.watch(frozen[0]);
+  const Tensor other = parameter(ones(2));
+  const Gradients mean = world.average(tape.gradient(sum((is_last ? frozen[0] : other) * frozen[1] * size), frozen), 1);
+  EXPECT_TRUE(close_to(mean[0], ones(2), 1e-6));
+  EXPECT_FALSE(mean.reached(1));
+}
+
+TEST_F(Job, AForkedChildIsNoRankAndMayExit) {
+  std::optional<mpi::World> inherited(std::in_place);
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    const std::string error = error_of([&] { inherited->barrier(); });
+    inherited.reset();
+    std::exit(error.find("a forked child is no rank") == std::string::npos);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(inherited->all_reduce(scalar(1)).item<int>(), size);
 }
 
 TEST_F(Job, ReducesEveryDtype) {

@@ -1,3 +1,5 @@
+#include <sys/wait.h>
+
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -122,6 +124,25 @@ TEST_F(Profiling, TheEnvironmentProfilesAWholeRun) {
   EXPECT_EQ(nlohmann::json::parse(folder.read("timeline"))["traceEvents"].back()["name"], "gradient");
   EXPECT_THAT(shell("TOPCELL_PROFILE=absent/timeline \"$TOPCELL\" replay trace").out,
               HasSubstr("absent/timeline: cannot be written"));
+}
+
+TEST(ProfilerDeathTest, AForkedChildLeavesTheVariablesFileToItsParent) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto fork_around_an_op = [] {
+    bool is_untouched = false;
+    {
+      const ScratchFolder folder;
+      setenv("TOPCELL_PROFILE", (folder.path() + "/timeline").c_str(), 1);
+      for (int i = 0; i < 2; ++i) {
+        if (fork() == 0) std::exit(tanh(ones(2)).rank());
+        wait(nullptr);
+        tanh(ones(2));
+      }
+      is_untouched = folder.read("timeline").empty();
+    }
+    std::exit(is_untouched ? 0 : 1);
+  };
+  EXPECT_EXIT(fork_around_an_op(), ::testing::ExitedWithCode(0), "^part [^\n]*\nforward +tanh +2 [^\n]*\n\n[^\n]*\n$");
 }
 
 }  // namespace
