@@ -56,6 +56,8 @@ class Simplifier {
     if (op == permute_ && std::ranges::is_sorted(std::get<Ints>(attribute_of(node.primitive(), "order")))) return first;
     // The rest make a copy, which a later write would tell from its source.
     if (may_write_) return node.first_result;
+    // A kernel's result is contiguous and its own already.
+    if (op == clone_ && makers_[first] && !makers_[first]->definition->produce) return first;
     if (op == neg_ && made_by(first, neg_)) return makers_[first]->inputs[0];
     // x + 0 is not x for x = -0.
     if (((op == mul_ || op == div_) && is_all(last, 1)) || (op == add_ && is_all(last, -0.0)) ||
@@ -73,6 +75,7 @@ class Simplifier {
   const detail::Definition* mul_ = find_primitive("mul");
   const detail::Definition* div_ = find_primitive("div");
   const detail::Definition* neg_ = find_primitive("neg");
+  const detail::Definition* clone_ = find_primitive("clone");
   const detail::Definition* cast_ = find_primitive("to");
   const detail::Definition* reshape_ = find_primitive("reshape");
   const detail::Definition* flatten_ = find_primitive("flatten");

@@ -144,6 +144,14 @@ func @f(%x: float32[n, 4], %row: float32[4]) {
 )");
 }
 
+TEST(Algebra, DropsTheCloneOfAKernelsResultAlone) {
+  EXPECT_EQ(after({passes::simplify_algebra}, "func @f(%x: float32[n]) { %y = tanh(%x) %z = clone(%y) return %z }"),
+            after({passes::simplify_algebra}, "func @f(%x: float32[n]) { %y = tanh(%x) return %y }"));
+  expect_unchanged(passes::simplify_algebra, "func @f(%x: float32[n]) { %y = clone(%x) return %y }");
+  expect_unchanged(passes::simplify_algebra,
+                   "func @f(%x: float32[n, 2]) { %t = transpose(%x) %y = clone(%t) return %y }");
+}
+
 TEST(Algebra, KeepsWhatDiffersForSomeValueOrShape) {
   for (const std::string call : {"add(%x, 0)", "add(0, %x)", "sub(%x, -0.0)", "sub(0, %x)", "mul(%x, 0)", "sub(%x, %x)",
                                  "div(%x, %x)", "div(1, %x)", "mul(%x, float32[2, 1]{1, 1})", "to(%x, \"float64\")"}) {
