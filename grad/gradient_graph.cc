@@ -72,13 +72,13 @@ class GradientGraph::Builder final : public BackwardPass {
 GradientGraph::GradientGraph(Record& record, const Request& request, SizeEmitter& emitter,
                              std::span<const op::Size> sizes) {
   graph_ = Builder(*this, record, emitter, sizes).trace(request);
-  runner_ = Runner(graph_);
+  lay_out();
 }
 
 GradientGraph GradientGraph::optimised() const {
   GradientGraph copy = *this;
   passes::optimise(copy.graph_);
-  copy.runner_ = Runner(copy.graph_);
+  copy.lay_out();
   copy.is_optimised_ = true;
   return copy;
 }
@@ -109,9 +109,10 @@ PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> se
   return gradients;
 }
 
-size_t GradientGraph::bytes() const {
-  return sizeof(*this) + graph_.bytes() + runner_.bytes() + sources_.capacity() * sizeof(Source) +
-         reads_.capacity() * sizeof(Read);
+void GradientGraph::lay_out() {
+  runner_ = Runner(graph_);
+  bytes_ = sizeof(*this) + graph_.bytes() + runner_.bytes() + sources_.capacity() * sizeof(Source) +
+           reads_.capacity() * sizeof(Read);
 }
 
 }  // namespace topcell

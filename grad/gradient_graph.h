@@ -31,7 +31,7 @@ class GradientGraph {
   std::span<const Source> sources() const { return sources_; }
   /// For each of `wrt`; those that are reached are the graph's outputs.
   const std::vector<bool>& reached() const { return reached_; }
-  size_t bytes() const;
+  size_t bytes() const { return bytes_; }
 
  private:
   class Builder;
@@ -43,11 +43,14 @@ class GradientGraph {
     int32_t effects_before;
   };
 
+  void lay_out();
+
   Graph graph_;
   Runner runner_;
   std::vector<Source> sources_;
   std::vector<Read> reads_;
   std::vector<bool> reached_;
+  size_t bytes_ = 0;
   bool has_effects_ = false;
   bool is_optimised_ = false;
 };

@@ -5,9 +5,14 @@
 #include <topcell/ops/copies.h>
 
 #include <algorithm>
+#include <bit>
+#include <span>
 
 namespace topcell {
 namespace {
+
+constexpr size_t longest_searched = 16;
+constexpr uint32_t vacant = UINT32_MAX;
 
 Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const Operand& factor) {
   if (factor.tensor() && factor.tensor()->rank() != 0) {
@@ -23,10 +28,11 @@ Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const O
   return results;
 }
 
-/// Looks at `hint` first, since two lists are nearly always in one order.
-size_t place_of(const Tensors& list, const Tensor& tensor, size_t hint) {
-  if (hint < list.size() && list.begin()[hint].id() == tensor.id()) return hint;
-  return std::ranges::find(list, tensor.id(), &Tensor::id) - list.begin();
+/// The entry of a table with open addressing that holds the source with this id, or where it would go.
+size_t entry_for(uint64_t id, const Tensors& sources, std::span<const uint32_t> places) {
+  size_t entry = id * 0x9e3779b97f4a7c15ULL >> 32;
+  while (places[entry &= places.size() - 1] != vacant && sources.begin()[places[entry]].id() != id) ++entry;
+  return entry;
 }
 
 }  // namespace
@@ -34,6 +40,9 @@ size_t place_of(const Tensors& list, const Tensor& tensor, size_t hint) {
 Gradients::Gradients(Tensors sources, Tensors values) : sources_(std::move(sources)), values_(std::move(values)) {
   const op::Call call("Gradients", Location{});
   if (sources_.size() != values_.size()) op::fail("{} tensors cannot have {} gradients", size(), values_.size());
+  if (size() <= longest_searched) return;
+  places_.assign(std::bit_ceil(2 * size()), vacant);
+  for (size_t i = size(); i-- > 0;) places_[entry_for(sources_.begin()[i].id(), sources_, places_)] = i;
 }
 
 Tensors Gradients::values() const {
@@ -48,8 +57,9 @@ Tensor Gradients::operator[](size_t i) const {
 }
 
 std::optional<size_t> Gradients::find(const Tensor& source) const {
-  const size_t index = place_of(sources_, source, 0);
-  return index == size() ? std::nullopt : std::optional(index);
+  const size_t index = places_.empty() ? std::ranges::find(sources_, source.id(), &Tensor::id) - sources_.begin()
+                                       : places_[entry_for(source.id(), sources_, places_)];
+  return index < size() ? std::optional(index) : std::nullopt;
 }
 
 size_t Gradients::index_of(const Tensor& source) const {
@@ -62,16 +72,17 @@ size_t Gradients::index_of(const Tensor& source) const {
 Gradients& Gradients::operator+=(const Gradients& other) {
   const detail::Internal internal;
   Tensors sources = sources_;
-  detail::PoolVector<Tensor> sums(values_.begin(), values_.end());
-  for (size_t i = 0; i < other.size(); ++i) {
-    const size_t place = place_of(sources, other.sources_[i], i);
-    if (place == sources.size()) {
-      sources.push_back(other.sources_[i]);
-      sums.emplace_back();
-    }
-    if (other.reached(i)) sums[place] = sums[place].defined() ? sums[place] + other[i] : clone(other[i]);
+  for (const Tensor& source : other.sources_) {
+    if (!find(source)) sources.push_back(source);
   }
-  return *this = Gradients(std::move(sources), Tensors(std::move(sums)));
+  // A source may be listed twice, and each entry is then its whole gradient.
+  Tensors sums;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Tensor own = i < size() ? values_[i] : Tensor();
+    const std::optional<size_t> place = other.find(sources[i]);
+    sums.push_back(!place || !other.reached(*place) ? own : own.defined() ? own + other[*place] : clone(other[*place]));
+  }
+  return *this = Gradients(std::move(sources), std::move(sums));
 }
 
 Gradients& Gradients::operator*=(Operand factor) {

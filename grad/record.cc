@@ -3,7 +3,7 @@
 namespace topcell {
 namespace {
 
-/// What this thread's last step needed, so that the next one seldom has to grow.
+/// What this thread's last step needed, so that the next one seldom has to grow. Only that one takes so much.
 struct Capacities {
   size_t words;
   size_t nodes;
@@ -19,13 +19,16 @@ constinit const detail::Definition Record::watch_marker{.name = "watch"};
 constinit const detail::Definition Record::declaration_marker{.name = "declared inputs"};
 
 Record::Record(const Tensors& arguments)
-    : path_(last_step.words), nodes_(last_step.nodes), slots_(last_step.slots), sizes_(last_step.sizes) {
+    : path_(std::exchange(last_step.words, 0)),
+      nodes_(std::exchange(last_step.nodes, 0)),
+      slots_(std::exchange(last_step.slots, 0)),
+      sizes_(std::exchange(last_step.sizes, 0)) {
   mark(arguments_marker, arguments);
 }
 
 Record::~Record() {
   close();  // letting go of the saved tensors may call a host's deleter, and that an op
-  last_step = {path_.size(), nodes_.size(), slots_.size(), sizes_.size()};
+  if (whole_) last_step = {path_.size(), nodes_.size(), slots_.size(), sizes_.size()};
 }
 
 [[gnu::always_inline]] inline int32_t Record::add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient) {
@@ -126,17 +129,26 @@ void Record::mark(const detail::Definition& marker, const Tensors& tensors) {
   record({&marker, nullptr}, op::Inputs(pointers), {});
 }
 
+/// Each node is searched once, however many tensors are watched.
+int32_t Record::first_user(int32_t slot) {
+  first_users_.resize(slots_.size(), IdMap::absent);
+  for (; searched_nodes_ < std::ssize(nodes_); ++searched_nodes_) {
+    const DynamicDetectNodeInfo node = info(searched_nodes_);
+    for (int i = 0; i < node.input_count() && node.result_count() != 0; ++i) {
+      int32_t& user = first_users_[node.input(i).slot];
+      if (user == IdMap::absent) user = searched_nodes_;
+    }
+  }
+  return first_users_[slot];
+}
+
 void Record::watch(const Tensor& tensor) {
   if (!is_floating(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
   require_whole();
   if (const int32_t slot = find(tensor); slot != IdMap::absent) {
     if (slots_[slot].info.needs_gradient) return;
-    for (auto node = static_cast<int32_t>(nodes_.size()) - 1; node >= 0 && nodes_[node].first_result > slot; --node) {
-      for (int i = 0; i < info(node).input_count() && info(node).result_count() != 0; ++i) {
-        if (info(node).input(i).slot == slot) {
-          op::fail("{} was already used by {}; watch it before its first use", tensor, call_text(node));
-        }
-      }
+    if (const int32_t node = first_user(slot); node != IdMap::absent) {
+      op::fail("{} was already used by {}; watch it before its first use", tensor, call_text(node));
     }
   }
   whole_ = false;
@@ -160,7 +172,7 @@ bool Record::tracks(const Tensor& tensor) const {
 }
 
 void Record::require_whole() const {
-  if (!whole_) op::fail("memory ran out while this tape recorded an op");
+  if (!whole_) throw OutOfMemory("memory ran out while this tape recorded an op");
 }
 
 std::string Record::call_text(int32_t node) const { return nodes_[node].call + op::to_text(nodes_[node].at); }

@@ -74,6 +74,7 @@ class Record : public Observer {
   int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
   int32_t add_outside(const Tensor& tensor);
   int32_t slot_for(const Tensor& tensor);
+  int32_t first_user(int32_t slot);
   void save(int32_t slot, const Tensor& tensor);
   [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
 
@@ -82,6 +83,8 @@ class Record : public Observer {
   GrowingArray<Slot> slots_;
   GrowingArray<int64_t> sizes_;
   IdMap slot_numbers_;
+  PoolVector<int32_t> first_users_;  // for each slot, among the nodes searched
+  int32_t searched_nodes_ = 0;
   int32_t marker_count_ = 0;
   bool whole_ = true;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <ostream>
 #include <typeinfo>
 
@@ -48,23 +49,20 @@ void Module::for_slots(const Visit& visit) const {
 template <class Visit>
 void Module::for_distinct_parameters(const Visit& visit) const {
   // Of two slots with one tensor at least one is shared, so a module without ties searches nothing.
-  detail::PoolVector<uint64_t> seen, shared;
-  seen.reserve(64);
+  std::map<uint64_t, bool, std::less<>, detail::PoolAllocator<std::pair<const uint64_t, bool>>> visited;
+  for_slots([&](const Slot& slot, const std::string&) {
+    if (slot.is_shared) visited.emplace(slot.tensor.id(), false);
+  });
   for_slots([&](const Slot& slot, const std::string& prefix) {
-    if (!slot.tensor.is_parameter()) return;
-    const uint64_t id = slot.tensor.id();
-    if (std::ranges::count(slot.is_shared ? seen : shared, id) != 0) return;
-    seen.push_back(id);
-    if (slot.is_shared) shared.push_back(id);
-    visit(slot, prefix);
+    const auto tied = visited.find(slot.tensor.id());
+    const bool is_repeated = tied != visited.end() && std::exchange(tied->second, true);
+    if (slot.tensor.is_parameter() && !is_repeated) visit(slot, prefix);
   });
 }
 
 void Module::require_free(std::string_view name) const {
   if (name.empty() || name.find('.') != std::string_view::npos) op::fail("a name must not be empty or have a dot");
-  if (std::ranges::count(slots_, name, &Slot::name) + std::ranges::count(branches_, name, &Branch::name) != 0) {
-    op::fail("the module already has something of that name");
-  }
+  if (names_.contains(std::string(name))) op::fail("the module already has something of that name");
 }
 
 void Module::set_prefix(std::string prefix) {
@@ -80,6 +78,7 @@ Module& Module::adopt(std::string_view name, std::unique_ptr<Module> child) {
   require_free(name);
   child->set_prefix(prefix_ + std::string(name) + '.');
   branches_.push_back({std::string(name), std::move(child)});
+  names_.emplace(name);
   return *branches_.back().module;
 }
 
@@ -93,9 +92,12 @@ const Tensor& Module::add_slot(std::string_view name, const Tensor& value, bool 
   const Tensor tensor = existed ? value : is_parameter ? parameter(value) : buffer(value);
   const bool is_shared = !tensor.name().empty();
   if (!is_shared) tensor.set_name(path);
-  const auto first_buffer = std::ranges::find_if(slots_, [](const auto& slot) { return !slot->tensor.is_parameter(); });
+  const auto first_buffer =
+      std::ranges::partition_point(slots_, [](const auto& slot) { return slot->tensor.is_parameter(); });
   auto slot = std::make_unique<Slot>(Slot{std::string(name), tensor, is_shared});
-  return (*slots_.insert(is_parameter ? first_buffer : slots_.end(), std::move(slot)))->tensor;
+  const Tensor& added = (*slots_.insert(is_parameter ? first_buffer : slots_.end(), std::move(slot)))->tensor;
+  names_.emplace(name);
+  return added;
 }
 
 const Tensor& Module::add_parameter(std::string_view name, const Tensor& value) { return add_slot(name, value, true); }
@@ -199,11 +201,13 @@ void polyak_average(Module& average, const Module& source, double decay) {
   require_fraction(decay, "decay");
   const Pause pause;
   const NamedTensors targets = average.state();
+  std::map<std::string_view, Tensor> by_name;
+  for (const auto& [name, target] : targets) by_name.emplace(name, target);
   NamedTensors blended = source.state();
   for (auto& [name, value] : blended) {
-    const auto old = std::ranges::find(targets, name, &NamedTensor::name);
-    if (old != targets.end() && is_floating(value.dtype()) && old->tensor.shape() == value.shape()) {
-      value = decay * old->tensor + (1 - decay) * value;
+    const auto old = by_name.find(name);
+    if (old != by_name.end() && is_floating(value.dtype()) && old->second.shape() == value.shape()) {
+      value = decay * old->second + (1 - decay) * value;
     }
   }
   copy_state(targets, blended);

@@ -122,4 +122,21 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   return a_low < b_high && b_low < a_high;
 }
 
+std::vector<bool> overlapped_by(const Tensors& targets, const Tensors& sources) {
+  std::vector<std::pair<intptr_t, intptr_t>> ranges;
+  for (const Tensor& target : targets) {
+    if (target.body().numel != 0) ranges.push_back(address_range(target.body()));
+  }
+  // In the order of their starts, each with the furthest end so far.
+  std::ranges::sort(ranges);
+  for (size_t i = 1; i < ranges.size(); ++i) ranges[i].second = std::max(ranges[i].second, ranges[i - 1].second);
+  std::vector<bool> overlapped;
+  for (const Tensor& source : sources) {
+    const auto [low, high] = address_range(source.body());
+    const auto beyond = std::ranges::lower_bound(ranges, std::pair(high, intptr_t{0}));
+    overlapped.push_back(source.body().numel != 0 && beyond != ranges.begin() && std::prev(beyond)->second > low);
+  }
+  return overlapped;
+}
+
 }  // namespace topcell

@@ -11,5 +11,7 @@ namespace topcell {
 void require_host_allows_write(const Tensor& target);
 /// Whether writing one could change the other. A host may wrap the same memory twice, so their owners do not tell.
 bool may_overlap(const Tensor& a, const Tensor& b);
+/// For each of `sources`, whether writing one of `targets` could change it.
+std::vector<bool> overlapped_by(const Tensors& targets, const Tensors& sources);
 
 }  // namespace topcell

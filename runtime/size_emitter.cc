@@ -66,7 +66,11 @@ int64_t SizeEmitter::enter(const Expression& expression, Range range, bool opaqu
 }
 
 Size SizeEmitter::size_at(int64_t number) const {
-  while (entries_[number].same_as != number) number = entries_[number].same_as;
+  // Each search halves the chain that it follows.
+  while (entries_[number].same_as != number) {
+    int64_t& simpler = entries_[number].same_as;
+    number = simpler = entries_[simpler].same_as;
+  }
   const Expression& found = expression(number);
   return found.op == SizeOp::constant ? Size(found.operands[0]) : Size(const_cast<SizeEmitter*>(this), number);
 }

@@ -72,7 +72,7 @@ class SizeEmitter {
     Expression expression;
     Range range;
     bool opaque;
-    int64_t same_as;
+    mutable int64_t same_as;
   };
   struct Factors;
   static constexpr int32_t vacant = -1;

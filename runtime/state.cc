@@ -16,11 +16,11 @@
 namespace topcell {
 
 Tensor tensor_named(const NamedTensors& tensors, std::string_view name) {
-  std::string names;
-  for (const NamedTensor& entry : tensors) {
-    if (entry.name == name) return entry.tensor;
-    names += (names.empty() ? "" : ", ") + entry.name;
+  if (const auto found = std::ranges::find(tensors, name, &NamedTensor::name); found != tensors.end()) {
+    return found->tensor;
   }
+  std::string names;
+  for (const NamedTensor& entry : tensors) names += (names.empty() ? "" : ", ") + entry.name;
   op::fail("no tensor is named '{}' among [{}]", name, names);
 }
 
@@ -61,18 +61,21 @@ StateMatch match_state(const NamedTensors& targets, const NamedTensors& sources,
 
 SkippedNames copy_state(const NamedTensors& targets, const NamedTensors& sources, CopyStateOptions options) {
   const op::Call call("copy_state", Location{});
-  const StateMatch match = match_state(targets, sources, options.strict);
+  StateMatch match = match_state(targets, sources, options.strict);
   const Pause pause;
-  Tensors values;
-  for (const auto& copy : match.copies) {
-    if (!thread_state.tracer) require_writable(copy.first);
-    // As when two states are swapped, an earlier write may reach this source.
-    const Tensor& source = sources[copy.second].tensor;
-    const auto reaches = [&](const auto& earlier) { return may_overlap(earlier.first, source); };
-    values.push_back(std::any_of(match.copies.data(), &copy, reaches) ? clone(source) : source);
+  Tensors written, read;
+  for (const auto& [target, place] : match.copies) {
+    if (!thread_state.tracer) require_writable(target);
+    written.push_back(target);
+    read.push_back(sources[place].tensor);
   }
-  for (size_t i = 0; i < values.size(); ++i) match.copies[i].first.copy_from(values[i]);
-  return match.skipped;
+  // As when two states are swapped, an earlier write may reach a source.
+  Tensors values;
+  for (const bool overlaps : overlapped_by(written, read)) {
+    values.push_back(overlaps ? clone(read[values.size()]) : read[values.size()]);
+  }
+  for (size_t i = 0; i < values.size(); ++i) written[i].copy_from(values[i]);
+  return std::move(match.skipped);
 }
 
 }  // namespace topcell

@@ -66,6 +66,19 @@ void* chain_a_million_ops(void* /*unused*/) {
   return nullptr;
 }
 
+TEST(Cost, SmallTapesDoNotEachTakeTheRoomOfALongOne) {
+  const Tensor x = parameter(ones(1));
+  {
+    const Tape long_one;
+    for (int i = 0; i < 10'000; ++i) neg(x);
+  }
+  release_pool();
+  const int64_t before = pool_bytes();
+  std::vector<Tape> waiting;
+  for (int i = 0; i < 100; ++i) waiting.emplace_back().finish();
+  EXPECT_LT(pool_bytes() - before, 2 << 20);
+}
+
 TEST(Cost, AMillionChainedOpsNeedNoStack) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);

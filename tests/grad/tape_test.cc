@@ -342,5 +342,21 @@ TEST_F(Tapes, ValueAndGradWatchesWhatIsNoParameter) {
   EXPECT_EQ(text_of(step.cell().stats()), "value_and_grad: 2 steps, 1 recorded, 0 rebuilt, 1 reused, 0 interpreted\n");
 }
 
+TEST(Tapes, GradientsFindEachOfManySourcesAndCountARepeatedOneOnce) {
+  Tensors sources, values;
+  for (int i = 0; i < 100; ++i) {
+    sources.push_back(zeros({}));
+    values.push_back(scalar(i + 0.5));
+  }
+  const Gradients many(join(sources, sources[7]), join(values, values[7]));
+  const Gradients total = Gradients({sources[7], sources[3]}, {values[0], Tensor()}) + many;
+  EXPECT_EQ(total.size(), 100);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    EXPECT_EQ(many.find(sources[i]), i);
+    EXPECT_EQ(total[sources[i]].item<double>(), i == 7 ? 8 : i + 0.5);
+  }
+  EXPECT_EQ(many.find(values[0]), std::nullopt);
+}
+
 }  // namespace
 }  // namespace topcell::testing
