@@ -111,8 +111,6 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
   const Stopwatch stopwatch;
   Selection selection{build(step, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
   counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
-  if (rebuilds && resized != no_slot) reason.now = type_text(step.record, resized, saved_.top_cells.front().shape);
-  if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
   if (is_new) backoff.note_new_path();
   if (!is_new && !step.is_counted) backoff.note_repeat();
 
@@ -123,6 +121,8 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
     return interpreted;
   }
   evict();
+  if (rebuilds && resized != no_slot) reason.now = type_text(step.record, resized, saved_.top_cells.front().shape);
+  if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
   return selection;
 }
 
@@ -149,8 +149,7 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
   serving->find(step.request)->graph = graph;
 
   if (!built.empty()) {
-    serving->path = path ? path : &saved_.paths.insert(step.record.path());
-    serving->path->top_cells.push_back(built.begin());
+    serving->path = &saved_.paths.insert(step.record.path(), built.begin());
     saved_.top_cells.splice(saved_.top_cells.begin(), built);
     saved_.shapes = std::move(shapes);
     if (outgrown) remove(path->top_cells[path->top_cells.size() - 2]);

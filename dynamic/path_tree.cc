@@ -28,26 +28,29 @@ std::vector<uint64_t> PathTree::continuation(const Match& match) {
   return words;
 }
 
-Branch& PathTree::add(std::span<const uint64_t> words, Branch* parent) {
-  Branch& branch = branches_.emplace_back(Branch{{words.begin(), words.end()}, parent, {}, {}, {}});
-  branch.self = std::prev(branches_.end());
-  return branch;
+Branch& PathTree::add(Branch branch) {
+  Branch& added = branches_.emplace_back(std::move(branch));
+  added.self = std::prev(branches_.end());
+  return added;
 }
 
-Branch& PathTree::insert(std::span<const uint64_t> path) {
+Branch& PathTree::insert(std::span<const uint64_t> path, TopCells::iterator top) {
+  const auto copy = [](std::span<const uint64_t> words) { return std::vector(words.begin(), words.end()); };
   auto [branch, in_branch, in_path] = match(path);
   if (in_branch < branch->words.size()) {
-    const std::span<const uint64_t> words = branch->words;
-    std::vector<uint64_t> tail(words.begin() + static_cast<ptrdiff_t>(in_branch), words.end());
-    Branch& head = add(words.first(in_branch), branch->parent);
-    head.children.push_back(branch);
+    std::vector<uint64_t> tail = copy(std::span(branch->words).subspan(in_branch));
+    Branch& head = add({copy(std::span(branch->words).first(in_branch)), branch->parent, {branch}});
     *std::ranges::find(branch->parent->children, branch) = &head;
     branch->parent = &head;
     branch->words = std::move(tail);
     branch = &head;
   }
-  if (in_path == path.size()) return *branch;
-  Branch& leaf = add(path.subspan(in_path), branch);
+  if (in_path == path.size()) {
+    branch->top_cells.push_back(top);
+    return *branch;
+  }
+  branch->children.reserve(branch->children.size() + 1);
+  Branch& leaf = add({copy(path.subspan(in_path)), branch, {}, {top}});
   branch->children.push_back(&leaf);
   words_ += leaf.words.size();
   return leaf;

@@ -75,6 +75,8 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
         if (definition.has_effect && after_effect) after_effect();
       }
       for (uint32_t i = 0; i < instruction.dying_count; ++i) registers[places[instruction.input_count + i]] = {};
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error& error) {
       // What a closure throws passes through as it is.
       const op::Call* outer = op::Call::outermost();

@@ -3,6 +3,7 @@
 #include <topcell/optim/clipping.h>
 #include <topcell/scopes.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "nn/limits.h"
@@ -59,15 +60,17 @@ void Accumulator::add(const Gradients& gradients, double weight) {
   nn::require_at_least(0, weight, "weight");
   if (weight == 0) return;  // the mean loss of no rows is NaN
   const Pause pause;
-  std::vector<size_t> places;  // all are found first, so that a missing gradient changes nothing
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    const bool is_frozen = parameters_[i].is_parameter() && !parameters_[i].is_trainable();
-    if (!is_frozen && gradients.reached(parameters_[i])) places.push_back(i);
-  }
   const auto reached = reached_.write<bool>();
-  for (const size_t i : places) {
-    const Tensor term = weight == 1 ? gradients[parameters_[i]] : gradients[parameters_[i]] * weight;
-    sum_at(i).copy_from(reached[i] ? sum_at(i) + term : term);
+  std::vector<std::pair<size_t, Tensor>> totals;  // all are made first, so that a failure changes nothing
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const Tensor parameter = parameters_[i];
+    if ((parameter.is_parameter() && !parameter.is_trainable()) || !gradients.reached(parameter)) continue;
+    const Tensor term = weight == 1 ? gradients[parameter] : gradients[parameter] * weight;
+    if (term.shape() != sum_at(i).shape()) op::fail("{} cannot be the gradient of {}", term, parameter);
+    totals.emplace_back(i, reached[i] ? sums_[i] + term : term);
+  }
+  for (const auto& [i, total] : totals) {
+    sums_[i].copy_from(total);
     reached[i] = true;
   }
   weight_.write<double>()[0] += weight;
@@ -82,9 +85,10 @@ Gradients Accumulator::take() {
   for (size_t i = 0; i < parameters_.size(); ++i) {
     means.push_back(reached_.data<bool>()[i] ? sum_at(i) / weight : Tensor());
   }
-  weight_.copy_from(0);
-  reached_.copy_from(false);
-  return {parameters_, means};
+  Gradients taken(parameters_, std::move(means));
+  weight_.write<double>()[0] = 0;
+  std::ranges::fill(reached_.write<bool>(), false);
+  return taken;
 }
 
 NamedTensors Accumulator::state() const {

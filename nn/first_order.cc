@@ -80,8 +80,9 @@ template <class Options>
 void FirstOrder<Options>::add_group(const Tensors& parameters, const Options& options) {
   const op::Call call(Rule<Options>::name, Location{});
   require_at_least(0, options.weight_decay, "weight_decay");
+  options_.resize(group_count() + 1);
+  options_.back() = options;
   add_parameters(parameters, options.lr, Rule<Options>::state_names(options));
-  options_.push_back(options);
 }
 
 template <class Options>

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ostream>
+#include <unordered_set>
 
 #include "nn/limits.h"
 #include "nn/line_search.h"
@@ -24,12 +25,19 @@ Tensor to_vector(const Tensors& tensors) {
   return clone(cat(parts));
 }
 
-void assign(const Tensors& parameters, const Tensor& vector) {
+/// The parts of `vector`, each in its parameter's shape and dtype.
+Tensors values_for(const Tensors& parameters, const Tensor& vector) {
+  Tensors values;
   int64_t start = 0;
   for (const Tensor& parameter : parameters) {
-    parameter.copy_from(reshape(narrow(vector, 0, start, parameter.numel()), parameter.shape()));
+    values.push_back(to(reshape(narrow(vector, 0, start, parameter.numel()), parameter.shape()), parameter.dtype()));
     start += parameter.numel();
   }
+  return values;
+}
+
+void assign(const Tensors& parameters, const Tensors& values) {
+  for (size_t i = 0; i < parameters.size(); ++i) parameters[i].copy_from(values[i]);
 }
 
 Probe evaluate(const std::function<ValueAndGradients()>& objective, const Tensors& parameters) {
@@ -49,17 +57,18 @@ Probe evaluate(const std::function<ValueAndGradients()>& objective, const Tensor
 Probe descend(const std::function<Probe()>& evaluate_here, const Tensors& parameters, const Tensor& direction,
               const Probe& start, double first_t, double resolution, int64_t budget) {
   const Tensor origin = to_vector(parameters);
+  const Tensors at_origin = values_for(parameters, origin);  // so that going back takes no memory
   const auto probe = [&](double t) {
-    assign(parameters, origin + t * direction);
+    assign(parameters, values_for(parameters, origin + t * direction));
     const Probe here = evaluate_here();
     return Probe{t, here.loss, dot(here.gradient, direction), here.gradient};
   };
   try {
     Probe found = search_line(probe, start, first_t, resolution, budget);
-    assign(parameters, found.t == 0 ? origin : origin + found.t * direction);
+    assign(parameters, found.t == 0 ? at_origin : values_for(parameters, origin + found.t * direction));
     return found;
   } catch (...) {
-    assign(parameters, origin);
+    assign(parameters, at_origin);
     throw;
   }
 }
@@ -83,9 +92,10 @@ LBFGS::LBFGS(const Tensors& parameters, const LBFGSOptions& options) : options_(
   nn::require_at_least(0, options.max_iter, "max_iter");
   nn::require_at_least(1, options.max_eval.value_or(1), "max_eval");
   nn::require_at_least(1, options.history_size, "history_size");
+  std::unordered_set<uint64_t> seen;
   for (const Tensor& parameter : parameters) {
     if (!parameter.is_parameter()) op::fail("{} is not a parameter; make one with parameter()", parameter);
-    if (std::ranges::count(parameters_, parameter.id(), &Tensor::id) == 0) parameters_.push_back(parameter);
+    if (seen.insert(parameter.id()).second) parameters_.push_back(parameter);
   }
 }
 
@@ -98,7 +108,7 @@ const Tensors& LBFGS::follow_trainable() const {
   if (!std::ranges::equal(trained, trained_, {}, &Tensor::id, &Tensor::id)) {
     trained_ = trained;
     history_.clear();
-    moves_.copy_from(0);
+    moves_.write<int64_t>()[0] = 0;
   }
   return trained_;
 }
@@ -158,8 +168,8 @@ void LBFGS::remember(const Tensor& s, const Tensor& y) {
   const Secant& place = secant(moves());
   place.s.copy_from(s);
   place.y.copy_from(y);
-  place.sy.copy_from(sy);
-  moves_.copy_from(moves() + 1);
+  place.sy.write<double>()[0] = sy;
+  ++moves_.write<int64_t>()[0];
 }
 
 LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective) {
@@ -192,7 +202,7 @@ LBFGSResult LBFGS::minimize(const std::function<ValueAndGradients()>& objective)
     if (next.t == 0) {
       if (result.evaluations == options_.max_eval) return stopped(Stop::max_eval);
       if (moves() == 0) return stopped(Stop::no_descent);
-      moves_.copy_from(0);  // the curvature may be stale, so steepest descent gets a try
+      moves_.write<int64_t>()[0] = 0;  // the curvature may be stale, so steepest descent gets a try
       continue;
     }
     ++result.iterations;

@@ -78,8 +78,8 @@ int64_t Sampler::size() const {
 int64_t Sampler::epoch() const { return epoch_.item<int64_t>(); }
 
 void Sampler::set_epoch(int64_t epoch) {
-  epoch_.copy_from(epoch);
-  position_.copy_from(0);
+  epoch_.write<int64_t>()[0] = epoch;
+  position_.write<int64_t>()[0] = 0;
 }
 
 NamedTensors Sampler::state() const { return {{"seed", seed_}, {"epoch", epoch_}, {"position", position_}}; }

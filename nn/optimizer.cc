@@ -6,7 +6,6 @@
 #include <topcell/updates.h>
 
 #include <cmath>
-#include <unordered_map>
 
 namespace topcell::optim {
 namespace {
@@ -19,37 +18,33 @@ std::string label(const Tensor& parameter, size_t index) {
   return parameter.name().empty() ? op::to_text(index) : std::string(parameter.name());
 }
 
-/// The search starts at `cursor` and wraps, so lists in one order match at once, and so do a group's scattered entries.
-size_t place_of(const Tensor& parameter, const Tensors& sources, size_t cursor) {
-  for (size_t i = cursor; i < cursor + sources.size(); ++i) {
-    const size_t place = i < sources.size() ? i : i - sources.size();
-    if (sources.begin()[place].id() == parameter.id()) return place;
-  }
-  return sources.size();
-}
-
 }  // namespace
 
 void Optimizer::add_parameters(const Tensors& parameters, double lr, std::vector<std::string> state_names) {
   const op::Call call(name_, Location{});
   require_lr(lr);
   if (parameters.empty()) op::fail("the list of parameters is empty");
-  std::unordered_map<uint64_t, size_t> group_of;
-  for (const Slot& slot : slots_) group_of.emplace(slot.parameter.id(), slot.group);
-  std::vector<Slot> slots = slots_;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Tensor parameter = parameters[i];
     if (!parameter.defined() || !parameter.is_parameter()) {
       op::fail("entry {}, {}, is not a parameter; make one with parameter()", i, parameter);
     }
-    const auto [known, is_new] = group_of.emplace(parameter.id(), groups_.size());
-    if (known->second != groups_.size()) {
+    if (const auto known = group_of_.find(parameter.id()); known != group_of_.end()) {
       op::fail("parameter {} is already in group {}", label(parameter, i), known->second);
     }
-    if (is_new) slots.push_back({parameter, groups_.size(), scalar(0), {}, parameter.dtype()});
   }
-  groups_.push_back({scalar(lr, {float64}), std::move(state_names)});
-  slots_ = std::move(slots);
+  const size_t earlier = slots_.size();
+  try {
+    for (const Tensor& parameter : parameters) {
+      if (group_of_.contains(parameter.id())) continue;
+      slots_.push_back({parameter, groups_.size(), scalar(0), {}, parameter.dtype()});
+      group_of_.emplace(parameter.id(), groups_.size());
+    }
+    groups_.push_back({scalar(lr, {float64}), std::move(state_names)});
+  } catch (...) {
+    for (; slots_.size() > earlier; slots_.pop_back()) group_of_.erase(slots_.back().parameter.id());
+    throw;
+  }
 }
 
 void Optimizer::prepare_state(const Slot& slot) const {
@@ -68,7 +63,9 @@ void Optimizer::prepare_state(const Slot& slot) const {
 const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const {
   const Tensor& parameter = slots_[slot].parameter;
   if (!parameter.is_trainable()) return nullptr;
-  const size_t place = place_of(parameter, gradients.sources(), cursor);
+  // The two lists are nearly always in one order.
+  const bool is_next = cursor < gradients.size() && gradients.sources().begin()[cursor].id() == parameter.id();
+  const size_t place = is_next ? cursor : gradients.find(parameter).value_or(gradients.size());
   if (place == gradients.size()) {
     const op::Call call(name_, Location{});
     op::fail("the gradient of parameter {}, {}, was not asked for; ask for it, or freeze it with set_trainable(false)",
@@ -94,8 +91,9 @@ void Optimizer::step(const Gradients& gradients) {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (!matched[i]) continue;
     const Slot& slot = slots_[i];
-    const int64_t step = ++slot.step.write<int64_t>()[0];
+    const int64_t step = *slot.step.data<int64_t>() + 1;
     update({slot.parameter, *matched[i], slot.state, slot.group, *groups_[slot.group].lr.data<double>(), step});
+    slot.step.write<int64_t>()[0] = step;
   }
 }
 

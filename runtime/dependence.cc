@@ -25,6 +25,8 @@ Dependence dependence(std::string_view op, std::string_view parameter) {
   const Tracer nothing_runs(emitter);
   try {
     entry->function(Arguments(*entry, probe));
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the op refuses the blanks, which it has read by then
   }
   return probe.reads[entry->position_of(parameter)];

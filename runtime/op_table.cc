@@ -102,8 +102,8 @@ Tensors OpEntry::call(std::span<const Argument> arguments) const { return functi
 
 // Never destroyed, since a global's destructor may still run a step.
 const OpFamily& op_table() {
-  static const OpFamily& table = []() -> OpFamily& {
-    OpFamily& all = *new OpFamily;
+  static const OpFamily& table = *new OpFamily([] {
+    OpFamily all;
     for (const auto make : families) {
       const OpFamily family = make();
       all.ops.insert(all.ops.end(), family.ops.begin(), family.ops.end());
@@ -112,7 +112,7 @@ const OpFamily& op_table() {
     std::ranges::sort(all.ops, {}, by_name);
     std::ranges::sort(all.primitives, {}, by_name);
     return all;
-  }();
+  }());
   return table;
 }
 

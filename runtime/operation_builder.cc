@@ -64,6 +64,8 @@ void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> in
   op::SizeVector values;
   try {
     definition.values(op.attributes, list(inputs), values);
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error&) {
     // Integers that overflow wrap around when the op runs: they are data, not sizes.
     return;

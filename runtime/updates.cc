@@ -1,6 +1,7 @@
 #include <topcell/updates.h>
 
 #include "kernels/copy.h"
+#include "kernels/dense.h"
 #include "kernels/update.h"
 #include "runtime/host_memory.h"
 #include "runtime/profiler/span.h"
@@ -26,7 +27,52 @@ struct State {
   const Tensor* tensor;
 };
 
-/// Checks everything, then calls `kernel(weights, states...)` on contiguous elements.
+/// The gradient, the weights and then the state, in one shape. The data of a state that is not used is null.
+using Arrays = std::array<kernels::View, 5>;
+constexpr int64_t piece_bytes = 8192;
+
+template <class Kernel>
+void update_contiguous(const Arrays& arrays, const Kernel& kernel) {
+  kernel(kernels::Weights{arrays[0].dtype, kernels::element_count(arrays[0]), arrays[1].data, arrays[0].data},
+         std::array{arrays[2].data, arrays[3].data, arrays[4].data});
+}
+
+template <class Kernel>
+[[gnu::noinline]] void update_on_the_stack(const Arrays& arrays, const Kernel& kernel) {
+  alignas(64) std::byte memory[std::tuple_size_v<Arrays>][piece_bytes];
+  const kernels::View& like = arrays[0];
+  int64_t strides[max_rank];
+  for (int64_t dim = like.rank, stride = 1; dim-- > 0; stride *= like.sizes[dim]) strides[dim] = stride;
+  Arrays copies{};
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].data) kernels::copy(copies[i] = {memory[i], like.dtype, like.rank, like.sizes, strides}, arrays[i]);
+  }
+  update_contiguous(copies, kernel);
+  for (size_t i = 1; i < arrays.size(); ++i) {
+    if (arrays[i].data) kernels::copy(arrays[i], copies[i]);
+  }
+}
+
+/// Halves the longest dimension until a piece fits on the stack.
+template <class Kernel>
+void update_strided(Arrays arrays, const Kernel& kernel) {
+  const int64_t item = item_size(arrays[0].dtype);
+  if (kernels::element_count(arrays[0]) * item <= piece_bytes) return update_on_the_stack(arrays, kernel);
+  int64_t sizes[max_rank];
+  const auto dim = std::max_element(sizes, std::copy_n(arrays[0].sizes, arrays[0].rank, sizes)) - sizes;
+  const int64_t whole = sizes[dim], half = whole / 2;
+  for (kernels::View& array : arrays) array.sizes = sizes;
+  sizes[dim] = half;
+  update_strided(arrays, kernel);
+  sizes[dim] = whole - half;
+  for (kernels::View& array : arrays) {
+    if (array.data) array.data = array.as<char>() + half * array.strides[dim] * item;
+  }
+  update_strided(arrays, kernel);
+}
+
+/// Checks everything, then calls `kernel(weights, states)` on contiguous elements. Unless the gradient overlaps what is
+/// written it takes no memory, so a shortage cannot stop an optimizer between two parameters.
 template <class Kernel, std::same_as<State>... States>
 void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel, States... states) {
   const ProfileSpan span(ProfileSpan::Part::update, op::Call::outermost()->name());
@@ -37,25 +83,22 @@ void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel,
     require_writable(*state.tensor);
   }
 
-  constexpr size_t count = 1 + sizeof...(states);
-  const std::array<const Tensor*, count> targets{&weights, states.tensor...};
-  std::array<Tensor, count> copies;  // of the strided targets
-  std::array<void*, count> data{};
+  const std::array targets{&weights, states.tensor...};
+  Arrays arrays{};
   bool overlaps = false;
-  for (size_t i = 0; i < count; ++i) {
+  bool contiguous = true;
+  for (size_t i = 0; i < targets.size(); ++i) {
     if (!targets[i]) continue;
     targets[i]->mark_written();
-    const Body& body = targets[i]->body();
-    data[i] = body.contiguous ? body.data : (copies[i] = dense_copy(*targets[i])).body().data;
+    arrays[1 + i] = view_of(*targets[i]);
     overlaps |= may_overlap(*targets[i], gradient);
+    contiguous &= targets[i]->body().contiguous;
   }
-  const Tensor gradient_copy = overlaps || !gradient.body().contiguous ? dense_copy(gradient) : Tensor();
-  const void* slopes = (gradient_copy.defined() ? gradient_copy : gradient).body().data;
   if (weights.body().numel == 0) return;
-  kernel(kernels::Weights{weights.dtype(), weights.body().numel, data[0], slopes}, data.data() + 1);
-  for (size_t i = 0; i < count; ++i) {
-    if (copies[i].defined()) kernels::copy(view_of(*targets[i]), view_of(copies[i]));
-  }
+  const Tensor copy = overlaps ? dense_copy(gradient) : Tensor();
+  const Tensor& slopes = overlaps ? copy : gradient;
+  arrays[0] = view_of(slopes);
+  contiguous&& slopes.body().contiguous ? update_contiguous(arrays, kernel) : update_strided(arrays, kernel);
 }
 
 void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tensor& exp_avg, const Tensor& exp_avg_sq,
@@ -63,7 +106,7 @@ void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tens
   require_step(step.step);
   update(
       weights, gradient,
-      [&](kernels::Weights dense, void* const* state) { kernels::adam_update(dense, state[0], state[1], step); },
+      [&](kernels::Weights dense, const auto& state) { kernels::adam_update(dense, state[0], state[1], step); },
       State{"exp_avg", &exp_avg}, State{"exp_avg_sq", &exp_avg_sq});
 }
 
@@ -85,8 +128,7 @@ void sgd_update(Input weights, const Tensor& gradient, const Tensor& momentum_bu
   const auto& [lr, momentum, dampening, weight_decay, nesterov] = options;
   const kernels::SgdStep rule{lr, momentum, dampening, weight_decay, nesterov, step == 1};
   update(
-      weights, gradient,
-      [&](kernels::Weights dense, void* const* state) { kernels::sgd_update(dense, state[0], rule); },
+      weights, gradient, [&](kernels::Weights dense, const auto& state) { kernels::sgd_update(dense, state[0], rule); },
       State{"momentum_buffer", momentum != 0 ? &momentum_buffer : nullptr});
 }
 
@@ -111,7 +153,7 @@ void rmsprop_update(Input weights, const Tensor& gradient, const Tensor& square_
   const kernels::RmspropStep rule{lr, alpha, eps, weight_decay, momentum, centered};
   update(
       weights, gradient,
-      [&](kernels::Weights dense, void* const* state) {
+      [&](kernels::Weights dense, const auto& state) {
         kernels::rmsprop_update(dense, state[0], state[1], state[2], rule);
       },
       State{"square_avg", &square_avg}, State{"grad_avg", centered ? &grad_avg : nullptr},

@@ -1,11 +1,13 @@
 // Writes are never recorded, so each one that a gradient could miss is refused here or counted in a version.
 
+#include "runtime/writes.h"
+
 #include <topcell/creation.h>
 
 #include <cstring>
 
+#include "kernels/copy.h"
 #include "runtime/host_memory.h"
-#include "runtime/ops/primitives.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
 
@@ -37,15 +39,22 @@ void begin_write(const Tensor& target) {
   target.mark_written();
 }
 
+void overwrite(const Tensor& target, const Tensor& source) {
+  if (thread_state.skips_buffer_writes && target.body().role == Role::buffer) return;
+  const Tensor from = may_overlap(source, target) ? dense_copy(source) : source;
+  begin_write(target);
+  kernels::copy(view_of(target), view_of(from));
+}
+
 void Tensor::copy_from(Operand source) const {
   const op::Call call("copy_from", source.location(), *this, source);
   const Tensor given = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
   const Tensor& from = resolved(given);
   if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   if (thread_state.tracer) return thread_state.tracer->write(*this, from);
-  const Pause pause;
-  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
-  op::write_buffer(*this, from);
+  if (is_placeholder(*this) || is_placeholder(from)) fail_for_placeholder();
+  op::require_broadcasts(shaped(from), shaped(*this), "the source");
+  overwrite(*this, from);
 }
 
 void* Tensor::writable_elements(DType dtype) const {

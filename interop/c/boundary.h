@@ -79,6 +79,7 @@ Ints shape_from(const int64_t* sizes, size_t rank);
 template <class T>
 std::string printed(const T& value) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // or a shortage of memory would cut the text short
   out << value;
   return out.str();
 }

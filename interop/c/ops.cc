@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <deque>
+
 #include "interop/c/arguments.h"
 
 using namespace topcell;
@@ -46,23 +48,26 @@ Tensors run_op(const topcell_op& op, std::span<const Argument> values) {
   return op.entry.function(Arguments(op.entry, values, &as_in_pytorch));
 }
 
-const topcell_op* new_op(const OpEntry& entry) {
-  auto* op = new topcell_op{entry, entry.parameter_names(), {}, std::string(entry.parameters)};
-  std::ranges::replace(op->joined_names, ',', '\0');
-  for (const std::string_view name : op->names) {
-    op->c_names.push_back(&op->joined_names[name.data() - entry.parameters.data()]);
+struct OpList {
+  OpList() {
+    for (const OpEntry& entry : op_table().ops) {
+      topcell_op& op = ops.emplace_back(topcell_op{entry, entry.parameter_names(), {}, std::string(entry.parameters)});
+      std::ranges::replace(op.joined_names, ',', '\0');
+      for (const std::string_view name : op.names) {
+        op.c_names.push_back(&op.joined_names[name.data() - entry.parameters.data()]);
+      }
+      handles.push_back(&op);
+    }
   }
-  return op;
-}
+
+  std::deque<topcell_op> ops;
+  std::vector<const topcell_op*> handles;
+};
 
 /// Never destroyed, since a host may call ops while it exits.
 const std::vector<const topcell_op*>& all_ops() {
-  static const auto* const ops = [] {
-    auto* made = new std::vector<const topcell_op*>;
-    for (const OpEntry& entry : op_table().ops) made->push_back(new_op(entry));
-    return made;
-  }();
-  return *ops;
+  static const auto* const list = new OpList;
+  return list->handles;
 }
 
 const topcell_op* op_called(const char* name) {

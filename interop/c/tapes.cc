@@ -27,18 +27,18 @@ void end_pause() { delete std::exchange(latest_pause, latest_pause->outer); }
 Tensors call_host(topcell_callback callback, const Context& context, const Tensors& inputs, size_t count) {
   std::vector<topcell_tensor*> lent, given(count);
   for (const Tensor& input : inputs) lent.push_back(lend(input));
+  detail::PoolVector<Tensor> results(count);  // made first, so that no handle is lost
   set_message(nullptr);
   const CallbackScope scope;
   const topcell_status status = callback(context.get(), lent.data(), lent.size(), given.data(), count);
-  Tensors results;
-  for (topcell_tensor* handle : given) results.push_back(adopt(handle));
+  std::ranges::transform(given, results.begin(), adopt);
   if (status != TOPCELL_OK) {
     const std::string reason = topcell_last_error();
     reject("a callback failed" + (reason.empty() ? " with status " + op::to_text(status) : ": " + reason),
            TOPCELL_CALLBACK_FAILED);
   }
   if (latest_pause) reject("a callback paused and did not resume");
-  return results;
+  return Tensors(std::move(results));
 }
 
 }  // namespace

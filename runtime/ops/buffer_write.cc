@@ -1,10 +1,8 @@
 #include <topcell/op.h>
 
-#include "kernels/copy.h"
-#include "runtime/host_memory.h"
-#include "runtime/observer.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/storage.h"
+#include "runtime/writes.h"
 
 namespace topcell {
 namespace op {
@@ -21,10 +19,7 @@ struct WriteBuffer {
     return {uint8, {0}};
   }
   Tensor produce(const TensorType& type, const Tensor& target, const Tensor& source) const {
-    if (thread_state.skips_buffer_writes && target.body().role == Role::buffer) return empty(type);
-    const Tensor from = may_overlap(source, target) ? dense_copy(source) : source;
-    begin_write(target);
-    kernels::copy(view_of(target), view_of(from));
+    overwrite(target, source);
     return empty(type);
   }
 };

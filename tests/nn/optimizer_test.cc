@@ -226,5 +226,21 @@ TEST(Updates, ReadAGradientThatOverlapsTheWeightsAsItWas) {
   EXPECT_TRUE(same_bits(narrow(all, 0, 1, 99), zeros(99)));
 }
 
+TEST(Updates, GiveStridedTensorsTheBitsOfContiguousOnes) {
+  Draw draw;
+  for (const Ints& shape : {Ints{2, 3, 1}, Ints{67, 5, 41}}) {
+    const auto make = [&](double low) { return permute(draw.reals(shape, low, 1, float32), {2, 0, 1}); };
+    const Tensors strided{make(-1), make(-1), make(0.5), make(-1), make(-0.1) * 0.1};
+    Tensors dense;
+    for (const Tensor& tensor : strided) dense.push_back(clone(tensor));
+    for (const Tensors& t : {strided, dense}) {
+      rmsprop_update(t[0], t[1], t[2], t[3], t[4], {.momentum = 0.5, .centered = true});
+      adam_update(t[0], t[1], t[3], t[2], 3);
+      sgd_update(t[0], t[1], {}, 1);
+    }
+    for (size_t i = 0; i < dense.size(); ++i) EXPECT_TRUE(same_bits(strided[i], dense[i])) << i;
+  }
+}
+
 }  // namespace
 }  // namespace topcell::testing
