@@ -15,7 +15,7 @@ struct Training {
     Tape tape(cell, x);
     const Tensor loss = forward();
     const Gradients gradients = tape.gradient(loss, {weight, bias});
-    Tensors results = join(loss, gradients.values(), weight, bias, scalar(cell.stats().bytes));
+    Tensors results = join(loss, gradients.values(), weight, bias, scalar(cell.stats().top_cells));
     adam.step(gradients);
     return results;
   }

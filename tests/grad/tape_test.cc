@@ -342,7 +342,7 @@ TEST_F(Tapes, ValueAndGradWatchesWhatIsNoParameter) {
   EXPECT_EQ(text_of(step.cell().stats()), "value_and_grad: 2 steps, 1 recorded, 0 rebuilt, 1 reused, 0 interpreted\n");
 }
 
-TEST(Tapes, GradientsFindEachOfManySourcesAndCountARepeatedOneOnce) {
+TEST_F(Tapes, GradientsFindEachOfManySourcesAndCountARepeatedOneOnce) {
   Tensors sources, values;
   for (int i = 0; i < 100; ++i) {
     sources.push_back(zeros({}));
