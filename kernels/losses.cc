@@ -65,6 +65,7 @@ class ClassLines {
   template <class Body>
   void for_blocks(const Body& body) const {
     const Lines& all = loss_.lines;
+    if (count_ == 0) return;
     for_ranges(all.outer, block_size / (slice_ + 1) + 1, 0.5 * static_cast<double>(all.outer * slice_),
                [&](int64_t begin, int64_t end) { body(begin, Lines{all.dtype, end - begin, all.length, all.inner}); });
   }

@@ -47,7 +47,9 @@ Span span_of(const WindowAxis& axis, Averaging averaging, int64_t output) {
 class Windows {
  public:
   Windows(const Pooling& shape, Averaging averaging)
-      : height_(shape.height.output), width_(shape.width.output), spans_((height_ + width_) * sizeof(Span)) {
+      : height_(output_plane(shape) > 0 ? shape.height.output : 0),
+        width_(height_ > 0 ? shape.width.output : 0),
+        spans_((height_ + width_) * sizeof(Span)) {
     for (int64_t y = 0; y < height_; ++y) spans_.as<Span>()[y] = span_of(shape.height, averaging, y);
     for (int64_t x = 0; x < width_; ++x) spans_.as<Span>()[height_ + x] = span_of(shape.width, averaging, x);
   }

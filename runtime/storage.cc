@@ -36,20 +36,21 @@ uint64_t take_id() {
   return body;
 }
 
-/// Bytes that fit in 63 bits even with each 0 taken as 1, so that no stride overflows.
-void require_addressable(DType dtype, Extents sizes) {
-  int64_t bytes = item_size(dtype);
+/// Each 0 counts as 1. The bits to spare let ops and kernels add strides and count bytes unchecked, in any dtype.
+void require_addressable(Extents sizes) {
+  constexpr int64_t most_elements = int64_t{1} << 56;
+  int64_t count = 1;
   for (const int64_t size : sizes) {
     if (size < 0) op::fail("sizes must not be negative, but one is {}", size);
-    if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) {
-      op::fail("the bytes of shape {} overflow", Ints(sizes));
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > most_elements) {
+      op::fail("the sizes {} overflow: their product, without zeros, may be at most 2^56", Ints(sizes));
     }
   }
 }
 
 Body& new_view(const Tensor& base, const Layout& layout, size_t extra) {
   const Body& from = base.body();
-  require_addressable(from.dtype, {layout.sizes, size_t(layout.rank)});
+  require_addressable({layout.sizes, size_t(layout.rank)});
   Body& body = new_body(from.dtype, layout.rank, extra);
   int64_t numel = 1;
   for (int i = layout.rank; i-- > 0;) {
@@ -88,7 +89,7 @@ void detail::destroy(Body* body) noexcept {
 
 Tensor empty(DType dtype, Extents sizes) {
   if (sizes.size() > max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
-  require_addressable(dtype, sizes);
+  require_addressable(sizes);
   int64_t numel = 1;
   for (const int64_t size : sizes) numel *= size;
   Body& body = new_body(dtype, static_cast<int>(sizes.size()), numel * item_size(dtype));

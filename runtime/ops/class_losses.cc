@@ -122,6 +122,8 @@ Tensor weighted(const Tensor& logs, const Tensor& weight) {
 Tensor probability_loss(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
   require(options.ignore_index < 0, "ignore_index needs class indices, not probabilities");
   const int dim = class_dim(logits.rank());
+  require(target.rank() == logits.rank(),
+          "a floating target is probabilities, shaped like the input; class indices must be int64");
   Tensor shares = with_shape(target, shape_of(logits), Checked::target);
   if (const std::optional<double> smoothing = options.label_smoothing) {
     const Tensor even_share = scalar(*smoothing, {shares.dtype()}) / size_of(logits, dim);

@@ -21,6 +21,13 @@ auto call_user(const Closure& closure, const Arguments&... arguments) {
   return closure(arguments...);
 }
 
+/// For a closure that reads elements itself. A substitute gets a new identity, so that no op substitutes it in turn.
+Tensors as_ops_read(const Tensors& inputs) {
+  Tensors read;
+  for (const Tensor& input : inputs) read.push_back(&resolved(input) == &input ? input : detach(input));
+  return read;
+}
+
 /// What a closure gave for `input`, checked.
 Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view who) {
   if (!given.defined()) return zeros_like(input);
@@ -136,7 +143,7 @@ Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const
   {
     // An output may be one of the inputs; under a new identity, no gradient can bypass `backward`.
     const Pause pause;
-    for (const Tensor& output : call_user(forward, inputs)) outputs.push_back(detach(output));
+    for (const Tensor& output : call_user(forward, as_ops_read(inputs))) outputs.push_back(detach(output));
   }
   const Tensor closure = opaque(std::make_shared<Backward>(std::move(backward)));
   return call(Custom{static_cast<int>(outputs.size())}, join(closure, inputs, outputs));

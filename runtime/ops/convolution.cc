@@ -5,6 +5,7 @@
 #include <topcell/ops/convolution.h>
 #include <topcell/ops/sums.h>
 
+#include "kernels/copy.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/windows.h"
 #include "runtime/overrides.h"
@@ -114,6 +115,14 @@ TensorType biased(const TensorType& type, const Shaped& w, const ShapedList& bia
 
 const void* data_if_given(Inputs in, size_t i) { return i < in.size() ? in[i].body().data : nullptr; }
 
+/// The result of a convolution without weights, whose kernel may have any size.
+void fill_with_bias(const Tensor& out, Inputs in, size_t bias) {
+  if (in.size() <= bias) return clear(out);
+  Layout channels(in[bias].body());
+  while (channels.rank < in[1].rank() - 1) channels.push_back(1, 0);
+  kernels::copy(view_of(out), view_of(view(in[bias], channels)));
+}
+
 /// For an op whose input 1 is the weight.
 void give_bias(GradBuilder& g, int bias, const Tensor& dy) {
   if (g.input_count() <= bias || !g.wants(g.input(bias))) return;
@@ -132,6 +141,7 @@ struct Convolve : Geometry {
     return biased({common_dtype(x, w), output_shape(x, w)}, w, bias);
   }
   void compute(Tensor& y, Inputs in) const {
+    if (in[1].numel() == 0) return fill_with_bias(y, in, 2);
     kernels::convolve(for_kernel(in[0], in[1], y), y.body().data, in[0].body().data, in[1].body().data,
                       data_if_given(in, 2));
   }
@@ -154,6 +164,7 @@ struct ConvolveTransposed : Geometry {
     return biased({common_dtype(y, w), x.count() != 0 ? Shape(x) : least_input_shape(y, w)}, w, bias);
   }
   void compute(Tensor& x, Inputs in) const {
+    if (in[1].numel() == 0) return fill_with_bias(x, in, 3);
     kernels::convolve_transposed(for_kernel(x, in[1], in[0]), x.body().data, in[0].body().data, in[1].body().data,
                                  data_if_given(in, 3));
   }

@@ -1,4 +1,4 @@
-// The table's entries for `creation.h`.
+// The table's entries for the tensors of one value, which `runtime/creation.cc` makes.
 
 #include "runtime/ops/creation.h"
 
@@ -16,18 +16,7 @@ OpFamily creation_ops() {
            {"full_like", "input, fill_value, dtype",
             [](A a) -> Tensors { return full_like(a.tensor(0), a.number(1), {dtype_in(a, 2)}); }},
            {"zeros_like", "input, dtype", [](A a) -> Tensors { return zeros_like(a.tensor(0), {dtype_in(a, 1)}); }},
-           {"ones_like", "input, dtype", [](A a) -> Tensors { return ones_like(a.tensor(0), {dtype_in(a, 1)}); }},
-           {"arange", "start, end, step, dtype",
-            [](A a) -> Tensors {
-              // As in PyTorch, a single bound is the end.
-              const Operand start = a.has(0) && a.has(1) ? a.operand(0) : 0;
-              return arange(start, a.operand(a.has(1) || !a.has(0) ? 1 : 0), a.has(2) ? a.operand(2) : 1,
-                            {dtype_in(a, 3)});
-            }},
-           {"linspace", "start, end, steps, dtype",
-            [](A a) -> Tensors { return linspace(a.operand(0), a.operand(1), a.index(2), {dtype_in(a, 3)}); }},
-           {"eye", "n, m, dtype",
-            [](A a) -> Tensors { return eye(a.index(0), a.index(a.has(1) ? 1 : 0), {dtype_in(a, 2)}); }}},
+           {"ones_like", "input, dtype", [](A a) -> Tensors { return ones_like(a.tensor(0), {dtype_in(a, 1)}); }}},
           {}};
 }
 

@@ -208,6 +208,7 @@ struct OneHot {
 
   TensorType infer(Shaped x, ValuesList classes) const {
     require_integers(holds_integers(x), x.dtype);
+    require(classes.size() == 0 || classes[0].count() == 1, "num_classes must be one number");
     Shape shape = x;
     shape.push_back(classes.size() ? classes[0][0] : from_data);
     require(classes.size() ? shape[-1] > 0 : x.product() > 0, "needs a positive number of classes");

@@ -314,7 +314,7 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   require_writable(target);
   const Pause pause;
   const Subscript subscript(target->rank(), indices);
-  source = may_overlap(source, target) ? dense_copy(source) : promoted(source, target->dtype());
+  source = may_overlap(source, target) ? dense_copy(source, target->dtype()) : promoted(source, target->dtype());
   const Tensor region = subscript.writable_region_of(target);
   if (!subscript.has_tensors()) {
     const Tensor part = new_region(region, source, options.accumulate);

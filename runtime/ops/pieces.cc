@@ -33,7 +33,7 @@ struct Split {
   int result_count() const { return count; }
   void infer(std::span<TensorType> pieces, Shaped x, ValuesList sizes) const {
     Size total = 0;
-    const Size whole = x.part(dim, dim + 1)[0];
+    const Size whole = x.part(dim, int64_t{dim} + 1)[0];
     const bool is_even = sizes.size() == 0;
     require(is_even || count == (by_shapes ? std::ssize(sizes) : sizes[0].count()), "needs {} sizes", count);
     for (int k = 0; k < count; ++k) {
@@ -67,7 +67,7 @@ struct Unbind {
   void attributes(Fields& f) { f("dim", dim)("count", count); }
   int result_count() const { return count; }
   void infer(std::span<TensorType> pieces, Shaped x) const {
-    require_same(x.part(dim, dim + 1)[0], count, "the dimension and the number of results");
+    require_same(x.part(dim, int64_t{dim} + 1)[0], count, "the dimension and the number of results");
     std::ranges::fill(pieces, TensorType{x.dtype, reduced_shape(x, {1U << dim}, false)});
   }
   void produce(std::span<Tensor> pieces, std::span<const TensorType> /*types*/, const Tensor& x) const {
@@ -145,30 +145,6 @@ int piece_count(int64_t count) {
 }  // namespace op
 
 using namespace op;
-
-Sizes::Sizes(const Ints& numbers) : tensor_(sizes_tensor({numbers.data(), numbers.size()})) {}
-
-Tensor Sizes::joined(const Integer* parts, size_t count) {
-  const detail::Internal internal;
-  Tensors pieces;
-  PoolVector<int64_t> numbers;
-  numbers.reserve(count);
-  for (const Integer& part : std::span(parts, count)) {
-    const Tensor* tensor = part.tensor();
-    if (!tensor) {
-      numbers.push_back(part.number());
-      continue;
-    }
-    if ((tensor->dtype() != int64 && tensor->dtype() != int32) || tensor->rank() > 1) {
-      fail("sizes and bounds must be integers of rank 0 or 1, not {}", *tensor);
-    }
-    if (!numbers.empty()) pieces.push_back(sizes_tensor(std::exchange(numbers, {})));
-    pieces.push_back(promoted(tensor->rank() == 0 ? unsqueeze(*tensor, 0) : *tensor, int64));
-  }
-  if (pieces.empty()) return sizes_tensor(numbers);
-  if (!numbers.empty()) pieces.push_back(sizes_tensor(numbers));
-  return pieces.size() == 1 ? pieces[0] : cat(pieces);
-}
 
 Tensors split(Input input, const Sizes& sizes, int64_t dim) {
   const Call scope("split", input, sizes, dim);

@@ -92,6 +92,7 @@ struct RandomIntegers {
   void attributes(Fields& f) { f("dtype", dtype); }
   TensorType infer(Shaped key, Values sizes, Values range) const {
     require_key(key);
+    require(range.count() == 2, "low and high must be one number each");
     require(range[0] < range[1], "low must be less than high");
     require_holds(dtype, range[0], range[1]);
     return {int64, shape_from(sizes)};
@@ -149,7 +150,7 @@ struct Multinomial {
     require_key(key);
     require_floating(weights.dtype);
     require(weights.rank() == 1 || weights.rank() == 2, "the weights must have one or two dimensions");
-    require(samples[0] > 0, "the number of samples must be positive");
+    require(samples.count() == 1 && samples[0] > 0, "num_samples must be one positive number");
     Shape shape = weights;
     shape[-1] = samples[0];
     return {int64, shape};

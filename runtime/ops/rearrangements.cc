@@ -32,7 +32,7 @@ struct Flip {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(*this, dy)); }
 };
 
-/// Shifts `dim` by entry `which` of a list of `count`.
+/// Shifts `dim` by entry `which` of a list of `count`, or `back` by it: the least integer has no negative.
 struct Roll {
   static constexpr const char* name = "roll";
   static constexpr std::array keeps{nothing};
@@ -41,8 +41,9 @@ struct Roll {
   int dim = 0;
   int which = 0;
   int count = 0;
+  bool back = false;
 
-  void attributes(Fields& f) { f("dim", dim)("which", which)("count", count); }
+  void attributes(Fields& f) { f("dim", dim)("which", which)("count", count)("back", back); }
   TensorType infer(Shaped x, Values shifts) const {
     require_same(shifts.count(), count, "the numbers of shifts and dims");
     require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
@@ -50,11 +51,13 @@ struct Roll {
   }
   void compute(Tensor& out, const Tensor& x, const Tensor& shifts) const {
     const int64_t size = x.size(dim);
-    const int64_t shift = (values_of(shifts)[which].raw() % size + size) % size;
+    const int64_t shift = (values_of(shifts)[which].raw() % size * (back ? -1 : 1) + size) % size;
     kernels::copy(view_of(part(out, shift, size - shift)), view_of(part(x, 0, size - shift)));
     kernels::copy(view_of(part(out, 0, shift)), view_of(part(x, size - shift, shift)));
   }
-  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value shifts) const { g.give(x, call(*this, dy, -shifts)); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value shifts) const {
+    g.give(x, call(Roll{dim, which, count, !back}, dy, shifts));
+  }
 
   Tensor part(const Tensor& whole, int64_t start, int64_t length) const {
     Layout layout(whole.body());
@@ -152,6 +155,7 @@ struct Diagonal {
   void attributes(Fields& f) { f("dim1", dim1)("dim2", dim2)("square", square); }
   TensorType infer(Shaped x, Values offset) const {
     require(dim1 != dim2 && dim1 >= 0 && dim2 >= 0, "needs two different dims");
+    require(offset.count() == 1, "the offset must be one number");
     const Size rows = x[dim1];
     const Size columns = x[dim2];
     if (square) require_same(rows, columns, "the sizes of a repeated subscript");

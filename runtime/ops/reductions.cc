@@ -34,6 +34,11 @@ Ints listed(DimSet dims) {
   return list;
 }
 
+int front_dim(int dim, int rank) {
+  require(dim == wrap_dim(dim, rank), "dim {} must count from the front", dim);
+  return dim;
+}
+
 void reduce_into(Tensor& out, Reduction reduction, const Tensor& x, DimSet dims) {
   kernels::reduce(reduction, out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits);
 }
@@ -91,7 +96,8 @@ struct Recurrence {
     return {a.dtype, a};
   }
   void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
-    kernels::recurrence(from_end, out.body().data, starts_at_one, a.body().data, b.body().data, lines_of(a, dim));
+    kernels::recurrence(from_end, out.body().data, starts_at_one, a.body().data, b.body().data,
+                        lines_of(a, front_dim(dim, a.rank())));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
     Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
@@ -106,7 +112,7 @@ struct Prod {
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
-  DimSet dims(int rank) const { return {1U << wrap_dim(dim, rank)}; }
+  DimSet dims(int rank) const { return {1U << front_dim(dim, rank)}; }
   TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims(x.rank()), true)}; }
   void compute(Tensor& out, const Tensor& x) const { reduce_into(out, Reduction::prod, x, dims(x.rank())); }
   // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
@@ -124,7 +130,7 @@ struct Cumsum {
 
   void attributes(Fields& f) { f("dim", dim); }
   void compute(Tensor& out, const Tensor& x) const {
-    kernels::cumsum(out.body().data, x.body().data, lines_of(x, dim));
+    kernels::cumsum(out.body().data, x.body().data, lines_of(x, front_dim(dim, x.rank())));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, x.rank() == 0 ? dy : flip(call(*this, flip(dy, dim)), dim));

@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "runtime/op_table.h"
+#include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
@@ -25,6 +25,7 @@ struct Arange {
   static constexpr bool differentiable = false;
 
   TensorType infer(Values bounds) const {
+    require(bounds.count() == 3, "each bound or size must be one number");
     const Size span = bounds[1] - bounds[0];
     const Size step = bounds[2];
     require((step > 0 && span >= 0) || (step < 0 && span <= 0), step_rule);
@@ -47,6 +48,7 @@ struct Linspace {
   void attributes(Fields& f) { f("closed", closed); }
   TensorType infer(Values count, Shaped start, Shaped next) const {
     require(start.rank() == 0 && next.rank() == 0, "the ends must be 0-d");
+    require(count.count() == 1, "steps must be one number");
     require(count[0] >= 0, "the number of steps must not be negative");
     return {float64, {count[0]}};
   }
@@ -134,6 +136,20 @@ Tensor eye(Integer n, Integer m, TensorOptions options) {
   return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(float32));
 }
 
-OpFamily sequence_ops() { return {{}, primitives<Arange, Linspace>()}; }
+OpFamily sequence_ops() {
+  using A = const Arguments&;
+  return {{{"arange", "start, end, step, dtype",
+            [](A a) -> Tensors {
+              // As in PyTorch, a single bound is the end.
+              const Operand start = a.has(0) && a.has(1) ? a.operand(0) : 0;
+              return arange(start, a.operand(a.has(1) || !a.has(0) ? 1 : 0), a.has(2) ? a.operand(2) : 1,
+                            {dtype_in(a, 3)});
+            }},
+           {"linspace", "start, end, steps, dtype",
+            [](A a) -> Tensors { return linspace(a.operand(0), a.operand(1), a.index(2), {dtype_in(a, 3)}); }},
+           {"eye", "n, m, dtype",
+            [](A a) -> Tensors { return eye(a.index(0), a.index(a.has(1) ? 1 : 0), {dtype_in(a, 2)}); }}},
+          primitives<Arange, Linspace>()};
+}
 
 }  // namespace topcell

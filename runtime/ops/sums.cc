@@ -13,6 +13,29 @@ namespace topcell {
 namespace op {
 namespace {
 
+/// Adds the sums of narrow integers to `totals`. They are widened in pieces, since all of them could take eight times
+/// the input's memory.
+void add_widened(std::span<int64_t> totals, const Tensor& x, DimSet dims) {
+  constexpr int64_t largest_piece = 1 << 18;
+  if (x.numel() <= largest_piece) {
+    const Tensor sums = empty(int64, std::array{std::ssize(totals)});
+    kernels::reduce(kernels::Reduction::sum, sums.body().data, view_of(dense_copy(x, int64)), dims.bits);
+    std::ranges::transform(totals, std::span(sums.data<int64_t>(), totals.size()), totals.begin(),
+                           std::plus<uint64_t>());
+    return;
+  }
+  Layout half(x.body());
+  const auto dim =
+      static_cast<int>(std::ranges::find_if(half.sizes, [](int64_t size) { return size > 1; }) - half.sizes);
+  const int64_t size = half.sizes[dim];
+  const size_t cut = totals.size() / size * (size / 2);
+  half.sizes[dim] = size / 2;
+  add_widened(dims.has(dim) ? totals : totals.first(cut), view(x, half), dims);
+  half.sizes[dim] = size - size / 2;
+  half.offset = size / 2 * half.strides[dim];
+  add_widened(dims.has(dim) ? totals : totals.subspan(cut), view(x, half), dims);
+}
+
 struct Sum {
   static constexpr const char* name = "sum";
   static constexpr std::array keeps{nothing};
@@ -21,9 +44,13 @@ struct Sum {
   bool keepdim = false;
 
   void attributes(Fields& f) { f("dims", dims)("keepdim", keepdim); }
-  TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims, keepdim)}; }
+  TensorType infer(Shaped x) const { return {is_floating(x.dtype) ? x.dtype : int64, reduced_shape(x, dims, keepdim)}; }
   void compute(Tensor& out, const Tensor& x) const {
-    kernels::reduce(kernels::Reduction::sum, out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits);
+    const DimSet summed{dims.bits & DimSet::all(x.rank()).bits};
+    if (x.dtype() == out.dtype())
+      return kernels::reduce(kernels::Reduction::sum, out.body().data, view_of(x), summed.bits);
+    clear(out);
+    add_widened(std::span(mutable_data<int64_t>(out), out.numel()), x, summed);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, expand(keepdim || dy.rank() == 0 ? dy : unsqueeze_dims(dy, dims), shape_of(x)));
@@ -63,31 +90,6 @@ Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadc
   return call(SumTo{!may_broadcast}, gradient, shape);
 }
 
-DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from) {
-  const size_t added = to.size() - from.size();
-  DimSet dims;
-  for (size_t dim = 0; dim < to.size(); ++dim) {
-    if (dim < added || from[dim - added] != to[dim]) dims.bits |= 1U << dim;
-  }
-  return dims;
-}
-
-Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim) {
-  Shape shape;
-  for (int dim = 0; dim < input.rank(); ++dim) {
-    if (keepdim || !dims.has(dim)) shape.push_back(dims.has(dim) ? 1 : input[dim]);
-  }
-  return shape;
-}
-
-kernels::Lines lines_of(const Tensor& tensor, int dim) {
-  kernels::Lines lines{tensor.dtype(), 1, 1, 1};
-  for (int d = 0; d < tensor.rank(); ++d) {
-    (d < dim ? lines.outer : d == dim ? lines.length : lines.inner) *= tensor.body().sizes[d];
-  }
-  return lines;
-}
-
 }  // namespace op
 
 using namespace op;
@@ -95,8 +97,7 @@ using namespace op;
 Tensor sum(Input input, const Ints& dims, bool keepdim) {
   const Call scope("sum", input, dims);
   if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  const Sum op{reduced_dims(dims, input->rank()), keepdim};
-  return is_floating(input->dtype()) ? call(op, *input) : call(op, promoted(*input, int64));
+  return call(Sum{reduced_dims(dims, input->rank()), keepdim}, *input);
 }
 
 Tensor mean(Input input, const Ints& dims, bool keepdim) {

@@ -94,6 +94,13 @@ TEST(Indexing, AWriteReadsItsOperandsFirst) {
   EXPECT_THAT(doubles(x), ElementsAre(0, 1, 2, 3));
 }
 
+TEST(Indexing, AWriteConvertsValuesThatShareItsMemory) {
+  alignas(int32_t) uint8_t bytes[8] = {3, 0, 0, 0, 5, 0, 0, 0};
+  const Tensor x = wrap(static_cast<void*>(bytes), int32, 2);
+  index_put(x, {tensor({0, 1})}, wrap(bytes + 4, {}), {.accumulate = true});
+  EXPECT_THAT(doubles(x), ElementsAre(8, 10));
+}
+
 TEST(Indexing, NoGradientMissesAWrite) {
   const Tensor w = parameter(ones({2}));
   const Tensor x = ones({2});

@@ -140,6 +140,7 @@ TEST(Refusals, NameTheOpAndTheRule) {
       {"masked_fill", "does not fit in int32", [&] { masked_fill(whole, flags, -inf); }},
       {"masked_fill", "0-d", [&] { masked_fill(whole, flags, whole); }},
       {"gelu", "int32", [&] { gelu(whole); }},
+      {"cross_entropy", "class indices must be int64", [&] { cross_entropy(x, ones(2)); }},
       {"std", "int32", [&] { stddev(whole); }},
       {"amax", "no elements", [&] { amax(none, 0); }},
       {"min", "no elements", [&] { min(none); }},
@@ -178,6 +179,14 @@ TEST(Corners, APolynomialHasEveryDerivativeAtZero) {
     function = derivative(function);
     EXPECT_TRUE(holds(function(reals({0})), {expected}));
   }
+}
+
+TEST(CustomGradient, ReadsTheElementsOfASubstitute) {
+  const Tensor a = parameter(reals({1})), b = parameter(reals({2}));
+  const Substitution swapped({a, b}, {b, a});
+  const auto forward = [](const Tensors& x) -> Tensors { return {tensor(x[0].to_vector<double>()), x[0] * 1}; };
+  const Tensors y = custom_gradient(a, forward, [](const BackwardArguments& from) -> Tensors { return from.seeds[0]; });
+  EXPECT_TRUE(holds(cat(y), {2, 2}));
 }
 
 TEST(Pow, GivesTheSameBitsForANumberAndForATensorOfIt) {

@@ -1,0 +1,32 @@
+// What `primitives.h` declares and no one family owns.
+
+#include "runtime/ops/primitives.h"
+
+namespace topcell::op {
+
+DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from) {
+  const size_t added = to.size() - from.size();
+  DimSet dims;
+  for (size_t dim = 0; dim < to.size(); ++dim) {
+    if (dim < added || from[dim - added] != to[dim]) dims.bits |= 1U << dim;
+  }
+  return dims;
+}
+
+Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim) {
+  Shape shape;
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    if (keepdim || !dims.has(dim)) shape.push_back(dims.has(dim) ? 1 : input[dim]);
+  }
+  return shape;
+}
+
+kernels::Lines lines_of(const Tensor& tensor, int dim) {
+  kernels::Lines lines{tensor.dtype(), 1, 1, 1};
+  for (int d = 0; d < tensor.rank(); ++d) {
+    (d < dim ? lines.outer : d == dim ? lines.length : lines.inner) *= tensor.body().sizes[d];
+  }
+  return lines;
+}
+
+}  // namespace topcell::op
