@@ -1,0 +1,9 @@
+#include "tests/fuzz/support/tensor_files.h"
+
+namespace topcell::fuzz {
+
+std::vector<std::string> seeds() { return written_files(".npy"); }
+
+void feed(const std::string& input) { read_and_write_back(input, ".npy"); }
+
+}  // namespace topcell::fuzz
