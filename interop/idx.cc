@@ -4,9 +4,11 @@
 #include <topcell/files.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "interop/gzip_file.h"
 #include "interop/stored_array.h"
+#include "runtime/limits.h"
 
 namespace topcell {
 namespace formats {
@@ -36,8 +38,9 @@ Tensor read_idx(const std::string& path) {
   const formats::ByteSource source{path,
                                    [&](std::span<char> bytes) { return stream.read(std::as_writable_bytes(bytes)); }};
   const formats::StoredArray array = formats::idx_header(source);
-  // A small tensor is taken on the header's word, so it may come from a pipe.
-  if (const uint64_t claimed = array.byte_count(path); claimed > 64 << 20) {
+  // A pipe has no size to check the header against, so it may hold only a small tensor.
+  const uint64_t claimed = array.byte_count(path);
+  if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown) || claimed > limits::piped_bytes) {
     const formats::InputFile file(path);
     stream.is_gzipped() ? require_unpackable(file, claimed)
                         : array.require_byte_count(path, file.size() - 4 - 4 * array.shape.size());

@@ -12,6 +12,8 @@ namespace topcell::limits {
 inline constexpr double stored_elements = 0x1p48;
 /// Of the tensors in one compressed file.
 inline constexpr uint64_t unpacked_bytes = uint64_t{64} << 30;
+/// Of an IDX file that comes from a pipe, which are allocated on its header's word.
+inline constexpr uint64_t piped_bytes = 64 << 20;
 inline constexpr size_t npy_header_bytes = 1 << 20;
 /// A zip archive has 16 bits for its length, with `.npy`.
 inline constexpr size_t npz_name_bytes = 65'531;

@@ -7,4 +7,6 @@ set_property(TARGET topcell_onnx_static PROPERTY topcell_link_flags -lonnx_proto
 
 # The core does the work, and this takes a third of the time to compile.
 set_target_properties(topcell_onnx_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# One source stands alone, so that compile_commands.json tells linters and editors the flags of the folder.
+set_source_files_properties(file.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(topcell_onnx_objects PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -67,6 +67,15 @@ TEST_F(Idx, NamesWhatIsWrongWithAHeader) {
               HasSubstr("is cut off or damaged: it claims 1099511627776 bytes"));
 }
 
+TEST_F(Idx, NoMemoryIsTakenOnTheWordOfASmallFile) {
+  for (const std::string name : {"file", "file.gz"}) {
+    const std::string path = folder.write(name, idx(0x09, {60'000'000}, "abc"));
+    const int64_t before = pool_bytes();
+    EXPECT_THAT(error_of([&] { read_idx(path); }), HasSubstr("is cut off"));
+    EXPECT_LT(pool_bytes(), before + 1'000'000);
+  }
+}
+
 TEST_F(Idx, AFileCutAnywhereIsRefused) {
   const std::string plain = idx(0x0B, {2, 2}, "abcdefgh");
   folder.write("whole.gz", plain);
