@@ -7,8 +7,8 @@
 
 namespace topcell {
 
-/// Stops a cell from building graphs that will not be used again. Hashes are only hints of what to save: no graph is
-/// ever chosen by one.
+/// Stops a cell from building graphs that will not be used again. Hashes are only hints: no graph is ever trusted on
+/// one.
 class Backoff {
  public:
   static constexpr int patience = 64;

@@ -28,14 +28,7 @@ CellState::Selection CellState::select(const Step& step) {
   const ProfileSpan span(ProfileSpan::Part::cache, "check", name_.c_str());
   std::unique_lock lock(mutex_);
   const NodeDynamicDetect check(saved_.paths, step.record);
-  TopCell* serving = nullptr;
-  if (const Branch* path = check.path()) {
-    const auto found = std::ranges::find_if(path->top_cells, [&](auto top) { return top->serves(step.record); });
-    if (found != path->top_cells.end()) {
-      saved_.top_cells.splice(saved_.top_cells.begin(), saved_.top_cells, *found);
-      serving = &**found;
-    }
-  }
+  TopCell* serving = check.path() ? find_serving(step, *check.path()) : nullptr;
   if (TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
     if (!step.is_counted) saved_.backoff.note_repeat();
     if (saved->graph->is_optimised()) return {saved->graph, Outcome::reused};
@@ -63,6 +56,21 @@ CellState::Selection CellState::select(const Step& step) {
   }
   if (throws) op::fail("{}", miss_text(*miss));
   return selection;
+}
+
+/// Moves it to the front. A cell that does not widen may have thousands for one path, so there a hash says which to
+/// try.
+TopCell* CellState::find_serving(const Step& step, const Branch& path) {
+  std::span candidates = path.top_cells;
+  if (!widens(step) && candidates.size() > 1) {
+    const auto hinted = saved_.by_sizes.find({&path, Backoff::hash({}, step.record.sizes())});
+    if (hinted == saved_.by_sizes.end()) return nullptr;
+    candidates = {&hinted->second, 1};
+  }
+  const auto found = std::ranges::find_if(candidates, [&](auto top) { return top->serves(step.record); });
+  if (found == candidates.end()) return nullptr;
+  saved_.top_cells.splice(saved_.top_cells.begin(), saved_.top_cells, *found);
+  return &**found;
 }
 
 /// Gives the slot whose sizes were new, if that is the cause.
@@ -149,7 +157,13 @@ std::shared_ptr<const GradientGraph> CellState::build(const Step& step, Branch* 
   serving->find(step.request)->graph = graph;
 
   if (!built.empty()) {
+    serving->sizes_hash = Backoff::hash({}, step.record.sizes());
+    // The entry is made first, so that nothing can fail once the path is saved.
+    TopCellIndex made{{{}, built.begin()}};
+    auto entry = made.extract(made.begin());
     serving->path = &saved_.paths.insert(step.record.path(), built.begin());
+    entry.key() = {serving->path, serving->sizes_hash};
+    if (!widens(step)) saved_.by_sizes.insert(std::move(entry));
     saved_.top_cells.splice(saved_.top_cells.begin(), built);
     saved_.shapes = std::move(shapes);
     if (outgrown) remove(path->top_cells[path->top_cells.size() - 2]);
@@ -172,6 +186,8 @@ void CellState::recount(TopCell& top) {
 }
 
 void CellState::remove(TopCells::iterator top) {
+  const auto entry = saved_.by_sizes.find({top->path, top->sizes_hash});
+  if (entry != saved_.by_sizes.end() && entry->second == top) saved_.by_sizes.erase(entry);
   std::erase(top->path->top_cells, top);
   saved_.paths.prune(top->path);
   saved_.top_cell_bytes -= top->counted_bytes;

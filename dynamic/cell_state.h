@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "dynamic/backoff.h"
@@ -46,10 +47,13 @@ class CellState {
   void visit_top_cells(const std::function<void(const TopCell&)>& visit) const;
 
  private:
+  using TopCellIndex = std::map<std::pair<const Branch*, uint64_t>, TopCells::iterator>;
+
   /// All that a cell has learnt of its steps.
   struct Saved {
     PathTree paths;
-    TopCells top_cells;  // the most recently used comes first
+    TopCells top_cells;     // the most recently used comes first
+    TopCellIndex by_sizes;  // those that will not widen, by their path and a hash of their sizes
     size_t top_cell_bytes = 0;
     TopCellUnknownShapeDetect shapes;
     Backoff backoff;
@@ -58,6 +62,7 @@ class CellState {
     size_t bytes() const { return paths.bytes() + top_cell_bytes; }
   };
 
+  TopCell* find_serving(const Step& step, const Branch& path);
   Selection handle_miss(const Step& step, const NodeDynamicDetect& check, TopCell* serving, std::optional<Miss>& miss);
   int32_t describe(const Step& step, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const;
   std::shared_ptr<const GradientGraph> build(const Step& step, Branch* path, TopCell* serving);

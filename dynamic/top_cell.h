@@ -18,6 +18,7 @@ struct TopCell {
   std::vector<NodeInfo> slots = {};  // with the path's words, they are the forward graph
   std::vector<Saved> graphs = {};
   Branch* path = nullptr;
+  uint64_t sizes_hash = 0;  // of the step that it was built for
   size_t counted_bytes = 0;
 
   bool serves(const Record& record) const { return !shape.guard().first_breach(record.sizes()); }

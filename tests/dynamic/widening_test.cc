@@ -153,6 +153,17 @@ TEST(Widening, WithUnknownShapesOffEachShapeHasAStaticTopCell) {
   EXPECT_EQ(cell.stats().top_cells, 4);
 }
 
+TEST(Widening, WithUnknownShapesOffAnEvictedShapeIsRecordedAgain) {
+  CheckedCell cell({.unknown_shapes = false, .budget = 40'000});
+  for (int rows = 1; rows <= 40; ++rows) {
+    EXPECT_EQ(cell.batch(rows), recorded);
+    EXPECT_EQ(cell.batch(std::max(rows - 1, 1)), reused);
+  }
+  EXPECT_GT(cell.stats().evictions, 0);
+  EXPECT_EQ(cell.batch(1), recorded);
+  EXPECT_EQ(cell.batch(1), reused);
+}
+
 TEST(Widening, ClearForgetsAll) {
   CheckedCell cell;
   for (const int rows : {2, 3, 4}) cell.batch(rows);
