@@ -152,11 +152,11 @@ class Patches {
         const auto [left, right] = across_.inside(x, w.input);
         if (top == bottom || left == right) continue;
         int64_t to = (run_down * down_.run_length + top) * across_.size() + run_across * across_.run_length + left;
-        const T* corner = in + (y + top * down_.input_step) * w.input + x + left * across_.input_step;
+        const int64_t corner = (y + top * down_.input_step) * w.input + x + left * across_.input_step;
         for (int64_t image = patch.image; image < patch.image + patch.images; ++image) {
           const int64_t first = image * shape.in_channels + bundle * bundle_size * sources;
           for (int64_t channel = first; channel < first + sources; ++channel, to += plane_) {
-            copy_runs(copy + to * bundle_size, corner + channel * h.input * w.input, bottom - top, right - left,
+            copy_runs(copy + to * bundle_size, in + (corner + channel * h.input * w.input), bottom - top, right - left,
                       groups_in(bundle));
           }
         }
