@@ -40,6 +40,12 @@ topcell_tests(adapter test_support Eigen3::Eigen)
 topcell_tests(host test_support TBB::tbb)
 add_subdirectory(host)
 
+# tests/consumers/run builds these elsewhere. This gives clang-tidy and editors their commands.
+enable_language(C)
+add_library(consumers_for_tools OBJECT EXCLUDE_FROM_ALL consumers/consumer.c consumers/consumer.cc)
+topcell_options(consumers_for_tools)
+target_link_libraries(consumers_for_tools PRIVATE topcell::topcell)
+
 if(TARGET topcell_trainer)
   topcell_tests(bench topcell_trainer)
 endif()

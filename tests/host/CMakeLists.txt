@@ -1,6 +1,14 @@
 # What a host's process may expect of the library. The programs here each need a process of their own.
+
+# Debian 12's c++filt cannot read how Clang 19 mangles a constrained template.
+set(demangler c++filt)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=llvm-cxxfilt OUTPUT_VARIABLE demangler
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
 add_test(NAME Host.OnlyThePublicApiIsExported
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols $<TARGET_FILE:topcell_shared> $<TARGET_FILE:topcell_static>)
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols $<TARGET_FILE:topcell_shared> $<TARGET_FILE:topcell_static>
+                 ${demangler})
 
 # AddressSanitizer replaces the whole process's malloc, so it sees the library's double frees and leaks too.
 add_library(host_program_options INTERFACE)
