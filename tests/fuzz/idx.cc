@@ -1,3 +1,5 @@
+#include <topcell/files.h>
+
 #include "tests/fuzz/support/tensor_files.h"
 
 namespace topcell::fuzz {
@@ -15,11 +17,10 @@ std::vector<std::string> seeds() {
 
 /// A change to a gzipped file seldom leaves it whole, so each input is read gzipped too.
 void feed(const std::string& input) {
-  const bool is_read = succeeds([&] { read_and_write_back(input, ".npy"); });
-  if (!input.starts_with(std::string(2, '\0')) || input.size() < 3 || input[2] == 0) return;
-  write_scratch("packed.gz", input);
-  const bool is_read_packed = succeeds([] { read_and_write_back(read_scratch("packed.gz"), ".npy"); });
-  require(is_read == is_read_packed, "a file reads the same gzipped");
+  succeeds([&] { read_and_write_back(input, ".npy"); });
+  if (input.starts_with("\x1f\x8b")) return;
+  const auto is_read = [&](const std::string& name) { return succeeds([&] { read_idx(write_scratch(name, input)); }); };
+  require(is_read("plain") == is_read("packed.gz"), "a file reads the same gzipped");
 }
 
 }  // namespace topcell::fuzz

@@ -51,7 +51,7 @@ TEST_F(Limits, OfHeaders) {
   expect_refusal("show f", "f: has a header of 4294967295 bytes, but the limit is 1048576");
   write_sparse("f", field(4'000'000'000, 8) + "{", 5'000'000'000);
   expect_refusal("show f", "f: has a header of 4000000000 bytes, but the limit is 100000000");
-  write_safetensors(R"({"a":)" + std::string(30'000'000, '['));
+  write_safetensors(R"({"a":)" + times(300'000, std::string(100, '[')));
   expect_refusal("show f", "f: has a header that nests more than 32 deep");
   for (const std::string name : {"a", "__metadata__"}) {
     write_safetensors("{\"" + name + R"(":{"shape":[)" + times(100'000, "{},"));
@@ -116,12 +116,13 @@ TEST_F(Limits, OfAGraph) {
   folder.write("f", version + "func @f(%x: float32[2], %n: int64[2000000000]) { %y = reshape(%x, %n) return %y }");
   expect_refusal("graph f", "at most 1048576, not int64[2000000000]");
 
-  std::string doubling = version + "func @f0(%x: float32[]) { return %x }\n";
+  std::ostringstream doubling;
+  doubling << version << "func @f0(%x: float32[]) { return %x }\n";
   for (int level = 1; level < 100; ++level) {
     const std::string call = " = @f" + std::to_string(level - 1) + "(%x) ";
-    doubling += "func @f" + std::to_string(level) + "(%x: float32[]) { %a" + call + "%b" + call + "return %b }\n";
+    doubling << "func @f" << level << "(%x: float32[]) { %a" << call << "%b" << call << "return %b }\n";
   }
-  folder.write("f", doubling);
+  folder.write("f", doubling.str());
   expect_refusal("graph f", "the calls in @f22 run more than 10000000 nodes");
 }
 
