@@ -1,6 +1,5 @@
 // Calls one op with hostile arguments. It may refuse them with an `Error`. If it takes them, neither strides nor a tape
-// nor a cell may change a bit of its results or their gradients. With TOPCELL_FUZZ_SHOW set, each call is printed
-// first.
+// nor a cell may change a bit of its results or their gradients. TOPCELL_FUZZ_SHOW=1 prints each call first.
 
 #include <cstdlib>
 #include <iostream>

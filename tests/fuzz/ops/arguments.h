@@ -172,8 +172,8 @@ class ArgumentDraw {
     return std::span(order.data(), dice_.one_in(2) ? dice_.below(rank_ + 1) : rank_);
   }
 
-  Ints shape() {
-    Ints sizes;
+  std::vector<int64_t> shape() {
+    std::vector<int64_t> sizes;
     const auto add = [&](int64_t size) {
       sizes.push_back(dice_.is_hostile() && dice_.one_in(4) ? dice_.below(3) : size);
     };
@@ -181,7 +181,7 @@ class ArgumentDraw {
       if (letter == '*') {
         for (int i = 0; i < run_length_; ++i) add(palette_.sizes[Palette::run + i]);
       } else if (letter == '+') {
-        int64_t& last = sizes[sizes.size() - 1];
+        int64_t& last = sizes.back();
         last += last > 0 && last < most_stored ? 4 : 0;
       } else if (std::isdigit(letter)) {
         add(letter - '0');
@@ -194,17 +194,17 @@ class ArgumentDraw {
   }
 
   Argument sizes() {
-    Ints sizes = shape();
-    for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = dice_.is_hostile() ? dice_.integer(-1, -1) : sizes[i];
-    return dice_.one_in(8) ? Argument(topcell::tensor(sizes)) : sizes;
+    std::vector<int64_t> sizes = shape();
+    for (int64_t& size : sizes) size = dice_.is_hostile() ? dice_.integer(-1, -1) : size;
+    return dice_.one_in(8) ? Argument(topcell::tensor(sizes)) : Ints(sizes);
   }
 
   /// All but the first may be shaped to broadcast.
   Tensor tensor(DType dtype) {
-    Ints sizes = shape();
+    std::vector<int64_t> sizes = shape();
     if (has_first_ && dice_.one_in(form_.starts_with('*') ? 4 : 32)) {
-      for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = dice_.one_in(3) ? 1 : sizes[i];
-      sizes = Ints(std::span(sizes.data(), sizes.size()).last(sizes.size() - dice_.below(sizes.size() + 1)));
+      for (int64_t& size : sizes) size = dice_.one_in(3) ? 1 : size;
+      sizes.erase(sizes.begin(), sizes.begin() + dice_.below(sizes.size() + 1));
     }
     if (!std::exchange(has_first_, true)) rank_ = static_cast<int>(sizes.size());
     if (dice_.is_hostile() && dice_.one_in(2)) dtype = dice_.dtype();
