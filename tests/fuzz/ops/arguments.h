@@ -52,6 +52,8 @@ inline std::string_view forms_of(std::string_view op) {
 struct Palette {
   explicit Palette(Dice& dice) {
     for (int64_t& size : sizes) size = dice.one_in(5) ? dice.one_of({0, 0, 7, 8, 16, 17, 33, 65}) : 1 + dice.below(4);
+    // They are a window's sides, and a wide window on a wide image would pass for a hang.
+    for (const char letter : {'f', 'g'}) sizes[letter - 'a'] %= 9;
     if (!dice.one_in(3)) return;
     const auto some = [&]() -> int64_t& { return sizes[dice.below(4) + (dice.one_in(2) ? run : dice.below(4))]; };
     for (int count = dice.below(3); count >= 0; --count) some() = dice.huge();
