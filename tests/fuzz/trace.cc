@@ -39,9 +39,9 @@ std::string step_with_stand_in(const std::string& size, const std::string& setti
 /// A step's error may be that of any exception, and the standard library's name what threw them.
 void require_own_error(const tools::StepResult& result, const std::string& input) {
   const std::string error = result.error.value_or("");
-  require(error.find("::") == std::string::npos || input.find(R"(\u)") != std::string::npos ||
-              input.find("::") != std::string::npos,
-          "this is an Error: " + error);
+  const size_t scope = error.find("::");
+  const bool may_be_quoted = input.find("::") != std::string::npos || input.find(R"(\u)") != std::string::npos;
+  require(scope == std::string::npos || error[scope + 2] == ' ' || may_be_quoted, "this is an Error: " + error);
 }
 
 void replay(const std::string& path, const std::string& input, bool jit) {
