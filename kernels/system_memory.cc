@@ -33,7 +33,8 @@ constinit std::atomic<int64_t> byte_limit = no_pool_limit;
 
 bool fits_limit(int64_t held, size_t bytes) { return static_cast<int64_t>(bytes) <= byte_limit - held; }
 
-void* try_to_take(size_t bytes) {
+void* try_to_take(size_t usable) {
+  const size_t bytes = usable + sizeof(Receipt);
   int64_t held = bytes_held;
   do {
     if (!fits_limit(held, bytes)) return nullptr;
@@ -41,16 +42,16 @@ void* try_to_take(size_t bytes) {
   const Source* source = current_source;
   void* block = nullptr;
   try {
-    block = source->allocator.allocate(bytes + sizeof(Receipt), source->allocator.context);
+    block = source->allocator.allocate(bytes, source->allocator.context);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it means what null does
   }
   if (block && reinterpret_cast<uintptr_t>(block) % Allocator::alignment == 0) {
-    kernels::poison(new (static_cast<char*>(block) + bytes) Receipt{source}, sizeof(Receipt));
+    kernels::poison(new (static_cast<char*>(block) + usable) Receipt{source}, sizeof(Receipt));
     return block;
   }
   bytes_held -= static_cast<int64_t>(bytes);
   if (!block) return nullptr;
-  source->allocator.deallocate(block, bytes + sizeof(Receipt), source->allocator.context);
+  source->allocator.deallocate(block, bytes, source->allocator.context);
   throw Error("the allocator given to set_allocator must align each block to 64 bytes, but did not");
 }
 
@@ -66,7 +67,7 @@ void kernels::give_to_system(void* block, size_t bytes) noexcept {
   unpoison(block, bytes + sizeof(Receipt));
   const Allocator& allocator = reinterpret_cast<const Receipt*>(static_cast<char*>(block) + bytes)->source->allocator;
   allocator.deallocate(block, bytes + sizeof(Receipt), allocator.context);
-  bytes_held -= static_cast<int64_t>(bytes);
+  bytes_held -= static_cast<int64_t>(bytes + sizeof(Receipt));
 }
 
 std::string kernels::shortage_text(size_t bytes) {
