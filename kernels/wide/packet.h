@@ -85,21 +85,35 @@ template <class T>
   *reinterpret_cast<Unaligned*>(to) = packet;
 }
 
+template <class T>
+[[gnu::always_inline]] inline Packet<T> load_one_by_one(const T* from, int64_t count, T padding) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return Packet<T>{(i < count ? from[i] : padding)...};
+  }(std::make_integer_sequence<int, lanes<T>>{});
+}
+
+template <class T>
+[[gnu::noinline, gnu::cold]] Packet<T> load_at_page_end(const T* from, int64_t count, T padding) {
+  return load_one_by_one(from, count, padding);
+}
+
 /// The first `count` elements, from 0 to `lanes<T>`, and `padding` in the other lanes. Nothing beyond is read.
 template <class T>
 [[gnu::always_inline]] inline Packet<T> load_first(const T* from, int64_t count, std::type_identity_t<T> padding = 0) {
   static_assert(sizeof(T) >= 4);
-  using P = Packet<T>;
 #if defined(__AVX512F__)
   const auto words = static_cast<__mmask16>((1u << count * (sizeof(T) / 4)) - 1);
-  return P(_mm512_mask_loadu_ps(__m512(broadcast(padding)), words, from));
+  return Packet<T>(_mm512_mask_loadu_ps(__m512(broadcast(padding)), words, from));
 #elif defined(__AVX2__)
+  using P = Packet<T>;
+  // qemu reads the masked lanes too, so they must lie in a page that is sure to be there.
+  if (count == 0 || reinterpret_cast<uintptr_t>(from) % 4096 > 4096 - packet_bytes) [[unlikely]] {
+    return load_at_page_end(from, count, padding);
+  }
   const MaskOf<P> wanted = lane_numbers<P>() < static_cast<LaneOf<MaskOf<P>>>(count);
   return wanted ? P(_mm256_maskload_ps(reinterpret_cast<const float*>(from), __m256i(wanted))) : broadcast(padding);
 #else
-  return [&]<int... i>(std::integer_sequence<int, i...>) {
-    return P{(i < count ? from[i] : padding)...};
-  }(std::make_integer_sequence<int, lanes<T>>{});
+  return load_one_by_one(from, count, padding);
 #endif
 }
 

@@ -70,10 +70,11 @@ template <class T, int stride, bool halving = false>
         best = load_strided<2>(in + corner);
         place = Mask{};
         unrolled<3>([&](int tap) {
-          const auto offset = static_cast<Lane>((tap + 1) / 2 * w.input + (tap + 1) % 2);
+          const int64_t offset = (tap + 1) / 2 * w.input + (tap + 1) % 2;
+          const Mask here = Mask{} + static_cast<Lane>(offset);
           const Packet<T> value = load_strided<2>(in + corner + offset);
-          place = value > best ? Mask{} + offset : place;
-          place = is_nan(value) ? Mask{} + offset : place;
+          place = value > best ? here : place;
+          place = is_nan(value) ? here : place;
           best = maximum(value, best);
         });
         place += lane_numbers<Packet<T>>() * 2 + static_cast<Lane>(corner);
