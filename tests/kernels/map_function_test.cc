@@ -230,33 +230,26 @@ TEST(MapFunctions, GeluKeepsItsDigitsInTheTail) {
   });
 }
 
-TEST(MapFunctions, SinesKeepTheirDigitsAtTheirZeros) {
-  std::vector<float> x;
+template <class T>
+void expect_accurate_quarter_turns(double tolerance) {
+  std::vector<T> x;
   for (int64_t quarter = 1; quarter < 2'000'000; quarter += 1 + quarter / 500)
     x.push_back(quarter * std::numbers::pi / 2);
-  for_each_isa([&] {
-    const auto sines = run<float>("sin", x), cosines = run<float>("cos", x);
-    for (size_t i = 0; i < x.size(); ++i) {
-      ASSERT_NEAR(sines[i] / std::sin(Real(x[i])), 1, 0x1p-23) << x[i];
-      ASSERT_NEAR(cosines[i] / std::cos(Real(x[i])), 1, 0x1p-23) << x[i];
-    }
-    EXPECT_THAT(run<float>("cos", std::vector{0.0F, -0.0F, 1e-9F}), ElementsAre(1, 1, 1));
-    EXPECT_THAT(run<float>("log2", std::vector{0x1p-140F, 0.125F, 1.0F, 0x1p100F}), ElementsAre(-140, -3, 0, 100));
-  });
+  const auto sines = run<T>("sin", x), cosines = run<T>("cos", x);
+  for (size_t i = 0; i < x.size(); ++i) {
+    ASSERT_NEAR(sines[i] / std::sin(Real(x[i])), 1, tolerance) << x[i];
+    ASSERT_NEAR(cosines[i] / std::cos(Real(x[i])), 1, tolerance) << x[i];
+    ASSERT_LE(std::max(std::abs(sines[i]), std::abs(cosines[i])), 1) << x[i];
+  }
 }
 
-TEST(MapFunctions, SoDoTheSinesOfDoubles) {
-  std::vector<double> x;
-  for (int64_t quarter = 1; quarter < 2'000'000; quarter += 1 + quarter / 500)
-    x.push_back(quarter * std::numbers::pi / 2);
-  for_each_isa([&] {
-    const auto sines = run<double>("sin", x), cosines = run<double>("cos", x);
-    for (size_t i = 0; i < x.size(); ++i) {
-      ASSERT_NEAR(sines[i] / std::sin(Real(x[i])), 1, 0x1p-51) << x[i];
-      ASSERT_NEAR(cosines[i] / std::cos(Real(x[i])), 1, 0x1p-51) << x[i];
-      ASSERT_LE(std::max(std::abs(sines[i]), std::abs(cosines[i])), 1) << x[i];
-    }
+TEST(MapFunctions, SinesKeepTheirDigitsAtTheirZeros) {
+  for_each_isa([] {
+    expect_accurate_quarter_turns<float>(0x1p-23);
+    expect_accurate_quarter_turns<double>(0x1p-51);
+    EXPECT_THAT(run<float>("cos", std::vector{0.0F, -0.0F, 1e-9F}), ElementsAre(1, 1, 1));
     EXPECT_THAT(run<double>("cos", std::vector{0.0, -0.0, 1e-20}), ElementsAre(1, 1, 1));
+    EXPECT_THAT(run<float>("log2", std::vector{0x1p-140F, 0.125F, 1.0F, 0x1p100F}), ElementsAre(-140, -3, 0, 100));
   });
 }
 
