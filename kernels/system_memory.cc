@@ -23,8 +23,8 @@ struct Receipt {
 };
 
 constexpr Source built_in_source{
-    {[](size_t bytes, void*) { return operator new(bytes, std::align_val_t{Allocator::alignment}, std::nothrow); },
-     [](void* block, size_t, void*) { operator delete(block, std::align_val_t{Allocator::alignment}); }},
+    {[](void*, size_t bytes) { return operator new(bytes, std::align_val_t{Allocator::alignment}, std::nothrow); },
+     [](void*, void* block, size_t) { operator delete(block, std::align_val_t{Allocator::alignment}); }},
     nullptr};
 
 constinit std::atomic<const Source*> current_source = &built_in_source;
@@ -42,7 +42,7 @@ void* try_to_take(size_t usable) {
   const Source* source = current_source;
   void* block = nullptr;
   try {
-    block = source->allocator.allocate(bytes, source->allocator.context);
+    block = source->allocator.allocate(source->allocator.context, bytes);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it means what null does
   }
   if (block && reinterpret_cast<uintptr_t>(block) % Allocator::alignment == 0) {
@@ -51,7 +51,7 @@ void* try_to_take(size_t usable) {
   }
   bytes_held -= static_cast<int64_t>(bytes);
   if (!block) return nullptr;
-  source->allocator.deallocate(block, bytes, source->allocator.context);
+  source->allocator.deallocate(source->allocator.context, block, bytes);
   throw Error("the allocator given to set_allocator must align each block to 64 bytes, but did not");
 }
 
@@ -66,7 +66,7 @@ void* kernels::take_from_system(size_t bytes) {
 void kernels::give_to_system(void* block, size_t bytes) noexcept {
   unpoison(block, bytes + sizeof(Receipt));
   const Allocator& allocator = reinterpret_cast<const Receipt*>(static_cast<char*>(block) + bytes)->source->allocator;
-  allocator.deallocate(block, bytes + sizeof(Receipt), allocator.context);
+  allocator.deallocate(allocator.context, block, bytes + sizeof(Receipt));
   bytes_held -= static_cast<int64_t>(bytes + sizeof(Receipt));
 }
 

@@ -437,9 +437,9 @@ topcell_status topcell_release_pool(void);
 topcell_status topcell_set_pool_limit(int64_t bytes);
 
 /// Gives a block that is aligned to 64 bytes, or null.
-typedef void* (*topcell_allocate_function)(size_t bytes, void* context);
+typedef void* (*topcell_allocate_function)(void* context, size_t bytes);
 /// Takes a block back, with the `bytes` that were asked for.
-typedef void (*topcell_deallocate_function)(void* block, size_t bytes, void* context);
+typedef void (*topcell_deallocate_function)(void* context, void* block, size_t bytes);
 /// The pool takes its new blocks from these; if both are null, from the system. Any thread may call them until the last
 /// block has come back, and they must not call the library.
 topcell_status topcell_set_allocator(topcell_allocate_function allocate, topcell_deallocate_function deallocate,

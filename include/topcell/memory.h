@@ -26,9 +26,9 @@ struct Allocator {
   static constexpr size_t alignment = 64;  ///< Of every block, in bytes.
 
   /// Gives a block with that alignment, or null. `bytes` need not be a multiple of it.
-  void* (*allocate)(size_t bytes, void* context) = nullptr;
+  void* (*allocate)(void* context, size_t bytes) = nullptr;
   /// Gets the `bytes` that were asked for.
-  void (*deallocate)(void* block, size_t bytes, void* context) = nullptr;
+  void (*deallocate)(void* context, void* block, size_t bytes) = nullptr;
   /// Is handed to both.
   void* context = nullptr;
 };

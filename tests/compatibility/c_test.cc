@@ -284,8 +284,8 @@ TEST_F(KeptC, Process) {
   ok(topcell_set_thread_count(threads));
   EXPECT_EQ(threads, tc::thread_count());
 
-  const topcell_allocate_function allocate = [](size_t, void*) -> void* { return nullptr; };
-  const topcell_deallocate_function deallocate = [](void*, size_t, void*) {};
+  const topcell_allocate_function allocate = [](void*, size_t) -> void* { return nullptr; };
+  const topcell_deallocate_function deallocate = [](void*, void*, size_t) {};
   const topcell_argument large = topcell_arg_integer(nullptr, 1 << 26);
   topcell_tensor* zeros = nullptr;
   ok(topcell_set_allocator(allocate, deallocate, nullptr));

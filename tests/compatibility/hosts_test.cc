@@ -94,12 +94,12 @@ TEST(KeptHosts, Machine) {
 TEST(KeptHosts, Memory) {
   static int64_t held = 0;
   tc::set_allocator({.allocate =
-                         [](size_t bytes, void* context) {
+                         [](void* context, size_t bytes) {
                            *static_cast<int64_t*>(context) += static_cast<int64_t>(bytes);
                            return operator new(bytes, std::align_val_t{tc::Allocator::alignment});
                          },
                      .deallocate =
-                         [](void* block, size_t bytes, void* context) {
+                         [](void* context, void* block, size_t bytes) {
                            *static_cast<int64_t*>(context) -= static_cast<int64_t>(bytes);
                            operator delete(block, std::align_val_t{tc::Allocator::alignment});
                          },

@@ -15,14 +15,14 @@ struct CountingHeap {
   static constexpr std::align_val_t alignment{Allocator::alignment};
 
   Allocator allocator() {
-    return {.allocate = [](size_t size, void* context) -> void* {
+    return {.allocate = [](void* context, size_t size) -> void* {
               auto& heap = *static_cast<CountingHeap*>(context);
               if (heap.blocks_left-- <= 0) return nullptr;
               heap.bytes += static_cast<int64_t>(size);
               return operator new(size, alignment);
             },
             .deallocate =
-                [](void* block, size_t size, void* context) {
+                [](void* context, void* block, size_t size) {
                   static_cast<CountingHeap*>(context)->bytes -= static_cast<int64_t>(size);
                   operator delete(block, alignment);
                 },
@@ -80,7 +80,7 @@ TEST_F(HostMemory, ABadAllocatorOrLimitIsRefused) {
   EXPECT_THAT(error_of([] { set_pool_limit(-1); }), HasSubstr("must not be negative"));
   EXPECT_THAT(error_of([&] { set_allocator({.allocate = heap.allocator().allocate}); }), HasSubstr("give both"));
   alignas(64) static char space[4096];
-  set_allocator({[](size_t, void*) -> void* { return space + 16; }, [](void*, size_t, void*) {}});
+  set_allocator({[](void*, size_t) -> void* { return space + 16; }, [](void*, void*, size_t) {}});
   EXPECT_THAT(error_of([] { ones(3); }), HasSubstr("align each block to 64 bytes"));
 }
 

@@ -157,11 +157,11 @@ TEST_F(CApi, TheHostSuppliesMemoryAndTakesTheLog) {
   expect_failure(call_into(place(), "zeros", {large}), TOPCELL_ERROR, "memory");
   ok(topcell_set_pool_limit(INT64_MAX));
   size_t asked = 0;
-  const auto refuse = [](size_t bytes, void* noted) -> void* {
+  const auto refuse = [](void* noted, size_t bytes) -> void* {
     *static_cast<size_t*>(noted) = std::max(bytes, *static_cast<size_t*>(noted));
     return nullptr;
   };
-  ok(topcell_set_allocator(refuse, [](void*, size_t, void*) {}, &asked));
+  ok(topcell_set_allocator(refuse, [](void*, void*, size_t) {}, &asked));
   expect_failure(call_into(place(), "zeros", {large}), TOPCELL_ERROR, "memory");
   ok(topcell_set_allocator(nullptr, nullptr, nullptr));
   EXPECT_GT(asked, 0);
