@@ -22,7 +22,9 @@ Format format_of(const InputFile& file) {
   const std::string start = file.bytes(0, file.size()).take(std::min<int64_t>(file.size(), 32), "the start");
   // A header's length can look like any of the short signatures below, but its upper half is zero.
   const bool opens_json = start.size() > 8 && "{ \t\r\n"sv.find(start[8]) != std::string_view::npos;
-  if (opens_json && start.substr(4, 4) == "\0\0\0\0"sv) return Format::safetensors;
+  // So is the first size of an IDX file without rows, which ends after its sizes.
+  const bool is_bare_idx = start.starts_with("\0\0"sv) && start.size() > 8 && file.size() == 4 + 4 * start[3];
+  if (opens_json && start.substr(4, 4) == "\0\0\0\0"sv && !is_bare_idx) return Format::safetensors;
   if (start.starts_with(npy_magic)) return Format::npy;
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
   if ((start.starts_with("\0\0"sv) && start[2] != 0) || start.starts_with("\x1f\x8b")) return Format::idx;

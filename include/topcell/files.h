@@ -92,7 +92,7 @@ class Checkpoint {
   std::vector<Part> parts_;
 };
 
-/// The tensor in an IDX file, gzipped or not. Signed 8-bit and 16-bit elements are widened to `int32`.
+/// The tensor in an IDX file or pipe, gzipped or not. Signed 8-bit and 16-bit elements are widened to `int32`.
 Tensor read_idx(const std::string& path);
 
 /// Images as they are stored, such as `uint8[n, 28, 28]`, and their `int64[n]` labels.

@@ -47,6 +47,13 @@ TEST_F(Idx, ReadsEveryElementType) {
   EXPECT_EQ(read(idx(0x08, {0, 28}, "")).shape(), Ints({0, 28}));
 }
 
+TEST_F(Idx, OneWithoutRowsIsNotTakenForSafetensors) {
+  for (const uint32_t first_byte : {'{', ' ', '\n'}) {
+    const uint32_t columns = first_byte << 24;
+    EXPECT_EQ(read_tensor(folder.write("file", idx(0x08, {0, columns}, ""))).shape(), Ints({0, columns}));
+  }
+}
+
 TEST_F(Idx, ALargeFileReadsTheSameGzipped) {
   std::vector<uint8_t> pixels(300 * 500);
   Draw draw;
