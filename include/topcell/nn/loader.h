@@ -33,7 +33,7 @@ struct LoaderOptions {
   bool shuffle = false;
   /// Whether a short last batch is left out.
   bool drop_last = false;
-  /// For the shuffle.
+  /// For the shuffle. It is signed so that braces take an `int`.
   int64_t seed = 0;
   /// The part of each batch that is given. The batches, and the state, are the same for any shard.
   Shard shard = {};
