@@ -61,7 +61,7 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
 
 inline void Record::save(int32_t slot, const Tensor& tensor) {
   Slot& entry = slots_[slot];
-  const uint64_t version = tensor.body().owner->version;
+  const uint64_t version = version_of(tensor);
   if (!entry.is_kept()) {
     entry.saved = tensor;
     entry.saved_since = 0;
@@ -182,6 +182,7 @@ void Record::fail_to_read(int32_t slot, int32_t node) const {
   if (!slots_[slot].is_kept()) {
     op::fail("the rule of {} reads a {} that its `keeps` does not list", info(node).definition().name, type);
   }
+  if (slots_[slot].saved.defined()) require_no_write_access(slots_[slot].saved, call_text(node));
   op::fail("{} needs a {} that was written after the op used it; write later, or give the op a clone", call_text(node),
            type);
 }

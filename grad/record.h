@@ -61,7 +61,7 @@ class Record : public Observer {
   /// What the rule of `node` reads. Fails, naming the op, if it was written since.
   const Tensor& saved(int32_t slot, int32_t node) const {
     const Slot& entry = slots_[slot];
-    if (!entry.saved.defined() || entry.saved.body().owner->version != entry.version || node < entry.saved_since) {
+    if (!entry.saved.defined() || !is_unchanged(entry.saved, entry.version) || node < entry.saved_since) {
       fail_to_read(slot, node);
     }
     return entry.saved;

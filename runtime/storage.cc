@@ -30,7 +30,7 @@ uint64_t take_id() {
   body.data = &body + 1;
   body.id = take_id();
   body.owner = &body;
-  body.version = 0;
+  new (&body.version) std::atomic<uint64_t>(0);
   body.block_bytes = bytes;
   body.destroy_payload = nullptr;
   return body;

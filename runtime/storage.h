@@ -19,7 +19,7 @@ using Extents = std::span<const int64_t>;
 /// The id that this thread's next tensor gets. Ids rise by one, in long runs.
 uint64_t next_id();
 
-/// A contiguous tensor whose elements are not set. Fails if a size is negative or the bytes overflow.
+/// A contiguous tensor whose elements are not set. Fails if a size is negative or they number over 2^56.
 Tensor empty(DType dtype, Extents sizes);
 Tensor empty(const op::TensorType& type);
 Tensor empty_like(const Body& contiguous, DType dtype);
@@ -94,6 +94,13 @@ const T& carried(const Tensor& tensor) {
 /// A view with a role and a name, for parameters and buffers.
 Tensor named_view(const Tensor& base, Role role, std::string_view name);
 inline std::string& name_in(Body& body) { return *reinterpret_cast<std::string*>(&body + 1); }
+
+/// Names the elements as they are now, for `is_unchanged`.
+inline uint64_t version_of(const Tensor& tensor) { return tensor.body().owner->version & -detail::one_write; }
+/// Never while a `WriteAccess` is open, which may have changed them unseen.
+inline bool is_unchanged(const Tensor& tensor, uint64_t version) { return tensor.body().owner->version == version; }
+/// Throws, for `reader`, if a `WriteAccess` to the elements is open.
+void require_no_write_access(const Tensor& tensor, std::string_view reader);
 
 /// Throws if `target` may not be overwritten now.
 void require_writable(const Tensor& target);

@@ -13,6 +13,11 @@
 
 namespace topcell {
 
+void require_no_write_access(const Tensor& tensor, std::string_view reader) {
+  if (tensor.body().owner->version % detail::one_write == 0) return;
+  op::fail("{} needs a {} that is still being written; end the scope of its write() or EigenMap first", reader, tensor);
+}
+
 void require_writable(const Tensor& target) {
   const Body& body = target.body();
   if (thread_state.tracer || is_placeholder(target)) {
@@ -72,9 +77,10 @@ void Tensor::set_dtype(DType dtype) const {
   if (is_parameter() && !is_floating(dtype)) op::fail("a parameter must stay floating");
   if (thread_state.observers || thread_state.tracer) op::fail("a dtype cannot change while a tape is open");
   if (dtype == body.dtype) return;
+  require_no_write_access(*this, "the conversion");
   const Tensor converted = dense_copy(dtype);
   Body& owner = converted.body();
-  owner.version = body.owner->version + 1;
+  owner.version = version_of(*this) + detail::one_write;
   owner.references.fetch_add(1, std::memory_order_relaxed);
   detail::release(std::exchange(body.owner, &owner));
   body.dtype = dtype;

@@ -18,7 +18,7 @@ class OutsideReads final : public Observer {
     if (seen_.find(tensor.id()) != IdMap::absent) return;
     seen_.insert(tensor.id(), 0);
     tensors_.push_back(tensor);
-    versions_.push_back(tensor.body().owner->version);
+    versions_.push_back(version_of(tensor));
   }
 
   void record(detail::Primitive /*op*/, op::Inputs inputs, std::span<const Tensor> results) override {
@@ -33,7 +33,7 @@ class OutsideReads final : public Observer {
     Tensors shared;
     for (size_t i = 0; i < tensors_.size(); ++i) {
       if (tensors_[i].body().references == 1 && !is_tracked(tensors_[i])) continue;
-      if (tensors_[i].body().owner->version != versions_[i]) {
+      if (version_of(tensors_[i]) != versions_[i]) {
         op::fail("the function reads a {} and then writes it, so it cannot be repeated", tensors_[i]);
       }
       shared.push_back(tensors_[i]);

@@ -116,7 +116,7 @@ PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) con
   residuals.tensors.assign(std::make_move_iterator(first_residual), std::make_move_iterator(outputs.end()));
   outputs.erase(first_residual, outputs.end());
   residuals.versions.reserve(residuals.tensors.size());
-  for (const Tensor& residual : residuals.tensors) residuals.versions.push_back(residual.body().owner->version);
+  for (const Tensor& residual : residuals.tensors) residuals.versions.push_back(version_of(residual));
   for (Tensor& output : outputs) {
     if (!is_sole_holder(output)) output = dense_copy(output);
   }
@@ -142,7 +142,8 @@ PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& 
     for (const auto [kind, slot] : sources) {
       if (kind != GradientGraph::Source::saved) continue;
       const Tensor& saved = residuals.tensors[saved_at_[slot]];
-      if (saved.body().owner->version != residuals.versions[saved_at_[slot]]) {
+      if (!is_unchanged(saved, residuals.versions[saved_at_[slot]])) {
+        require_no_write_access(saved, "a jitted function");
         op::fail("a jitted function needs a {} that was written after the call; write later, or pass a clone", saved);
       }
     }

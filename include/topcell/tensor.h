@@ -106,14 +106,14 @@ class Tensor {
 
   /// Overwrites the elements with `source`, broadcast and converted. No tape records a write.
   void copy_from(Operand source) const;
-  /// Mutable access to the elements of a contiguous tensor, for a scope.
+  /// Mutable access to the elements of a contiguous tensor, for a scope. A gradient that needs them fails meanwhile.
   template <Element T>
   WriteAccess<T> write() const {
     return WriteAccess<T>(*this, static_cast<T*>(writable_elements(dtype_of<T>)));
   }
   /// Tells the tapes that the elements were changed behind the library's back.
   void mark_written() const noexcept {
-    if (body_) ++body_->owner->version;
+    if (body_) body_->owner->version += detail::one_write;
   }
 
   /// Whether `parameter` made it, frozen or not.
@@ -172,7 +172,7 @@ class WriteAccess {
  public:
   WriteAccess(const WriteAccess&) = delete;
   WriteAccess& operator=(const WriteAccess&) = delete;
-  ~WriteAccess() { tensor_.mark_written(); }
+  ~WriteAccess() { version_ += detail::one_write - 1; }
 
   ///@{
   /// As in `std::span`.
@@ -185,9 +185,13 @@ class WriteAccess {
 
  private:
   friend Tensor;
-  WriteAccess(Tensor tensor, T* data) : tensor_(std::move(tensor)), data_(data) {}
+  WriteAccess(Tensor tensor, T* data)
+      : tensor_(std::move(tensor)), version_(tensor_.body().owner->version), data_(data) {
+    ++version_;
+  }
 
   Tensor tensor_;
+  std::atomic<uint64_t>& version_;
   T* data_;
 };
 

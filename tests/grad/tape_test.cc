@@ -302,6 +302,44 @@ TEST_F(Tapes, AnUnrecordedViewOfACopyingReshapeCannotBeWritten) {
   EXPECT_THAT(error_of([&] { copied(0).copy_from(0); }), HasSubstr("computed on an open tape"));
 }
 
+TEST_F(Tapes, AGradientRefusesWhatIsStillBeingWritten) {
+  const Tensor x = buffer(tensor({0.0, 0.0}));
+  const auto product = [&](const Tensor& factor) { return sum(a_ * factor); };
+  const auto jitted = jit(product);
+  const std::function<Tensor()> losses[] = {[&] { return product(x); }, [&] { return jitted(x); },
+                                            [&] { return checkpoint(product, x); }};
+  for (const auto& loss_of_x : losses) {
+    with_each_tape([&](Tape& tape) {
+      Tensor loss;
+      const auto gradient = [&] { return doubles(tape.gradient(loss, a_, {.keep = true})[0]); };
+      {
+        const auto elements = x.write<float>();
+        x.write<float>()[1] = 3;  // the end of one access leaves the other open
+        loss = loss_of_x();
+        elements[0] += 1;
+        EXPECT_THAT(error_of(gradient), HasSubstr("needs a float32[2] that is still being written"));
+      }
+      EXPECT_THAT(error_of(gradient), HasSubstr("written after"));
+      loss = loss_of_x();
+      EXPECT_EQ(gradient(), doubles(x));
+    });
+  }
+  const auto elements = x.write<float>();
+  EXPECT_THAT(error_of([&] { x.set_dtype(float64); }), HasSubstr("still being written"));
+}
+
+TEST_F(Tapes, ThreadsMayWritePartsOfOneTensor) {
+  const Tensor x = zeros({2});
+  const auto count = [&](int64_t part) {
+    for (int i = 0; i < 20000; ++i) ++x(part).write<float>()[0];
+  };
+  std::thread other(count, 0);
+  count(1);
+  other.join();
+  Tape tape;
+  EXPECT_EQ(doubles(tape.gradient(sum(a_ * x), a_)[0]), (Numbers{20000, 20000}));
+}
+
 TEST_F(Tapes, OnlyAWriteToWhatTheGradientReadsIsAnError) {
   const Tensor x = zeros({2});
   with_each_tape([&](Tape& tape) {

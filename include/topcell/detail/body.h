@@ -17,6 +17,9 @@ enum class Role : uint8_t {
   trainable,
 };
 
+/// A version is `one_write` times the writes so far, plus the `WriteAccess`es that are open.
+inline constexpr uint64_t one_write = uint64_t{1} << 24;
+
 /// What a `Tensor` points to. One block holds it and the elements that it owns, so a result costs one allocation.
 struct alignas(64) Body {
   std::atomic<uint32_t> references;
@@ -27,8 +30,8 @@ struct alignas(64) Body {
   void* data;
   int64_t numel;
   uint64_t id;
-  Body* owner;       // of the elements: this body, or one that it holds a reference to
-  uint64_t version;  // counts the writes to an owner's elements
+  Body* owner;                    // of the elements: this body, or one that it holds a reference to
+  std::atomic<uint64_t> version;  // of an owner's elements, which threads may write in parts
   size_t block_bytes;
   void (*destroy_payload)(void*);  // for an object that follows the body in its block
   int64_t sizes[max_rank];
