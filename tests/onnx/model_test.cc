@@ -67,7 +67,9 @@ class OnnxModel : public Onnx {
 
   /// The status of a command, whose output and errors go to the file `said`.
   int run(const std::string& command) const {
-    return std::system(("cd '" + folder.path() + "' && " + command + " >said 2>&1").c_str());
+    // Bits depend on the instruction set, and under an emulator the command would find another.
+    const std::string same_isa = "TOPCELL_ISA=" + std::string(name_of(isa())) + " ";
+    return std::system(("cd '" + folder.path() + "' && " + same_isa + command + " >said 2>&1").c_str());
   }
 };
 
