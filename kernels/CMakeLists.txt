@@ -6,11 +6,14 @@ target_compile_options(topcell_kernels PRIVATE -fno-math-errno)
 target_link_libraries(topcell_kernels PRIVATE TBB::tbb)
 topcell_add_to_core(topcell_kernels $<TARGET_OBJECTS:topcell_kernels>)
 
-# ThreadSanitizer cannot see oneTBB's synchronisation, so threads.cc tells it of each fork and join.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*thread")
-  set_source_files_properties(threads.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread
-                                                    COMPILE_DEFINITIONS TOPCELL_THREAD_SANITIZER)
-endif()
+# ThreadSanitizer cannot see oneTBB's synchronisation, so such a file tells it of each fork and join with a Handover.
+function(topcell_calls_tbb source)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*thread")
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread
+                                                     COMPILE_DEFINITIONS TOPCELL_THREAD_SANITIZER)
+  endif()
+endfunction()
+topcell_calls_tbb(threads.cc)
 
 file(GLOB wide_sources CONFIGURE_DEPENDS wide/*.cc)
 topcell_wide_sources(topcell_kernels "${wide_sources}")

@@ -16,11 +16,8 @@
 #include <mutex>
 #include <string>
 
+#include "kernels/handover.h"
 #include "kernels/task_scratch.h"
-
-#ifdef TOPCELL_THREAD_SANITIZER
-#include <sanitizer/tsan_interface.h>
-#endif
 
 namespace topcell {
 namespace {
@@ -66,20 +63,9 @@ tbb::task_arena& arena_of(int threads) {
   return arenas.try_emplace(threads, threads).first->second;
 }
 
-// An edge of happens-before that ThreadSanitizer cannot see inside oneTBB.
-struct Handover {
-#ifdef TOPCELL_THREAD_SANITIZER
-  void release() { __tsan_release(this); }
-  void acquire() { __tsan_acquire(this); }
-#else
-  void release() {}
-  void acquire() {}
-#endif
-};
-
 class TaskScope {
  public:
-  TaskScope(Handover& start, Handover& end) : end_(end) {
+  TaskScope(kernels::Handover& start, kernels::Handover& end) : end_(end) {
     start.acquire();
     in_task = true;
   }
@@ -89,7 +75,7 @@ class TaskScope {
   }
 
  private:
-  Handover& end_;
+  kernels::Handover& end_;
   bool was_in_task_ = in_task;
 };
 
@@ -125,7 +111,6 @@ void kernels::run_tasks(int64_t count, void (*task)(const void* context, int64_t
   };
   start.release();
   stays_in_callers_arena(threads) ? run_all() : arena_of(threads).execute(run_all);
-  end.acquire();
 }
 
 }  // namespace topcell

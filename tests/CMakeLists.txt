@@ -41,6 +41,7 @@ add_subdirectory(large)
 topcell_tests(interop test_support PNG::PNG)
 topcell_tests(adapter test_support Eigen3::Eigen)
 topcell_tests(host test_support TBB::tbb)
+topcell_calls_tbb(host/host_tasks.cc)
 add_subdirectory(host)
 
 # tests/consumers/run builds these elsewhere. This gives clang-tidy and editors their commands.

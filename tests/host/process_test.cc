@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include <thread>
 
 #include "kernels/threads.h"
+#include "tests/host/host_tasks.h"
 #include "tests/host/programs/guest.h"
 #include "tests/host/training.h"
 
@@ -44,9 +44,8 @@ TEST_F(HostProcess, StepsInTheHostsTasksEqualTheirSerialRuns) {
   constexpr int models = 8;
   const tbb::global_control more_workers(tbb::global_control::max_allowed_parallelism, 5);
   std::vector<Tensor> in_default_arena(models), in_own_arena(models);
-  tbb::parallel_for(0, models, [&](int i) { in_default_arena[i] = trained_weights(i); });
-  tbb::task_arena(5).execute(
-      [&] { tbb::parallel_for(0, models, [&](int i) { in_own_arena[i] = trained_weights(i); }); });
+  run_host_tasks(models, [&](int i) { in_default_arena[i] = trained_weights(i); });
+  tbb::task_arena(5).execute([&] { run_host_tasks(models, [&](int i) { in_own_arena[i] = trained_weights(i); }); });
   set_thread_count(1);
   for (int i = 0; i < models; ++i) {
     const Tensor serial = trained_weights(i);
@@ -123,7 +122,7 @@ TEST_F(HostProcess, FloatingPointModesStayAsTheHostSetThem) {
       EXPECT_GT(smallest * 2, 0) << "denormals are flushed";
     };
     check(0);
-    tbb::parallel_for(0, 100, check);
+    run_host_tasks(100, check);
     EXPECT_EQ(std::fegetround(), rounding);
     EXPECT_EQ(fegetexcept(), 0);
   }
