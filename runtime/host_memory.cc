@@ -25,6 +25,8 @@ struct Loan {
 /// Every other owner has its elements right behind it.
 bool is_on_loan(const Body& body) { return body.owner->data != body.owner + 1; }
 
+bool is_empty(const Ints& shape) { return std::ranges::count(shape, 0) != 0; }
+
 Layout host_layout(DType dtype, const Ints& shape, const Ints& strides) {
   if (shape.size() > max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
   if (!strides.empty() && strides.size() != shape.size()) {
@@ -38,7 +40,7 @@ Layout host_layout(DType dtype, const Ints& shape, const Ints& strides) {
     const int64_t steps = std::max<int64_t>(shape[dim], 1);
     layout.sizes[dim] = shape[dim];
     // A stride that is never followed may be anything, and some hosts leave it so.
-    layout.strides[dim] = strides.empty() || steps == 1 ? row_major : strides[dim];
+    layout.strides[dim] = strides.empty() || steps == 1 || is_empty(shape) ? row_major : strides[dim];
     reach += std::abs(static_cast<double>(layout.strides[dim])) * static_cast<double>(steps);
     if (__builtin_mul_overflow(row_major, steps, &row_major)) op::fail("the bytes of shape {} overflow", shape);
   }
@@ -49,7 +51,7 @@ Layout host_layout(DType dtype, const Ints& shape, const Ints& strides) {
 Tensor borrow(Loan loan, void* elements, DType dtype, const Ints& shape, const Ints& strides) {
   const op::Call call("wrap", Location{}, dtype, shape);
   const Layout layout = host_layout(dtype, shape, strides);
-  if (std::ranges::count(shape, 0) != 0) {
+  if (is_empty(shape)) {
     // An empty array's pointer may be anything, and kernels take null to mean no operand.
     alignas(Body) static char no_elements[sizeof(Body)];
     elements = no_elements;

@@ -1,5 +1,6 @@
 #include "runtime/storage.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "kernels/copy.h"
@@ -60,8 +61,14 @@ Body& new_view(const Tensor& base, const Layout& layout, size_t extra) {
     numel *= layout.sizes[i];
   }
   body.numel = numel;
-  body.contiguous |= numel == 0;
-  body.data = static_cast<char*>(from.data) + (numel == 0 ? 0 : layout.offset * item_size(from.dtype));
+  body.data = from.data;
+  if (numel == 0) {
+    // No memory bounds its strides, yet a sum or a product over the empty dimension steps by them.
+    std::fill_n(body.strides, layout.rank, 0);
+    body.contiguous = true;
+  } else {
+    body.data = static_cast<char*>(from.data) + layout.offset * item_size(from.dtype);
+  }
   body.owner = from.owner;
   body.owner->references.fetch_add(1, std::memory_order_relaxed);
   return body;
