@@ -50,7 +50,7 @@ TEST(Wrap, NoKernelStepsByTheStridesOfAnEmptyTensor) {
   for (const Tensor& b : {empty(-(int64_t{1} << 55)), empty(INT64_MIN), reversed}) {
     EXPECT_EQ(matmul(zeros({2, 3, 0}), b).to_vector<float>(), std::vector<float>(24));
     EXPECT_EQ(sum(b, 1).to_vector<float>(), std::vector<float>(8));
-    EXPECT_THAT(b.strides(), testing::Each(testing::Ge(0)));
+    EXPECT_THAT(b.strides(), ::testing::Each(::testing::Ge(0)));
   }
 }
 
