@@ -46,11 +46,11 @@ TEST(Wrap, NoKernelStepsByTheStridesOfAnEmptyTensor) {
   const auto empty = [](int64_t stride) {
     return wrap(static_cast<float*>(nullptr), {2, 0, 4}, {.strides = {stride, 1, stride}});
   };
-  const Tensor reversed = flip(narrow(zeros({2, 0, int64_t{1} << 58}), 2, 0, 4), {0});
-  for (const Tensor& b : {empty(-(int64_t{1} << 55)), empty(INT64_MIN), reversed}) {
+  const Tensor part_of_vast = narrow(zeros({2, 0, int64_t{1} << 55}), 2, 0, 4);
+  for (const Tensor& b : {empty(-(int64_t{1} << 55)), empty(INT64_MIN), part_of_vast}) {
     EXPECT_EQ(matmul(zeros({2, 3, 0}), b).to_vector<float>(), std::vector<float>(24));
     EXPECT_EQ(sum(b, 1).to_vector<float>(), std::vector<float>(8));
-    EXPECT_THAT(b.strides(), ::testing::Each(::testing::Ge(0)));
+    EXPECT_THAT(b.strides(), ::testing::Each(0));
   }
 }
 
