@@ -6,6 +6,10 @@ function(topcell_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off $<$<BOOL:${TOPCELL_WERROR}>:-Werror>)
   # Clang finds deprecated calls inside libstdc++ 12's stable sorts. GCC checks ours.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+  if(CMAKE_UNITY_BUILD)
+    # GCC takes the sources that a unity build includes for headers, in which an anonymous namespace would be a fault.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
 endfunction()
 
 if(PROJECT_IS_TOP_LEVEL)
