@@ -48,7 +48,7 @@ TEST_F(Idx, ReadsEveryElementType) {
 }
 
 TEST_F(Idx, OneWithoutRowsIsNotTakenForSafetensors) {
-  for (const uint32_t first_byte : {'{', ' ', '\n'}) {
+  for (const uint32_t first_byte : {U'{', U' ', U'\n'}) {
     const uint32_t columns = first_byte << 24;
     EXPECT_EQ(read_tensor(folder.write("file", idx(0x08, {0, columns}, ""))).shape(), Ints({0, columns}));
   }
