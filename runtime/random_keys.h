@@ -3,7 +3,7 @@
 // Lets a recomputation repeat its random draws. A draw passes this thread's scopes from the innermost outwards, until
 // one repeats a key; with none, it advances its generator. Each recording scope that it passed lists the key.
 
-#include <topcell/detail/pool.h>
+#include <topcell/tensor.h>
 
 #include "kernels/random.h"
 
@@ -22,12 +22,12 @@ class KeyScope {
   KeyScope& operator=(const KeyScope&) = delete;
   ~KeyScope();
 
-  /// This thread's next key, for a generator with this (seed, draws).
-  static kernels::Key draw(uint64_t* state);
+  /// This thread's next key, for the generator that has this state buffer.
+  static kernels::Key draw(const Tensor& state);
 
  private:
   KeyScope(RandomKeys* recorded, const RandomKeys* repeated);
-  static kernels::Key draw_through(KeyScope* scope, uint64_t* state);
+  static kernels::Key draw_through(KeyScope* scope, const Tensor& state);
 
   RandomKeys* recorded_;
   const RandomKeys* repeated_;

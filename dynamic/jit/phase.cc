@@ -3,6 +3,7 @@
 #include <topcell/random.h>
 
 #include "runtime/ops/primitives.h"
+#include "runtime/thread_streams.h"
 #include "runtime/tracer.h"
 
 namespace topcell {
@@ -51,8 +52,7 @@ class Phase::Trace final : public Tracer {
   Tensor capture(const Tensor& real) override {
     if (const int32_t known = places_.find(real.id()); known != IdMap::absent) return stand_ins_[known];
     if (real.body().role >= Role::buffer) {
-      const bool is_default_generator = real.id() == default_generator().state_buffer().id();
-      phase_.captures_.push_back({real, real.body().role, real.dtype(), is_default_generator});
+      phase_.captures_.push_back({real, real.body().role, real.dtype(), is_default_generator(real)});
       stand_ins_.push_back(parameter({{real.dtype(), shaped(real)}}));
     } else if (std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",

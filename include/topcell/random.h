@@ -1,8 +1,8 @@
 #pragma once
 
 /// \file
-/// Random tensors. They depend on the seed and on the number of earlier calls, never on threads or instruction sets.
-/// A tape takes them as constants; a traced graph draws anew at each run.
+/// Random tensors. They depend on the seed and on the number of earlier calls, not on thread counts or instruction
+/// sets. A tape takes them as constants; a traced graph draws anew at each run.
 
 #include <topcell/tensor.h>
 
@@ -30,10 +30,21 @@ class Generator {
   Tensor state_;
 };
 
-/// What this thread draws from when no generator is given. Each thread's starts from seed 0.
+/// What this thread draws from when no generator is given. Each thread's and each MPI rank's numbers are its own.
 Generator default_generator();
-/// Seeds this thread's default generator.
+/// This thread's second stream, which is the same on all MPI ranks: for a split of the data, and for loaders' seeds.
+Generator shared_generator();
+/// Seeds this thread's two generators, which on the main thread start from seed 0. From there it also seeds every
+/// thread that has not seeded itself, in the order of their next draws. Until then, any thread's reaches those yet to
+/// draw.
 void manual_seed(uint64_t seed);
+
+namespace detail {
+
+/// From now on, each draw from a default generator has this mixed in. Rank 0 changes nothing.
+void set_rank(int rank);
+
+}  // namespace detail
 
 /// For the ops that draw a tensor.
 struct RandomOptions {

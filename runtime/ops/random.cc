@@ -52,7 +52,7 @@ struct DrawKey {
   Tensor produce(const TensorType& /*type*/, Inputs in) const {
     const Tensor state = in.size() != 0 ? in[0] : default_generator().state_buffer();
     require(state.body().role == Role::buffer && state.is_contiguous(), "a generator's state is a contiguous buffer");
-    const kernels::Key key = KeyScope::draw(static_cast<uint64_t*>(state.body().data));
+    const kernels::Key key = KeyScope::draw(state);
     return sizes_tensor(std::bit_cast<std::array<int64_t, 2>>(key));
   }
 };

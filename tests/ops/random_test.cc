@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <set>
-#include <thread>
 
 #include "runtime/random_keys.h"
 #include "tests/support/tensors.h"
@@ -106,10 +105,6 @@ TEST(Random, ASeedOrAStateRepeatsTheStream) {
   EXPECT_TRUE(same_bits(rand({9}, {.generator = own}), second));
   EXPECT_FALSE(same_bits(rand({9}, {.generator = Generator(7)}), first));
   EXPECT_THAT(error_of([&] { own.set_state(zeros({2})); }), HasSubstr("int64[2]"));
-
-  Tensor of_new_thread;
-  std::thread([&] { of_new_thread = rand({9}); }).join();
-  EXPECT_TRUE(same_bits(of_new_thread, rand({9}, {.generator = Generator(0)})));
 }
 
 TEST(Random, ThreadsAndInstructionSetsChangeNoBit) {
