@@ -12,6 +12,17 @@ namespace topcell {
 namespace ir {
 namespace {
 
+/// Version 1 has attention's last arguments in an order of its own. With their names, they mean the same in any
+/// version.
+void name_as_in_version_1(std::string_view op, std::vector<FuncGraph::Argument>& arguments) {
+  if (op != "scaled_dot_product_attention") return;
+  size_t position = 4;
+  for (const char* name : {"is_causal", "scale", "dropout_p"}) {
+    if (position >= arguments.size() || !arguments[position].name.empty()) return;
+    arguments[position++].name = name;
+  }
+}
+
 /// The grammar is in docs/graphs.md. It nests to a fixed depth, so no text can exhaust the stack.
 class Parser {
  public:
@@ -74,9 +85,10 @@ class Parser {
 
   void parse_file() {
     if (lexer_.peek() == '\xff' || lexer_.peek() == '\xfe') op::fail("this is UTF-16 or UTF-32; save it as UTF-8");
-    if (!take().is_word("topcell") || !take().is_word("graph")) fail_expecting("the line 'topcell graph 1'");
-    if (const int64_t version = integer_in(take()); version != 1) {
-      op::fail("this is version {} of the text form, and only version 1 can be read", version);
+    if (!take().is_word("topcell") || !take().is_word("graph")) fail_expecting("the line 'topcell graph 2'");
+    version_ = integer_in(take());
+    if (version_ != 1 && version_ != 2) {
+      op::fail("this is version {} of the text form, and only versions 1 and 2 can be read", version_);
     }
     while (take().kind != Token::Kind::end || defined_.empty()) parse_function();
     for (const auto& [name, function] : functions_) {
@@ -200,7 +212,10 @@ class Parser {
       arguments.emplace_back(is_name ? first.text : "", parse_operand(is_name ? take() : first));
     });
     blamed_ = callee;
-    if (callee.kind != Token::Kind::function) return placed(graph_.call(callee.text, std::move(arguments)), callee);
+    if (callee.kind != Token::Kind::function) {
+      if (version_ == 1) name_as_in_version_1(callee.text, arguments);
+      return placed(graph_.call(callee.text, std::move(arguments)), callee);
+    }
     const NodeId id = graph_.body().add({.kind = Kind::call, .arguments = std::move(arguments)});
     defined_.back()->calls.emplace_back(id, &mention(callee));
     return placed(id, callee);
@@ -246,6 +261,7 @@ class Parser {
 
   Lexer lexer_;
   std::string file_;
+  int64_t version_ = 0;
   Token blamed_;
   std::map<std::string, Function> functions_;
   std::vector<Function*> defined_;

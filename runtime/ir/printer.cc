@@ -146,7 +146,7 @@ std::string function_dot(const FuncGraph& graph, const FunctionNames& functions,
 std::string graph_text(const std::vector<FuncGraph>& graphs) {
   const std::vector<FuncGraph> reached = ir::reached_from(graphs);
   const ir::FunctionNames functions(reached);
-  std::string text = "topcell graph 1\n";
+  std::string text = "topcell graph 2\n";
   for (const FuncGraph& graph : reached) text += "\n" + ir::function_text(graph, functions);
   return text;
 }

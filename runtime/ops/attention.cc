@@ -185,7 +185,7 @@ Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor
                                     const AttentionOptions& options) {
   const Call scope("scaled_dot_product_attention", query, key, value);
   if (is_overridden(scope))
-    return redirect(scope, query, key, value, options.attn_mask, options.is_causal, options.scale, options.dropout_p,
+    return redirect(scope, query, key, value, options.attn_mask, options.dropout_p, options.is_causal, options.scale,
                     Unlisted{options.generator});
   const Tensor& mask = options.attn_mask;
   require_floating(query->dtype());
@@ -201,11 +201,11 @@ Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor
 }
 
 OpFamily attention_ops() {
-  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, is_causal, scale, dropout_p",
+  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, dropout_p, is_causal, scale",
             [](const Arguments& a) -> Tensors {
-              AttentionOptions options{.attn_mask = a.optional_tensor(3), .is_causal = a.flag(4)};
-              if (a.has(5)) options.scale = a.real(5);
-              if (a.has(6)) options.dropout_p = a.real(6);
+              AttentionOptions options{.attn_mask = a.optional_tensor(3), .is_causal = a.flag(5)};
+              if (a.has(4)) options.dropout_p = a.real(4);
+              if (a.has(6)) options.scale = a.real(6);
               options.generator = a.unlisted().generator;
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},

@@ -150,9 +150,9 @@ TEST(GraphText, SaysWhereAndWhyItIsWrong) {
     EXPECT_THAT(error_of([&] { parsed(text).infer(); }), StartsWith(message));
     EXPECT_THAT(error_of([&] { parsed(text)(ones({2, 3})); }), StartsWith(message));
   }
-  EXPECT_THAT(error_of([] { parse_graphs(""); }), StartsWith("text:1:1: expected the line 'topcell graph 1'"));
+  EXPECT_THAT(error_of([] { parse_graphs(""); }), StartsWith("text:1:1: expected the line 'topcell graph 2'"));
   EXPECT_THAT(error_of([] { parse_graphs("\xff\xfet"); }), HasSubstr("is UTF-16 or UTF-32; save it as UTF-8"));
-  EXPECT_THAT(error_of([] { parse_graphs("topcell graph 2"); }), StartsWith("text:1:15: this is version 2"));
+  EXPECT_THAT(error_of([] { parse_graphs("topcell graph 3"); }), StartsWith("text:1:15: this is version 3"));
   EXPECT_THAT(error_of([] { parsed("func @f() { return () }\r\nfunc @f() {"); }), StartsWith("f:3:6: @f is defined"));
   EXPECT_THAT(error_of([] { parsed("func @f() { %r = @g() return %r }\nfunc @g() { %r = @f() return %r }"); }),
               StartsWith("f:3:18: a cycle of calls: @g calls @f"));

@@ -7,7 +7,7 @@
 
 namespace topcell::testing {
 
-inline const std::string version_line = "topcell graph 1\n";
+inline const std::string version_line = "topcell graph 2\n";
 
 /// The first function of a text that lacks its version line. What follows that line is line 2.
 inline FuncGraph parsed(const std::string& functions) { return parse_graphs(version_line + functions, "f")[0]; }

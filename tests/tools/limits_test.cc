@@ -112,7 +112,7 @@ TEST_F(Limits, OfAGraph) {
   write_bomb(version + "func @f(%x: float32[", 90, "1,");
   expect_refusal("graph bomb", "bomb:2:37: a tensor has at most 8 dimensions");
   write_bomb("", 1, "a");
-  expect_refusal("graph bomb", "bomb:1:1: expected the line 'topcell graph 1'");
+  expect_refusal("graph bomb", "bomb:1:1: expected the line 'topcell graph 2'");
   folder.write("f", version + "func @f(%x: float32[2], %n: int64[2000000000]) { %y = reshape(%x, %n) return %y }");
   expect_refusal("graph f", "at most 1048576, not int64[2000000000]");
 
