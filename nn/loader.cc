@@ -9,6 +9,23 @@
 #include "nn/limits.h"
 
 namespace topcell {
+namespace {
+
+constinit std::atomic<void (*)(int64_t)> before_sharded_seed = nullptr;
+
+}  // namespace
+
+void detail::set_before_sharded_seed(void (*function)(int64_t)) { before_sharded_seed = function; }
+
+void detail::BatchLoop::leave() {
+  if (!leads()) return;
+  // A place that `set_epoch` or a restored state has set since the latest batch stands.
+  if (place == BatchPlace{*epoch.data<int64_t>(), *position.data<int64_t>()}) {
+    ++epoch.write<int64_t>()[0];
+    position.write<int64_t>()[0] = 0;
+  }
+  epoch = position = Tensor();
+}
 
 int64_t detail::row_count(const Tensors& tensors) {
   const op::Call call("Loader", Location{}, tensors);
@@ -33,28 +50,34 @@ int64_t longest_of(const Tensors& sequences) {
   return longest;
 }
 
+/// One that does not shuffle draws nothing, so an evaluation leaves the order of later epochs alone.
+int64_t seed_for(const LoaderOptions& options) {
+  if (options.seed || !options.shuffle) return options.seed.value_or(0);
+  if (const auto agree = before_sharded_seed.load(); agree && options.shard.count > 1) agree(options.shard.count);
+  return randint(0, INT64_MAX, 1, {.generator = shared_generator()}).item<int64_t>();
+}
+
 }  // namespace
 
 Sampler::Sampler(int64_t rows, const LoaderOptions& options)
-    : rows_(rows), options_(options), seed_(scalar(options.seed)), epoch_(scalar(0)), position_(scalar(0)) {
+    : rows_(rows), options_(options), epoch_(scalar(0)), position_(scalar(0)) {
   const op::Call call("Loader", Location{});
   require_at_least(0, rows, "the number of rows");
   require_at_least(1, options.batch_size, "batch_size");
   const auto [index, shards] = options.shard;
   if (index < 0 || index >= shards) op::fail("there is no shard {} among {}", index, shards);
+  seed_ = scalar(seed_for(options));
 }
 
-std::optional<Ints> Sampler::next() {
+/// The batch at `place`, which moves past it.
+std::optional<Ints> Sampler::deal(detail::BatchPlace& place) {
   const op::Call call("Loader", Location{});
-  const auto position = position_.item<int64_t>();
+  const int64_t position = place.position;
   if (position < 0 || position > rows_) op::fail("the state's position, {}, is not among {} rows", position, rows_);
   const int64_t count = std::min(options_.batch_size, rows_ - position);
-  if (count < (options_.drop_last ? options_.batch_size : 1)) {
-    set_epoch(epoch() + 1);
-    return std::nullopt;
-  }
+  if (count < (options_.drop_last ? options_.batch_size : 1)) return std::nullopt;
   // The odd multiplier keeps the epochs of neighbouring seeds apart.
-  const uint64_t seed = seed_.item<uint64_t>() + (epoch_.item<uint64_t>() + 1) * 0x9e3779b97f4a7c15;
+  const uint64_t seed = seed_.item<uint64_t>() + (static_cast<uint64_t>(place.epoch) + 1) * 0x9e3779b97f4a7c15;
   if (options_.shuffle && (!order_.defined() || seed != order_seed_)) {
     const Pause pause;
     order_ = randperm(rows_, {.generator = Generator(seed)});
@@ -67,8 +90,41 @@ std::optional<Ints> Sampler::next() {
   };
   Ints rows;
   for (int64_t i = start_of(index); i < start_of(index + 1); ++i) rows.push_back(order ? order[i] : i);
-  position_.write<int64_t>()[0] += count;
+  place.position += count;
   return rows;
+}
+
+std::optional<Ints> Sampler::next() {
+  detail::BatchPlace place{epoch(), position_.item<int64_t>()};
+  std::optional<Ints> rows = deal(place);
+  if (rows) {
+    position_.write<int64_t>()[0] = place.position;
+  } else {
+    set_epoch(place.epoch + 1);
+  }
+  if (const auto loop = outermost_.lock(); loop && loop->leads()) {
+    loop->place = place;
+    if (!rows) loop->leave();
+  }
+  return rows;
+}
+
+std::shared_ptr<detail::BatchLoop> Sampler::begin_loop() {
+  auto loop = std::make_shared<detail::BatchLoop>();
+  const auto outer = outermost_.lock();
+  if (outer && outer->leads() && outer->is_running) {
+    loop->place = detail::BatchPlace{epoch(), 0};
+    return loop;
+  }
+  if (outer) outer->leave();
+  loop->epoch = epoch_;
+  loop->position = position_;
+  outermost_ = loop;
+  return loop;
+}
+
+std::optional<Ints> Sampler::next_in(detail::BatchLoop& loop) {
+  return loop.leads() || !loop.place ? next() : deal(*loop.place);
 }
 
 int64_t Sampler::size() const {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 
 namespace topcell::detail {
@@ -14,6 +15,33 @@ namespace topcell::detail {
 /// The first size, which all must share.
 int64_t row_count(const Tensors& tensors);
 Tensor rows_of(const Tensor& tensor, const Ints& rows);
+
+/// A sampler that has one of `shards` parts calls this function before it draws its seed, so that ranks can agree.
+void set_before_sharded_seed(void (*function)(int64_t shards));
+
+/// Where a sampler or a loop is.
+struct BatchPlace {
+  int64_t epoch = 0;
+  int64_t position = 0;
+
+  bool operator==(const BatchPlace&) const = default;
+};
+
+/// One loop over a loader. The outermost leads: it moves the loader's state, and ends the epoch when it is left.
+/// Any other goes by its own place.
+struct BatchLoop {
+  BatchLoop() = default;
+  BatchLoop(const BatchLoop&) = delete;
+  BatchLoop& operator=(const BatchLoop&) = delete;
+  ~BatchLoop() { leave(); }
+
+  bool leads() const { return epoch.defined(); }
+  void leave();
+
+  Tensor epoch, position;           // the loader's, while this loop leads
+  std::optional<BatchPlace> place;  // after its latest batch
+  bool is_running = false;          // it has asked for its end, as a mere look at the first batch does not
+};
 
 }  // namespace topcell::detail
 
@@ -33,8 +61,8 @@ struct LoaderOptions {
   bool shuffle = false;
   /// Whether a short last batch is left out.
   bool drop_last = false;
-  /// For the shuffle. It is signed so that braces take an `int`.
-  int64_t seed = 0;
+  /// For the shuffle. If left out, a loader that shuffles draws one from `shared_generator()` as it is made.
+  std::optional<int64_t> seed = {};
   /// The part of each batch that is given. The batches, and the state, are the same for any shard.
   Shard shard = {};
 };
@@ -61,15 +89,25 @@ class Sampler {
   /// `seed`, `epoch`, and `position`, the rows given in this epoch.
   NamedTensors state() const;
 
+ protected:
+  /// \private
+  std::shared_ptr<detail::BatchLoop> begin_loop();
+  /// \private
+  std::optional<Ints> next_in(detail::BatchLoop& loop);
+
  private:
+  std::optional<Ints> deal(detail::BatchPlace& place);
+
   int64_t rows_;
   LoaderOptions options_;
   Tensor seed_, epoch_, position_;
   Tensor order_;
   uint64_t order_seed_ = 0;
+  std::weak_ptr<detail::BatchLoop> outermost_;
 };
 
-/// A loop over it gives the rest of the current epoch: all of it, unless the last loop was left early.
+/// A loop over it gives an epoch, and ends that epoch however it is left. After `next()` or a restored state it gives
+/// the epoch's rest. A loop inside another gives all of the current epoch, and moves nothing.
 template <class Batch>
 class Loader : public Sampler {
  public:
@@ -90,16 +128,23 @@ class Loader : public Sampler {
     ///@{
     /// As for an input iterator.
     Batch operator*() const { return loader->fetch_(*rows); }  // NOLINT(bugprone-unchecked-optional-access)
-    void operator++() { rows = loader->next(); }
-    bool operator==(std::default_sentinel_t /*end*/) const { return !rows; }
+    void operator++() { rows = loader->next_in(*loop); }
+    bool operator==(std::default_sentinel_t /*end*/) const {
+      loop->is_running = true;
+      return !rows;
+    }
     ///@}
 
-    Loader* loader;            ///< \private
-    std::optional<Ints> rows;  ///< \private
+    Loader* loader;                           ///< \private
+    std::shared_ptr<detail::BatchLoop> loop;  ///< \private
+    std::optional<Ints> rows;                 ///< \private
   };
   ///@{
-  /// For range-based loops; `begin` deals the first batch.
-  Iterator begin() { return {this, next()}; }
+  /// For range-based loops; `begin` deals the first batch, and the loop lasts as long as its iterator.
+  Iterator begin() {
+    const std::shared_ptr<detail::BatchLoop> loop = begin_loop();
+    return {this, loop, next_in(*loop)};
+  }
   std::default_sentinel_t end() const { return {}; }
   ///@}
 
