@@ -6,18 +6,23 @@
 #include <algorithm>
 
 #include "interop/formats.h"
+#include "interop/positional_state.h"
 #include "runtime/state_match.h"
 #include "runtime/storage.h"
+#include "runtime/thread_streams.h"
 
 namespace topcell {
 namespace {
 
 constexpr const char* checkpoint_key = "topcell.checkpoint";
-constexpr const char* checkpoint_version = "1";
+constexpr const char* checkpoint_version = "2";
 constexpr const char* default_generator_part = "default_generator";
+constexpr const char* shared_generator_entry = "default_generator.shared";
+constexpr const char* thread_seeds_entry = "default_generator.threads";
 
 SkippedNames load_stored(const NamedTensors& targets, std::vector<formats::StoredTensor> stored,
                          const LoadStateOptions& options) {
+  formats::fit_positional_state(targets, options.prefix, stored);
   std::erase_if(stored, [&](const formats::StoredTensor& entry) { return !entry.name.starts_with(options.prefix); });
   NamedTensors sources;
   for (const formats::StoredTensor& entry : stored) {
@@ -54,6 +59,19 @@ Checkpoint::Part::Part(std::string name, const Generator& generator)
 Checkpoint::Part::Part(std::string name, const Tensor& tensor)
     : name_(std::move(name)), state_([tensor] { return NamedTensors{{"", tensor}}; }) {}
 
+Checkpoint::Part::Part(std::string name, Tensor& variable) : name_(std::move(name)) {
+  state_ = [name = name_, tensor = variable] {
+    const Body& body = tensor.body();
+    if (body.references == 1 && (body.owner == &body || body.owner->references == 1)) {
+      op::fail(
+          "Checkpoint: the variable of part '{}' has let go of its tensor, as after = or +=, so the part is stale; "
+          "make the variable const, and change it with copy_from",
+          name);
+    }
+    return NamedTensors{{"", tensor}};
+  };
+}
+
 Checkpoint::Checkpoint(std::vector<Part> parts) : parts_(std::move(parts)) {
   const op::Call call("Checkpoint", Location{});
   for (const Part& part : parts_) {
@@ -73,6 +91,8 @@ NamedTensors Checkpoint::state() const {
     }
   }
   state.push_back({default_generator_part, default_generator().state_buffer()});
+  state.push_back({shared_generator_entry, shared_generator().state_buffer()});
+  state.push_back({thread_seeds_entry, thread_seeds().state_buffer()});
   return state;
 }
 
@@ -87,11 +107,17 @@ void Checkpoint::load(const std::string& path) const {
   formats::TensorFile file = formats::open_tensor_file(path);
   const auto found = file.metadata.find(checkpoint_key);
   if (found == file.metadata.end()) op::fail("the file is no checkpoint; read plain weights with load_state");
-  if (found->second != checkpoint_version) {
-    op::fail("the checkpoint has version {}, but this release reads only version {}", found->second,
+  const bool is_first_version = found->second == "1";
+  if (!is_first_version && found->second != checkpoint_version) {
+    op::fail("the checkpoint has version {}, but this release reads only versions 1 and {}", found->second,
              checkpoint_version);
   }
-  load_stored(state(), std::move(file.tensors), {});
+  NamedTensors targets = state();
+  // Version 1 has neither stream, so they go on from the program's seed.
+  std::erase_if(targets, [&](const NamedTensor& target) {
+    return is_first_version && (target.name == shared_generator_entry || target.name == thread_seeds_entry);
+  });
+  load_stored(targets, std::move(file.tensors), {});
 }
 
 }  // namespace topcell

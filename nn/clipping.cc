@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nn/labels.h"
 #include "nn/limits.h"
 
 namespace topcell::optim {
@@ -93,8 +94,10 @@ Gradients Accumulator::take() {
 
 NamedTensors Accumulator::state() const {
   const Pause pause;
-  NamedTensors state{{"weight", weight_}, {"reached", reached_}};
-  for (size_t i = 0; i < parameters_.size(); ++i) state.push_back({op::to_text(i) + ".sum", sum_at(i)});
+  const Labels labels = labels_for(unique_names(parameters_));
+  NamedTensors state{{"weight", weight_}};
+  append_pieces(state, "reached", reached_, labels);
+  for (size_t i = 0; i < parameters_.size(); ++i) state.push_back({labels[i] + ".sum", sum_at(i)});
   return state;
 }
 

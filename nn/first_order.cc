@@ -73,11 +73,19 @@ struct Rule<RMSpropOptions> {
 
 template <class Options>
 FirstOrder<Options>::FirstOrder(const Tensors& parameters, const Options& options) : Optimizer(Rule<Options>::name) {
-  add_group(parameters, options);
+  start_group(parameters, options);
 }
 
 template <class Options>
-void FirstOrder<Options>::add_group(const Tensors& parameters, const Options& options) {
+void FirstOrder<Options>::add_group(const Tensors& parameters, const detail::GivenOptions<Options>& options) {
+  const double rate = lr();
+  Options inherited = options_[0];
+  inherited.lr = rate;
+  start_group(parameters, options.over(inherited));
+}
+
+template <class Options>
+void FirstOrder<Options>::start_group(const Tensors& parameters, const Options& options) {
   const op::Call call(Rule<Options>::name, Location{});
   require_at_least(0, options.weight_decay, "weight_decay");
   options_.resize(group_count() + 1);

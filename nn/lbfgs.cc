@@ -7,6 +7,7 @@
 #include <ostream>
 #include <unordered_set>
 
+#include "nn/labels.h"
 #include "nn/limits.h"
 #include "nn/line_search.h"
 
@@ -131,12 +132,16 @@ const LBFGS::Secant& LBFGS::secant(int64_t move) const {
 
 NamedTensors LBFGS::state() const {
   const detail::Internal internal;
-  follow_trainable();
+  const Labels labels = labels_for(unique_names(follow_trainable()));
+  Ints sizes;
+  for (const Tensor& parameter : trained_) sizes.push_back(parameter.numel());
   NamedTensors state{{"moves", moves_}};
   for (int64_t place = 0; place < options_.history_size; ++place) {
     const auto& [s, y, sy] = secant(place);
     const std::string prefix = op::to_text(place) + '.';
-    state.insert(state.end(), {{prefix + "s", s}, {prefix + "y", y}, {prefix + "sy", sy}});
+    append_pieces(state, prefix + "s", s, labels, sizes);
+    append_pieces(state, prefix + "y", y, labels, sizes);
+    state.push_back({prefix + "sy", sy});
   }
   return state;
 }

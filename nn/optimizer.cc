@@ -7,6 +7,8 @@
 
 #include <cmath>
 
+#include "nn/labels.h"
+
 namespace topcell::optim {
 namespace {
 
@@ -115,23 +117,40 @@ void Optimizer::set_lr(double lr) {
   for (size_t group = 0; group < groups_.size(); ++group) set_lr(group, lr);
 }
 
-void Optimizer::set_lr(detail::AnyInt group, double lr) {
+void Optimizer::set_lr(detail::AnyInt group, double lr) { change_lr(group, lr, nullptr); }
+
+void Optimizer::change_lr(size_t group, double lr, const RateListener* author) {
   const op::Call call("set_lr", Location{});
   require_lr(lr);
   group_at(group).lr.write<double>()[0] = lr;
+  for (const auto& known : listeners_) {
+    if (const auto listener = known.lock(); listener && listener.get() != author) (*listener)(group, lr);
+  }
+}
+
+/// A group goes by the least of its parameters' names, which no order changes. A lone group needs none.
+Labels Optimizer::group_labels() const {
+  if (groups_.size() == 1) return {"0"};
+  const std::vector<std::string> names = unique_names(parameters());
+  std::vector<std::string> least_names(groups_.size());
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    std::string& least = least_names[slots_[i].group];
+    if (!names[i].empty() && (least.empty() || names[i] < least)) least = names[i];
+  }
+  return labels_for(least_names);
 }
 
 NamedTensors Optimizer::state() const {
   const Pause pause;
   const detail::Internal internal;
   NamedTensors state;
-  for (size_t group = 0; group < groups_.size(); ++group) {
-    state.push_back({"lr." + op::to_text(group), groups_[group].lr});
-  }
+  const Labels groups = group_labels();
+  for (size_t group = 0; group < groups_.size(); ++group) state.push_back({"lr." + groups[group], groups_[group].lr});
+  const Labels labels = labels_for(unique_names(parameters()));
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     prepare_state(slot);
-    const std::string prefix = op::to_text(i) + '.';
+    const std::string prefix = labels[i] + '.';
     state.push_back({prefix + "step", slot.step});
     for (size_t k = 0; k < slot.state.size(); ++k) {
       if (slot.state[k].defined()) state.push_back({prefix + groups_[slot.group].state_names[k], slot.state[k]});

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "nn/labels.h"
 #include "nn/limits.h"
 
 namespace topcell::optim {
@@ -39,31 +40,62 @@ Curve warmup_lr(int64_t steps, Curve then) {
   };
 }
 
-Schedule::Schedule(Optimizer& optimizer, Curve curve)
-    : optimizer_(optimizer),
-      curve_(std::move(curve)),
-      step_(scalar(0)),
-      initial_lr_(zeros(optimizer.group_count(), {float64})) {
-  if (!curve_) op::fail("Schedule: the curve is empty");
-  for (size_t group = 0; group < optimizer.group_count(); ++group) {
-    initial_lr_.write<double>()[group] = optimizer.lr(group);
+/// A group's rate is `factor · curve(initial_lr, step)`.
+struct Schedule::Course {
+  Course(Curve given, size_t groups)
+      : curve(std::move(given)), initial_lr(zeros(groups, {float64})), factor(ones(groups, {float64})) {}
+
+  size_t group_count() const { return factor.numel(); }
+
+  void pass_through(size_t group, double lr) const {
+    if (group >= group_count()) return;
+    const auto planned = [&] { return curve(initial_lr.data<double>()[group], step.item<int64_t>()); };
+    if (lr == factor.data<double>()[group] * planned()) return;
+    // No factor lifts a curve that is at 0, as a warm-up may start. There the rate takes the place of the initial one.
+    if (planned() == 0) initial_lr.write<double>()[group] = lr;
+    const double scale = planned() == 0 ? 1 : lr / planned();
+    factor.write<double>()[group] = scale;
   }
+
+  Curve curve;
+  Tensor step = scalar(0);
+  Tensor initial_lr;
+  Tensor factor;
+  Optimizer::RateListener listener = [this](size_t group, double lr) { pass_through(group, lr); };
+};
+
+Schedule::Schedule(Optimizer& optimizer, Curve curve)
+    : optimizer_(optimizer), course_(std::make_shared<Course>(std::move(curve), optimizer.group_count())) {
+  if (!course_->curve) op::fail("Schedule: the curve is empty");
+  for (size_t group = 0; group < optimizer.group_count(); ++group) {
+    course_->initial_lr.write<double>()[group] = optimizer.lr(group);
+  }
+  std::erase_if(optimizer.listeners_, [](const auto& listener) { return listener.expired(); });
+  optimizer.listeners_.emplace_back(std::shared_ptr<const Optimizer::RateListener>(course_, &course_->listener));
   apply(0);
 }
 
 void Schedule::apply(int64_t step) {
-  if (optimizer_.group_count() != static_cast<size_t>(initial_lr_.numel())) {
+  if (optimizer_.group_count() != course_->group_count()) {
     op::fail("Schedule: the optimizer has gained a group; add all groups before making the schedule");
   }
   for (size_t group = 0; group < optimizer_.group_count(); ++group) {
-    optimizer_.set_lr(group, curve_(initial_lr_.data<double>()[group], step));
+    const double planned = course_->curve(course_->initial_lr.data<double>()[group], step);
+    optimizer_.change_lr(group, course_->factor.data<double>()[group] * planned, &course_->listener);
   }
-  step_.write<int64_t>()[0] = step;
+  course_->step.write<int64_t>()[0] = step;
 }
 
-void Schedule::step() { apply(step_.item<int64_t>() + 1); }
+void Schedule::step() { apply(course_->step.item<int64_t>() + 1); }
 
-NamedTensors Schedule::state() const { return {{"step", step_}, {"initial_lr", initial_lr_}}; }
+NamedTensors Schedule::state() const {
+  Labels labels = optimizer_.group_labels();
+  labels.resize(course_->group_count());
+  NamedTensors state{{"step", course_->step}};
+  append_pieces(state, "initial_lr", course_->initial_lr, labels);
+  append_pieces(state, "factor", course_->factor, labels);
+  return state;
+}
 
 ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, const PlateauOptions& options)
     : optimizer_(optimizer),

@@ -406,7 +406,7 @@ topcell_status topcell_optimizer_create(const char* rule, topcell_tensor* const*
                                         topcell_optimizer** result);
 /// Frees it, and lets go of its parameters.
 void topcell_optimizer_release(topcell_optimizer* optimizer);
-/// Adds parameters with options of their own. What is left out takes its default, not group 0's value.
+/// Adds parameters with options of their own. What is left out is what group 0 has now.
 topcell_status topcell_optimizer_add_group(topcell_optimizer* optimizer, topcell_tensor* const* parameters,
                                            size_t count, const topcell_argument* options, size_t option_count);
 /// Takes `wrt` and `gradients` as topcell_tape_gradient has them. It skips null gradients and frozen parameters, and

@@ -55,7 +55,7 @@ struct LoadStateOptions {
 /// `copy_state` from a file, such as a `state_dict` that PyTorch saved: `load_state(net.state(), "net.safetensors")`.
 SkippedNames load_state(const NamedTensors& targets, const std::string& path, const LoadStateOptions& options = {});
 
-/// All that a run needs to go on with the same bits: the given parts, and the calling thread's default generator.
+/// All that a run needs to go on with the same bits: the given parts, and the streams that `manual_seed` sets.
 /// For example, `Checkpoint checkpoint({{"model", net}, {"optimizer", adam}, {"loader", batches}});`
 class Checkpoint {
  public:
@@ -70,6 +70,8 @@ class Checkpoint {
     Part(std::string name, const Generator& generator);
     /// A tensor that is written in place, such as the best loss so far.
     Part(std::string name, const Tensor& tensor);
+    /// The same. Saving or loading throws once the variable has been given another tensor.
+    Part(std::string name, Tensor& variable);
 
    private:
     friend Checkpoint;

@@ -7,7 +7,7 @@ using namespace topcell::c;
 
 struct topcell_optimizer {
   std::unique_ptr<optim::Optimizer> rule;
-  void (*add_group)(optim::Optimizer& rule, const Tensors& parameters, const topcell_argument* options, size_t count);
+  std::function<void(const Tensors& parameters, const topcell_argument* options, size_t count)> add_group;
 };
 
 namespace {
@@ -30,19 +30,17 @@ void read_options(Moments& o, const topcell_argument* given, size_t count) {
 }
 
 template <class Options>
-Options options_from(const topcell_argument* given, size_t count) {
-  Options options;
-  read_options(options, given, count);
-  return options;
-}
-
-template <class Options>
 topcell_optimizer* new_optimizer(const Tensors& parameters, const topcell_argument* options, size_t count) {
-  using Rule = optim::FirstOrder<Options>;
-  const auto add_group = [](optim::Optimizer& rule, const Tensors& more, const topcell_argument* given, size_t size) {
-    static_cast<Rule&>(rule).add_group(more, options_from<Options>(given, size));
+  Options first;
+  read_options(first, options, count);
+  auto owned = std::make_unique<optim::FirstOrder<Options>>(parameters, first);
+  const auto add_group = [first, rule = owned.get()](const Tensors& more, const topcell_argument* given, size_t size) {
+    Options group = first;
+    group.lr = rule->lr();
+    read_options(group, given, size);
+    rule->add_group(more, group);
   };
-  return new topcell_optimizer{std::make_unique<Rule>(parameters, options_from<Options>(options, count)), add_group};
+  return new topcell_optimizer{std::move(owned), add_group};
 }
 
 optim::Optimizer& rule_of(topcell_optimizer* optimizer) { return *checked(optimizer, "optimizer")->rule; }
@@ -70,8 +68,7 @@ void topcell_optimizer_release(topcell_optimizer* optimizer) { delete optimizer;
 topcell_status topcell_optimizer_add_group(topcell_optimizer* optimizer, topcell_tensor* const* parameters,
                                            size_t count, const topcell_argument* options, size_t option_count) {
   return guarded([&] {
-    optim::Optimizer& rule = rule_of(optimizer);
-    optimizer->add_group(rule, tensors_from(parameters, count, "parameters"), options, option_count);
+    checked(optimizer, "optimizer")->add_group(tensors_from(parameters, count, "parameters"), options, option_count);
   });
 }
 

@@ -199,6 +199,26 @@ TEST_F(CApi, EachOptimizerStepsAsItsClassDoes) {
               RMSpropOptions{.momentum = 0.5, .centered = true});
 }
 
+TEST_F(CApi, AGroupInheritsWhatItDoesNotName) {
+  const Handle both[] = {trainable({1}), trainable({1})}, slopes[] = {vector({2}), vector({2})};
+  const topcell_argument decay = topcell_arg_real("weight_decay", 1), momentum = topcell_arg_real("momentum", 0.5);
+  topcell_optimizer* sgd = nullptr;
+  ok(topcell_optimizer_create("sgd", both, 1, &decay, 1, &sgd));
+  ok(topcell_optimizer_set_lr(sgd, 0, 0.25));
+  ok(topcell_optimizer_add_group(sgd, both + 1, 1, &momentum, 1));
+  ok(topcell_optimizer_step(sgd, both, slopes, 2));
+  EXPECT_THAT(elements_of(both[1]), ElementsAre(0.25));
+  topcell_optimizer_release(sgd);
+}
+
+TEST_F(CApi, AttentionTakesItsArgumentsInPyTorchsOrder) {
+  const topcell_argument x = arg(call("unsqueeze", {arg(vector({1, 3})), topcell_arg_integer(nullptr, 1)}));
+  const topcell_argument no_mask = topcell_arg_none(nullptr), causal = topcell_arg_bool(nullptr, true);
+  const char* attention = "scaled_dot_product_attention";
+  EXPECT_THAT(elements_of(call(attention, {x, x, x, no_mask, arg(0.0), causal, arg(0.0)})), ElementsAre(1, 2));
+  EXPECT_THAT(elements_of(call(attention, {x, x, x, no_mask, arg(1.0)})), ElementsAre(0, 0));
+}
+
 TEST_F(CApi, AnOptimizerHasGroupsAndState) {
   const Handle both[] = {trainable({1}), trainable({1})}, slopes[] = {nullptr, vector({2})};
   const topcell_argument momentum = topcell_arg_real("momentum", 0.5);

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <future>
 
 #include "tests/support/scratch_folder.h"
 #include "tests/support/tensors.h"
@@ -87,7 +88,9 @@ struct ResumableRun {
 
   explicit ResumableRun(const MakeOptimizer& make) : optimizer(make(net.parameters())) {}
 
-  void train(int steps) {
+  /// Saves inside the loop, since leaving that ends the epoch.
+  void train_and_save(int steps, const std::string& path) {
+    if (steps == 0) checkpoint.save(path);
     while (steps > 0) {
       for (const auto& [x] : batches) {
         Tape tape(cell, x);
@@ -97,7 +100,7 @@ struct ResumableRun {
         if (done.item<int>() % 2 == 0) optimizer->step(accumulator.take());
         if (done.item<int>() < 7) schedule.step();
         plateau.step(done.item<double>());
-        if (--steps == 0) return;
+        if (--steps == 0) return checkpoint.save(path);
       }
     }
   }
@@ -134,8 +137,7 @@ TEST_F(StateFiles, ARunThatAnotherProcessBeganEndsWithTheSameBits) {
     const auto train_from_start = [&](int steps) {
       manual_seed(1);
       ResumableRun run(make);
-      run.train(steps);
-      run.checkpoint.save(path);
+      run.train_and_save(steps, path);
     };
     train_from_start(20);
     const std::string unbroken = folder.read("state.safetensors");
@@ -143,11 +145,108 @@ TEST_F(StateFiles, ARunThatAnotherProcessBeganEndsWithTheSameBits) {
       EXPECT_EXIT((train_from_start(pause), _exit(0)), ExitedWithCode(0), "");
       ResumableRun run(make);
       run.checkpoint.load(path);
-      run.train(20 - pause);
-      run.checkpoint.save(path);
+      run.train_and_save(20 - pause, path);
       EXPECT_TRUE(folder.read("state.safetensors") == unbroken) << pause;
     }
   }
+}
+
+TEST_F(StateFiles, ARunThatLeftALoopGoesOnAsTheUnbrokenOneDoes) {
+  ResumableRun run(optimizer_with(AdamOptions{})), resumed(optimizer_with(AdamOptions{}));
+  const std::string end = folder.path() + "/end";
+  run.train_and_save(2, end);
+  run.checkpoint.save(path);
+  run.train_and_save(9, end);
+  const std::string unbroken = folder.read("end");
+  resumed.checkpoint.load(path);
+  EXPECT_EQ(resumed.batches.epoch(), 1);
+  resumed.train_and_save(9, end);
+  EXPECT_TRUE(folder.read("end") == unbroken);
+}
+
+TEST_F(StateFiles, NewLoadersAndNewThreadsGoOnWithTheirSeeds) {
+  const auto epoch = [] {
+    const Tensor order = (*nn::Loader({arange(20)}, {.batch_size = 20, .shuffle = true}).begin())[0];
+    return order + std::async(std::launch::async, [] { return rand(20); }).get();
+  };
+  const Checkpoint checkpoint(std::vector<Checkpoint::Part>{});
+  manual_seed(1);
+  epoch();
+  checkpoint.save(path);
+  const Tensor unbroken = epoch();
+  manual_seed(2);
+  checkpoint.load(path);
+  EXPECT_TRUE(same_bits(epoch(), unbroken));
+}
+
+/// Parameters of one shape, which these names and the given slopes tell apart.
+struct Momenta {
+  Momenta(const std::vector<std::string>& names, const std::vector<double>& slopes) : sgd(named(names), {1, 0.5}) {
+    Tensors values;
+    for (const double slope : slopes) values.push_back(full(1, slope));
+    sgd.step({sgd.parameters(), values});
+  }
+
+  static Tensors named(const std::vector<std::string>& names) {
+    Tensors parameters;
+    for (const std::string& name : names) parameters.push_back(parameter(zeros(1), name));
+    return parameters;
+  }
+
+  std::vector<double> buffers() const {
+    std::vector<double> values;
+    for (const auto& [name, tensor] : sgd.state()) {
+      if (name.ends_with("momentum_buffer")) values.push_back(tensor.item<double>());
+    }
+    return values;
+  }
+
+  optim::SGD sgd;
+};
+
+TEST_F(StateFiles, AnOptimizersStateGoesByUniqueNamesAndOtherwiseByPosition) {
+  using Names = std::vector<std::string>;
+  const auto restored = [&](const Names& saved_names, const Names& names) {
+    const Momenta saved(saved_names, {1, 2, 3}), resumed(names, {0, 0, 0});
+    Checkpoint({{"optimizer", saved.sgd}}).save(path);
+    Checkpoint({{"optimizer", resumed.sgd}}).load(path);
+    return resumed.buffers();
+  };
+  EXPECT_THAT(restored({"a", "b.c", "lr"}, {"lr", "a", "b.c"}), ElementsAre(3, 1, 2));
+  EXPECT_THAT(restored({"0", "1", "2"}, {"2", "1", "0"}), ElementsAre(3, 2, 1));
+  EXPECT_THAT(restored({"w", "w", "a"}, {"a", "w", "w"}), ElementsAre(3, 1, 2));
+  EXPECT_THAT(restored({"a", "", "b"}, {"", "b", "a"}), ElementsAre(2, 3, 1));
+  EXPECT_THAT(restored({"", "", ""}, {"", "", ""}), ElementsAre(1, 2, 3));
+  EXPECT_THAT(restored({"", "", ""}, {"2", "", "0"}), ElementsAre(1, 2, 3));
+  EXPECT_THAT(error_of([&] { restored({"a", "b", "c"}, {"a", "b", "d"}); }), HasSubstr("[d].step is missing"));
+}
+
+TEST_F(StateFiles, PositionsCountAsNumbersAndNotAsText) {
+  std::vector<std::string> names;
+  const std::vector<double> slopes = doubles(arange(12));
+  for (size_t i = 0; i < slopes.size(); ++i) names.emplace_back(i + 1, 'w');
+  const Momenta saved(std::vector<std::string>(12), slopes), resumed(names, std::vector<double>(12));
+  write_tensors(path, saved.sgd.state());
+  load_state(resumed.sgd.state(), path);
+  EXPECT_EQ(resumed.buffers(), slopes);
+}
+
+TEST_F(StateFiles, ATiedWeightHasOneEntryInItsOptimizer) {
+  const TiedNet net;
+  std::vector<std::string> names;
+  for (const NamedTensor& entry : optim::SGD(net.parameters()).state()) names.push_back(entry.name);
+  EXPECT_THAT(names, ElementsAre("lr.0", "[tokens.weight].step", "[head.bias].step"));
+}
+
+TEST_F(StateFiles, APartWhoseVariableWasGivenAnotherTensorIsRefused) {
+  Tensor steps = scalar(0);
+  const Checkpoint checkpoint({{"steps", steps}});
+  steps.copy_from(steps + 1);
+  checkpoint.save(path);
+  steps += 1;
+  EXPECT_THAT(error_of([&] { checkpoint.save(path); }), AllOf(HasSubstr("'steps'"), HasSubstr("copy_from")));
+  EXPECT_THAT(error_of([&] { checkpoint.load(path); }), HasSubstr("'steps'"));
+  EXPECT_EQ(tensor_named(read_tensors(path), "steps").item<int>(), 1);
 }
 
 TEST_F(StateFiles, LbfgsResumesBeforeAndAfterItsHistoryIsFull) {
@@ -175,8 +274,8 @@ TEST_F(StateFiles, ACheckpointTakesOnlyAFileOfItsVersionAndParts) {
   const auto refusal = [&] { return error_of([&] { checkpoint.load(path); }); };
   write_tensors(path, checkpoint.state());
   EXPECT_THAT(refusal(), AllOf(HasSubstr(path), HasSubstr("no checkpoint")));
-  write_tensors(path, checkpoint.state(), {.metadata = {{"topcell.checkpoint", "2"}}});
-  EXPECT_THAT(refusal(), HasSubstr("has version 2"));
+  write_tensors(path, checkpoint.state(), {.metadata = {{"topcell.checkpoint", "3"}}});
+  EXPECT_THAT(refusal(), HasSubstr("has version 3"));
   Checkpoint({{"a", zeros(1)}, {"b", zeros(1)}}).save(path);
   EXPECT_THAT(refusal(), HasSubstr("b is extra"));
   EXPECT_TRUE(same_bits(a, ones(1)));

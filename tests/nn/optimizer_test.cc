@@ -112,7 +112,7 @@ TEST_F(TwoWeights, AdamWLeavesABranchThatWasNotTakenAlone) {
   EXPECT_TRUE(same_bits(b, b_before));
   const NamedTensors after = adamw.state();
   for (size_t i = 0; i < after.size(); ++i) {
-    EXPECT_EQ(bool(same_bits(after[i].tensor, before[i].tensor)), !after[i].name.starts_with("0.")) << after[i].name;
+    EXPECT_EQ(bool(same_bits(after[i].tensor, before[i].tensor)), !after[i].name.starts_with("[a].")) << after[i].name;
   }
 }
 
@@ -152,6 +152,52 @@ TEST_F(TwoWeights, GroupsHaveTheirOwnOptionsAndRates) {
   EXPECT_EQ(sgd.lr(1), 2);
   EXPECT_THAT(error_of([&] { sgd.add_group(a, {}); }), HasSubstr("parameter a is already in group 0"));
   EXPECT_THAT(error_of([&] { sgd.lr(2); }), HasSubstr("no group 2"));
+}
+
+/// `add` gives an optimizer with `first` a group, which must train as an optimizer with `expected` does.
+template <class Options>
+void expect_group(const Options& first, const auto& add, const Options& expected) {
+  const Tensors weights{parameter(ones(2)), parameter(ones(2)), parameter(ones(2))};
+  optim::FirstOrder<Options> grouped(weights[0], first), alone(weights[2], expected);
+  add(grouped, weights[1]);
+  for (const double slope : {1.0, -3.0, 0.5}) {
+    const Gradients gradients(weights, {full(2, slope), full(2, slope), full(2, slope)});
+    grouped.step(gradients);
+    alone.step(gradients);
+  }
+  EXPECT_TRUE(same_bits(weights[1], weights[2]));
+}
+
+TEST(Groups, InheritEveryOptionThatTheyDoNotName) {
+  const auto name_nothing = [](auto& optimizer, const Tensor& w) { optimizer.add_group(w, {}); };
+  const auto expect_inherited = [&](const auto& options) { expect_group(options, name_nothing, options); };
+  expect_inherited(SGDOptions{0.1, 0.9, 0.2, 0.3});
+  expect_inherited(SGDOptions{.momentum = 0.5, .nesterov = true});
+  expect_inherited(AdamOptions{0.1, {0.8, 0.7}, 0.01, 0.3});
+  expect_inherited(AdamWOptions{0.1, {0.8, 0.7}, 0.01, 0.3});
+  expect_inherited(RMSpropOptions{0.1, 0.8, 0.01, 0.3, 0.5, true});
+}
+
+TEST(Groups, KeepWhatTheyNameThoughItIsTheDefault) {
+  expect_group(
+      SGDOptions{0.1, 0.9, 0, 0.3, true},
+      [](optim::SGD& sgd, const Tensor& w) { sgd.add_group(w, {1e-3, 0.5, 0.25, 0, false}); },
+      SGDOptions{1e-3, 0.5, 0.25, 0, false});
+  expect_group(
+      AdamWOptions{0.1, {0.8, 0.7}, 0.01, 0.3},
+      [](optim::AdamW& adamw, const Tensor& w) { adamw.add_group(w, {1e-3, {0.9, 0.999}, 1e-8, 0}); },
+      AdamWOptions{.weight_decay = 0});
+  expect_group(
+      RMSpropOptions{0.1, 0.8, 0.01, 0.3, 0.5, true},
+      [](optim::RMSprop& rmsprop, const Tensor& w) { rmsprop.add_group(w, {1e-2, 0.99, 1e-8, 0, 0, false}); },
+      RMSpropOptions{});
+}
+
+TEST_F(TwoWeights, AGroupInheritsThePresentRate) {
+  optim::SGD sgd(a);
+  sgd.set_lr(0.5);
+  sgd.add_group(b, {.momentum = 0.9});
+  EXPECT_EQ(sgd.lr(1), 0.5);
 }
 
 TEST_F(TwoWeights, CopiedStateResumesToTheSameBits) {
@@ -208,7 +254,7 @@ TEST_F(TwoWeights, AUsersOptimizerOverridesUpdate) {
   } summing(b);
   for (int i = 0; i < 2; ++i) summing.step(gradients_of_both(b));
   EXPECT_TRUE(close_to(b, tensor({-3.0, -2.0, -1.0})));
-  EXPECT_EQ(summing.state().back().name, "0.sum");
+  EXPECT_EQ(summing.state().back().name, "[b].sum");
 }
 
 TEST(Updates, CheckTheirStateAndStep) {

@@ -76,6 +76,83 @@ TEST(Schedules, ResumeFromTheirState) {
   EXPECT_EQ(sgd.lr(), 2);
 }
 
+TEST(Schedules, GoOnFromARateThatWasSetForOneGroup) {
+  SGD sgd(parameter(ones(1)), {.lr = 8});
+  sgd.add_group(parameter(ones(1)), {.lr = 0});
+  sgd.add_group(parameter(ones(1)));
+  Schedule made(sgd, step_lr(1, 0.5));
+  Schedule schedule(std::move(made));
+  schedule.step();
+  sgd.set_lr(0, 1);
+  sgd.set_lr(1, 6);
+  schedule.step();
+  schedule.step();
+  EXPECT_THAT((std::array{sgd.lr(0), sgd.lr(1), sgd.lr(2)}), ElementsAre(0.25, 1.5, 1));
+  sgd.set_lr(0);
+  schedule.step();
+  EXPECT_EQ(sgd.lr(), 0);
+  sgd.set_lr(4);
+  schedule.step();
+  EXPECT_EQ(sgd.lr(), 2);
+}
+
+double rise_from_zero(double initial_lr, int64_t step) { return initial_lr * std::min<int64_t>(step, 4) / 4; }
+
+TEST(Schedules, AWarmUpFromZeroRisesToARateThatWasSetThere) {
+  expect_rates(rise_from_zero, {0, 2, 4, 6, 8, 8});
+  SGD sgd(parameter(ones(1)), {.lr = 8});
+  Schedule schedule(sgd, rise_from_zero);
+  sgd.set_lr(2);
+  schedule.step();
+  EXPECT_EQ(sgd.lr(), 0.5);
+}
+
+TEST(Schedules, TwoOnOneOptimizerMultiply) {
+  for (const Curve& rise : {warmup_lr(4), Curve(rise_from_zero)}) {
+    SGD sgd(parameter(ones(1)), {.lr = 8});
+    Schedule warm_up(sgd, rise), decay(sgd, step_lr(2, 0.5));
+    for (int64_t step = 0; step < 8; ++step) {
+      EXPECT_DOUBLE_EQ(sgd.lr(), step_lr(2, 0.5)(rise(8, step), step)) << step;
+      warm_up.step();
+      decay.step();
+    }
+  }
+}
+
+TEST(Schedules, APlateausReductionLastsAndIsSavedAtOnce) {
+  SGD sgd(parameter(ones(1)), {.lr = 8}), resumed_sgd(parameter(ones(1)), {.lr = 8});
+  Schedule schedule(sgd, step_lr(1, 0.5)), resumed(resumed_sgd, step_lr(1, 0.5));
+  ReduceLROnPlateau plateau(sgd, {.factor = 0.25, .patience = 0});
+  const NamedTensors live = schedule.state();
+  schedule.step();
+  plateau.step(1);
+  plateau.step(1);
+  copy_state(resumed.state(), live);
+  schedule.step();
+  resumed.step();
+  EXPECT_EQ(sgd.lr(), 0.5);
+  EXPECT_EQ(resumed_sgd.lr(), 0.5);
+}
+
+TEST(Schedules, ARestoredRateIsNoChangeByHand) {
+  SGD saved(parameter(ones(1)), {.lr = 2}), sgd(parameter(ones(1)), {.lr = 8});
+  Schedule schedule(sgd, step_lr(1, 0.5));
+  copy_state(sgd.state(), saved.state());
+  for (int step = 0; step < 3; ++step) schedule.step();
+  EXPECT_EQ(sgd.lr(), 1);
+}
+
+TEST(Schedules, RefuseALaterGroupAndMayEndBeforeTheirOptimizer) {
+  SGD sgd(parameter(ones(1)));
+  std::optional<Schedule> schedule(std::in_place, sgd, step_lr(1));
+  sgd.add_group(parameter(ones(1)));
+  sgd.set_lr(2);
+  EXPECT_THAT(error_of([&] { schedule->step(); }), HasSubstr("add all groups before"));
+  schedule.reset();
+  sgd.set_lr(3);
+  EXPECT_EQ(sgd.lr(1), 3);
+}
+
 TEST(Schedules, APlateauReducesAfterPatienceAndCooldown) {
   SGD sgd(parameter(ones(1)), {.lr = 8});
   ReduceLROnPlateau plateau(sgd, {.factor = 0.5, .patience = 1, .threshold = 0.1, .cooldown = 1, .min_lr = 3});
@@ -184,6 +261,7 @@ TEST(Loader, TakesAUsersSourceAndMayDropTheShortBatch) {
 
 TEST(Loader, ShardsPartEachBatchAndKeepInStepWhenOneIsEmpty) {
   const auto batches_of = [](nn::Shard shard) {
+    manual_seed(1);
     std::vector<Tensor> batches;
     for (const auto& [x] : nn::Loader({arange(12)}, {.batch_size = 5, .shuffle = true, .shard = shard})) {
       batches.push_back(x);

@@ -66,6 +66,7 @@ class LBFGS {
     return minimize(std::ref(objective));
   }
   /// `moves`, the count of those remembered; and `K.s`, `K.y` and `K.sy` for each place K of the history.
+  /// Where several parameters have names, the two vectors come in pieces, such as `K.s.[head.weight]`.
   NamedTensors state() const;
 
  private:

@@ -6,6 +6,8 @@
 #include <topcell/gradients.h>
 #include <topcell/state.h>
 
+#include <functional>
+#include <memory>
 #include <unordered_map>
 
 namespace topcell::optim {
@@ -29,11 +31,12 @@ class Optimizer {
   size_t group_count() const { return groups_.size(); }
   /// A group's learning rate.
   double lr(size_t group = 0) const;
-  /// Sets the learning rate of every group.
+  /// Sets the learning rate of every group. A schedule goes on from it, in proportion.
   void set_lr(double lr);
   /// Sets that of one.
   void set_lr(detail::AnyInt group, double lr);
   /// `lr.G` for group G; `P.step` and the rule's own tensors, such as `P.exp_avg`, for parameter P.
+  /// P is its name in brackets, or without names its position; see docs/training.md.
   NamedTensors state() const;
 
  protected:
@@ -61,6 +64,10 @@ class Optimizer {
   virtual void update(const Update& update) = 0;
 
  private:
+  friend class Schedule;
+  /// Tells a schedule of a rate that something else has set.
+  using RateListener = std::function<void(size_t group, double lr)>;
+
   struct Group {
     Tensor lr;
     std::vector<std::string> state_names;
@@ -74,6 +81,8 @@ class Optimizer {
   };
 
   const Group& group_at(size_t group) const;
+  void change_lr(size_t group, double lr, const RateListener* author);
+  std::vector<std::string> group_labels() const;
   void prepare_state(const Slot& slot) const;
   const Tensor* checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const;
 
@@ -81,6 +90,7 @@ class Optimizer {
   std::vector<Group> groups_;
   std::vector<Slot> slots_;
   std::unordered_map<uint64_t, size_t> group_of_;  // by a parameter's id
+  std::vector<std::weak_ptr<const RateListener>> listeners_;
 };
 
 }  // namespace topcell::optim

@@ -21,6 +21,8 @@ Curve cosine_lr(int64_t t_max, double eta_min = 0);
 Curve warmup_lr(int64_t steps, Curve then = {});
 
 /// Moves every group's learning rate along a curve. Add the optimizer's groups first.
+/// A rate that something else sets lasts: from then on, that group's curve is scaled by a factor that passes through
+/// it.
 class Schedule {
  public:
   /// Sets the rates of step 0.
@@ -30,16 +32,16 @@ class Schedule {
 
   /// Call it after the optimizer's step, or after each epoch.
   void step();
-  /// `step` and `initial_lr`.
+  /// `step`, and each group's `initial_lr` and `factor`.
   NamedTensors state() const;
 
  private:
+  struct Course;
+
   void apply(int64_t step);
 
   Optimizer& optimizer_;
-  Curve curve_;
-  Tensor step_;
-  Tensor initial_lr_;
+  std::shared_ptr<const Course> course_;  // it keeps its address, since the optimizer refers to it
 };
 
 /// For `ReduceLROnPlateau`.
