@@ -8,16 +8,19 @@
 #include <topcell/nn/loader.h>
 
 #include <memory>
+#include <unordered_map>
 
 namespace topcell::mpi {
 
 class Channel;
+class RankStreams;
 
 /// How `World::all_reduce` combines.
 enum class Reduce : uint8_t { sum, min, max };
 
 /// The processes that train together. All make the same calls in the same order, from one thread each, and get the same
 /// bits. Where their calls or tensors differ, or one has left, all get an `Error`. No gradient flows through a call.
+/// While one is open, each rank's default generators give numbers of their own.
 class World {
  public:
   /// Every process of the job, or without a launcher this one alone. Starts MPI unless the host has.
@@ -49,6 +52,7 @@ class World {
 
   /// The gradient of the whole batch's mean loss, from that of the mean over this rank's `rows`.
   /// Those of a rank with no rows are ignored. An entry is reached if it was on any other.
+  /// At a parameter's 2nd, 4th, 8th... average, it throws if the ranks hold different values of it.
   Gradients average(const Gradients& gradients, int64_t rows) const;
   /// The same for a mean itself, such as the loss.
   Tensor average(const Tensor& mean, int64_t rows) const;
@@ -61,7 +65,11 @@ class World {
   void barrier() const;
 
  private:
+  void require_same_parameters(const Tensors& sources) const;
+
   std::unique_ptr<Channel> channel_;
+  std::unique_ptr<RankStreams> streams_;
+  mutable std::unordered_map<uint64_t, uint64_t> averages_;  // how many each parameter has had, by its id
 };
 
 }  // namespace topcell::mpi

@@ -7,8 +7,10 @@
 #include <topcell/scopes.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "interop/mpi/channel.h"
+#include "interop/mpi/streams.h"
 #include "interop/mpi/transfers.h"
 
 namespace topcell::mpi {
@@ -40,11 +42,18 @@ Tensor converted(const Tensor& tensor, DType dtype) {
   return tensor.dtype() == dtype ? tensor : untracked_copy(tensor, dtype);
 }
 
+int64_t digest_of(const Tensor& tensor) {
+  const Tensor copy = untracked_copy(tensor, tensor.dtype());
+  const std::string_view bytes(static_cast<const char*>(copy.body().data), copy.numel() * item_size(copy.dtype()));
+  return static_cast<int64_t>(std::hash<std::string_view>()(bytes));
+}
+
 }  // namespace
 
 World::World() : World(whole_job()) {}
 
-World::World(MPI_Comm communicator) : channel_(std::make_unique<Channel>(communicator)) {
+World::World(MPI_Comm communicator)
+    : channel_(std::make_unique<Channel>(communicator)), streams_(std::make_unique<RankStreams>(*channel_)) {
   // Bits differ between instruction sets, so ranks that used several would drift apart.
   set_isa(static_cast<Isa>(all_reduce(scalar(static_cast<int>(isa())), Reduce::min).item<int>()));
   const int share = share_of_cores(channel_->communicator());
@@ -73,13 +82,30 @@ void World::broadcast(const NamedTensors& tensors, int root) const {
   for (size_t i = 0; i < tensors.size() && rank() != root; ++i) tensors[i].tensor.copy_from(copies[i]);
 }
 
+void World::require_same_parameters(const Tensors& sources) const {
+  const Pause pause;
+  Ints digests;
+  for (const Tensor& source : sources) digests.push_back(source.is_parameter() ? digest_of(source) : 0);
+  const Tensors all = all_gather(tensor(digests));
+  for (int other = 1; other < size(); ++other) {
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (all[other].data<int64_t>()[i] == all[0].data<int64_t>()[i]) continue;
+      op::fail(
+          "rank {} holds other values of {} than rank 0, so they train different models; call broadcast after making "
+          "or loading the model, and give every rank the same averaged gradients and rates",
+          other, label_of(sources[i], i));
+    }
+  }
+}
+
 Gradients World::average(const Gradients& gradients, int64_t rows) const {
   const op::Call call("average", Location{});
   if (rows < 0) op::fail("rows must be at least 0, but is {}", rows);
   // Whatever may throw comes before the roll call or after the last transfer, where the others can hear of it.
   Intent intent{"average"};
   std::vector<Tensor> parts(gradients.size());
-  std::vector<int64_t> counts;  // for each entry, the ranks that reached it; then the rows
+  std::vector<int64_t> counts;  // for each entry, the ranks that reached it; those that ask for a check; the rows
+  bool is_check_due = false;
   // A mean over no rows is NaN, which a weight of 0 would not remove.
   const auto has_own = [&](size_t i) { return rows != 0 && gradients.reached(i); };
   const auto make_part = [&](size_t i) {
@@ -93,12 +119,17 @@ Gradients World::average(const Gradients& gradients, int64_t rows) const {
     intent.operands.emplace_back(label_of(source, i), (frozen ? "frozen " : "") + op::to_text(source));
     counts.push_back(has_own(i));
     if (!frozen) make_part(i);
+    // Training shows in a second average. Checks then thin out, so that a long run pays nothing for them.
+    const uint64_t averages = source.is_parameter() ? ++averages_[source.id()] : 0;
+    is_check_due |= averages > 1 && std::has_single_bit(averages);
   }
+  counts.push_back(is_check_due && size() > 1);
   counts.push_back(rows);
   channel_->agree(intent);
 
   MPI_Allreduce(MPI_IN_PLACE, counts.data(), static_cast<int>(counts.size()), MPI_INT64_T, MPI_SUM,
                 channel_->communicator());
+  if (counts[gradients.size()] != 0) require_same_parameters(gradients.sources());
   // A frozen parameter takes memory only if some rank watched it, and then they call the roll again.
   bool made_more = false;
   Tensors reached, results;

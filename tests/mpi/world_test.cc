@@ -27,13 +27,14 @@ struct Training {
       : batches({Draw(1).reals({37, 1, 6, 6}, -1, 1, float32), Draw(2).integers(37, 3)},
                 {.batch_size = 9, .shuffle = true, .shard = shard}) {}
 
-  void run(int steps, const mpi::World* world) {
+  /// Calls `at_end` inside the loop, since leaving that ends the epoch.
+  void run(int steps, const mpi::World* world, const std::function<void()>& at_end = [] {}) {
     while (steps > 0) {
       for (const auto& [x, y] : batches) {
         Tape tape(cell, {x, y});
         const Gradients own = tape.gradient(cross_entropy(net(x), y), net.parameters());
         adam.step(world ? world->average(own, x.size(0)) : own);
-        if (--steps == 0) break;
+        if (--steps == 0) return at_end();
       }
     }
   }
@@ -49,6 +50,7 @@ struct Job : ::testing::Test {
   void expect_as_alone(const Training& together, int steps) const {
     manual_seed(0);
     Training alone({});
+    world.broadcast(alone.net);
     alone.run(steps, nullptr);
     const Tensor weights = end_to_end(together.net.state()), expected = end_to_end(alone.net.state());
     EXPECT_LE(max(abs(weights - expected)).item<double>(), size == 1 ? 0 : 1e-5);
@@ -79,8 +81,10 @@ TEST_F(Job, ACheckpointResumesOnAnotherNumberOfRanksOfAHostsCommunicator) {
     EXPECT_EQ(part.size(), is_last ? 1 : size - 1);
     manual_seed(0);
     Training first(part.shard());
-    first.run(7, &part);
-    if (rank == 0) first.checkpoint.save(file);
+    part.broadcast(first.net);
+    first.run(7, &part, [&] {
+      if (rank == 0) first.checkpoint.save(file);
+    });
   }
   MPI_Comm_free(&fewer);
   Training resumed(world.shard());
@@ -88,6 +92,39 @@ TEST_F(Job, ACheckpointResumesOnAnotherNumberOfRanksOfAHostsCommunicator) {
   world.broadcast(resumed.checkpoint);
   resumed.run(13, &world);
   expect_as_alone(resumed, 20);
+}
+
+TEST_F(Job, EachRankDrawsItsOwnNumbersFromOneSavedState) {
+  const ScratchFolder folder;
+  const std::string file = folder.path() + "/run.safetensors";
+  const Checkpoint streams(std::vector<Checkpoint::Part>{});
+  auto jitted = jit([](const Tensor& x) { return rand_like(x, {.generator = default_generator()}); });
+  manual_seed(3);
+  streams.save(file);
+  const Tensor own = rand(8);
+  EXPECT_EQ(equal(own, rand(8, {.generator = Generator(3)})), rank == 0);
+  const Tensors all = world.all_gather(own);
+  for (int other = 0; other < size; ++other) EXPECT_EQ(equal(all[other], own), other == rank);
+
+  manual_seed(10 + rank);
+  if (rank == 0) streams.load(file);
+  world.broadcast(streams);
+  EXPECT_TRUE(same_bits(jitted(own), own));
+  const mpi::World inner(MPI_COMM_SELF);
+  streams.load(file);
+  EXPECT_TRUE(same_bits(rand(8), own));
+}
+
+TEST_F(Job, RanksShareASplitAndAShuffleHoweverTheyWereSeeded) {
+  manual_seed(rank);
+  const mpi::World again;
+  const Tensor split = randperm(30, {.generator = shared_generator()});
+  for (const Tensor& theirs : again.all_gather(split)) EXPECT_TRUE(same_bits(theirs, split));
+
+  if (rank == 0) nn::Sampler(5, {.shuffle = true}).next();
+  for (const auto& [part] : nn::Loader({arange(30)}, {.batch_size = 30, .shuffle = true, .shard = again.shard()})) {
+    EXPECT_TRUE(same_bits(sort(cat(again.all_gather(part))).values, arange(30)));
+  }
 }
 
 TEST_F(Job, RanksMayTakeDifferentBranchesAndRebuildAtDifferentSteps) {
@@ -218,6 +255,17 @@ TEST_F(Disagreement, OnNamesOrShapesIsListedOnEveryRank) {
   const Tensors pair = is_last ? Tensors{parameter(gain, "b"), parameter(gain, "a")}
                                : Tensors{parameter(gain, "a"), parameter(gain, "b")};
   EXPECT_THAT(error_of([&] { world.average(Gradients(pair, pair), 1); }), HasSubstr("in another order"));
+}
+
+TEST_F(Disagreement, OnTheWeightsIsAnErrorThatNamesTheRemedy) {
+  manual_seed(0);
+  Training training(world.shard());
+  const auto refusal = [&] { return error_of([&] { training.run(8, &world); }); };
+  EXPECT_THAT(refusal(), HasSubstr("other values of 0.weight than rank 0"));
+  world.broadcast(training.checkpoint);
+  EXPECT_EQ(refusal(), "no error");
+  if (is_last) training.adam.set_lr(0.5);
+  EXPECT_THAT(refusal(), HasSubstr("call broadcast"));
 }
 
 TEST_F(Disagreement, OnTheCallIsAnErrorAfterWhichTheWorldGoesOn) {
