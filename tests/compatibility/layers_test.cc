@@ -220,6 +220,15 @@ TEST(KeptLayers, Initialisers) {
   EXPECT_TRUE(tc::allclose(tc::matmul(w, w.transpose()), tc::eye(50), {.atol = 1e-5}));
 }
 
+TEST(KeptLayers, ASplitFromTheSharedGenerator) {
+  const auto split = [] { return tc::randperm(20, {.generator = tc::shared_generator()}); };
+  tc::manual_seed(4);
+  const tc::Tensor first = split();
+  tc::manual_seed(4);
+  tc::rand(1);
+  EXPECT_TRUE(tc::equal(split(), first));
+}
+
 TEST(KeptLayers, Batches) {
   nn::Sampler sampler(
       9, {.batch_size = 4, .shuffle = false, .drop_last = true, .seed = 1, .shard = {.index = 1, .count = 2}});

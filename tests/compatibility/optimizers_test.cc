@@ -62,6 +62,20 @@ TEST(KeptOptimizers, Groups) {
   EXPECT_TRUE(holds(tc::cat(sgd.parameters()), {0.5, 0.75}));
 }
 
+TEST(KeptOptimizers, AGroupInheritsUnlessItIsGivenAWholeObject) {
+  const auto weight = [] { return tc::parameter(reals({1})); };
+  optim::AdamW adamw(weight(), {.lr = 0.5});
+  const std::array<double, 2> betas{0.5, 0.6};
+  const tc::AdamWOptions whole{.weight_decay = 0};
+  adamw.add_group(weight());
+  adamw.add_group(weight(), {.betas = {0.5, 0.6}, .eps = 1, .weight_decay = 0});
+  adamw.add_group(weight(), {.betas = {{0.5, 0.6}}});
+  adamw.add_group(weight(), {.betas = betas});
+  adamw.add_group(weight(), whole);
+  for (const int group : {1, 2, 3, 4}) EXPECT_EQ(adamw.lr(group), 0.5);
+  EXPECT_EQ(adamw.lr(5), whole.lr);
+}
+
 TEST(KeptOptimizers, OneOfOurOwn) {
   const tc::Tensor w = tc::parameter(reals({0}));
   Averaging rule(w);
@@ -92,7 +106,7 @@ TEST(KeptOptimizers, Schedules) {
   std::vector<double> rates;
   for (int step = 0; step < 4; ++step, schedule.step()) rates.push_back(sgd.lr());
   EXPECT_THAT(rates, ElementsAre(0.5, 1, 1, 0.5));
-  EXPECT_THAT(names_in(schedule.state()), ElementsAre("step", "initial_lr"));
+  EXPECT_THAT(names_in(schedule.state()), ElementsAre("step", "initial_lr", "factor"));
   EXPECT_NEAR(optim::cosine_lr(4, 1)(3, 2), 2, 1e-12);
 
   optim::ReduceLROnPlateau plateau(

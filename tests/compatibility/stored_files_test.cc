@@ -1,5 +1,6 @@
 #include <topcell/graph.h>
 
+#include "grouped_training.h"
 #include "training.h"
 
 namespace {
@@ -14,7 +15,10 @@ TEST(KeptStoredFiles, ACheckpointHoldsTheStateOfThreeSteps) {
   for (int step = 0; step < 3; ++step) unbroken.step(tc::Cell());
   Training resumed;
   resumed.checkpoint.load(stored("run.checkpoint"));
-  for (const auto& [name, tensor] : tc::read_tensors(stored("run.checkpoint"))) {
+  for (auto [name, tensor] : tc::read_tensors(stored("run.checkpoint"))) {
+    if (name.starts_with("adam.") && name != "adam.lr.0") {
+      name.replace(5, 1, '[' + resumed.net.named_parameters()[name[5] - '0'].name + ']');
+    }
     EXPECT_TRUE(tc::equal(tc::tensor_named(resumed.checkpoint.state(), name), tensor)) << name;
     EXPECT_TRUE(tc::allclose(tc::tensor_named(unbroken.checkpoint.state(), name), tensor, {.rtol = 1e-3, .atol = 1e-4}))
         << name;
@@ -26,6 +30,43 @@ TEST(KeptStoredFiles, ACheckpointHoldsTheStateOfThreeSteps) {
   resumed.checkpoint.save(folder / "again");
   unbroken.checkpoint.load(folder / "again");
   EXPECT_TRUE(tc::equal(unbroken.last_loss, resumed.last_loss));
+}
+
+/// The steps that followed the third in the run that wrote the file.
+void expect_to_resume(const std::string& file, bool reversed, const std::vector<double>& losses) {
+  GroupedTraining run(reversed);
+  run.step();
+  run.sgd.set_lr(0.001);  // the file has no such change, and so must undo it
+  run.checkpoint.load(stored(file));
+  for (const double loss : losses) EXPECT_NEAR(run.step(), loss, 1e-4) << file;
+}
+
+TEST(KeptStoredFiles, ACheckpointOfVersion1ResumesByPosition) {
+  expect_to_resume("grouped_1.checkpoint", false, {4.47927, 5.071362, 7.798381, 4.342283});
+}
+
+TEST(KeptStoredFiles, ACheckpointOfVersion2ResumesByName) {
+  for (const bool reversed : {false, true})
+    expect_to_resume("grouped_2.checkpoint", reversed, {4.82436, 4.834549, 4.718231, 6.20954});
+}
+
+TEST(KeptStoredFiles, APartOfACheckpointOfVersion1LoadsByItsPrefix) {
+  const GroupedTraining run;
+  const std::string file = stored("grouped_1.checkpoint");
+  tc::load_state(run.sgd.state(), file, {.prefix = "sgd."});
+  EXPECT_TRUE(tc::equal(tc::tensor_named(run.sgd.state(), "[shift].momentum_buffer"),
+                        tc::tensor_named(tc::read_tensors(file), "sgd.1.momentum_buffer")));
+  EXPECT_TRUE(run.sgd.lr(0) == 0.01 && run.sgd.lr(1) == 0.05);
+}
+
+TEST(KeptStoredFiles, AttentionMeansTheSameInEachVersionOfTheTextAndOncePrinted) {
+  for (const char* file : {"attention_1.graph", "attention_2.graph"}) {
+    const tc::FuncGraph read = tc::read_graphs(stored(file)).front();
+    for (const tc::FuncGraph& graph : {read, tc::parse_graphs(printed(read)).front()}) {
+      const tc::Tensors results = graph({tc::tensor({{1.0}, {3.0}}), tc::zeros({2, 2})});
+      EXPECT_TRUE(holds(tc::cat(results), {1, 3 - 2 / (1 + std::exp(6)), 2, 2, 0, 0, 1, 2})) << file;
+    }
+  }
 }
 
 TEST(KeptStoredFiles, GraphsGiveTheirValues) {
@@ -68,6 +109,10 @@ TEST(KeptStoredFiles, ATraceOfCallsGivesItsValues) {
   EXPECT_THAT(replayed(stored("calls.jsonl")),
               ElementsAre(answers("recorded", "[6]", "[12]"), answers("reused", "[10.5]", "[30]"),
                           answers("rebuilt", "[3]", "[4]")));
+}
+
+TEST(KeptStoredFiles, ATraceNamesAttentionsArguments) {
+  EXPECT_THAT(replayed(stored("attention.jsonl")), ElementsAre(answers("recorded", "[1, 2]", "[1.5, 0.5]")));
 }
 
 TEST(KeptStoredFiles, RecordingsGiveTheirOutcomes) {
