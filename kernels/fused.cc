@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/dense.h"
+#include "kernels/moments.h"
 #include "kernels/reduce.h"
 #include "kernels/threads.h"
 #include "kernels/walk.h"
@@ -82,7 +83,7 @@ void gather(char* out, const View& input, const View& shape, int64_t begin, int6
 class FusedRun {
  public:
   FusedRun(const FusedProgram& program, const View& shape, std::span<const View> inputs, std::span<const View> outputs,
-           std::span<const FusedSum> sums)
+           std::span<const FusedSum> sums, bool may_sum_pieces)
       : program_(program),
         shape_(shape),
         inputs_(inputs),
@@ -90,7 +91,7 @@ class FusedRun {
         count_(element_count(shape)),
         first_summed_(static_cast<int32_t>(inputs.size() + outputs.size())),
         slot_count_(first_summed_ + program.summed_slots + program.temporary_slots),
-        piece_(common_piece()),
+        piece_(may_sum_pieces ? common_piece() : 0),
         shared_(Arena::room(slot_count_ * int64_t{sizeof(Slot)}) +
                 std::ssize(sums) * 2 * Arena::room(bytes_for_a_sum()) +
                 Arena::room(std::ssize(sums) * int64_t{sizeof(char*)})),
@@ -114,7 +115,8 @@ class FusedRun {
       own_bytes_ += buffer_bytes(slots_[s]) ? Arena::room(buffer_bytes(slots_[s])) : 0;
   }
 
-  void run() const {
+  /// Gives false if a sum of pieces may have overflowed, since its terms are then gone and it cannot be mended.
+  bool run() const {
     constexpr double nanoseconds_for_an_element = 0.2;
     const double work = double(count_) * double(program_.steps.size() + sums_.size()) * nanoseconds_for_an_element;
     for_ranges(count_, piece_ ? piece_ : serial_map_limit, work,
@@ -123,12 +125,14 @@ class FusedRun {
       const FusedSum& sum = sums_[i];
       if (slots_[sum.slot].data == sum.out) continue;
       if (!piece_) {
-        reduce(Reduction::sum, sum.out, {slots_[sum.slot].data, sum.dtype, shape_.rank, shape_.sizes, shape_.strides},
-               sum.dims);
-      } else if (const SumPlan plan(sum, shape_); plan.has_partials()) {
-        plan.sum(sum.out, partials_[i], pieces(count_, piece_) * plan.lines.inner);
+        careful_sum(sum.out, {slots_[sum.slot].data, sum.dtype, shape_.rank, shape_.sizes, shape_.strides}, sum.dims);
+        continue;
       }
+      const SumPlan plan(sum, shape_);
+      if (plan.has_partials()) plan.sum(sum.out, partials_[i], pieces(count_, piece_) * plan.lines.inner);
+      if (!have_finite_total(sum.dtype, sum.out, count_ / plan.lines.length)) return false;
     }
+    return true;
   }
 
  private:
@@ -234,7 +238,8 @@ class FusedRun {
 
 void run_fused(const FusedProgram& program, View shape, std::span<const View> inputs, std::span<const View> outputs,
                std::span<const FusedSum> sums) {
-  FusedRun(program, shape, inputs, outputs, sums).run();
+  if (FusedRun(program, shape, inputs, outputs, sums, true).run()) return;
+  FusedRun(program, shape, inputs, outputs, sums, false).run();
 }
 
 }  // namespace topcell::kernels

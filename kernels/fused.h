@@ -7,7 +7,7 @@
 namespace topcell::kernels {
 
 /// Elementwise functions over one shape, and sums of their results, run a block at a time so that what lies between
-/// them stays in the cache. Each element and each sum has the bits that `map` and `reduce` give.
+/// them stays in the cache. Each element and each sum has the bits that `map` and `careful_sum` give.
 struct FusedProgram {
   /// Slots are numbered inputs first, then outputs, then what is only summed, then temporaries.
   struct Step {

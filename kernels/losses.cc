@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/careful.h"
 #include "kernels/map.h"
 #include "kernels/scratch.h"
 #include "kernels/softmax.h"
@@ -30,7 +31,8 @@ class ClassLines {
     const Scratch memory(loss_.summed ? count_ * sizeof(T) : 0);
     T* losses = loss_.summed ? memory.as<T>() : out;
     for_blocks([&](int64_t first, Lines block) { pick(losses, first, block); });
-    if (loss_.summed) *out = static_cast<T>(std::accumulate(losses, losses + count_, 0.0) / divisor());
+    if (!loss_.summed) return;
+    *out = careful_quotient<T>([&](auto zero) { return std::accumulate(losses, losses + count_, zero); }, divisor());
   }
 
   // factor * (softmax(logits) - one_hot), or for log-probabilities -factor * one_hot
@@ -83,14 +85,16 @@ class ClassLines {
     if (loss_.of_logits) log_softmax(memory.as<T>(), scores_ + first * slice_, block);
     const T* logs = loss_.of_logits ? memory.as<T>() : scores_ + first * slice_;
     for_lines(first, block, [&](int64_t line, int64_t start, int64_t target) {
-      losses[line] = target == loss_.ignored ? 0 : -logs[start + target * block.inner] * weight(target);
+      const bool counts = target != loss_.ignored && weight(target) != 0;
+      losses[line] = counts ? -logs[start + target * block.inner] * weight(target) : 0;
     });
   }
 
+  // A factor of 0 gives zeros, even for logits that have no softmax.
   void scale(T* line, T factor) const {
     const Lines& all = loss_.lines;
-    if (all.inner == 1) return multiply(line, all.length, factor);
-    for (int64_t i = 0; i < all.length; ++i) line[i * all.inner] *= factor;
+    if (all.inner == 1 && factor != 0) return multiply(line, all.length, factor);
+    for (int64_t i = 0; i < all.length; ++i) line[i * all.inner] = factor == 0 ? 0 : line[i * all.inner] * factor;
   }
 
   const ClassLoss& loss_;
@@ -110,6 +114,16 @@ double squared_distance(const T* a, const T* b, int64_t count) {
   for (int64_t first = 0; first + ways <= count; first += ways) add(first, ways);
   add(count - count % ways, count % ways);
   return std::accumulate(sums, sums + ways, 0.0);
+}
+
+template <class T>
+Wider<T> careful_squared_distance(const Differences& d) {
+  Wider<T> sum = 0;
+  for (int64_t i = 0; i < d.count; ++i) {
+    const Wider<T> difference = Wider<T>{static_cast<const T*>(d.a)[i]} - static_cast<const T*>(d.b)[i];
+    sum += difference * difference;
+  }
+  return sum;
 }
 
 // Calls `body(begin, a, b, count)` for each block, with pointers of their type to its first elements.
@@ -141,8 +155,11 @@ void sum_squares(const Differences& differences, void* out, double divisor) {
   for_difference_blocks(differences, [&](int64_t begin, const auto* a, const auto* b, int64_t count) {
     sums[begin / block_size] = squared_distance(a, b, count);
   });
-  const double total = std::accumulate(sums, sums + blocks, 0.0) / divisor;
-  with_float_type(differences.dtype, [&]<class T>() { *static_cast<T*>(out) = static_cast<T>(total); });
+  const double total = std::accumulate(sums, sums + blocks, 0.0);
+  with_float_type(differences.dtype, [&]<class T>() {
+    *static_cast<T*>(out) =
+        static_cast<T>(std::isinf(total) ? careful_squared_distance<T>(differences) / divisor : total / divisor);
+  });
 }
 
 void scale_differences(const Differences& differences, void* out, double factor) {

@@ -1,8 +1,9 @@
 #include "kernels/pooling.h"
 
+#include "kernels/careful.h"
 #include "kernels/matrix.h"
+#include "kernels/moments.h"
 #include "kernels/move.h"
-#include "kernels/reduce.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
 #include "kernels/wide/pooling.h"
@@ -106,24 +107,22 @@ void gather_from_places(const Pooling& shape, void* out, const void* in, const i
 void average_pool(const Pooling& shape, Averaging averaging, void* out, const void* in) {
   if (averages_whole_planes(shape, averaging)) {
     const int64_t sizes[] = {shape.planes, input_plane(shape)}, strides[] = {sizes[1], 1};
-    reduce(Reduction::sum, out, {const_cast<void*>(in), shape.dtype, 2, sizes, strides}, 2);
-    return with_float_type(shape.dtype, [&]<class T>() {
-      for (int64_t plane = 0; plane < shape.planes; ++plane) static_cast<T*>(out)[plane] /= static_cast<T>(sizes[1]);
-    });
+    return mean(out, {const_cast<void*>(in), shape.dtype, 2, sizes, strides}, 2, static_cast<double>(sizes[1]));
   }
   const Windows windows(shape, averaging);
   for_typed_planes(shape, out, in, [&]<class T>(T* to, const T* from, int64_t plane) {
     const Matrix<const T> input{from + plane * input_plane(shape), shape.width.input};
     to += plane * output_plane(shape);
     windows.for_each([&](int64_t output, Span rows, Span columns) {
-      // In float64, since a window may be a whole large plane.
-      double sum = 0;
-      for (int64_t y = rows.begin; y < rows.end; ++y) {
-        double row = 0;
-        for (int64_t x = columns.begin; x < columns.end; ++x) row += *input.at(y, x);
-        sum += row;
-      }
-      to[output] = static_cast<T>(sum / static_cast<double>(rows.divisor * columns.divisor));
+      const auto add_up = [&]<class Total>(Total sum) {
+        for (int64_t y = rows.begin; y < rows.end; ++y) {
+          Total row = 0;
+          for (int64_t x = columns.begin; x < columns.end; ++x) row += *input.at(y, x);
+          sum += row;
+        }
+        return sum;
+      };
+      to[output] = careful_quotient<T>(add_up, static_cast<double>(rows.divisor * columns.divisor));
     });
   });
 }

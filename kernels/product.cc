@@ -1,5 +1,7 @@
 #include "kernels/product.h"
 
+#include "kernels/careful.h"
+#include "kernels/moments.h"
 #include "kernels/threads.h"
 #include "kernels/wide/product.h"
 
@@ -127,6 +129,18 @@ void product(View out, View a, View b, ProductOptions options) {
     case int32: return run_batch<uint32_t>(out, a, b, options);
     default: return run_batch<uint8_t>(out, a, b, options);
   }
+}
+
+void careful_product(View out, View a, View b) {
+  product(out, a, b);
+  if (have_finite_total(out.dtype, out.data, element_count(out))) return;
+  const int64_t m = out.sizes[out.rank - 2], n = out.sizes[out.rank - 1], k = a.sizes[a.rank - 1];
+  with_float_type(out.dtype, [&]<class T>() {
+    for_tasks(matrix_count(out), static_cast<double>(element_count(out)), [&](int64_t index) {
+      redo_product<T>(m, n, k, matrix_of<T>(out, out, index), matrix_of<const T>(a, out, index),
+                      matrix_of<const T>(b, out, index));
+    });
+  });
 }
 
 }  // namespace topcell::kernels

@@ -15,5 +15,7 @@ struct ProductOptions {
 /// dimensions broadcast to those of `out`. The order of each sum depends on m, n and k alone.
 /// The dtype is float32, float64, or an integer one, which wraps. `out` overlaps neither input, nor the bias.
 void product(View out, View a, View b, ProductOptions options = {});
+/// The same for floats, where a term with a factor of 0 adds nothing, and no partial sum overflows.
+void careful_product(View out, View a, View b);
 
 }  // namespace topcell::kernels

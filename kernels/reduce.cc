@@ -4,10 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
+#include "kernels/careful.h"
 #include "kernels/copy.h"
 #include "kernels/dense.h"
+#include "kernels/map.h"
 #include "kernels/walk.h"
 #include "kernels/wide/reduce.h"
 #include "kernels/wrapping.h"
@@ -161,7 +164,7 @@ void reduce_blocks(const ReduceLoops& loops, const View& to, const View& from, c
 
 // Reduces the innermost run of neighbouring dimensions in `dims` by blocks, and then what is left.
 // `in` is not empty, and none of `dims` has size 1.
-void reduce_runs(const ReduceLoops& loops, void* out, const View& in, unsigned dims) {
+void reduce_runs(Reduction reduction, void* out, const View& in, unsigned dims) {
   Layout from(in);
   int dim = static_cast<int>(std::bit_width(dims)) - 1;
   for (; dim > 0 && (dims >> (dim - 1) & 1 || in.sizes[dim - 1] == 1); --dim) {
@@ -169,7 +172,7 @@ void reduce_runs(const ReduceLoops& loops, void* out, const View& in, unsigned d
     // A copy makes the order of each sum the same for any strides.
     const DenseScratch dense(in, in.dtype);
     copy(dense.view(), in);
-    return reduce_runs(loops, out, dense.view(), dims);
+    return reduce_runs(reduction, out, dense.view(), dims);
   }
   Lines lines{in.dtype, 1, from.sizes[dim], 1};
   for (int d = 0; d < in.rank; ++d) (d < dim ? lines.outer : lines.inner) *= d == dim ? 1 : from.sizes[d];
@@ -180,19 +183,19 @@ void reduce_runs(const ReduceLoops& loops, void* out, const View& in, unsigned d
     Layout spread = to;
     spread.sizes[dim] = lines.length;
     spread.strides[dim] = 0;
-    reduce_blocks(loops, spread.over(data, in), from.over(in.data, in), lines);
+    reduce_blocks(loops_for(reduction, in.dtype), spread.over(data, in), from.over(in.data, in), lines);
   };
   const unsigned left = (dims & ((1u << dim) - 1)) | (blocks > 1 ? 1u << dim : 0);
   if (left == 0) return reduce_into(out);
   const Scratch partial(lines.outer * blocks * lines.inner * item_size(in.dtype));
   reduce_into(partial.as<void>());
-  reduce_runs(loops, out, to.over(partial.as<void>(), in), left);
+  reduce_runs(reduction == sum_of_squares ? sum : reduction, out, to.over(partial.as<void>(), in), left);
 }
 
 // Reduces all of a permuted `in` in the order of its memory. Says whether that gave the bits that any order gives: it
 // does unless it adds or multiplies floats, or ends in a zero or a NaN, of which there are several.
-bool reduces_in_any_order(Reduction reduction, const ReduceLoops& loops, void* out, const View& in) {
-  if (is_floating(in.dtype) && (reduction == sum || reduction == prod)) return false;
+bool reduces_in_any_order(Reduction reduction, void* out, const View& in) {
+  if (is_floating(in.dtype) && reduction != max && reduction != min) return false;
   Layout sorted(in);
   for (int d = 1; d < in.rank; ++d) {
     for (int e = d; e > 0 && sorted.strides[e - 1] < sorted.strides[e]; --e) {
@@ -202,9 +205,19 @@ bool reduces_in_any_order(Reduction reduction, const ReduceLoops& loops, void* o
   }
   if (!is_contiguous(sorted.over(in.data, in))) return false;
   const int64_t count = element_count(in), step = 1;
-  reduce_runs(loops, out, {in.data, in.dtype, 1, &count, &step}, 1);
+  reduce_runs(reduction, out, {in.data, in.dtype, 1, &count, &step}, 1);
   return !is_floating(in.dtype) ||
          with_float_type(in.dtype, [&]<class T>() { return std::abs(*static_cast<T*>(out)) > 0; });
+}
+
+// A product that is no normal number may have left the range on its way, and come back.
+template <class T>
+void redo_products(T* out, const View& in, unsigned dims) {
+  ReducedLines(in, dims).redo_where<T>(
+      [&](int64_t line) { return !std::isnormal(out[line]); },
+      [&](int64_t line, std::span<const T> elements, const View&) {
+        out[line] = static_cast<T>(std::accumulate(elements.begin(), elements.end(), 1.0L, std::multiplies()));
+      });
 }
 
 }  // namespace
@@ -214,18 +227,24 @@ int64_t block_length(const Lines& lines) {
 }
 
 void reduce(Reduction reduction, void* out, View in, unsigned dims) {
-  const ReduceLoops loops = loops_for(reduction, in.dtype);
   int64_t results = 1;
   for (int d = 0; d < in.rank; ++d) {
     if (in.sizes[d] == 1) dims &= ~(1u << d);
     if (!(dims >> d & 1)) results *= in.sizes[d];
   }
-  if (element_count(in) == 0) return loops.rows(out, in.data, results, 0);
-  if (results == 1 && !is_contiguous(in) && reduces_in_any_order(reduction, loops, out, in)) return;
-  if (dims != 0) return reduce_runs(loops, out, in, dims);
-  Layout dense(in);
-  dense.make_contiguous(in.rank);
-  copy(dense.over(out, in), in);
+  if (element_count(in) == 0) return loops_for(reduction, in.dtype).rows(out, in.data, results, 0);
+  if (results == 1 && !is_contiguous(in) && reduces_in_any_order(reduction, out, in)) return;
+  if (dims == 0) {
+    Layout dense(in);
+    dense.make_contiguous(in.rank);
+    if (reduction != sum_of_squares) return copy(dense.over(out, in), in);
+    static const int square = find_map("square");
+    return map(map_loop(square, in.dtype), dense.over(out, in), {&in, 1});
+  }
+  reduce_runs(reduction, out, in, dims);
+  if (reduction == prod && is_floating(in.dtype)) {
+    with_float_type(in.dtype, [&]<class T>() { redo_products(static_cast<T*>(out), in, dims); });
+  }
 }
 
 }  // namespace topcell::kernels

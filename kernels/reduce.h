@@ -4,7 +4,8 @@
 
 namespace topcell::kernels {
 
-enum class Reduction { sum, prod, max, min };
+/// `sum_of_squares` is for float32 and float64 only.
+enum class Reduction { sum, prod, max, min, sum_of_squares };
 
 /// Reduces strided `in` over the dimensions whose bits are set in `dims`, into contiguous `out` of the same dtype.
 /// `max` and `min` give NaN if they meet one. The order of a sum depends on the sizes alone.

@@ -21,6 +21,17 @@ double joint_norm(const Gradients& gradients, double norm_type) {
   return norms.empty() ? 0 : vector_norm(stack(norms), norm_type).item<double>();
 }
 
+/// Finite gradients may have a norm that their dtype cannot hold. That of a small fraction of them it can.
+double clip_beyond_range(Gradients& gradients, double max_norm, double norm_type) {
+  constexpr double fraction = 0x1p-64;
+  Gradients shrunk = gradients;
+  shrunk *= fraction;
+  const double shrunk_norm = joint_norm(shrunk, norm_type);
+  const double factor = max_norm / shrunk_norm;
+  if (!(factor * fraction >= 1)) gradients = shrunk *= factor;
+  return shrunk_norm / fraction;
+}
+
 }  // namespace
 
 double clip_grad_norm(Gradients& gradients, double max_norm, double norm_type) {
@@ -28,6 +39,7 @@ double clip_grad_norm(Gradients& gradients, double max_norm, double norm_type) {
   nn::require_at_least(0, max_norm, "max_norm");
   if (!(norm_type > 0)) op::fail("norm_type must be positive, but is {}", norm_type);
   const double norm = joint_norm(gradients, norm_type);
+  if (std::isinf(norm)) return clip_beyond_range(gradients, max_norm, norm_type);
   const double factor = max_norm / (norm + 1e-6);
   if (!(factor >= 1)) gradients *= factor;
   return norm;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "kernels/copy.h"
+#include "runtime/fitting.h"
 #include "runtime/observer.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
@@ -29,6 +30,7 @@ void flatten_into(const detail::Nested& values, const Ints& shape, size_t depth,
 }
 
 Tensor of_numbers(Extents sizes, std::span<const Scalar> numbers, DType dtype) {
+  for (const Scalar number : numbers) require_fit(number, dtype);
   if (dtype == float16 || dtype == bfloat16) return dense_copy(of_numbers(sizes, numbers, float32), dtype);
   Tensor result = empty(dtype, sizes);
   kernels::with_type(dtype, [&]<class T>() {
@@ -101,7 +103,7 @@ Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints&
   Tensor result = empty(dtype, {shape.data(), shape.size()});
   if (count != 0) std::memcpy(result.body().data, elements, count * item_size(dtype));
   const DType wanted = options.dtype.value_or(dtype);
-  return wanted != dtype ? dense_copy(result, wanted) : result;
+  return wanted != dtype ? fitting_copy(result, wanted) : result;
 }
 
 Tensor tensor(const detail::Nested& values, TensorOptions options) {

@@ -1,5 +1,6 @@
 #include "kernels/wide/attention.h"
 
+#include "kernels/careful.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
 #include "kernels/wide/packet_math.h"
@@ -53,6 +54,8 @@ class Band {
       T* row = out.at(i);
       for_packets<T>(extents_.value_width, [&](auto place) { place.store(row, place.load(row) * factors[i]); });
     }
+    if (is_finite(out, extents_.value_width)) return;
+    redo_product<T>(count_, extents_.value_width, keys_, out, scores.transposed(), of(attention_.value), factors);
   }
 
   // Writes its rows of d_query, and adds to d_key and d_value.
@@ -64,6 +67,8 @@ class Band {
     multiply<T>({keys_, extents_.value_width, count_, of(d_value), weights, own(d_out), true});
     multiply<T>({keys_, extents_.width, count_, of(d_key), d_scores, own(attention_.query), true});
     multiply<T>({count_, extents_.width, keys_, own(d_query), d_scores.transposed(), of(attention_.key)});
+    if (is_finite(own(d_query), extents_.width)) return;
+    redo_product<T>(count_, extents_.width, keys_, own(d_query), d_scores.transposed(), of(attention_.key));
   }
 
  private:
@@ -74,6 +79,17 @@ class Band {
   int64_t score_bytes() const { return keys_ * padded_ * sizeof(T); }
   T* log_sums() const { return static_cast<T*>(attention_.log_sum_exp) + head_ * extents_.queries + first_; }
   PartPacket<T> queries_from(int64_t i) const { return {i, std::min<int64_t>(lanes<T>, count_ - i)}; }
+
+  // Whether the band's rows have a finite total. If not, a key that is masked may have spoilt them.
+  bool is_finite(Matrix<T> rows, int64_t width) const {
+    P total{};
+    for (int64_t i = 0; i < count_; ++i) {
+      P of_row{};
+      for_packets<T>(width, [&](auto place) { of_row += place.load(rows.at(i)); });
+      total += of_row;
+    }
+    return std::isfinite(sum_of_lanes(total));
+  }
 
   // [keys, queries] = by_key by_query^T
   Matrix<T> dots(const Scratch& memory, Matrix<const T> by_key, Matrix<const T> by_query, int64_t width) const {
@@ -122,7 +138,7 @@ class Band {
       const P weight = packet_exp(score - shift);
       store(scores.at(j), weight);
       sum += weight;
-      mean += weight * load(d_weights.at(j));
+      mean += weighed(weight, load(d_weights.at(j)));
     });
     // A large log_sum_exp is rounded coarsely, so the weights are normalised again.
     const P factor = sum == 0 ? P{} : 1 / sum;
@@ -130,7 +146,7 @@ class Band {
     for (int64_t j = 0, keys = keys_; j < keys; ++j) {
       const P weight = load(scores.at(j)) * factor;
       store(scores.at(j), weight);
-      store(d_weights.at(j), scale * weight * (load(d_weights.at(j)) - mean));
+      store(d_weights.at(j), weighed(scale * weight, load(d_weights.at(j)) - mean));
     }
   }
 

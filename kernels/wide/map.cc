@@ -261,6 +261,10 @@ using Add = std::plus<>;
 using Subtract = std::minus<>;
 using Multiply = std::multiplies<>;
 using Divide = std::divides<>;
+constexpr auto weigh = [](auto weight, auto term) { return weighed(weight, term); };
+constexpr auto add_mask = []<class P>(P score, P mask) { return mask == -infinity<LaneOf<P>> ? mask : score + mask; };
+using Weigh = std::remove_const_t<decltype(weigh)>;
+using AddMask = std::remove_const_t<decltype(add_mask)>;
 constexpr auto larger_of = [](auto a, auto b) { return maximum(a, b); };
 constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
 
@@ -307,6 +311,8 @@ constexpr MapRow map_rows[] = {
     floats("sub", Subtract{}),
     floats("mul", Multiply{}),
     floats("div", Divide{}),
+    floats("weigh", weigh),
+    floats("add_mask", add_mask),
     floats("maximum", larger_of),
     floats("clamp_min", larger_of),
     floats("minimum", smaller_of),
@@ -327,7 +333,9 @@ constexpr MapRow map_rows[] = {
     floats("sigmoid_backward", [](auto dy, auto y) { return dy * ((1 - y) * y); }),
     floats("silu_backward", [](auto dy, auto x) { return dy * gated_slope(x, x); }),
     floats("gelu_tanh_backward",
-           []<class P>(P dy, P x) {
+           []<class P>(P dy, P unbounded) {
+             // The slope is 0 or 1 long before ±100, and further out the cube would overflow.
+             const P x = with_sign_of(unbounded, at_most(packet_abs(unbounded), 100));
              const P dv = multiply_add(x * x, constant<P>(3 * gelu_cubic), constant<P>(gelu_linear));
              return dy * gated_slope(gelu_gate(x), x * dv);
            }),
@@ -340,6 +348,6 @@ constexpr MapRow map_rows[] = {
 
 }  // namespace
 
-TOPCELL_DEFINE_WIDE(MapTable, map){map_rows, rows_loop<Add, Subtract, Multiply, Divide>};
+TOPCELL_DEFINE_WIDE(MapTable, map){map_rows, rows_loop<Add, Subtract, Multiply, Divide, Weigh, AddMask>};
 
 }  // namespace topcell::kernels

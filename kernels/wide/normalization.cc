@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/careful.h"
 #include "kernels/matrix.h"
 #include "kernels/scratch.h"
 #include "kernels/threads.h"
@@ -29,8 +30,47 @@ template <class T, class Term>
 // Each statistic is taken for a band of rows before the next, so that one row's sum overlaps another's.
 constexpr int64_t band = 8;
 
+// A row whose normalised elements are (x - mean) * inverse.
 template <class T>
-[[gnu::flatten]] void normalize_band(const LayerNorm& norm, int64_t top, T* out, const T* bias, T epsilon) {
+struct NormalRow {
+  const T* x;
+  T mean;
+  T inverse;
+
+  // Whether that formula holds: the variance was well within range, and the mean's rounding does not show.
+  bool is_sound() const {
+    constexpr T limit = sizeof(T) == 4 ? 0x1p60 : 0x1p500;
+    return std::abs(mean) * inverse <= T{far_from_zero} && inverse > 1 / limit && inverse < limit;
+  }
+
+  template <class Place>
+  Packet<T> operator()(Place place) const {
+    return (place.load(x, mean) - mean) * inverse;
+  }
+};
+
+// The next two write the normalised elements of an unsound row to `room`, and give that as a sound one.
+template <class T>
+[[gnu::noinline]] NormalRow<T> measure_again(std::span<const T> row, T& mean, T& inverse, double epsilon, T* room) {
+  if (!all_finite(row)) return {row.data(), mean, inverse};
+  const CarefulDistances<T> distances(row, true);
+  const Wider<T> factor = 1 / std::sqrt(distances.sum_of_squares() / row.size() + epsilon);
+  mean = static_cast<T>(distances.mean());
+  inverse = static_cast<T>(factor);
+  distances.write_scaled(room, factor);
+  return {room, 0, 1};
+}
+
+template <class T>
+[[gnu::noinline]] NormalRow<T> centre_again(NormalRow<T> row, int64_t width, T* room) {
+  const std::span<const T> elements(row.x, width);
+  if (!all_finite(elements)) return row;
+  CarefulDistances<T>(elements, true).write_scaled(room, row.inverse);
+  return {room, 0, 1};
+}
+
+template <class T>
+[[gnu::flatten]] void normalize_band(const LayerNorm& norm, int64_t top, T* out, const T* bias, double epsilon) {
   const int64_t width = norm.width, bottom = std::min(norm.rows, top + band);
   const Matrix<const T> x{static_cast<const T*>(norm.x), width};
   const T* weight = static_cast<const T*>(norm.weight);
@@ -41,11 +81,15 @@ template <class T>
       const Packet<T> centred = place.load(x.at(i), mean) - mean;
       return centred * centred;
     });
-    inverses[i] = 1 / std::sqrt(variance + epsilon);
+    inverses[i] = 1 / std::sqrt(variance + static_cast<T>(epsilon));
   }
   for (int64_t i = top; i < bottom; ++i) {
-    for_packets<T>(width, [&, mean = means[i], inverse = inverses[i]](auto place) {
-      Packet<T> y = (place.load(x.at(i)) - mean) * inverse;
+    NormalRow<T> row{x.at(i), means[i], inverses[i]};
+    if (!row.is_sound()) [[unlikely]] {
+      row = measure_again<T>({x.at(i), static_cast<size_t>(width)}, means[i], inverses[i], epsilon, out + i * width);
+    }
+    for_packets<T>(width, [&, normal = row](auto place) {
+      Packet<T> y = normal(place);
       if (weight) y *= place.load(weight);
       place.store(out + i * width, bias ? y + place.load(bias) : y);
     });
@@ -59,22 +103,28 @@ template <class T>
   const int64_t width = norm.width, bottom = std::min(norm.rows, top + band), padded = round_up(width, lanes<T>);
   const T *x = static_cast<const T*>(norm.x), *weight = static_cast<const T*>(norm.weight);
   const T *means = static_cast<const T*>(norm.mean), *inverses = static_cast<const T*>(norm.inverse_deviation);
-  const auto normal_of = [&](int64_t i) {
-    return [row = x + i * width, mean = means[i], inverse = inverses[i]](auto place) {
-      return (place.load(row, mean) - mean) * inverse;
-    };
-  };
+  NormalRow<T> rows[band];
+  int64_t unsound = 0;
+  for (int64_t i = top; i < bottom; ++i) {
+    rows[i - top] = {x + i * width, means[i], inverses[i]};
+    unsound += !rows[i - top].is_sound();
+  }
+  const Scratch room(unsound * width * sizeof(T));
+  for (NormalRow<T>* row = rows; unsound > 0; ++row) {
+    if (!row->is_sound()) *row = centre_again(*row, width, room.as<T>() + --unsound * width);
+  }
   const auto weighted = [&](int64_t i, auto place) {
     return weight ? place.load(d_out + i * width) * place.load(weight) : place.load(d_out + i * width);
   };
   T shifts[band] = {}, slopes[band] = {};
   for (int64_t i = top; d_x && i < bottom; ++i) {
     shifts[i - top] = row_mean<T>(width, [&](auto place) { return weighted(i, place); });
-    slopes[i - top] = row_mean<T>(width, [&](auto place) { return weighted(i, place) * normal_of(i)(place); });
+    slopes[i - top] =
+        row_mean<T>(width, [&, normal = rows[i - top]](auto place) { return weighted(i, place) * normal(place); });
   }
   for (int64_t i = top; i < bottom; ++i) {
     const T shift = shifts[i - top], slope = slopes[i - top], inverse = inverses[i];
-    for_packets<T>(width, [&, normal = normal_of(i)](auto place) {
+    for_packets<T>(width, [&, normal = rows[i - top]](auto place) {
       const Packet<T> n = normal(place), d = place.load(d_out + i * width);
       if (d_x) place.store(d_x + i * width, (weighted(i, place) - shift - n * slope) * inverse);
       if (!sums) return;
@@ -113,7 +163,7 @@ void differentiate(const LayerNorm& norm, T* d_x, T* d_weight, T* d_bias, const 
 void forward(const LayerNorm& norm, void* out, const void* bias, double epsilon) {
   with_float_type(norm.dtype, [&]<class T>() {
     for_tasks(divide_up(norm.rows, band), nanoseconds_of(norm), [&](int64_t b) {
-      normalize_band(norm, b * band, static_cast<T*>(out), static_cast<const T*>(bias), static_cast<T>(epsilon));
+      normalize_band(norm, b * band, static_cast<T*>(out), static_cast<const T*>(bias), epsilon);
     });
   });
 }

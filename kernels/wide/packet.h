@@ -191,6 +191,12 @@ template <class P>
   return is_nan(a) ? a : smaller;
 }
 
+/// weight · term, but 0 where the weight is 0, whatever the term is.
+template <class P>
+[[gnu::always_inline]] inline P weighed(P weight, P term) {
+  return weight == 0 ? P{} : weight * term;
+}
+
 /// Combines all lanes by halves, in a fixed order, and leaves the result in lane 0.
 template <class P, class Combine, int distance = lanes<LaneOf<P>> / 2>
 [[gnu::always_inline]] inline P fold_lanes(P packet, Combine combine) {

@@ -139,7 +139,9 @@ void normal(T* out, Key key, int64_t begin, int64_t end) {
 template <class T>
 void dropout(T* out, const T* in, double p, Key key, int64_t begin, int64_t end) {
   const auto least_kept = static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0);
-  const auto scale = std::bit_cast<Bits<T>>(static_cast<T>(p < 1 ? 1 / (1 - p) : 0));
+  const auto scale = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
+  const Bits<T> kept_bits = p < 1 ? ~Bits<T>{} : 0;
+  constexpr auto sign_bit = std::bit_cast<Bits<T>>(-T{});
   for_batches<T, uint32_t>(out, key, begin, end, [=](T* __restrict y, const Batch<uint32_t>& words, int64_t first) {
     T padded[batch_words];
     const T* x = in + first;
@@ -147,7 +149,11 @@ void dropout(T* out, const T* in, double p, Key key, int64_t begin, int64_t end)
       std::memset(padded, 0, sizeof(padded));
       x = static_cast<const T*>(std::memcpy(padded, x, (end - first) * sizeof(T)));
     }
-    for (int i = 0; i < batch_words; ++i) y[i] = x[i] * std::bit_cast<T>(scale & -Bits<T>{words[i] >= least_kept});
+    for (int i = 0; i < batch_words; ++i) {
+      // A dropped element keeps only its sign, so it is 0 even if it was infinite.
+      const Bits<T> mask = (kept_bits & -Bits<T>{words[i] >= least_kept}) | sign_bit;
+      y[i] = std::bit_cast<T>(std::bit_cast<Bits<T>>(x[i]) & mask) * scale;
+    }
   });
 }
 

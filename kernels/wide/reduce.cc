@@ -9,15 +9,23 @@ namespace {
 
 using enum Reduction;
 
+constexpr bool adds(Reduction reduction) { return reduction == sum || reduction == sum_of_squares; }
+
+// What an element brings to the result.
+template <Reduction reduction, class P>
+[[gnu::always_inline]] inline P term_of(P x) {
+  return reduction == sum_of_squares ? x * x : x;
+}
+
 template <class T, Reduction reduction>
-constexpr T identity = reduction == sum    ? 0
+constexpr T identity = adds(reduction)     ? 0
                        : reduction == prod ? 1
                        : reduction == max  ? -infinity<T>
                                            : infinity<T>;
 
 template <Reduction reduction, class P>
 [[gnu::always_inline]] inline P combine(P a, P b) {
-  if constexpr (reduction == sum) return a + b;
+  if constexpr (adds(reduction)) return a + b;
   if constexpr (reduction == prod) return a * b;
   // Eigen's keep a running result `a` that is NaN, so only the test of `b` is added, and `a` does not wait for it.
   const auto x = to_eigen(a), y = to_eigen(b);
@@ -32,10 +40,10 @@ struct Four {
   Packet<T> a = broadcast(identity<T, reduction>), b = a, c = a, d = a;
 
   void take(const T* from) {
-    a = combine<reduction>(a, load(from));
-    b = combine<reduction>(b, load(from + lanes<T>));
-    c = combine<reduction>(c, load(from + 2 * lanes<T>));
-    d = combine<reduction>(d, load(from + 3 * lanes<T>));
+    a = combine<reduction>(a, term_of<reduction>(load(from)));
+    b = combine<reduction>(b, term_of<reduction>(load(from + lanes<T>)));
+    c = combine<reduction>(c, term_of<reduction>(load(from + 2 * lanes<T>)));
+    d = combine<reduction>(d, term_of<reduction>(load(from + 3 * lanes<T>)));
   }
 };
 
@@ -49,7 +57,7 @@ template <class T, Reduction reduction>
     // The other lanes hold the identity, so folding them in would change nothing.
     for (int64_t i = 0; i < count; ++i) {
       const P row = load_first(static_cast<const T*>(in) + i * length, length, identity<T, reduction>);
-      const P start = reduction == sum ? P{} + row : row;
+      const P start = reduction == sum ? P{} + row : term_of<reduction>(row);
       static_cast<T*>(out)[i] = fold_lanes<P, decltype(both), std::min(2, lanes<T> / 2)>(start, both)[0];
     }
     return;
@@ -59,8 +67,9 @@ template <class T, Reduction reduction>
     Four<T, reduction> four;
     for (int64_t at = 0; at < body; at += step) four.take(row + at);
     P result = body > 0 ? both(both(four.a, four.b), both(four.c, four.d)) : four.a;
-    for_packets<T>(length - body,
-                   [&](auto place) { result = both(result, place.load(row + body, identity<T, reduction>)); });
+    for_packets<T>(length - body, [&](auto place) {
+      result = both(result, term_of<reduction>(place.load(row + body, identity<T, reduction>)));
+    });
     static_cast<T*>(out)[i] = fold_lanes(result, both)[0];
   }
 }
@@ -81,7 +90,9 @@ template <class T, Reduction reduction>
   }
   for_packets<T>(count, [=](auto place) {
     Packet<T> result = broadcast(identity<T, reduction>);
-    for (int64_t i = 0; i < length; ++i) result = combine<reduction>(result, place.load(in + i * stride));
+    for (int64_t i = 0; i < length; ++i) {
+      result = combine<reduction>(result, term_of<reduction>(place.load(in + i * stride)));
+    }
     place.store(out, result);
   });
 }
@@ -103,7 +114,9 @@ template <class T, Reduction reduction>
     for (int lane = 0; lane < lanes<T>; ++lane) {
       const auto part = [&](int k) { return place.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
       P result = body > 0 ? both(both(part(0), part(1)), both(part(2), part(3))) : broadcast(identity<T, reduction>);
-      for (int64_t i = body + lane; i < length; i += lanes<T>) result = both(result, place.load(in + i * stride));
+      for (int64_t i = body + lane; i < length; i += lanes<T>) {
+        result = both(result, term_of<reduction>(place.load(in + i * stride)));
+      }
       results[lane] = result;
     }
     for (int half = lanes<T> / 2; half > 0; half /= 2) {
@@ -141,8 +154,8 @@ constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>, turned_ro
 }  // namespace
 
 TOPCELL_DEFINE_WIDE(ReduceTable, reduce){
-    {loops<float, sum>, loops<float, prod>, loops<float, max>, loops<float, min>},
-    {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>},
+    {loops<float, sum>, loops<float, prod>, loops<float, max>, loops<float, min>, loops<float, sum_of_squares>},
+    {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>, loops<double, sum_of_squares>},
     places_in_columns<float>,
     places_in_columns<double>};
 

@@ -20,8 +20,8 @@ using PlacesLoop = void (*)(bool largest, int64_t* out, const void* in, int64_t 
 
 /// The arrays are indexed by `Reduction`.
 struct ReduceTable {
-  ReduceLoops floats[4];
-  ReduceLoops doubles[4];
+  ReduceLoops floats[5];
+  ReduceLoops doubles[5];
   PlacesLoop float_places;
   PlacesLoop double_places;
 };

@@ -134,15 +134,18 @@ constexpr auto log_softmax = []<class T, bool across>(Arrays<T> a, Group<T, acro
 
 constexpr auto softmax_backward = []<class T>(Arrays<T> a, auto group) {
   group.each([&](auto line, int64_t) {
-    const Packet<T> dot = line.sum([&](auto place) { return place.load(a.dy) * place.load(a.values); });
-    line.each([&](auto place) { place.store(a.out, place.load(a.values) * (place.load(a.dy) - dot)); });
+    const Packet<T> dot = line.sum([&](auto place) { return weighed(place.load(a.values), place.load(a.dy)); });
+    line.each([&](auto place) { place.store(a.out, weighed(place.load(a.values), place.load(a.dy) - dot)); });
   });
 };
 
 constexpr auto log_softmax_backward = []<class T>(Arrays<T> a, auto group) {
   group.each([&](auto line, int64_t) {
     const Packet<T> total = line.sum([&](auto place) { return place.load(a.dy); });
-    line.each([&](auto place) { place.store(a.out, place.load(a.dy) - packet_exp(place.load(a.values)) * total); });
+    line.each([&](auto place) {
+      // A line that nothing depends on gets zeros, even if it has no softmax.
+      place.store(a.out, place.load(a.dy) - weighed(total, packet_exp(place.load(a.values))));
+    });
   });
 };
 

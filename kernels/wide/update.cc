@@ -26,6 +26,16 @@ template <class T, class Rule>
   });
 }
 
+// A gradient whose square no state could hold counts as the largest whose square it can. A step that divides by the
+// root of the mean square is then the same, where an infinite state would stop the weight for good.
+template <class P>
+[[gnu::always_inline]] inline P squarable(P g) {
+  const P limit = constant<P>(sizeof(LaneOf<P>) == 4 ? 0x1p63 : 0x1p511);
+  const P clamped = P(Eigen::internal::pmax(Eigen::internal::pmin(to_eigen(g), to_eigen(limit)), to_eigen(-limit)));
+  // An infinite gradient still gives NaN.
+  return multiply_add(g, P{}, clamped);
+}
+
 template <class T>
 [[gnu::flatten]] void adam(Weights weights, void* mean, void* mean_square, const AdamStep& step, int64_t begin,
                            int64_t end) {
@@ -38,6 +48,7 @@ template <class T>
   const P beta1 = broadcast<T>(step.beta1), beta2 = broadcast<T>(step.beta2), eps = broadcast<T>(step.eps);
   const P shrink = broadcast<T>(step.decoupled ? 1 - step.lr * step.weight_decay : 1);
   update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [=](auto place, P w, P g) {
+    g = squarable(g);
     const P m = multiply_add(gain1, g, beta1 * place.load(means));
     const P v = multiply_add(gain2 * g, g, beta2 * place.load(squares));
     // Under zero gradients the mean would decay to a denormal, stay there, and slow every later step.
@@ -73,12 +84,14 @@ template <class T>
   const P rate = broadcast<T>(-step.lr), momentum = broadcast<T>(step.momentum), eps = broadcast<T>(step.eps);
   const P alpha = broadcast<T>(step.alpha), gain = broadcast<T>(1 - step.alpha);
   update<T>(weights, step.weight_decay, begin, end, [=](auto place, P w, P g) {
+    g = squarable(g);
     P variance = multiply_add(gain * g, g, alpha * place.load(squares));
     place.store(squares, variance);
     if (means) {
       const P m = multiply_add(gain, g, alpha * place.load(means));
       place.store(means, m);
-      variance -= m * m;
+      // Under a steady gradient the two cancel, and what is left below their rounding says nothing.
+      variance = maximum(variance - m * m, variance * std::numeric_limits<T>::epsilon());
     }
     P change = g / (square_root(variance) + eps);
     if (velocities) {

@@ -25,7 +25,9 @@ uint64_t bits_at(const void* element, DType dtype) {
   return bits;
 }
 
-uint64_t bits_of(Scalar number, DType dtype) { return bits_at(scalar(number, {dtype}).body().data, dtype); }
+uint64_t bits_of(Scalar number, DType dtype) {
+  return bits_at(dense_copy(scalar(number, {number.dtype()}), dtype).body().data, dtype);
+}
 
 template <class T>
 T number_of(uint64_t bits, DType dtype) {

@@ -51,15 +51,18 @@ struct SiluBackward : ActivationBackward<SiluBackward> {
 
   static Tensor curvature(const Tensor& x) {
     const Tensor s = sigmoid(x);
-    return s * (1 - s) * (2 + x * (1 - 2 * s));
+    return s * sigmoid(-x) * (2 + x * (1 - 2 * s));
   }
 };
+
+/// Either gelu is straight long before ±100, and further out the powers of `x` would overflow.
+Tensor within_bend(const Tensor& x) { return clamp(x, -100, 100); }
 
 struct GeluBackward : ActivationBackward<GeluBackward> {
   static constexpr const char* name = "gelu_backward";
 
   static Tensor curvature(const Tensor& x) {
-    const Tensor squared = square(x);
+    const Tensor squared = square(within_bend(x));
     return exp(-0.5 * squared) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2) * (2 - squared);
   }
 };
@@ -68,12 +71,14 @@ struct GeluTanhBackward : ActivationBackward<GeluTanhBackward> {
   static constexpr const char* name = "gelu_tanh_backward";
 
   // (x s)″ = s (1 - s) (2v′ + x v″ + x v′² (1 - 2s)), where s = sigmoid(v) and v = linear x + cubic x³.
-  static Tensor curvature(const Tensor& x) {
+  static Tensor curvature(const Tensor& at) {
     constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    const Tensor x = within_bend(at);
     const Tensor bend = linear * 0.044715 * square(x);
-    const Tensor s = sigmoid(x * (linear + bend));
+    const Tensor v = x * (linear + bend);
+    const Tensor s = sigmoid(v);
     const Tensor dv = linear + 3 * bend;
-    return s * (1 - s) * (2 * dv + 6 * bend + x * square(dv) * (1 - 2 * s));
+    return s * sigmoid(-v) * (2 * dv + 6 * bend + x * square(dv) * (1 - 2 * s));
   }
 };
 
@@ -160,6 +165,9 @@ Approximation approximation_named(std::string_view name) {
 }
 
 }  // namespace
+
+Tensor log1p_exp(const Tensor& x) { return call(Softplus{}, x); }
+
 }  // namespace op
 
 using namespace op;
@@ -182,7 +190,7 @@ Tensor softplus(Input input, SoftplusOptions options) {
   if (is_overridden(scope)) return redirect(scope, input, options.beta, options.threshold);
   require_floating(input->dtype());
   const Tensor scaled = *input * options.beta;
-  const Tensor smooth = call(Softplus{}, scaled) / options.beta;
+  const Tensor smooth = log1p_exp(scaled) / options.beta;
   return where(scaled > options.threshold, *input, smooth);
 }
 

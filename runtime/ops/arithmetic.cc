@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/logic.h>
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
@@ -45,6 +46,16 @@ struct Mul : Binary {
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
     g.wrt(a, [&] { return dy * b; });
     g.wrt(b, [&] { return dy * a; });
+  }
+};
+
+struct Weigh : Binary {
+  static constexpr const char* name = "weigh";
+  static constexpr std::array<uint16_t, 2> keeps{input(0) | input(1), input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value weight, Value term) const {
+    g.wrt(weight, [&] { return weigh(dy, where((weight == 0) & ~isfinite(term), 0, term)); });
+    g.wrt(term, [&] { return weigh(weight, dy); });
   }
 };
 
@@ -105,6 +116,10 @@ struct Where {
 
 }  // namespace
 
+Tensor weigh(const Tensor& weight, const Tensor& term) {
+  return call_elementwise(detail::definition<Weigh>, weight, term);
+}
+
 const detail::Definition& add_definition() { return detail::definition<Add>; }
 
 }  // namespace op
@@ -155,7 +170,7 @@ OpFamily arithmetic_ops() {
            binary_entry<ge>("ge"),
            {"where", "condition, input, other",
             [](const Arguments& a) -> Tensors { return where(a.tensor(0), a.operand(1), a.operand(2)); }}},
-          primitives<Add, Sub, Mul, Div, Neg, Eq, Ne, Lt, Le, Gt, Ge, Where>()};
+          primitives<Add, Sub, Mul, Weigh, Div, Neg, Eq, Ne, Lt, Le, Gt, Ge, Where>()};
 }
 
 }  // namespace topcell

@@ -5,13 +5,13 @@
 #include <topcell/ops/attention.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/math.h>
-#include <topcell/ops/products.h>
 #include <topcell/ops/views.h>
 
 #include <cmath>
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/ops/softmax.h"
 #include "runtime/overrides.h"
@@ -23,6 +23,17 @@ namespace {
 
 constexpr double never = -HUGE_VAL;
 
+/// score + mask, but -inf where the mask is, whatever the score is.
+struct AddMask : Binary {
+  static constexpr const char* name = "add_mask";
+  static constexpr std::array keeps{nothing};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value score, Value mask) const {
+    g.wrt(score, [&] { return dy; });
+    g.wrt(mask, [&] { return dy; });
+  }
+};
+
 /// [..., queries, keys]. A query, a key and a value, then the scale if one is given, are the `operands`.
 class Weights {
  public:
@@ -30,10 +41,11 @@ class Weights {
     const Tensor query = operands[0];
     scale_ = operands.size() > 3 ? operands[3] : rsqrt(to(size_of(query, -1), query.dtype()));
     const Tensor scaled = query * scale_;
-    Tensor scores = matmul(scaled, transpose(operands[1]));
+    Tensor scores = weighed_product(scaled, transpose(operands[1]));
     if (mask.defined()) {
       const Tensor fitting = broadcasting_to(mask, shape_of(scores), Checked::mask);
-      scores = mask.dtype() == boolean ? where(fitting, scores, never) : scores + promoted(fitting, scores.dtype());
+      scores = mask.dtype() == boolean ? where(fitting, scores, never)
+                                       : call(AddMask{}, scores, promoted(fitting, scores.dtype()));
     }
     if (causal) {
       const Tensor queries = unsqueeze(arange(size_of(scores, -2)), 1);
@@ -164,8 +176,9 @@ struct Attend : AttentionKind {
 
   Tensors composed_gradients(const Tensor& dy, const Tensors& in) const {
     const Weights weights(in, causal);
-    const Tensor d_products = weights.product_gradient(matmul(dy, transpose(in[2])));
-    return {matmul(d_products, in[1]), matmul(transpose(d_products), in[0]), matmul(transpose(weights.tensor()), dy)};
+    const Tensor d_products = weights.product_gradient(weighed_product(dy, transpose(in[2])));
+    return {weighed_product(d_products, in[1]), weighed_product(transpose(d_products), in[0]),
+            weighed_product(transpose(weights.tensor()), dy)};
   }
   void gradient(GradBuilder& g) const {
     Tensors in;
@@ -196,8 +209,8 @@ Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor
   require_matrices({query->rank(), key.rank(), value.rank()});
   require(!mask.defined() || mask.dtype() == boolean || is_floating(mask.dtype()), "the mask must be bool or floating");
   const Tensor weights = Weights(operands, options.is_causal, mask).tensor();
-  return matmul(options.dropout_p ? dropout(weights, *options.dropout_p, {.generator = options.generator}) : weights,
-                value);
+  return weighed_product(
+      options.dropout_p ? dropout(weights, *options.dropout_p, {.generator = options.generator}) : weights, value);
 }
 
 OpFamily attention_ops() {
@@ -209,7 +222,7 @@ OpFamily attention_ops() {
               options.generator = a.unlisted().generator;
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},
-          primitives<Attend, AttendGradient>()};
+          primitives<AddMask, Attend, AttendGradient>()};
 }
 
 }  // namespace topcell

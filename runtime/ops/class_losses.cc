@@ -9,6 +9,7 @@
 #include "runtime/ops/losses.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/ops/softmax.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
 
@@ -102,8 +103,7 @@ void ClassLoss::gradient(GradBuilder& g, const Tensor& dy) const {
   const Tensor d = call(ClassLossGradient{{of_logits && !composed, summed, averaged}}, followed_by_inputs(dy, g, 0));
   if (!composed) return g.give(scores, d);
   const int dim = class_dim(scores.rank());
-  const Tensor total = sum(d, dim, true);
-  g.give(scores, d - softmax(scores, dim) * total);
+  g.give(scores, log_softmax_gradient(d, log_softmax(scores, dim), dim));
 }
 
 Tensor class_loss(const Tensor& scores, const Tensor& target, const NllLossOptions& options, bool of_logits) {
@@ -116,7 +116,7 @@ Tensor class_loss(const Tensor& scores, const Tensor& target, const NllLossOptio
 }
 
 Tensor weighted(const Tensor& logs, const Tensor& weight) {
-  return weight.defined() ? logs * along_dim(weight, logs, class_dim(logs.rank()), Checked::weight) : logs;
+  return weight.defined() ? weigh(along_dim(weight, logs, class_dim(logs.rank()), Checked::weight), logs) : logs;
 }
 
 Tensor probability_loss(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
@@ -129,24 +129,22 @@ Tensor probability_loss(const Tensor& logits, const Tensor& target, const CrossE
     const Tensor even_share = scalar(*smoothing, {shares.dtype()}) / size_of(logits, dim);
     shares = shares * (1 - *smoothing) + even_share;
   }
-  return reduced(-sum(weighted(log_softmax(logits, dim), options.weight) * shares, dim), options.reduction);
+  return reduced(-sum(weigh(shares, weighted(log_softmax(logits, dim), options.weight)), dim), options.reduction);
 }
 
 /// (1 - smoothing) · the target's loss + smoothing · the mean loss of all classes
 Tensor smoothed_loss(const Tensor& logits, const Tensor& target, const NllLossOptions& options, double smoothing) {
   const int dim = class_dim(logits.rank());
   const Tensor logs = log_softmax(logits, dim);
-  const Tensor sharp = class_loss(logs, target, options, false) * (1 - smoothing);
-  const auto picked = [&](const Tensor& repeated, const Tensor& weight) {
-    const Reduction reduction = options.reduction == Reduction::none ? Reduction::none : Reduction::sum;
+  const Tensor sharp = weigh(scalar(1 - smoothing, {logs.dtype()}), class_loss(logs, target, options, false));
+  const auto picked = [&](const Tensor& repeated, const Tensor& weight, Reduction reduction) {
     return class_loss(expand(repeated, shape_of(logs)), target, {weight, options.ignore_index, reduction}, false);
   };
-  // A smoothing of 0 adds nothing, even where a class is impossible.
-  const Tensor share = scalar(smoothing, {logs.dtype()});
   const Tensor average = mean(weighted(logs, options.weight), dim, true);
-  const Tensor even = picked(where(share > 0, average, 0) * share, {});
-  return sharp +
-         (options.reduction == Reduction::mean ? even / picked(scalar(-1, {logs.dtype()}), options.weight) : even);
+  const Tensor even = weigh(scalar(smoothing, {logs.dtype()}), average);
+  if (options.reduction != Reduction::mean) return sharp + picked(even, {}, options.reduction);
+  const Tensor total_weight = picked(scalar(-1, {logs.dtype()}), options.weight, Reduction::sum);
+  return sharp + divided_sum(picked(even, {}, Reduction::none), DimSet::all(logs.rank() - 1), false, total_weight);
 }
 
 }  // namespace

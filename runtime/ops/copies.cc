@@ -1,7 +1,9 @@
 #include <topcell/ops/copies.h>
 
 #include "kernels/copy.h"
+#include "runtime/fitting.h"
 #include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
 
@@ -21,6 +23,18 @@ struct Cast {
     return x.dtype() == dtype ? alias(x) : dense_copy(x, dtype);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, to(dy, x.dtype())); }
+};
+
+/// A cast that refuses what it would wrap, or make infinite.
+struct NarrowingCast {
+  static constexpr const char* name = "narrowing_cast";
+  static constexpr bool differentiable = false;
+  DType dtype = float32;
+
+  void attributes(Fields& f) { f("dtype", dtype); }
+  TensorType infer(Shaped x) const { return {dtype, x}; }
+  void values(SizeVector& out, Values x) const { x.append_to(out); }
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return fitting_copy(x, dtype); }
 };
 
 struct Identity {
@@ -52,6 +66,11 @@ struct Detach : Identity {
 };
 
 }  // namespace
+
+Tensor narrowed(const Tensor& tensor, DType dtype) {
+  return spans(dtype, tensor.dtype()) ? promoted(tensor, dtype) : call(NarrowingCast{dtype}, tensor);
+}
+
 }  // namespace op
 
 using namespace op;
@@ -89,7 +108,7 @@ OpFamily copy_ops() {
        unary_entry<clone>("clone"),
        unary_entry<contiguous>("contiguous"),
        unary_entry<detach>("detach")},
-      primitives<Cast, Clone, Contiguous, Detach>()};
+      primitives<Cast, NarrowingCast, Clone, Contiguous, Detach>()};
 }
 
 }  // namespace topcell

@@ -3,6 +3,9 @@
 #include <topcell/creation.h>
 #include <topcell/ops/copies.h>
 
+#include <cmath>
+
+#include "runtime/fitting.h"
 #include "runtime/overrides.h"
 
 namespace topcell::op {
@@ -20,6 +23,14 @@ Tensor execute_on(const detail::Definition& definition, const T&... inputs) {
   Tensor result;
   detail::execute({&definition, nullptr}, Inputs(pointers), {&result, 1});
   return result;
+}
+
+/// Whether an op in `dtype` would lose the operand, by wrapping it or by rounding it to an infinity or towards 0.
+bool is_beyond(const Operand& operand, DType dtype, bool compares) {
+  // A 0-d tensor's value is not known here. Arithmetic checks it when it runs, and a comparison always has an answer.
+  if (operand.tensor()) return compares && kind_of(dtype) == 1 && !spans(dtype, operand.tensor()->dtype());
+  if (dtype != float32) return kind_of(dtype) == 1 && !fits_in(operand.number(), dtype);
+  return !std::isnormal(operand.number().as<float>()) && std::isnormal(operand.number().as<double>());
 }
 
 }  // namespace
@@ -56,13 +67,7 @@ Tensor promoted(const Operand& operand, DType dtype) {
 }
 
 Tensor fitted(const Operand& operand, DType dtype) {
-  if (!operand.tensor() && kind_of(dtype) == 1) {
-    const double number = operand.number().as<double>();
-    const double bound = dtype == uint8 ? 0x1p8 : dtype == int32 ? 0x1p31 : 0x1p63;
-    const bool fits = number >= (dtype == uint8 ? 0 : -bound) && number < bound;
-    require(fits || operand.number().dtype() == dtype, "{} does not fit in {}", operand, dtype);
-  }
-  return promoted(operand, dtype);
+  return operand.tensor() && kind_of(dtype) == 1 ? narrowed(*operand.tensor(), dtype) : promoted(operand, dtype);
 }
 
 Tensor call_elementwise(const detail::Definition& definition, const Input& input, Promotion promotion) {
@@ -80,8 +85,13 @@ Tensor call_elementwise(const detail::Definition& definition, const Operand& a, 
     return execute_on(definition, *a.tensor(), *b.tensor());
   }
   const DType dtype = promote(result_type({a, b}), promotion);
-  const Tensor left = promoted(a, dtype);
-  return execute_on(definition, left, promoted(b, dtype));
+  const bool compares = definition.gives_boolean;
+  const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
+  const DType working = !widens ? dtype : is_floating(dtype) ? float64 : int64;
+  const Tensor left = fitted(a, working);
+  Tensor result = execute_on(definition, left, fitted(b, working));
+  if (widens && !compares) result = fitted(result, dtype);
+  return result;
 }
 
 }  // namespace topcell::op

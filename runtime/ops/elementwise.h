@@ -37,10 +37,17 @@ void zip_values(SizeVector& out, const Values& a, const Values& b, Size (*functi
 DType result_type(std::initializer_list<Operand> operands);
 /// `float32` in place of a dtype that is not floating.
 inline DType as_floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
-/// An operand as a tensor of `dtype`: the tensor itself if it has it.
+/// An operand as a tensor of `dtype`: the tensor itself if it has it. A number that does not fit is an error.
 Tensor promoted(const Operand& operand, DType dtype);
-/// The same, but a number that an integer dtype cannot hold is an error.
+/// The same for a tensor, but an element that does not fit is an error.
+Tensor narrowed(const Tensor& tensor, DType dtype);
+/// An operand beside a tensor of `dtype`, which never wraps: a tensor is `narrowed` if `dtype` is an integer.
 Tensor fitted(const Operand& operand, DType dtype);
+
+/// weight · term, of floating tensors, but 0 where the weight is 0, whatever the term is.
+Tensor weigh(const Tensor& weight, const Tensor& term);
+/// log(1 + eˣ), with no threshold.
+Tensor log1p_exp(const Tensor& x);
 
 enum class Promotion { usual, to_floating };
 

@@ -18,6 +18,7 @@ OpFamily gather_ops();
 OpFamily indexing_ops();
 OpFamily logic_ops();
 OpFamily loss_ops();
+OpFamily moment_ops();
 OpFamily normalization_ops();
 OpFamily order_ops();
 OpFamily piece_ops();
@@ -40,12 +41,12 @@ OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 inline constexpr OpFamily (*families[])() = {
-    activation_ops, arithmetic_ops,    attention_ops,   class_loss_ops,    closure_ops,    convolution_ops,
-    copy_ops,       creation_ops,      einsum_ops,      gather_ops,        indexing_ops,   logic_ops,
-    loss_ops,       normalization_ops, order_ops,       piece_ops,         piecewise_ops,  pooling_ops,
-    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops, reduction_ops,
-    resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,    sum_ops,
-    summary_ops,    trigonometry_ops,  view_ops,
+    activation_ops, arithmetic_ops, attention_ops,     class_loss_ops,  closure_ops,       convolution_ops,
+    copy_ops,       creation_ops,   einsum_ops,        gather_ops,      indexing_ops,      logic_ops,
+    loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
+    pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
+    reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
+    sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
 };
 
 }  // namespace topcell

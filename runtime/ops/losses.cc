@@ -1,6 +1,5 @@
 #include "runtime/ops/losses.h"
 
-#include <topcell/ops/activations.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/sums.h>
@@ -9,6 +8,7 @@
 #include "kernels/copy.h"
 #include "kernels/losses.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
@@ -142,11 +142,10 @@ Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
   require_floating(input->dtype());
   require_floating(target.dtype());
   const Tensor shares = options.log_target ? exp(target) : target;
-  const Tensor logs = options.log_target ? target : where(target == 0, 0, log(target));
-  const Tensor losses = shares * (logs - *input);
+  const Tensor logs = options.log_target ? target : log(where(target == 0, 1, target));
+  const Tensor losses = weigh(shares, logs - *input);
   if (options.reduction != Reduction::batchmean) return reduced(losses, options.reduction);
-  const Tensor total = sum(losses);
-  return input->rank() == 0 ? total : total / size_of(input, 0);
+  return input->rank() == 0 ? sum(losses) : divided_sum(losses, DimSet::all(losses.rank()), false, size_of(input, 0));
 }
 
 Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
@@ -157,13 +156,14 @@ Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const
   require_floating(target.dtype());
   const Tensor shape = shape_of(input);
   const Tensor shares = with_shape(target, shape, Checked::target);
-  // -log(sigmoid(x)) = softplus(-x), which beyond 40 is -x to the last bit; -log(1 - sigmoid(x)) is x more.
-  Tensor surprise = softplus(-input, {.threshold = 40});
-  if (options.pos_weight.defined()) {
-    surprise *= (broadcasting_to(options.pos_weight, shape, Checked::pos_weight) - 1) * shares + 1;
-  }
-  Tensor losses = (1 - shares) * *input + surprise;
-  if (options.weight.defined()) losses *= broadcasting_to(options.weight, shape, Checked::weight);
+  const Tensor positive_shares = options.pos_weight.defined()
+                                     ? weigh(shares, broadcasting_to(options.pos_weight, shape, Checked::pos_weight))
+                                     : shares;
+  // -log(sigmoid(x)) = log(1 + e⁻ˣ), and -log(1 - sigmoid(x)) = log(1 + eˣ).
+  const Tensor if_positive = weigh(positive_shares, log1p_exp(-input));
+  const Tensor negative_shares = 1 - shares;
+  Tensor losses = if_positive + weigh(negative_shares, log1p_exp(input));
+  if (options.weight.defined()) losses = weigh(broadcasting_to(options.weight, shape, Checked::weight), losses);
   return reduced(losses, options.reduction);
 }
 

@@ -5,13 +5,14 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/normalization.h>
-#include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 #include <topcell/scopes.h>
 
 #include <cfloat>
 
 #include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/moments.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/overrides.h"
@@ -21,10 +22,8 @@ namespace topcell {
 namespace op {
 namespace {
 
-Ints last_dims(int64_t count) {
-  Ints dims;
-  for (int64_t dim = -count; dim < 0; ++dim) dims.push_back(dim);
-  return dims;
+DimSet last_dims(const Tensor& x, int64_t count) {
+  return {DimSet::all(x.rank()).bits & ~DimSet::all(x.rank() - static_cast<int>(count)).bits};
 }
 
 /// Of ops that take the last `dims` dimensions as one row.
@@ -93,16 +92,12 @@ struct LayerNorm : Rows {
                         has_bias ? in[in.size() - 1].body().data : nullptr, in[2].item<double>());
   }
 
-  /// With n the normalised row and d = dy · weight: dx = (d - mean(d) - n · mean(d · n)) / deviation.
   Tensors composed_gradients(GradBuilder& g, const Tensor& dy, const Tensor& x) const {
-    const auto row_mean = [&](const Tensor& terms) { return mean(terms, last_dims(dims), true); };
-    const Tensor centred = x - row_mean(x);
-    const Tensor inverse = rsqrt(row_mean(square(centred)) + g.input(2));
-    const Tensor normal = centred * inverse;
-    const Tensor d = has_weight ? dy * g.input(3) : dy;
-    const Tensor level = d - row_mean(d);
-    Tensors gradients = (level - normal * row_mean(d * normal)) * inverse;
-    if (has_weight) gradients.push_back(dy * normal);
+    const DimSet row = last_dims(x, dims);
+    const Standardized standard = standardize(x, row, true, g.input(2));
+    const Tensor d_normal = has_weight ? dy * g.input(3) : dy;
+    Tensors gradients = standardize_gradient(d_normal, standard.normal, standard.deviation, row, true);
+    if (has_weight) gradients.push_back(dy * standard.normal);
     if (has_bias) gradients.push_back(dy);
     return gradients;
   }
@@ -162,7 +157,7 @@ struct ChannelSize {
 
 Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps, const Tensor& weight = {},
                       const Tensor& bias = {}) {
-  Tensors operands{x, sizes.tensor(), scalar(eps, {x.dtype()})};
+  Tensors operands{x, sizes.tensor(), scalar(eps, {float64})};
   if (weight.defined()) operands.push_back(weight);
   if (bias.defined()) operands.push_back(bias);
   return call(LayerNorm{{dims, weight.defined(), bias.defined()}}, operands)[0];
@@ -176,10 +171,12 @@ Tensor per_channel(const Tensor& operand, const Tensor& x, Checked what) {
 Tensor scaled(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * weight : x; }
 Tensor shifted(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + bias : x; }
 
-/// An empty batch leaves it as it is.
-void move_towards(const Tensor& running, const Tensor& statistic, const Tensor& count, double momentum) {
-  const Tensor kept = running * (1 - momentum);
-  running.copy_from(where(count > 0, kept + flatten(statistic) * momentum, running));
+/// Moves it towards statistic · correction. An empty batch leaves it as it is.
+void move_towards(const Tensor& running, const Tensor& statistic, const Operand& correction, const Tensor& count,
+                  double momentum) {
+  const Tensor gain = scalar(momentum, {running.dtype()});
+  const Tensor kept = weigh(scalar(1 - momentum, {running.dtype()}), running);
+  running.copy_from(where(count > 0, kept + mul(weigh(gain, flatten(statistic)), correction), running));
 }
 
 Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
@@ -196,24 +193,22 @@ Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& ru
   if (x.rank() < 2) return clone(x);
   const Tensor factor = per_channel(weight, x, Checked::weight);
   const Tensor offset = per_channel(bias, x, Checked::bias);
-  Tensor centre = per_channel(running_mean, x, Checked::running_mean);
-  Tensor variance = per_channel(running_var, x, Checked::running_var);
-
-  Ints others = last_dims(x.rank() - 2);
-  others.push_back(0);
-  const auto channel_mean = [&](const Tensor& terms) {
-    const Tensor total = sum(terms, others, true);
-    return total / maximum(count, 1);
-  };
-  if (options.training) centre = channel_mean(x);
-  const Tensor centred = x - centre;
-  if (options.training) variance = channel_mean(square(centred));
-  if (options.training && update && running_mean.defined()) {
-    const Pause pause;
-    move_towards(running_mean, centre, count, options.momentum);
-    move_towards(running_var, variance * count / (count - 1), count, options.momentum);
+  const Tensor centre = per_channel(running_mean, x, Checked::running_mean);
+  const Tensor variance = per_channel(running_var, x, Checked::running_var);
+  if (!options.training) {
+    const Tensor centred = x - centre;
+    return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
   }
-  return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
+
+  const DimSet all_but_channels{DimSet::all(x.rank()).bits & ~2U};
+  const Standardized batch = standardize(x, all_but_channels, true, scalar(options.eps, {float64}));
+  if (update && running_mean.defined()) {
+    const Pause pause;
+    const Tensor samples = to(maximum(count, 2), x.dtype());
+    move_towards(running_mean, batch.mean, 1, count, options.momentum);
+    move_towards(running_var, batch.variance, samples / (samples - 1), count, options.momentum);
+  }
+  return shifted(scaled(batch.normal, factor), offset);
 }
 
 }  // namespace
@@ -236,7 +231,7 @@ Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight,
   const Sizes sizes = normalized_shape;
   const Tensor x = ending_with(input, sizes, Checked::input);
   const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
-  Tensor normal = x * rsqrt(mean(square(x), last_dims(std::ssize(normalized_shape)), true) + eps);
+  Tensor normal = standardize(x, last_dims(x, std::ssize(normalized_shape)), false, scalar(eps, {float64})).normal;
   if (!weight.defined()) return normal;
   require_same(x.dtype(), weight.dtype(), "the input and the weight");
   return normal * with_shape(weight, sizes, Checked::weight);

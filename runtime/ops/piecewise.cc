@@ -116,6 +116,11 @@ struct Limit : Choice<lower> {
   }
 };
 
+/// A limit beyond `float32` holds back no finite element, as an infinite one does.
+Tensor limit_in(const Operand& limit, DType dtype) {
+  return fitted(dtype == float32 && !limit.tensor() ? Operand(limit.number().as<float>()) : limit, dtype);
+}
+
 }  // namespace
 }  // namespace op
 
@@ -145,7 +150,9 @@ Tensor round(Input input, int64_t decimals) {
   const auto places = static_cast<double>(decimals);
   const double up = std::pow(10, std::max(places, 0.0));
   const double down = std::pow(10, std::max(-places, 0.0));
-  return round(*input * up / down) * down / up;
+  const Tensor rounded = round(*input * up / down) * down / up;
+  // A number that the scale makes infinite has no digits so far behind the point.
+  return where(isfinite(*input * up), rounded, detach(input));
 }
 
 Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional<Operand>& max) {
@@ -157,12 +164,12 @@ Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional
   const DType dtype = result_type({*input, low, high});
   Tensor x = promoted(*input, dtype);
   if (min) {
-    Tensor limit = fitted(low, dtype);
+    Tensor limit = limit_in(low, dtype);
     // As in PyTorch, a lower limit that equals the upper one gets no gradient.
     if (max && low.tensor() && is_floating(dtype)) limit = where(limit == high, detach(limit), limit);
     x = call(Limit<true>{}, x, limit);
   }
-  return max ? call(Limit<false>{}, x, fitted(high, dtype)) : x;
+  return max ? call(Limit<false>{}, x, limit_in(high, dtype)) : x;
 }
 
 OpFamily piecewise_ops() {

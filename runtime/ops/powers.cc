@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "runtime/fitting.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/overrides.h"
@@ -23,7 +24,7 @@ struct Reciprocal : Unary {
   static constexpr const char* name = "reciprocal";
   static constexpr std::array keeps{result};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -dy * square(g.result())); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -dy * g.result() * g.result()); }
 };
 
 struct Sqrt : Unary {
@@ -37,7 +38,10 @@ struct Rsqrt : Unary {
   static constexpr const char* name = "rsqrt";
   static constexpr std::array keeps{result};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -0.5 * dy * pow(g.result(), 3)); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    // One factor at a time, since the cube may be out of range where its product with `dy` is not.
+    g.give(x, -0.5 * dy * g.result() * g.result() * g.result());
+  }
 };
 
 struct Pow : Binary {
@@ -63,9 +67,9 @@ struct Exp : Unary {
 
 struct Expm1 : Unary {
   static constexpr const char* name = "expm1";
-  static constexpr std::array keeps{result};
+  static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (g.result() + 1)); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * exp(x)); }
 };
 
 struct Log : Unary {
@@ -124,6 +128,12 @@ Tensor pow(Operand input, Operand other) {
   if (is_overridden(scope)) return redirect(scope, input, other);
   if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
     fail("an integer cannot be raised to a negative integer power");
+  }
+  // A power would wrap even in `int64`.
+  if (const DType dtype = result_type({input, other}); !is_floating(dtype)) {
+    for (const Operand& operand : {input, other}) {
+      if (!operand.tensor()) require_fit(operand.number(), dtype);
+    }
   }
   return call_elementwise(detail::definition<Pow>, input, other);
 }

@@ -4,6 +4,14 @@
 
 namespace topcell::op {
 
+Ints dim_list(DimSet dims) {
+  Ints list;
+  for (int dim = 0; dim < max_rank; ++dim) {
+    if (dims.has(dim)) list.push_back(dim);
+  }
+  return list;
+}
+
 DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from) {
   const size_t added = to.size() - from.size();
   DimSet dims;

@@ -26,6 +26,20 @@ Tensor unsqueeze_dims(const Tensor& input, DimSet dims);
 /// Drops dimensions, which must have size 1. Unlike `squeeze` it reads no size.
 Tensor squeeze_dims(const Tensor& input, DimSet dims);
 
+/// Drops the dimensions that a reduction has kept, unless `keepdim`.
+inline Tensor dropping(DimSet dims, bool keepdim, const Tensor& kept) {
+  return keepdim ? kept : squeeze_dims(kept, dims);
+}
+
+/// `matmul` of floating matrices, in which a term with a factor of 0 adds nothing, whatever its other factor is.
+Tensor weighed_product(const Tensor& left, const Tensor& right);
+/// The sum of a floating tensor over a 0-d divisor, which is finite even where the sum alone is not.
+Tensor divided_sum(const Tensor& input, DimSet dims, bool keepdim, const Tensor& divisor);
+/// The largest or the smallest element of each line, in kept dimensions. NaNs share its gradient, as ties do.
+Tensor extreme_element(const Tensor& input, DimSet dims, bool largest);
+/// The same untracked, where a line of no elements gives the dtype's opposite limit.
+Tensor tight_bound(const Tensor& input, DimSet dims, bool largest);
+
 /// `wrap_dim` for an op that refuses a 0-d tensor.
 inline int existing_dim(const Tensor& tensor, int64_t dim) {
   if (tensor.rank() == 0) fail("needs a tensor with at least one dimension");
@@ -35,6 +49,7 @@ inline int existing_dim(const Tensor& tensor, int64_t dim) {
 inline DimSet reduced_dims(const Ints& dims, int rank) {
   return dims.empty() ? DimSet::all(rank) : DimSet::of(dims, rank);
 }
+Ints dim_list(DimSet dims);
 /// The dimensions of `to` that a broadcast from `from` adds or stretches.
 DimSet broadcast_dims(std::span<const int64_t> to, std::span<const int64_t> from);
 Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim);

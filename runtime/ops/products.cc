@@ -104,6 +104,25 @@ struct MatMul {
   }
 };
 
+/// A product of floating matrices in which a term with a factor of 0 adds nothing.
+struct WeighedProduct {
+  static constexpr const char* name = "weighed_product";
+  static constexpr std::array keeps{input(1), input(0)};
+  static constexpr bool takes_strided = true;
+
+  TensorType infer(Shaped a, Shaped b) const {
+    require_floating(a.dtype);
+    return MatMul().infer(a, b, ShapedList(std::span<const detail::SymbolicInput>()));
+  }
+  void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
+    kernels::careful_product(view_of(out), view_of(a), view_of(b));
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
+    g.wrt(a, [&] { return call(*this, dy, transpose(b)); });
+    g.wrt(b, [&] { return call(*this, transpose(a), dy); });
+  }
+};
+
 void require_dimensions(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
 }
@@ -112,6 +131,8 @@ void require_dimensions(const Tensor& a, const Tensor& b) {
 Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U << (tensor.rank() - back)}); }
 
 }  // namespace
+
+Tensor weighed_product(const Tensor& left, const Tensor& right) { return call(WeighedProduct{}, left, right); }
 
 Tensor transposed_product(const Tensor& left, const Tensor& right) { return call(MatMul{true, false}, left, right); }
 
@@ -145,7 +166,7 @@ OpFamily product_ops() {
   return {{{"matmul", "input, other", [](A a) -> Tensors { return matmul(a.tensor(0), a.tensor(1)); }},
            {"linear", "input, weight, bias",
             [](A a) -> Tensors { return linear(a.tensor(0), a.tensor(1), a.optional_tensor(2)); }}},
-          primitives<MatMul>()};
+          primitives<MatMul, WeighedProduct>()};
 }
 
 }  // namespace topcell

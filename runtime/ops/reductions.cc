@@ -8,8 +8,6 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include <cmath>
-
 #include "kernels/recurrence.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
@@ -22,17 +20,6 @@ namespace op {
 namespace {
 
 using kernels::Reduction;
-
-/// The reductions of this file keep their dimensions, and this drops them afterwards.
-Tensor dropping(DimSet dims, bool keepdim, const Tensor& kept) { return keepdim ? kept : squeeze_dims(kept, dims); }
-
-Ints listed(DimSet dims) {
-  Ints list;
-  for (int dim = 0; dim < max_rank; ++dim) {
-    if (dims.has(dim)) list.push_back(dim);
-  }
-  return list;
-}
 
 int front_dim(int dim, int rank) {
   require(dim == wrap_dim(dim, rank), "dim {} must count from the front", dim);
@@ -76,7 +63,7 @@ struct Extreme : TightBound {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     const Tensor is_result = x == g.result();
     const Tensor hits = to(nans_tie ? is_result | isnan(x) : is_result, x.dtype());
-    g.give(x, dy / sum(hits, listed(dims), true) * hits);
+    g.give(x, dy / sum(hits, dim_list(dims), true) * hits);
   }
 };
 
@@ -117,9 +104,12 @@ struct Prod {
   void compute(Tensor& out, const Tensor& x) const { reduce_into(out, Reduction::prod, x, dims(x.rank())); }
   // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
-    const Tensor zeros = expanded_zeros(x.dtype(), shape_of(x));
-    const Tensor before = call(Recurrence{dim, false, true}, x, zeros);
-    g.give(x, dy * (before * call(Recurrence{dim, true, true}, x, zeros)));
+    // Either of the two may be far outside the range of float32 where their product is not.
+    const Tensor factors = promoted(Tensor(x), float64);
+    const Tensor zeros = expanded_zeros(float64, shape_of(x));
+    const Tensor before = call(Recurrence{dim, false, true}, factors, zeros);
+    const Tensor after = call(Recurrence{dim, true, true}, factors, zeros);
+    g.give(x, promoted(promoted(dy, float64) * (before * after), x.dtype()));
   }
 };
 
@@ -145,7 +135,10 @@ struct LogSumExp {
   TensorType infer(Unread /*x*/, Shaped total) const { return {total.dtype, total}; }
   Tensor produce(const TensorType& /*type*/, const Tensor& /*x*/, const Tensor& total) const { return alias(total); }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*total*/) const {
-    g.give(x, dy * exp(x - g.result()));
+    // The shares add up to 1 but for the rounding of a large total, which dividing by their sum undoes.
+    const Tensor shares = exp(x - detach(g.result()));
+    const Tensor whole = sum_to_size(shares, shape_of(g.result()));
+    g.give(x, weigh(dy / where(whole > 0, whole, 1), shares));
   }
 };
 
@@ -172,26 +165,14 @@ Tensor extreme_of_all(const char* name, bool largest, const Input& input) {
 
 Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
 
-/// `root(x)`, but `at_zero` with a gradient of 0 where `x` is 0.
-template <class Root>
-Tensor flat_at_zero(const Tensor& x, double at_zero, const Root& root) {
-  const Tensor is_zero = x == 0;
-  return where(is_zero, at_zero, root(where(is_zero, 1, x)));
-}
-
-Tensor flat_sqrt(const Tensor& x) { return flat_at_zero(x, 0, sqrt); }
-Tensor flat_pow(const Tensor& x, double exponent) {
-  return flat_at_zero(x, std::pow(0, exponent), [&](const Tensor& base) { return pow(base, exponent); });
-}
-
-template <Tensor (*Function)(Input, const Ints&, VarianceOptions)>
-OpEntry variance_entry(const char* name) {
-  return {name, "input, dim, correction, keepdim", [](const Arguments& a) -> Tensors {
-            return Function(a.tensor(0), a.ints(1, {}), {a.real(2, 1), a.flag(3)});
-          }};
-}
-
 }  // namespace
+
+Tensor extreme_element(const Tensor& input, DimSet dims, bool largest) {
+  return call(Extreme{{dims, largest}, true}, input);
+}
+
+Tensor tight_bound(const Tensor& input, DimSet dims, bool largest) { return call(TightBound{dims, largest}, input); }
+
 }  // namespace op
 
 using namespace op;
@@ -210,11 +191,15 @@ Tensor prod(Input input, const Ints& dims, bool keepdim) {
   const Call scope("prod", input, dims);
   if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   const DimSet reduced = reduced_dims(dims, input->rank());
-  Tensor product = accumulable(input);
-  for (const int64_t dim : input->rank() == 0 ? Ints(0) : listed(reduced)) {
-    product = call(Prod{static_cast<int>(dim)}, product);
-  }
-  return dropping(reduced, keepdim, product);
+  const Tensor x = accumulable(input);
+  const Ints list = x.rank() == 0 ? Ints(0) : dim_list(reduced);
+  if (list.size() == 1) return dropping(reduced, keepdim, call(Prod{static_cast<int>(list[0])}, x));
+  // The dimensions become one, since a product along some of them may be out of range where the whole is not.
+  Ints order = dim_list({DimSet::all(x.rank()).bits & ~reduced.bits});
+  const auto last = static_cast<int>(order.size());
+  for (const int64_t dim : list) order.push_back(dim);
+  const Tensor product = squeeze_dims(call(Prod{last}, flatten(permute(x, order), last)), {1U << last});
+  return keepdim ? unsqueeze_dims(product, reduced) : product;
 }
 
 Tensor cumsum(Input input, int64_t dim) {
@@ -234,31 +219,6 @@ Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
   return dropping(reduced, keepdim, call(LogSumExp{}, x, total));
 }
 
-Tensor var(Input input, const Ints& dims, VarianceOptions options) {
-  const Call scope("var", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, options.correction, options.keepdim);
-  const Tensor squares = sum(square(*input - mean(input, dims, true)), dims, options.keepdim);
-  return squares / maximum(to(size_of(input, dims), input->dtype()) - options.correction, 0);
-}
-
-Tensor stddev(Input input, const Ints& dims, VarianceOptions options) {
-  const Call scope("std", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, options.correction, options.keepdim);
-  return flat_sqrt(var(input, dims, options));
-}
-
-Tensor vector_norm(Input input, double ord, const Ints& dims, bool keepdim) {
-  const Call scope("vector_norm", input, ord, dims);
-  if (is_overridden(scope)) return redirect(scope, input, ord, dims, keepdim);
-  require_floating(input->dtype());
-  if (ord == 2) return flat_sqrt(sum(square(input), dims, keepdim));
-  if (ord == 1) return sum(abs(input), dims, keepdim);
-  // With `sign` in place of 0 the count is tracked, and has a gradient of zeros.
-  if (ord == 0) return sum(where(*input == 0, sign(input), 1), dims, keepdim);
-  if (std::isinf(ord)) return extreme("vector_norm", {{{}, ord > 0}, true}, abs(input), dims, keepdim);
-  return flat_pow(sum(flat_pow(abs(input), ord), dims, keepdim), 1 / ord);
-}
-
 OpFamily reduction_ops() {
   using A = const Arguments&;
   return {{reduction_entry<all>("all"),
@@ -267,11 +227,7 @@ OpFamily reduction_ops() {
            reduction_entry<amin>("amin"),
            reduction_entry<prod>("prod"),
            reduction_entry<logsumexp>("logsumexp"),
-           variance_entry<var>("var"),
-           variance_entry<stddev>("std"),
-           {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }},
-           {"vector_norm", "input, ord, dim, keepdim",
-            [](A a) -> Tensors { return vector_norm(a.tensor(0), a.real(1, 2), a.ints(2, {}), a.flag(3)); }}},
+           {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }}},
           primitives<TightBound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
 }
 

@@ -10,6 +10,7 @@
 
 #include "kernels/copy.h"
 #include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/overrides.h"
@@ -172,8 +173,8 @@ Tensor resampled(const Tensor& x, const SamplePlaces& op, const Tensor& size, co
   Tensor low = select_entries(x, op.dim, places[0]);
   if (!op.linear) return low;
   const Tensor weight = op.dim + 1 == x.rank() ? places[2] : unsqueeze(places[2], 1);
-  const Tensor from_low = low * (1 - weight);
-  const Tensor from_high = select_entries(x, op.dim, places[1]) * weight;
+  const Tensor from_low = weigh(1 - weight, low);
+  const Tensor from_high = weigh(weight, select_entries(x, op.dim, places[1]));
   return from_low + from_high;
 }
 

@@ -3,11 +3,14 @@
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/copies.h>
+#include <topcell/ops/math.h>
 #include <topcell/ops/views.h>
 #include <topcell/scopes.h>
 
+#include <cfloat>
 #include <cmath>
 
+#include "runtime/fitting.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/overrides.h"
@@ -39,6 +42,25 @@ struct Arange {
   }
 };
 
+/// start + count · step, also where the product alone would overflow.
+double stepped(double start, double count, double step) {
+  if (count == 0) return start;
+  const double distance = count * step;
+  return std::isfinite(distance) ? start + distance : std::fma(count, step, start);
+}
+
+/// (end - start) / divisor, also where the difference alone would overflow.
+double divided_span(double start, double end, double divisor) {
+  return std::isfinite(end - start) ? (end - start) / divisor : end / divisor - start / divisor;
+}
+
+Shape sequence_shape(const Values& count, const Shaped& start, const Shaped& next) {
+  require(start.rank() == 0 && next.rank() == 0, "the ends must be 0-d");
+  require(count.count() == 1, "steps must be one number");
+  require(count[0] >= 0, "the number of steps must not be negative");
+  return {count[0]};
+}
+
 /// From `start`, in steps of `next`; or, if `closed`, evenly up to `next`, with each half counted from its own end.
 struct Linspace {
   static constexpr const char* name = "linspace";
@@ -47,19 +69,39 @@ struct Linspace {
 
   void attributes(Fields& f) { f("closed", closed); }
   TensorType infer(Values count, Shaped start, Shaped next) const {
-    require(start.rank() == 0 && next.rank() == 0, "the ends must be 0-d");
-    require(count.count() == 1, "steps must be one number");
-    require(count[0] >= 0, "the number of steps must not be negative");
-    return {float64, {count[0]}};
+    return {float64, sequence_shape(count, start, next)};
   }
   void compute(Tensor& out, const Tensor& /*count*/, const Tensor& start, const Tensor& next) const {
     const int64_t count = out.numel();
     const auto first = start.item<double>();
     const auto last = next.item<double>();
-    const double step = closed ? (last - first) / std::max<int64_t>(count - 1, 1) : last;
+    const double step = closed ? divided_span(first, last, std::max<int64_t>(count - 1, 1)) : last;
     const int64_t half = closed && count > 1 ? count / 2 : count;
     double* y = mutable_data<double>(out);
-    for (int64_t i = 0; i < count; ++i) y[i] = i < half ? first + i * step : last - (count - 1 - i) * step;
+    for (int64_t i = 0; i < count; ++i) y[i] = i < half ? stepped(first, i, step) : stepped(last, i + 1 - count, step);
+  }
+};
+
+/// A closed `Linspace` whose fractions are dropped. It works in `long double`, which holds every `int64`.
+struct IntegerLinspace {
+  static constexpr const char* name = "integer_linspace";
+  static constexpr bool differentiable = false;
+
+  static long double end_in(const Tensor& end) {
+    if (!is_floating(end.dtype())) return end.item<int64_t>();
+    require_fit(end.item<double>(), int64);
+    return end.item<double>();
+  }
+
+  TensorType infer(Values count, Shaped start, Shaped end) const { return {int64, sequence_shape(count, start, end)}; }
+  void compute(Tensor& out, const Tensor& /*count*/, const Tensor& start, const Tensor& end) const {
+    const int64_t gaps = std::max<int64_t>(out.numel() - 1, 1);
+    const long double first = end_in(start);
+    const long double last = end_in(end);
+    int64_t* y = mutable_data<int64_t>(out);
+    for (int64_t i = 0, count = out.numel(); i < count; ++i) {
+      y[i] = static_cast<int64_t>(i == gaps ? last : first + (last - first) * i / gaps);
+    }
   }
 };
 
@@ -76,11 +118,26 @@ double real_of(const Operand& operand) {
   return operand.tensor() ? operand.tensor()->item<double>() : operand.number().as<double>();
 }
 
-Tensor real_arange(double start, double end, double step) {
+/// How many steps start before `end`. One that misses it only by the rounding of the three numbers does not.
+double count_before(double start, double end, double step) {
+  const double count = std::ceil(divided_span(start, end, step));
+  const double rounding = 4 * DBL_EPSILON * std::max(std::abs(start), std::abs(end)) / std::abs(step);
+  const double steps_left = (end - stepped(start, count - 1, step)) / step;
+  return count > 1 && steps_left <= std::min(rounding, 1e-6) ? count - 1 : count;
+}
+
+Tensor real_arange(double start, double end, double step, DType dtype) {
   if (!std::isfinite(start) || !std::isfinite(end)) fail("the bounds must be finite");
   if (!(step > 0 && end >= start) && !(step < 0 && end <= start)) fail(step_rule);
-  const Scalar count = std::ceil((end - start) / step);
-  return call(Linspace{}, scalar(count, {int64}), scalar(start, {float64}), scalar(step, {float64}));
+  const Scalar count = count_before(start, end, step);
+  Tensor reals = call(Linspace{}, scalar(count.as<int64_t>()), scalar(start, {float64}), scalar(step, {float64}));
+  if (dtype == float64 || (dtype == float32 && fits_in(end, float32))) {
+    // An element that would round to the end takes the number before it.
+    const double last = dtype == float64 ? std::nextafter(end, start)
+                                         : std::nextafter(static_cast<float>(end), Scalar(start).as<float>());
+    reals = step > 0 ? minimum(reals, last) : maximum(reals, last);
+  }
+  return narrowed(reals, dtype);
 }
 
 }  // namespace
@@ -105,18 +162,26 @@ Tensor arange(Operand start, Operand end, Operand step, TensorOptions options) {
   if (is_overridden(scope)) return redirect(scope, start, end, step, options.dtype);
   const Pause pause;
   if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
-    return promoted(real_arange(real_of(start), real_of(end), real_of(step)), options.dtype.value_or(float32));
+    return real_arange(real_of(start), real_of(end), real_of(step), options.dtype.value_or(float32));
   }
   const Sizes bounds{integer_of(start), integer_of(end), integer_of(step)};
-  return promoted(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
+  return narrowed(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
 }
 
 Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options) {
   const Call scope("linspace", start, end, steps);
   if (is_overridden(scope)) return redirect(scope, start, end, steps, options.dtype);
   const Pause pause;
-  const Tensor reals = call(Linspace{true}, Sizes{steps}.tensor(), promoted(start, float64), promoted(end, float64));
-  return promoted(reals, options.dtype.value_or(float32));
+  const DType dtype = options.dtype.value_or(float32);
+  const Tensor count = Sizes{steps}.tensor();
+  const bool is_whole = !is_floating(dtype) && dtype != boolean;
+  const auto end_of = [&](const Operand& bound) {
+    return promoted(bound, is_whole && !is_real(bound) ? int64 : float64);
+  };
+  const Tensor first = end_of(start);
+  const Tensor last = end_of(end);
+  return narrowed(is_whole ? call(IntegerLinspace{}, count, first, last) : call(Linspace{true}, count, first, last),
+                  dtype);
 }
 
 Tensor eye(Integer n, TensorOptions options) {
@@ -149,7 +214,7 @@ OpFamily sequence_ops() {
             [](A a) -> Tensors { return linspace(a.operand(0), a.operand(1), a.index(2), {dtype_in(a, 3)}); }},
            {"eye", "n, m, dtype",
             [](A a) -> Tensors { return eye(a.index(0), a.index(a.has(1) ? 1 : 0), {dtype_in(a, 2)}); }}},
-          primitives<Arange, Linspace>()};
+          primitives<Arange, Linspace, IntegerLinspace>()};
 }
 
 }  // namespace topcell

@@ -1,12 +1,16 @@
 #include "runtime/ops/softmax.h"
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/softmax.h>
 #include <topcell/ops/sums.h>
 
+#include <cmath>
+
 #include "kernels/softmax.h"
 #include "runtime/op_table.h"
+#include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
@@ -68,8 +72,7 @@ struct LogSoftmax {
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     if (!g.is_recorded()) return g.give(x, call(SoftmaxGradient{.dim = dim, .log = true}, dy, g.result()));
-    const Tensor total = sum(dy, dim, true);
-    g.give(x, dy - exp(g.result()) * total);
+    g.give(x, log_softmax_gradient(dy, g.result(), dim));
   }
 };
 
@@ -79,7 +82,15 @@ Tensor masked_softmax(const Tensor& scores) {
   return call(Softmax{.dim = scores.rank() - 1, .zero_if_masked = true}, scores);
 }
 
-Tensor softmax_gradient(const Tensor& dy, const Tensor& y, int dim) { return y * (dy - sum(dy * y, dim, true)); }
+Tensor softmax_gradient(const Tensor& dy, const Tensor& y, int dim) {
+  return weigh(y, dy - sum(weigh(y, dy), dim, true));
+}
+
+Tensor log_softmax_gradient(const Tensor& dy, const Tensor& y, int dim) {
+  const Tensor total = sum(dy, dim, true);
+  // A line that nothing depends on gets zeros, even if it has no softmax.
+  return dy - exp(where(isnan(y) & (total == 0), -INFINITY, y)) * total;
+}
 
 }  // namespace op
 

@@ -48,8 +48,10 @@ void summarise(std::string_view tag, const Operand& value) {
     return;
   }
   const Pause pause;
+  // A loss that has diverged beyond float32 is still worth a summary.
+  const Scalar number = value.number().dtype() == float64 ? Scalar(value.number().as<float>()) : value.number();
   call(Summary<kind>{}, from_memory(tag.data(), std::ssize(tag), uint8, tag.size()),
-       value.tensor() ? *value.tensor() : scalar(value.number()));
+       value.tensor() ? *value.tensor() : scalar(number));
 }
 
 template <SummaryKind kind>

@@ -3,6 +3,7 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
+#include "kernels/moments.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
@@ -47,14 +48,28 @@ struct Sum {
   TensorType infer(Shaped x) const { return {is_floating(x.dtype) ? x.dtype : int64, reduced_shape(x, dims, keepdim)}; }
   void compute(Tensor& out, const Tensor& x) const {
     const DimSet summed{dims.bits & DimSet::all(x.rank()).bits};
-    if (x.dtype() == out.dtype())
-      return kernels::reduce(kernels::Reduction::sum, out.body().data, view_of(x), summed.bits);
+    if (x.dtype() == out.dtype()) return kernels::careful_sum(out.body().data, view_of(x), summed.bits);
     clear(out);
     add_widened(std::span(mutable_data<int64_t>(out), out.numel()), x, summed);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, expand(keepdim || dy.rank() == 0 ? dy : unsqueeze_dims(dy, dims), shape_of(x)));
   }
+};
+
+struct DividedSum : Sum {
+  static constexpr const char* name = "divided_sum";
+  static constexpr std::array keeps{input(1), nothing};
+
+  TensorType infer(Shaped x, Shaped divisor) const {
+    require_floating(x.dtype);
+    require(divisor.rank() == 0, "the divisor must be one number");
+    return Sum::infer(x);
+  }
+  void compute(Tensor& out, const Tensor& x, const Tensor& divisor) const {
+    kernels::mean(out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits, divisor.item<double>());
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value divisor) const { Sum::gradient(g, dy / divisor, x); }
 };
 
 /// Decides at run time what a broadcast did. If it did nothing, the result is a view.
@@ -76,7 +91,7 @@ struct SumTo {
     if (dims == 0) return alias(x);
     if (x.dtype() == float16 || x.dtype() == bfloat16) fail("{} is stored and cast only", x.dtype());
     Tensor out = empty(type);
-    if (out.numel() != 0) kernels::reduce(kernels::Reduction::sum, out.body().data, view_of(x), dims);
+    if (out.numel() != 0) kernels::careful_sum(out.body().data, view_of(x), dims);
     return out;
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const {
@@ -85,6 +100,10 @@ struct SumTo {
 };
 
 }  // namespace
+
+Tensor divided_sum(const Tensor& input, DimSet dims, bool keepdim, const Tensor& divisor) {
+  return call(DividedSum{{dims, keepdim}}, input, divisor);
+}
 
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast) {
   return call(SumTo{!may_broadcast}, gradient, shape);
@@ -104,8 +123,7 @@ Tensor mean(Input input, const Ints& dims, bool keepdim) {
   const Call scope("mean", input, dims);
   if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
   require_floating(input->dtype());
-  const Tensor total = sum(input, dims, keepdim);
-  return total / size_of(input, dims);
+  return divided_sum(input, reduced_dims(dims, input->rank()), keepdim, size_of(input, dims));
 }
 
 Tensor sum_to_size(Input input, const Sizes& shape) {
@@ -127,7 +145,7 @@ OpFamily sum_ops() {
            reduction_entry<mean>("mean"),
            {"sum_to_size", "input, shape",
             [](const Arguments& a) -> Tensors { return sum_to_size(a.tensor(0), a.sizes(1)); }}},
-          primitives<Sum, SumTo>()};
+          primitives<Sum, DividedSum, SumTo>()};
 }
 
 }  // namespace topcell

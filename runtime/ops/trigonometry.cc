@@ -1,5 +1,9 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
 #include <topcell/ops/math.h>
+
+#include <cfloat>
+#include <cmath>
 
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
@@ -29,25 +33,53 @@ struct Tan : Unary {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (1 + square(g.result()))); }
 };
 
+/// 1 / sqrt(1 - x²). Near ±1 that difference cancels, and near 0 the derivative of its factors does.
+Tensor arcsine_slope(const Tensor& x) { return rsqrt(where(abs(x) < 0.5, 1 - square(x), (1 - x) * (1 + x))); }
+
+/// The point (x, y) in units of its larger coordinate, whose squares are then in range.
+class ScaledPoint {
+ public:
+  ScaledPoint(const Operand& x, const Tensor& y, const Tensor& larger)
+      : unit_(y.dtype() == float32 ? clamp(detach(larger), FLT_MIN, FLT_MAX) : clamp(detach(larger), DBL_MIN, DBL_MAX)),
+        x_(div(x, unit_)),
+        y_(y / unit_),
+        squared_radius_(square(x_) + square(y_)) {
+    // The angle is taken as flat at the origin.
+    squared_radius_ = where(squared_radius_ == 0, INFINITY, squared_radius_);
+  }
+
+  /// The angle's slopes, x / (x² + y²) and -y / (x² + y²), times `dy`.
+  Tensor by_y(const Tensor& dy) const { return dy * (x_ / squared_radius_) / unit_; }
+  Tensor by_x(const Tensor& dy) const { return dy * (-y_ / squared_radius_) / unit_; }
+
+ private:
+  Tensor unit_;
+  Tensor x_;
+  Tensor y_;
+  Tensor squared_radius_;
+};
+
 struct Asin : Unary {
   static constexpr const char* name = "asin";
   static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * rsqrt(1 - square(x))); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * arcsine_slope(x)); }
 };
 
 struct Acos : Unary {
   static constexpr const char* name = "acos";
   static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * -rsqrt(1 - square(x))); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * -arcsine_slope(x)); }
 };
 
 struct Atan : Unary {
   static constexpr const char* name = "atan";
   static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (1 + square(x))); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    g.give(x, ScaledPoint(1, x, maximum(abs(x), 1)).by_y(dy));
+  }
 };
 
 struct Atan2 : Binary {
@@ -55,10 +87,9 @@ struct Atan2 : Binary {
   static constexpr std::array<uint16_t, 1> keeps{input(0) | input(1)};
 
   void gradient(GradBuilder& g, const Tensor& dy, Value y, Value x) const {
-    const Tensor squared_radius = square(x) + square(y);
-    const Tensor scale = dy / where(squared_radius == 0, 1, squared_radius);
-    g.wrt(y, [&] { return scale * x; });
-    g.wrt(x, [&] { return scale * -y; });
+    const ScaledPoint point(x, y, maximum(abs(x), abs(y)));
+    g.wrt(y, [&] { return point.by_y(dy); });
+    g.wrt(x, [&] { return point.by_x(dy); });
   }
 };
 

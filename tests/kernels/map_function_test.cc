@@ -143,6 +143,8 @@ const MapCase map_cases[] = {
     {"add", 1, [](Real a, Real b) { return a + b; }},
     {"sub", 1, [](Real a, Real b) { return a - b; }},
     {"mul", 1, [](Real a, Real b) { return a * b; }},
+    {"weigh", 1, [](Real a, Real b) { return a == 0 ? 0 : a * b; }},
+    {"add_mask", 1, [](Real a, Real b) { return std::isinf(b) && b < 0 ? b : a + b; }},
     {"div", 1, [](Real a, Real b) { return a / b; }},
     {"pow", 1, [](Real a, Real b) { return std::pow(a, b); }},
     {"atan2", 2, [](Real a, Real b) { return std::atan2(a, b); }},

@@ -1,3 +1,4 @@
+#include "runtime/ops/moments.h"
 #include "tests/ops/rows.h"
 
 namespace topcell::testing {
@@ -29,6 +30,15 @@ const bool added_normalizations = add_rows({
      }},
     {"batch_norm", channels, [](In x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = 0.5}); },
      [](In x) { return affine(standard(x[0], {0, 2}), x); }},
+    {"standardize", channels,
+     [](In x) -> Tensors {
+       const op::Standardized lines = op::standardize(x[0], {0b100}, true, scalar(0.5));
+       return {lines.normal, lines.deviation, lines.mean, lines.variance};
+     },
+     [](In x) -> Tensors {
+       const Tensor centre = mean(x[0], 2, true), variance = mean(square(x[0] - centre), 2, true);
+       return {standard(x[0], 2), sqrt(variance + 0.5), centre, variance};
+     }},
     {"causal_attention", heads,
      [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = true}); },
      [](In x) { return attended(x, tabulate(x[3].shape(), [](const Ints& i) { return i[1] <= i[0] ? 1 : 0; })); }},

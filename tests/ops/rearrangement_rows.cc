@@ -129,6 +129,11 @@ const bool sequences = add_rows({
        const double step = 2.0 / std::max<int64_t>(x[0].size(1) - 1, 1);
        return tabulate(x[0].shape(), [&](const Ints& i) { return at(x[0], i) * (1 + step * i[1]); });
      }},
+    {"integer_linspace", matrices(1), [](In x) { return x[0] * linspace(0, 7, size_of(x[0], 1), {uint8}); },
+     [](In x) {
+       const int64_t gaps = std::max<int64_t>(x[0].size(1) - 1, 1);
+       return tabulate(x[0].shape(), [&](const Ints& i) { return at(x[0], i) * std::floor(7.0 * i[1] / gaps); });
+     }},
     {"eye", matrices(1), [](In x) { return x[0] * eye(size_of(x[0], 0), size_of(x[0], 1)); },
      [](In x) { return tril(triu(x[0])); }},
 });
