@@ -27,7 +27,7 @@ struct AdamStep {
 };
 
 /// Updates the weights and the running means of the gradient and of its square, as `torch.optim.Adam` does.
-/// A denormal mean is stored as 0. A finite gradient counts as at most 2⁶³, or in float64 2⁵¹¹.
+/// A denormal mean is stored as 0. A mean square that is out of range is stored as minus its root.
 void adam_update(Weights weights, void* mean, void* mean_square, const AdamStep& step);
 
 struct SgdStep {
@@ -53,7 +53,7 @@ struct RmspropStep {
 };
 
 /// As `torch.optim.RMSprop`. `mean` is used only if centered, and `velocity` only with momentum.
-/// Gradients are limited as for Adam. A centered variance is at least the rounding error of the mean square.
+/// Where the mean square is out of range, or a centered variance would cancel, it is stored as minus the deviation.
 void rmsprop_update(Weights weights, void* mean_square, void* mean, void* velocity, const RmspropStep& step);
 
 }  // namespace topcell::kernels
