@@ -31,6 +31,7 @@ CellState::Selection CellState::select(const Step& step) {
   TopCell* serving = check.path() ? find_serving(step, *check.path()) : nullptr;
   if (TopCell::Saved* saved = serving ? serving->find(step.request) : nullptr; saved && saved->graph) {
     if (!step.is_counted) saved_.backoff.note_repeat();
+    if (saved->graph->reads_outside_tensor()) return {nullptr, Outcome::interpreted};
     if (saved->graph->is_optimised()) return {saved->graph, Outcome::reused};
     optimise(*serving, *saved);
     Selection selection{saved->graph, Outcome::reused};
@@ -129,6 +130,10 @@ CellState::Selection CellState::handle_miss(const Step& step, const NodeDynamicD
     return interpreted;
   }
   evict();
+  if (selection.graph->reads_outside_tensor()) {
+    reason.cause = Miss::Cause::outside_tensor;
+    return interpreted;
+  }
   if (rebuilds && resized != no_slot) reason.now = type_text(step.record, resized, saved_.top_cells.front().shape);
   if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
   return selection;

@@ -34,6 +34,8 @@ std::string reason_text(const Miss& miss) {
     case Miss::Cause::first_step: return built + ". The cell held nothing";
     case Miss::Cause::new_request: return built + ". This path had no graph for these outputs, seeds and inputs";
     case Miss::Cause::over_budget: return "interpreted. This path's graph is larger than the cell's budget";
+    case Miss::Cause::outside_tensor:
+      return "interpreted, as this path will be. A gradient rule reads a tensor that is no input of its op";
     case Miss::Cause::backed_off:
       return fmt::format(
           "backed off after {} new paths in a row; a path that comes again will be saved. This one "

@@ -3,6 +3,7 @@
 #include "dynamic/recording/written_tape.h"
 #include "runtime/override_scope.h"
 #include "runtime/profiler/span.h"
+#include "runtime/tracer.h"
 
 namespace topcell {
 namespace detail {
@@ -25,7 +26,7 @@ PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
     if (traced ? seed.shape() != output.shape() : !same_sizes(sizes_of(seed), sizes_of(output))) {
       op::fail("seed {}, {}, must have the shape of its output, {}", i, seed, output);
     }
-    seeds[i] = seed.dtype() == output.dtype() ? seed : to(seed, output.dtype());
+    seeds[i] = seed.dtype() == output.dtype() ? resolved(seed) : to(seed, output.dtype());
   }
   return seeds;
 }
@@ -39,7 +40,27 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
     check_arguments(*specs, arguments, cell_->name());
     declarations_.push_back({std::move(specs), 0});
   }
+  if (thread_state.tracer) thread_state.tracer->require_identities();
+  if (thread_state.substitution) {
+    for (const StandIn* stand_in : thread_state.substitution->stand_ins()) {
+      const Tensor& replacement = stand_in->replacement;
+      replacements_[stand_in->original.id()] = replacement;
+      if (!replacement.is_parameter() && (stand_in->is_trainable || stand_in->detached.defined())) watch(replacement);
+    }
+  }
   open();
+}
+
+void TapeState::watch_as_read(const Tensor& tensor) {
+  const Tensor& read = resolved(tensor);
+  if (&read != &tensor) replacements_[tensor.id()] = read;
+  watch(read);
+}
+
+const Tensor& TapeState::variable_for(const Tensor& source) const {
+  const auto replaced = replacements_.find(source.id());
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as std::min does
+  return replaced == replacements_.end() ? source : replaced->second;
 }
 
 void TapeState::declare(Specs specs, const Tensors& arguments) {
@@ -50,7 +71,8 @@ void TapeState::declare(Specs specs, const Tensors& arguments) {
 
 Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds) {
   Request request;
-  for (const Tensor& output : outputs) {
+  for (const Tensor& given : outputs) {
+    const Tensor& output = resolved(given);
     const size_t i = request.outputs.size();
     if (!tracks(output)) {
       op::fail("output {}, {}, is not tracked: on this tape it depends on no trainable parameter and no watched tensor",
@@ -61,14 +83,34 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
   }
   request.wrt.reserve(wrt.size());
   for (const Tensor& source : wrt) {
-    const bool tracked = tracks(source);
-    if (!tracked && !source.is_parameter()) {
+    const Tensor& variable = variable_for(source);
+    const int32_t slot = find_tracked(variable);
+    if (slot == IdMap::absent && !variable.is_parameter() && (!source.is_parameter() || source.is_trainable())) {
       op::fail("entry {} of wrt, {}, is neither tracked nor a parameter; watch it before its first use",
                request.wrt.size(), source);
     }
-    request.wrt.push_back(tracked ? find(source) : IdMap::absent);
+    request.wrt.push_back(slot);
   }
+  if (!early_views().empty()) require_no_early_view(request, wrt);
   return request;
+}
+
+/// A gradient that gets to such a view would end there, short of its parameter.
+void TapeState::require_no_early_view(const Request& request, const Tensors& wrt) const {
+  IdMap places;
+  for (int32_t i = 0; i < std::ssize(wrt); ++i) {
+    const Tensor& variable = variable_for(wrt.begin()[i]);
+    if (request.wrt[i] != IdMap::absent || tracks(variable)) places.insert(variable.id(), i);
+  }
+  const PoolVector<uint8_t> leads_to_output = request.slots_leading_to_outputs(*this);
+  for (const auto [slot, parameter] : early_views()) {
+    const int32_t place = places.find(parameter);
+    if (place == IdMap::absent || !leads_to_output[slot]) continue;
+    op::fail(
+        "the outputs depend on a view of entry {} of wrt, {}, that was made before this tape opened; make the view "
+        "while the tape is open, or detach it to use it as a constant",
+        place, wrt[place]);
+  }
 }
 
 CellState::Selection TapeState::select(const Request& request, bool /*keep*/) {
@@ -77,6 +119,7 @@ CellState::Selection TapeState::select(const Request& request, bool /*keep*/) {
 
 PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep) {
   const Pause pause;
+  const ScopedValue<Audit*> unaudited(thread_state.audit, nullptr);
   const auto [graph, outcome] = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
   spent_ = !keep;
   PoolVector<Tensor> gradients = graph ? graph->run(*this, seeds, keep) : interpret(*this, request, seeds, false, keep);
@@ -93,23 +136,38 @@ PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<c
   return gradients;
 }
 
+PoolVector<Tensor> TapeState::run_recorded(const Request& request, std::span<const Tensor> seeds) {
+  PoolVector<Tensor> gradients = interpret(*this, request, seeds, true, true);
+  for (Tensor& gradient : gradients) {
+    if (gradient.defined()) gradient = clone(gradient);
+  }
+  return gradients;
+}
+
 Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options) {
   if (spent_) op::fail("this tape has given its gradient; to take another, pass .keep = true to the earlier one");
   if (differentiating_) op::fail("this tape is in the middle of a backward pass");
   require_whole();
   const ProfileSpan span(ProfileSpan::Part::backward, "gradient", cell_ ? cell_->name().c_str() : "");
   const ScopedValue<bool> differentiating(differentiating_, true);
-  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
   const OverrideScope true_rules(nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
-  if (!options.differentiable) {
-    if (!options.keep) close();
-    return {wrt, Tensors(run_unrecorded(request, seeds, options.keep))};
+  if (thread_state.audit && !options.differentiable) {
+    // No op leads from these to the gradients, just as if the host had computed them.
+    for (const Tensor& source : join(outputs, options.seeds)) {
+      if (source.defined()) thread_state.audit->read_on_host(resolved(source));
+    }
   }
-  PoolVector<Tensor> gradients = interpret(*this, request, seeds, true, true);
-  for (Tensor& gradient : gradients) {
-    if (gradient.defined()) gradient = clone(gradient);
+  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
+  if (!options.keep && !options.differentiable) close();
+  PoolVector<Tensor> gradients =
+      options.differentiable ? run_recorded(request, seeds) : run_unrecorded(request, seeds, options.keep);
+  if (!options.allow_unreached && std::ranges::none_of(gradients, &Tensor::defined) &&
+      std::ranges::any_of(wrt, &Tensor::is_parameter)) {
+    op::fail(
+        "the outputs depend on none of the parameters in wrt: they belong to another model, were frozen, or were used "
+        "only before the tape opened or under a Pause; if zeros are meant, pass .allow_unreached = true");
   }
   return {wrt, Tensors(std::move(gradients))};
 }
@@ -155,10 +213,10 @@ detail::TapeState& Tape::state() const {
 void Tape::watch(const Tensors& tensors, Location at) {
   const op::Call call("watch", at);
   if (!state().is_open()) op::fail("this tape has stopped recording");
-  for (const Tensor& tensor : tensors) state().watch(tensor);
+  for (const Tensor& tensor : tensors) state().watch_as_read(tensor);
 }
 
-bool Tape::tracks(const Tensor& tensor) const { return state().tracks(tensor); }
+bool Tape::tracks(const Tensor& tensor) const { return state().tracks(resolved(tensor)); }
 
 Gradients Tape::gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options, Location at) {
   const op::Call call("gradient", at);

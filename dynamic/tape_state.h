@@ -13,6 +13,8 @@ class TapeState : public Record, public Pooled {
 
   /// Notes that these tensors have met another cell's declaration.
   void declare(Specs specs, const Tensors& arguments);
+  /// `watch`, for what ops read when they are given `tensor`.
+  void watch_as_read(const Tensor& tensor);
   Gradients gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options);
   Outcome outcome() const { return outcome_; }
   /// For a replay: the step has been counted already, under this outcome.
@@ -27,8 +29,12 @@ class TapeState : public Record, public Pooled {
 
  private:
   Request request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds);
+  void require_no_early_view(const Request& request, const Tensors& wrt) const;
+  const Tensor& variable_for(const Tensor& source) const;
+  PoolVector<Tensor> run_recorded(const Request& request, std::span<const Tensor> seeds);
   PoolVector<Tensor> run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep);
 
+  std::map<uint64_t, Tensor> replacements_;  // by the original's id, under the substitutions around this tape
   Outcome outcome_ = Outcome::none;
   Outcome counted_ = Outcome::none;
   bool spent_ = false;

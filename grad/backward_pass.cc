@@ -9,6 +9,7 @@
 
 #include "runtime/executor.h"
 #include "runtime/finite_check.h"
+#include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -18,6 +19,18 @@ enum Debt : uint8_t { unwanted, owed, paid };
 
 }  // namespace
 
+PoolVector<uint8_t> Request::slots_leading_to_outputs(const Record& record) const {
+  PoolVector<uint8_t> leads(record.slots().size());
+  for (const Output& output : outputs) leads[output.slot] = true;
+  for (auto node = static_cast<int32_t>(record.nodes().size()); node-- > 0;) {
+    const DynamicDetectNodeInfo info = record.info(node);
+    const auto results = std::span(leads).subspan(record.nodes()[node].first_result, info.result_count());
+    if (!info.definition().gradient || std::ranges::count(results, true) == 0) continue;
+    for (int i = 0; i < info.input_count(); ++i) leads[info.input(i).slot] = is_floating(info.input(i).dtype);
+  }
+  return leads;
+}
+
 int32_t BackwardPass::slot_at(int place) const {
   if (place < 0 || place >= input_count_ + std::ssize(seeds_)) op::fail("a rule asks for a value that its op lacks");
   return place < input_count_ ? input_slots_[place] : record_.nodes()[node_].first_result + place - input_count_;
@@ -25,6 +38,15 @@ int32_t BackwardPass::slot_at(int place) const {
 
 bool BackwardPass::wants(Value input) const {
   return input.place() >= 0 && input.place() < input_count_ && owed_[input.place()] != unwanted;
+}
+
+const Tensor& BackwardPass::tensor_at(int place) {
+  if (!recorded_) return read(slot_at(place), node_);
+  // It is the step's own value, however it was come by.
+  const ScopedValue<Audit*> unaudited(thread_state.audit, nullptr);
+  const Tensor& tensor = read(slot_at(place), node_);
+  if (audit_) audit_->add_source(tensor);
+  return tensor;
 }
 
 const Tensor& BackwardPass::seed(int k) {
@@ -38,6 +60,8 @@ void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
   Tensor& total = slots_[slot].gradient;
   if (!total.defined()) {
     total = std::move(gradient);
+  } else if (const DType dtype = total.dtype(); dtype == float16 || dtype == bfloat16) {
+    total = to(to(total, float32) + to(gradient, float32), dtype);
   } else if (recorded_ || thread_state.tracer) {
     total = total + gradient;
   } else {
@@ -55,6 +79,7 @@ void BackwardPass::give(Value input, Tensor gradient) {
   const int32_t slot = input_slots_[input.place()];
   const DType dtype = record_.slots()[slot].info.dtype;
   if (!gradient.defined()) gradient = op::expanded_zeros(dtype, shape(slot));
+  if (audit_) gradient = audit_->guarded(gradient, gradient);
   // Recorded nodes must not depend on sizes, so there every broadcast is left to run time.
   const bool may_broadcast = input_count_ > 1;
   if ((recorded_ && may_broadcast) || !fits(gradient, slot)) {
@@ -90,6 +115,10 @@ void BackwardPass::multiply_out(int32_t slot) {
   accumulate(slot, fits(product, slot) ? product : op::fit_gradient(product, shape(slot), false));
 }
 
+void BackwardPass::multiply_all_out() {
+  while (!products_.empty()) multiply_out(products_.begin()->first);
+}
+
 void BackwardPass::find_wanted(const Request& request) {
   slots_.resize(record_.slots().size());
   for (const int32_t slot : request.wrt) {
@@ -111,9 +140,18 @@ void BackwardPass::find_wanted(const Request& request) {
   }
 }
 
+void BackwardPass::apply_rule(detail::Primitive op) {
+  if (!recorded_ || is_built_in(*op.definition)) return op.definition->gradient(op.attributes, *this);
+  Audit audit = Audit::of_backward();
+  const ScopedValue<Audit*> of_this_rule(audit_, &audit);
+  audit.follow([&] { op.definition->gradient(op.attributes, *this); });
+}
+
 void BackwardPass::differentiate_node() {
   const DynamicDetectNodeInfo info = record_.info(node_);
   const detail::Definition& definition = info.definition();
+  // A waiting product would hold on to what the checkpoint has recomputed.
+  if (&definition == &Record::checkpoint_marker) multiply_all_out();
   if (!definition.gradient) return;
   const int32_t first_result = record_.nodes()[node_].first_result;
   bool reached = false;
@@ -136,8 +174,8 @@ void BackwardPass::differentiate_node() {
   }
   if (any_wanted) {
     // A closure might write to what a waiting product reads.
-    while (definition.has_effect && !products_.empty()) multiply_out(products_.begin()->first);
-    definition.gradient(info.primitive().attributes, *this);
+    if (definition.has_effect) multiply_all_out();
+    apply_rule(info.primitive());
     if (const auto debt = std::ranges::find(owed_, owed); debt != owed_.end()) {
       op::fail("{} has no gradient rule for input {} of {}", record_.call_text(node_), debt - owed_.begin(),
                definition.name);
@@ -150,6 +188,10 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
   const auto last_node = static_cast<int32_t>(record_.nodes().size()) - 1;
   checks_finite_ = checks_finite() && !thread_state.tracer;
   find_wanted(request);
+  if (!record_.checkpoints().empty()) {
+    recomputed_.resize(slots_.size());
+    leads_to_output_ = request.slots_leading_to_outputs(record_);
+  }
   for (size_t i = 0; i < seeds.size(); ++i) {
     const int32_t slot = request.outputs[i].slot;
     const NodeInfo output = record_.slots()[slot].info;
@@ -160,9 +202,12 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
   auto unreleased = static_cast<int32_t>(slots_.size());
   for (node_ = last_node; node_ >= 0; --node_) {
     differentiate_node();
-    while (unreleased > record_.nodes()[node_].first_result) release(--unreleased);
+    while (unreleased > record_.nodes()[node_].first_result) {
+      release(--unreleased);
+      if (!recomputed_.empty()) recomputed_[unreleased] = {};
+    }
   }
-  while (!products_.empty()) multiply_out(products_.begin()->first);
+  multiply_all_out();
 
   PoolVector<Tensor> gradients;
   gradients.reserve(request.wrt.size());

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "grad/record.h"
+#include "runtime/audit.h"
 
 namespace topcell {
 
@@ -19,6 +20,8 @@ struct Request {
   PoolVector<int32_t> wrt;  // `IdMap::absent` for a parameter that is frozen or unused
 
   bool operator==(const Request&) const = default;
+  /// For each slot, whether ops that have a gradient lead from it to an output.
+  PoolVector<uint8_t> slots_leading_to_outputs(const Record& record) const;
 };
 
 /// Walks a record backwards and calls each op's rule. Cached or not, every gradient comes from this one walk, so the
@@ -37,6 +40,10 @@ class BackwardPass : public op::GradBuilder {
   virtual Tensor shape(int32_t slot) = 0;
   /// Whether `gradient` is known to have the slot's shape.
   virtual bool fits(const Tensor& gradient, int32_t slot) = 0;
+  /// Is told that a checkpoint begins to run its ops again.
+  virtual void begin_recomputing() {}
+  /// Runs one of those ops, whose results stand for the slots from `first_result` on.
+  virtual void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) = 0;
   /// No rule will read the slot again.
   virtual void release(int32_t /*slot*/) {}
 
@@ -63,7 +70,7 @@ class BackwardPass : public op::GradBuilder {
   bool is_reached(int k) const final { return seeds_.at(k).defined(); }
   void leave_unreached(Value input) final;
   bool is_recorded() const final { return recorded_; }
-  const Tensor& tensor_at(int place) final { return load(slot_at(place), node_); }
+  const Tensor& tensor_at(int place) final;
   Tensor shape_at(int place) final { return shape(slot_at(place)); }
   DType dtype_at(int place) const final { return record_.slots()[slot_at(place)].info.dtype; }
   int rank_at(int place) const final { return record_.slots()[slot_at(place)].info.rank; }
@@ -71,16 +78,27 @@ class BackwardPass : public op::GradBuilder {
   int32_t slot_at(int place) const;
   void find_wanted(const Request& request);
   void differentiate_node();
+  void apply_rule(detail::Primitive op);
   void accumulate(int32_t slot, Tensor gradient);
   void multiply_out(int32_t slot);
+  void multiply_all_out();
+
+  const Tensor& read(int32_t slot, int32_t node);
+  uint16_t rule_reads(int32_t node) const;
+  void recompute(int32_t checkpoint, int32_t asked);
 
   bool checks_finite_ = false;
   PoolVector<Slot> slots_;
   std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
 
+  // By slot, if the step has checkpoints.
+  PoolVector<Tensor> recomputed_;
+  PoolVector<uint8_t> leads_to_output_;
+
   // Of the node whose rule is running.
   int32_t node_ = -1;
   int input_count_ = 0;
+  Audit* audit_ = nullptr;
   PoolVector<Tensor> seeds_;
   PoolVector<int32_t> input_slots_;
   PoolVector<uint8_t> owed_;  // for each input: 0 if it is not wanted, 1 until it is given, and then 2

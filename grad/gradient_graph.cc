@@ -4,6 +4,25 @@
 #include "runtime/tracer.h"
 
 namespace topcell {
+namespace {
+
+class RuleTracer final : public Tracer {
+ public:
+  using Tracer::Tracer;
+
+  void read_elements(const Tensor& real) override {
+    if (!is_made_inside(real)) require_function();
+  }
+  void read_role(const Tensor& /*parameter*/) override { require_function(); }
+};
+
+/// Whether anything but the graph holds the elements, and so may change them.
+bool is_shared(const Graph::Value& value) {
+  if (!value.constant.defined() || value.constant.numel() == 0) return false;
+  return value.constant.body().references != 1 || value.constant.body().owner->references != 1;
+}
+
+}  // namespace
 
 class GradientGraph::Builder final : public BackwardPass {
  public:
@@ -26,6 +45,7 @@ class GradientGraph::Builder final : public BackwardPass {
     for (const Tensor& gradient : gradients) built_.reached_.push_back(gradient.defined());
     std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
     built_.has_effects_ = tracer_.effect_count() != 0;
+    built_.has_stale_numbers_ = tracer_.needs_function();
     return tracer_.finish(gradients);
   }
 
@@ -48,6 +68,13 @@ class GradientGraph::Builder final : public BackwardPass {
     return loaded_[slot];
   }
 
+  void begin_recomputing() override { tracer_.begin_round(); }
+
+  void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) override {
+    detail::execute(op, inputs, results);
+    for (int32_t k = 0; k < std::ssize(results); ++k) tracer_.assume_type(results[k], type_of(first_result + k));
+  }
+
   /// One constant or parameter for each distinct shape.
   Tensor shape(int32_t slot) override {
     op::SizeVector sizes;
@@ -64,7 +91,7 @@ class GradientGraph::Builder final : public BackwardPass {
   GradientGraph& built_;
   std::span<const op::Size> sizes_;
   ScopedValue<bool> only_forward_facts_;
-  Tracer tracer_;
+  RuleTracer tracer_;
   PoolVector<Tensor> loaded_;
   std::map<PoolVector<int64_t>, Tensor> shapes_;
 };
@@ -72,6 +99,7 @@ class GradientGraph::Builder final : public BackwardPass {
 GradientGraph::GradientGraph(Record& record, const Request& request, SizeEmitter& emitter,
                              std::span<const op::Size> sizes) {
   graph_ = Builder(*this, record, emitter, sizes).trace(request);
+  reads_outside_tensor_ = has_stale_numbers_ || std::ranges::any_of(graph_.values, is_shared);
   lay_out();
 }
 

@@ -25,6 +25,11 @@ class GradientGraph {
   /// The same after the passes, which are too dear for a graph that may never be used again.
   GradientGraph optimised() const;
   bool is_optimised() const { return is_optimised_; }
+  /// Whether a rule has read a tensor that its op was not given. The graph holds that very tensor as a constant, which
+  /// the passes would take for unchanging, and a later step may name another.
+  bool reads_outside_tensor() const { return reads_outside_tensor_; }
+  /// Whether a rule has read such a tensor on the host, so that the graph holds only the numbers of that moment.
+  bool has_stale_numbers() const { return has_stale_numbers_; }
 
   const Graph& graph() const { return graph_; }
   const Runner& runner() const { return runner_; }
@@ -53,6 +58,8 @@ class GradientGraph {
   size_t bytes_ = 0;
   bool has_effects_ = false;
   bool is_optimised_ = false;
+  bool reads_outside_tensor_ = false;
+  bool has_stale_numbers_ = false;
 };
 
 }  // namespace topcell

@@ -15,8 +15,25 @@ class Interpreter final : public BackwardPass {
 
  private:
   const Tensor& load(int32_t slot, int32_t node) override {
+    const Tensor& saved = record_.saved(slot, node);
     // A record that grows moves its slots.
-    return recorded_ ? held_.emplace_back(record_.saved(slot, node)) : record_.saved(slot, node);
+    return recorded_ ? held_.emplace_back(as_it_was_used(saved, slot)) : saved;
+  }
+
+  /// A rule's ops are part of the use that they differentiate, so for them a parameter is frozen as it was then.
+  Tensor as_it_was_used(const Tensor& saved, int32_t slot) const {
+    if (!saved.is_parameter()) return saved;
+    const Role role = record_.was_frozen(slot, saved) ? Role::frozen : Role::trainable;
+    return saved.body().role == role ? saved : with_identity(named_view(saved, role, saved.name()), saved.id());
+  }
+
+  void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) override {
+    const Pause pause;
+    detail::execute(op, inputs, results);
+    // The tapes have this op already, and a recorded rule must lead back to it.
+    for (int32_t k = 0; recorded_ && k < std::ssize(results); ++k) {
+      results[k] = with_identity(results[k], record_.checkpoints().id_of(first_result + k));
+    }
   }
 
   const Tensor* placeholder_at(int32_t slot) const {

@@ -1,5 +1,8 @@
 #include "grad/record.h"
 
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+
 namespace topcell {
 namespace {
 
@@ -12,11 +15,17 @@ struct Capacities {
 };
 constinit thread_local Capacities last_step{};
 
+/// It passes for the tensor, so that a gradient which is recorded leads back to that.
+Tensor snapshot_of(const Tensor& tensor) { return with_identity(dense_copy(tensor), tensor.id()); }
+
 }  // namespace
 
 constinit const detail::Definition Record::arguments_marker{.name = "arguments"};
 constinit const detail::Definition Record::watch_marker{.name = "watch"};
 constinit const detail::Definition Record::declaration_marker{.name = "declared inputs"};
+constinit const detail::Definition Record::checkpoint_marker{.name = "checkpoint"};
+constinit const detail::Definition Record::checkpoint_end_marker{.name = "end of checkpoint"};
+constinit const detail::Definition Record::refill_marker{.name = "refill"};
 
 Record::Record(const Tensors& arguments)
     : path_(std::exchange(last_step.words, 0)),
@@ -38,7 +47,7 @@ Record::~Record() {
   Slot* slot = new (slots_.extend(1)) Slot{.info = info, .first_size = static_cast<uint32_t>(sizes_.size())};
   int64_t* sizes = sizes_.extend(rank);
   for (int dim = 0; dim < rank; ++dim) sizes[dim] = body.sizes[dim];
-  slot_numbers_.insert(body.id, info.slot);
+  slot_numbers_.insert(key_of(body), info.slot);
   // Only its tracer knows a placeholder's sizes.
   if (body.role == Role::placeholder) [[unlikely]]
     slot->saved = tensor;
@@ -47,11 +56,14 @@ Record::~Record() {
 
 [[gnu::noinline]] int32_t Record::add_outside(const Tensor& tensor) {
   using enum NodeInfo::Kind;
+  if (const uint64_t viewed = viewed_parameter(tensor.body()); viewed != 0 && !is_made_since(first_id_, tensor)) {
+    early_views_.push_back({static_cast<int32_t>(slots_.size()), viewed});
+  }
   return add_slot(tensor,
                   tensor.is_parameter() ? parameter
                   : nodes_.size() == 0  ? argument
                                         : constant,
-                  tensor.is_trainable());
+                  tensor.body().role == Role::trainable);
 }
 
 inline int32_t Record::slot_for(const Tensor& tensor) {
@@ -60,15 +72,17 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
 }
 
 inline void Record::save(int32_t slot, const Tensor& tensor) {
-  Slot& entry = slots_[slot];
-  const uint64_t version = version_of(tensor);
+  Slot& entry = slots_[holder_of(slot, INT32_MAX)];
   if (!entry.is_kept()) {
-    entry.saved = tensor;
+    entry.saved = may_change_unseen(tensor) ? snapshot_of(tensor) : tensor;
     entry.saved_since = 0;
-  } else if (entry.version != version) {
+    entry.version = version_of(entry.saved);
+  } else if (entry.saved.body().owner != tensor.body().owner) {
+    if (!have_same_bytes(entry.saved, tensor)) refilled_.push_back(tensor);
+  } else if (entry.version != version_of(tensor)) {
     entry.saved_since = static_cast<int32_t>(nodes_.size()) - 1;
+    entry.version = version_of(tensor);
   }
-  entry.version = version;
 }
 
 void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
@@ -98,6 +112,10 @@ void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Ten
     }
   }
   tracked &= definition.gradient != nullptr;
+  const auto node = static_cast<int32_t>(nodes_.size());
+  // An op that will run again needs its inputs, whatever its rule reads.
+  const bool drops = checkpoints_.is_open() && can_drop(definition, inputs, results);
+  if (drops) keeps = op::everything & ~op::result;
 
   const op::Call* call = op::Call::outermost();
   *nodes_.extend(1) = {first_word, static_cast<int32_t>(slots_.size()), call->name(), call->location()};
@@ -110,12 +128,81 @@ void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Ten
       if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
     }
     if (tracked && (keeps & op::result)) save(slot, result);
+    if (drops) checkpoints_.drop(slot, result.id());
     any_tracked |= needs_gradient;
   }
-  for (size_t i = 0; any_tracked && (keeps & ~op::result) && i < inputs.size(); ++i) {
-    if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
+  for (size_t i = 0; (any_tracked || drops) && (keeps & ~op::result) && i < inputs.size(); ++i) {
+    const int32_t slot = std::bit_cast<NodeInfo>(wiring[i]).slot;
+    if ((keeps & op::input(i)) && checkpoints_.recomputing(slot, node) == Checkpoints::none) save(slot, inputs[i]);
   }
   whole_ = true;
+  if (!refilled_.empty()) mark_refills();
+}
+
+/// Whether the open checkpoint can compute the op's results again, and gains by that.
+bool Record::can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const {
+  if (results.empty() || definition.has_effect || !is_built_in(definition)) return false;
+  // A clone is how a program keeps what it will overwrite.
+  if (&definition == &op::clone_definition()) return false;
+  const bool are_sizes = results[0].dtype() == int64 && results[0].rank() <= 1;
+  const bool is_view_of_kept =
+      definition.gives_view && results[0].dtype() == inputs[0].dtype() &&
+      checkpoints_.recomputing(find(inputs[0]), static_cast<int32_t>(nodes_.size())) == Checkpoints::none;
+  return !are_sizes && !is_view_of_kept;
+}
+
+void Record::begin_checkpoint() {
+  mark(checkpoint_marker, {});
+  require_whole();
+  whole_ = false;
+  checkpoints_.begin(static_cast<int32_t>(nodes_.size()) - 1);
+  whole_ = true;
+}
+
+void Record::end_checkpoint() {
+  // A tape that was opened inside the checkpoint has no part in it.
+  if (!checkpoints_.is_open()) return;
+  checkpoints_.end(static_cast<int32_t>(nodes_.size()));
+  mark(checkpoint_end_marker, {});
+}
+
+/// Each new filling gets a slot of its own, through a marker, so that a gradient graph has a parameter for it.
+void Record::mark_refills() {
+  const auto node = static_cast<int32_t>(nodes_.size()) - 1;
+  for (const Tensor& tensor : std::exchange(refilled_, {})) {
+    whole_ = false;
+    const Tensor copy = dense_copy(tensor);
+    const Tensors both{tensor, copy};
+    refills_[{find(tensor), node}] = static_cast<int32_t>(slots_.size());
+    whole_ = true;
+    mark(refill_marker, both);
+    const int32_t holder = find(copy);
+    slots_[holder].saved = with_identity(copy, tensor.id());
+    slots_[holder].saved_since = 0;
+  }
+}
+
+int32_t Record::find_refill(int32_t slot, int32_t node) const {
+  const auto later = refills_.upper_bound({slot, node});
+  return later != refills_.begin() && std::prev(later)->first.first == slot ? std::prev(later)->second : slot;
+}
+
+void Record::copy_saved(const Tensor& shared) {
+  const Body* owner = shared.body().owner;
+  for (size_t slot = computed(owner->id) ? slot_numbers_.find(owner->id) : 0; slot < slots_.size(); ++slot) {
+    Slot& entry = slots_[slot];
+    if (!entry.saved.defined() || entry.saved.body().owner != owner) continue;
+    if (!is_unchanged(entry.saved, entry.version) || belongs_to_parameter(entry.saved)) continue;
+    entry.saved = snapshot_of(entry.saved);
+    entry.version = 0;
+  }
+}
+
+void copy_saved_elements(const Tensor& shared) {
+  if (may_change_unseen(shared) || belongs_to_parameter(shared)) return;
+  for (Observer* observer = thread_state.observers; observer; observer = observer->outer()) {
+    if (auto* record = dynamic_cast<Record*>(observer)) record->copy_saved(shared);
+  }
 }
 
 void Record::mark(const detail::Definition& marker, const Tensors& tensors) {
@@ -152,7 +239,14 @@ void Record::watch(const Tensor& tensor) {
     }
   }
   whole_ = false;
-  slots_[slot_for(tensor)].info.needs_gradient = true;
+  // The uses of a parameter that is watched while frozen have one gradient with its other uses.
+  const int32_t tracked = find_tracked(tensor);
+  const int32_t slot = tracked != IdMap::absent ? tracked : slot_for(tensor);
+  slots_[slot].info.needs_gradient = true;
+  if (tensor.body().role == Role::frozen) {
+    slot_numbers_.insert(tensor.id(), slot);
+    slot_numbers_.insert(~tensor.id(), slot);
+  }
   whole_ = true;
   mark(watch_marker, tensor);
 }
@@ -168,7 +262,12 @@ bool Record::computed(uint64_t id) const {
 
 bool Record::tracks(const Tensor& tensor) const {
   const int32_t slot = find(tensor);
-  return slot == IdMap::absent ? tensor.is_trainable() : slots_[slot].info.needs_gradient;
+  return slot == IdMap::absent ? tensor.body().role == Role::trainable : slots_[slot].info.needs_gradient;
+}
+
+int32_t Record::find_tracked(const Tensor& tensor) const {
+  const int32_t slot = slot_numbers_.find(tensor.id());
+  return slot != IdMap::absent && slots_[slot].info.needs_gradient ? slot : IdMap::absent;
 }
 
 void Record::require_whole() const {
@@ -183,8 +282,9 @@ void Record::fail_to_read(int32_t slot, int32_t node) const {
     op::fail("the rule of {} reads a {} that its `keeps` does not list", info(node).definition().name, type);
   }
   if (slots_[slot].saved.defined()) require_no_write_access(slots_[slot].saved, call_text(node));
-  op::fail("{} needs a {} that was written after the op used it; write later, or give the op a clone", call_text(node),
-           type);
+  const bool runs_again = checkpoints_.is_dropped(nodes_[node].first_result);
+  op::fail("{}{} needs a {} that was written after the op used it; write later, or give the op a clone",
+           call_text(node), runs_again ? ", in a checkpoint," : "", type);
 }
 
 }  // namespace topcell

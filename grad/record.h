@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "grad/checkpoints.h"
 #include "grad/node_info.h"
 #include "runtime/growing_array.h"
 #include "runtime/id_map.h"
@@ -27,10 +30,19 @@ class Record : public Observer {
     Location at;
   };
 
-  /// Nodes without results, which only put tensors into the path. The first node is always the arguments.
+  /// A view of a parameter that was made before the step, so that the record does not have the op.
+  struct EarlyView {
+    int32_t slot;
+    uint64_t parameter;
+  };
+
+  /// Nodes without results, which only put something into the path. The first node is always the arguments.
   static const detail::Definition arguments_marker;
   static const detail::Definition watch_marker;
   static const detail::Definition declaration_marker;
+  static const detail::Definition checkpoint_marker;
+  static const detail::Definition checkpoint_end_marker;
+  static const detail::Definition refill_marker;
 
   explicit Record(const Tensors& arguments);
   ~Record() override;
@@ -43,8 +55,16 @@ class Record : public Observer {
   void watch(const Tensor& tensor);
   /// Holds a tensor that the step has met, whether or not a rule reads it.
   void keep(const Tensor& tensor);
-  /// `IdMap::absent` for a tensor that the step has not met.
-  int32_t find(const Tensor& tensor) const { return slot_numbers_.find(tensor.id()); }
+  void begin_checkpoint();
+  void end_checkpoint();
+  /// Replaces by copies what it has saved of the storage of `shared`, which a host is about to get.
+  void copy_saved(const Tensor& shared);
+  /// `IdMap::absent` for a tensor that the step has not met. A parameter is another value while it is frozen.
+  int32_t find(const Tensor& tensor) const { return slot_numbers_.find(key_of(tensor.body())); }
+  /// The slot of those uses of a tensor that a gradient flows through, if there are any.
+  int32_t find_tracked(const Tensor& tensor) const;
+  /// Whether the slot stands for a parameter as it was used while frozen.
+  bool was_frozen(int32_t slot, const Tensor& parameter) const { return slot_numbers_.find(~parameter.id()) == slot; }
   /// Fails if an op could not be recorded, for want of memory.
   void require_whole() const;
 
@@ -58,6 +78,11 @@ class Record : public Observer {
   Extents sizes() const { return sizes_; }
   Extents sizes(int32_t slot) const { return sizes().subspan(slots_[slot].first_size, slots_[slot].info.rank); }
 
+  const Checkpoints& checkpoints() const { return checkpoints_; }
+  std::span<const EarlyView> early_views() const { return early_views_; }
+
+  /// The slot that has saved the elements of `slot` as `node` saw them. That is another if a host has refilled them.
+  int32_t holder_of(int32_t slot, int32_t node) const { return refills_.empty() ? slot : find_refill(slot, node); }
   /// What the rule of `node` reads. Fails, naming the op, if it was written since.
   const Tensor& saved(int32_t slot, int32_t node) const {
     const Slot& entry = slots_[slot];
@@ -71,11 +96,15 @@ class Record : public Observer {
   std::string call_text(int32_t node) const;
 
  private:
+  static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? ~body.id : body.id; }
   int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
   int32_t add_outside(const Tensor& tensor);
   int32_t slot_for(const Tensor& tensor);
   int32_t first_user(int32_t slot);
+  bool can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const;
   void save(int32_t slot, const Tensor& tensor);
+  void mark_refills();
+  int32_t find_refill(int32_t slot, int32_t node) const;
   [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
 
   GrowingArray<uint64_t> path_;
@@ -84,9 +113,26 @@ class Record : public Observer {
   GrowingArray<int64_t> sizes_;
   IdMap slot_numbers_;
   PoolVector<int32_t> first_users_;  // for each slot, among the nodes searched
+  Checkpoints checkpoints_;
+  PoolVector<EarlyView> early_views_;
+  std::map<std::pair<int32_t, int32_t>, int32_t>
+      refills_;                  // for a slot and the first node to see a filling: its holder
+  PoolVector<Tensor> refilled_;  // by the node that is being recorded
+  uint64_t first_id_ = next_id();
   int32_t searched_nodes_ = 0;
   int32_t marker_count_ = 0;
   bool whole_ = true;
 };
+
+/// Calls `visit` with the record of each tape of this thread that is recording.
+template <class Visit>
+void for_recording_tapes(const Visit& visit) {
+  for_recording_observers([&](Observer& observer) {
+    if (auto* record = dynamic_cast<Record*>(&observer)) visit(*record);
+  });
+}
+
+/// `Record::copy_saved` for each open tape of this thread.
+void copy_saved_elements(const Tensor& shared);
 
 }  // namespace topcell

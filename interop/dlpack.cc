@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "grad/record.h"
+#include "runtime/host_reads.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -43,10 +45,12 @@ void give_back(DLManagedTensor* managed) {
 
 DLManagedTensor* to_dlpack(const Tensor& tensor) {
   const op::Call call("to_dlpack", Location{}, tensor);
-  static_cast<void>(tensor.strides());  // throws for a tensor that is being traced
-  if (is_read_only(tensor)) op::fail("it wraps constant memory, which the receiver could write; clone it first");
+  const Tensor& shared = read_on_host(tensor);
+  if (is_read_only(shared)) op::fail("it wraps constant memory, which the receiver could write; clone it first");
   // An alias keeps these very elements, even if `set_dtype` gives the tensor others.
-  auto* exported = new Exported{alias(tensor), {}};
+  auto* exported = new Exported{detached_alias(shared), {}};
+  copy_saved_elements(shared);
+  share_with_host(shared);
   Body& body = exported->tensor.body();
   exported->managed = {
       {body.data, {kDLCPU, 0}, body.rank, dlpack_type(body.dtype), body.sizes, body.strides, 0},

@@ -6,6 +6,7 @@
 
 #include "kernels/copy.h"
 #include "runtime/fitting.h"
+#include "runtime/host_reads.h"
 #include "runtime/observer.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
@@ -58,7 +59,7 @@ Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
     const Pause pause;
     return clone(expand(element, shape));
   }
-  const op::TensorType type{element.dtype(), values_of(shape.tensor())};
+  const op::TensorType type{element.dtype(), values_of(read_on_host(shape.tensor()))};
   Tensor result = empty(type);
   kernels::copy(view_of(result), view_of(element));
   return result;

@@ -2,6 +2,7 @@
 
 #include <topcell/switches.h>
 
+#include "runtime/audit.h"
 #include "runtime/finite_check.h"
 #include "runtime/observer.h"
 #include "runtime/profiler/span.h"
@@ -127,15 +128,21 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   }
 }
 
-/// For an op that is called with no scope of its own, under a substitution, or while ops are checked or timed.
+/// For an op that is called with no scope of its own, under a substitution or an audit, or while ops are checked or
+/// timed.
 [[gnu::noinline]] void execute_slowly(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
   PoolVector<const Tensor*> read(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) read[i] = &resolved(inputs[i]);
   const ProfileSpan span(ProfileSpan::Part::forward, op.definition->name);
+  Audit* audit = thread_state.audit;
+  // What a kernel reads is the op's own business.
+  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
+  const ScopedValue<Audit*> unaudited(thread_state.audit, nullptr);
   execute_resolved(op, op::Inputs(read), results);
   if (checks_finite()) check_finite(op::Inputs(read), results);
+  if (audit) audit->record(*op.definition, op::Inputs(read), results);
 }
 
 }  // namespace
@@ -168,8 +175,9 @@ void run(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
 }
 
 void detail::execute(Primitive op, op::Inputs inputs, std::span<Tensor> results) {
-  if (!op::Call::outermost() || thread_state.substitution || may_check_finite.load(std::memory_order_relaxed) ||
-      may_profile.load(std::memory_order_relaxed) || !op.definition->signature.takes(inputs.size())) [[unlikely]] {
+  if (!op::Call::outermost() || thread_state.substitution || thread_state.audit ||
+      may_check_finite.load(std::memory_order_relaxed) || may_profile.load(std::memory_order_relaxed) ||
+      !op.definition->signature.takes(inputs.size())) [[unlikely]] {
     return execute_slowly(op, inputs, results);
   }
   execute_resolved(op, inputs, results);

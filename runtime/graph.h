@@ -24,8 +24,9 @@ struct Graph {
     PoolVector<ValueId> inputs;
     ValueId first_result;  // the others follow it
     int32_t result_count;
-    bool paused = false;                       // it was traced under a `Pause`, so no gradient flows through it
-    int32_t accumulator = -1;                  // an input that the kernel can add its result to, in place
+    bool paused = false;       // it was traced under a `Pause`, so no gradient flows through it
+    uint16_t round = 0;        // nodes of two rounds are not merged, since the later one recomputes to save memory
+    int32_t accumulator = -1;  // an input that the kernel can add its result to, in place
     std::shared_ptr<const Graph> callee = {};  // for a fused node: the same function of its inputs
     const char* call = nullptr;                // the op that the user called, for messages
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "runtime/storage.h"
+#include "runtime/tracer.h"
 
 namespace topcell {
 namespace {
@@ -63,6 +64,9 @@ Tensor borrow(Loan loan, void* elements, DType dtype, const Ints& shape, const I
   const Tensor owner = opaque(std::make_shared<Loan>(std::move(loan)));
   owner.body().dtype = dtype;
   owner.body().data = elements;
+  share_with_host(owner);
+  // The next call may wrap other memory, or find this memory gone.
+  if (thread_state.tracer) thread_state.tracer->require_function();
   return view(owner, layout);
 }
 
@@ -98,6 +102,11 @@ Tensor wrap(void* elements, DType dtype, const Ints& shape, WrapOptions options)
 
 Tensor wrap(const void* elements, DType dtype, const Ints& shape, WrapOptions options) {
   return borrow({options.deleter, true}, const_cast<void*>(elements), dtype, shape, options.strides);
+}
+
+Tensor promise_unchanged(const Tensor& tensor) {
+  tensor.body().owner->version &= ~detail::shared_with_host;
+  return tensor;
 }
 
 bool is_read_only(const Tensor& tensor) {

@@ -16,7 +16,6 @@ class IdMap {
     return table_.empty() ? absent : table_[place_of(id)].number;
   }
 
-  /// `id` must be absent.
   void insert(uint64_t id, int32_t number) {
     const uint64_t age = id - first_recent_;
     if (age >= recent_.size()) [[unlikely]] {

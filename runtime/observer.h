@@ -5,6 +5,7 @@
 
 namespace topcell {
 
+class Audit;
 class Observer;
 class Tracer;
 namespace detail {
@@ -19,7 +20,7 @@ struct ThreadState {
   Tracer* tracer;
   const Substitution* substitution;
   detail::OverrideLink* overrides;  // the latest opened comes first
-  bool skips_buffer_writes;         // while a block is recomputed
+  Audit* audit;
 };
 extern constinit thread_local ThreadState thread_state;
 
@@ -70,6 +71,9 @@ inline bool is_tracked(const Tensor& tensor) {
 inline const Tensor& resolved(const Tensor& tensor) {
   return thread_state.substitution ? thread_state.substitution->resolve(tensor) : tensor;
 }
+
+/// What the host reads, writes and freezes when it is given `tensor`. Only `call_with` replaces that.
+const Tensor& resolved_for_host(const Tensor& tensor);
 
 /// Gives a variable another value for a scope.
 template <class T>

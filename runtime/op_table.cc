@@ -1,6 +1,7 @@
 #include "runtime/op_table.h"
 
 #include <limits>
+#include <unordered_set>
 
 #include "runtime/ops/families.h"
 
@@ -117,6 +118,11 @@ const OpFamily& op_table() {
 }
 
 const OpEntry* find_op(std::string_view name) { return find_named(op_table().ops, name); }
+
+bool is_built_in(const detail::Definition& definition) {
+  static const auto& all = *new std::unordered_set(op_table().primitives.begin(), op_table().primitives.end());
+  return all.contains(&definition);
+}
 
 const detail::Definition* find_primitive(std::string_view name) {
   const auto* found = find_named(op_table().primitives, name);

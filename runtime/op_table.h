@@ -92,6 +92,8 @@ const OpFamily& op_table();
 /// Null if there is none of that name.
 const OpEntry* find_op(std::string_view name);
 const detail::Definition* find_primitive(std::string_view name);
+/// Whether it is one of the table's primitives. Nothing is assumed of the kernel or the rule of any other op.
+bool is_built_in(const detail::Definition& definition);
 
 template <class... Ops>
 std::vector<const detail::Definition*> primitives() {

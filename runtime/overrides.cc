@@ -45,14 +45,6 @@ const OverrideLink* find_override(std::string_view op) {
   return link;
 }
 
-std::shared_ptr<OverrideLink> copy_overrides() {
-  if (!thread_state.overrides) return nullptr;
-  const auto links = std::make_shared<std::vector<OverrideLink>>();
-  for (const OverrideLink* link = thread_state.overrides; link; link = link->outer) links->push_back(*link);
-  for (size_t i = 1; i < links->size(); ++i) (*links)[i - 1].outer = &(*links)[i];
-  return {links, links->data()};
-}
-
 Redirection::Redirection(const op::Call& scope)
     : call_(std::make_shared<detail::OpCallState>(
           detail::OpCallState{find_override(scope.name())->op, op::Call::outermost()->location()})) {}

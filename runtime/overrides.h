@@ -30,8 +30,6 @@ struct OpCallState {
 
 /// The latest that is open on this thread for the op of this name, or null.
 const detail::OverrideLink* find_override(std::string_view op);
-/// This thread's overrides, as a chain that outlives their scopes; null if there is none.
-std::shared_ptr<detail::OverrideLink> copy_overrides();
 
 inline bool is_overridden(const op::Call& scope) {
   return thread_state.overrides && !scope.is_internal() && find_override(scope.name());

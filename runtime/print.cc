@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ostream>
 
+#include "runtime/observer.h"
 #include "runtime/storage.h"
 
 namespace topcell {
@@ -102,8 +103,11 @@ class Printer {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
-  if (!tensor.defined() || is_placeholder(tensor)) return out << op::to_text(tensor);
-  return out << (tensor.numel() == 0 ? "[]" : Printer(tensor).text());
+  if (!tensor.defined()) return out << op::to_text(tensor);
+  const Tensor& shown = resolved_for_host(tensor);
+  if (is_placeholder(shown)) return out << op::to_text(shown);
+  const ScopedValue<Audit*> only_text(thread_state.audit, nullptr);
+  return out << (shown.numel() == 0 ? "[]" : Printer(shown).text());
 }
 
 }  // namespace topcell

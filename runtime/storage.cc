@@ -69,6 +69,7 @@ Body& new_view(const Tensor& base, const Layout& layout, size_t extra) {
   } else {
     body.data = static_cast<char*>(from.data) + layout.offset * item_size(from.dtype);
   }
+  body.version.store(base.is_parameter() ? from.id : viewed_parameter(from), std::memory_order_relaxed);
   body.owner = from.owner;
   body.owner->references.fetch_add(1, std::memory_order_relaxed);
   return body;
@@ -85,6 +86,12 @@ void attach(Body& body, T&& payload) noexcept {
 uint64_t next_id() {
   const uint64_t id = take_id();
   return id + 1;
+}
+
+bool is_made_since(uint64_t first_id, const Tensor& tensor) {
+  // The runs between this thread's first and its present one may be other threads'.
+  const uint64_t run = tensor.id() / ids_in_run;
+  return tensor.id() >= first_id && (run == first_id / ids_in_run || run == (thread_id - 1) / ids_in_run);
 }
 
 void detail::destroy(Body* body) noexcept {
@@ -132,14 +139,19 @@ Tensor sizes_tensor(Extents numbers) {
   return Tensor(body);
 }
 
-Tensor placeholder(DType dtype, int rank) {
+Tensor placeholder(DType dtype, int rank, uint64_t viewed) {
   Body& body = new_body(dtype, rank, 0);
   body.role = Role::placeholder;
   body.contiguous = false;
   body.numel = 0;
   std::fill_n(body.sizes, rank, 0);
   std::fill_n(body.strides, rank, 0);
-  return Tensor(body);
+  Tensor made(body);
+  if (viewed != 0) {
+    body.owner = &new_body(dtype, 0, 0);
+    body.version.store(viewed, std::memory_order_relaxed);
+  }
+  return made;
 }
 
 Layout::Layout(const Body& body) : rank(body.rank) {
@@ -156,10 +168,20 @@ Tensor view(const Tensor& base, const Layout& layout) { return Tensor(new_view(b
 
 Tensor alias(const Tensor& base) { return view(base, Layout(base.body())); }
 
+Tensor detached_alias(const Tensor& base) {
+  Tensor detached = alias(base);
+  detached.body().version.store(0, std::memory_order_relaxed);
+  return detached;
+}
+
 Tensor dense_copy(const Tensor& tensor, DType dtype) {
   Tensor copy = empty(dtype, sizes_of(tensor));
   kernels::copy(view_of(copy), view_of(tensor));
   return copy;
+}
+
+bool have_same_bytes(const Tensor& a, const Tensor& b) {
+  return std::memcmp(dense(a).body().data, dense(b).body().data, a.numel() * item_size(a.dtype())) == 0;
 }
 
 void clear(const Tensor& tensor) {
@@ -190,6 +212,7 @@ Tensor named_view(const Tensor& base, Role role, std::string_view name) {
   std::string text(name);
   Body& body = new_view(base, Layout(base.body()), sizeof(std::string));
   body.role = role;
+  body.version.store(0, std::memory_order_relaxed);
   attach(body, std::move(text));
   return Tensor(body);
 }

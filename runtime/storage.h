@@ -18,6 +18,8 @@ using Extents = std::span<const int64_t>;
 
 /// The id that this thread's next tensor gets. Ids rise by one, in long runs.
 uint64_t next_id();
+/// Whether this thread made `tensor` after `next_id` gave `first_id`.
+bool is_made_since(uint64_t first_id, const Tensor& tensor);
 
 /// A contiguous tensor whose elements are not set. Fails if a size is negative or they number over 2^56.
 Tensor empty(DType dtype, Extents sizes);
@@ -25,8 +27,8 @@ Tensor empty(const op::TensorType& type);
 Tensor empty_like(const Body& contiguous, DType dtype);
 /// A 1-d `int64` tensor of these numbers.
 Tensor sizes_tensor(Extents numbers);
-/// A tensor that has only a dtype and a rank.
-Tensor placeholder(DType dtype, int rank);
+/// A tensor that has only a dtype and a rank. `viewed` is what `viewed_parameter` gives for it.
+Tensor placeholder(DType dtype, int rank, uint64_t viewed = 0);
 
 /// Where a view's elements lie in its base.
 struct Layout {
@@ -48,6 +50,8 @@ Tensor dense_copy(const Tensor& tensor, DType dtype);
 inline Tensor dense_copy(const Tensor& tensor) { return dense_copy(tensor, tensor.dtype()); }
 /// `tensor` if it is contiguous, and otherwise a copy.
 inline Tensor dense(const Tensor& tensor) { return tensor.body().contiguous ? tensor : dense_copy(tensor); }
+/// For two tensors of one dtype and one shape.
+bool have_same_bytes(const Tensor& a, const Tensor& b);
 /// Sets every byte of a new contiguous tensor to zero.
 void clear(const Tensor& tensor);
 
@@ -84,6 +88,20 @@ inline bool is_sole_holder(const Tensor& tensor) {
 /// Makes a sole holder a new tensor to every tape.
 void renew_identity(const Tensor& tensor);
 
+/// Makes a new tensor pass for the one with this id on every tape, because it holds what that one held when it was
+/// used.
+inline Tensor with_identity(Tensor made, uint64_t id) {
+  made.body().id = id;
+  return made;
+}
+
+/// The id of the parameter that this is a view of, other than by `detach`; 0 if there is none.
+inline uint64_t viewed_parameter(const Body& body) {
+  return body.owner == &body ? 0 : body.version.load(std::memory_order_relaxed);
+}
+/// The same elements under a new identity, as a view of no parameter.
+Tensor detached_alias(const Tensor& base);
+
 /// An empty tensor that carries an object, so that a closure can be an operand.
 Tensor opaque(std::shared_ptr<const void> object);
 template <class T>
@@ -98,7 +116,18 @@ inline std::string& name_in(Body& body) { return *reinterpret_cast<std::string*>
 /// Names the elements as they are now, for `is_unchanged`.
 inline uint64_t version_of(const Tensor& tensor) { return tensor.body().owner->version & -detail::one_write; }
 /// Never while a `WriteAccess` is open, which may have changed them unseen.
-inline bool is_unchanged(const Tensor& tensor, uint64_t version) { return tensor.body().owner->version == version; }
+inline bool is_unchanged(const Tensor& tensor, uint64_t version) {
+  return (tensor.body().owner->version & ~detail::shared_with_host) == version;
+}
+inline bool belongs_to_parameter(const Tensor& tensor) {
+  return tensor.is_parameter() || viewed_parameter(tensor.body());
+}
+/// Whether a host may write the elements with no change of their version, so that a gradient needs a copy of them. A
+/// parameter is left out: it is large, and an optimizer writes it.
+inline bool may_change_unseen(const Tensor& tensor) {
+  return (tensor.body().owner->version & detail::shared_with_host) && !belongs_to_parameter(tensor);
+}
+inline void share_with_host(const Tensor& tensor) { tensor.body().owner->version |= detail::shared_with_host; }
 /// Throws, for `reader`, if a `WriteAccess` to the elements is open.
 void require_no_write_access(const Tensor& tensor, std::string_view reader);
 

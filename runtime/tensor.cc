@@ -1,5 +1,9 @@
 #include <topcell/tensor.h>
 
+#include <cstring>
+
+#include "runtime/audit.h"
+#include "runtime/host_reads.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
 
@@ -15,12 +19,34 @@ void require_elements(const Tensor& tensor) {
   }
 }
 
-Tensor with_role(const Tensor& value, Role role, std::string_view name) {
-  require_elements(value);
+Tensor with_role(const Tensor& given, Role role, std::string_view name) {
+  const Tensor& value = read_on_host(given);
   return named_view(value.body().owner->role == Role::index_copy ? dense_copy(value) : value, role, name);
 }
 
+/// What `call_with` has put in the place of `parameter`, or null.
+detail::StandIn* whole_stand_in(const Tensor& parameter) {
+  detail::StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(parameter.id()) : nullptr;
+  return stand_in && stand_in->is_whole ? stand_in : nullptr;
+}
+
 }  // namespace
+
+const Tensor& read_on_host(const Tensor& tensor) {
+  const Tensor& read = resolved_for_host(tensor);
+  require_elements(read);
+  if (thread_state.tracer) thread_state.tracer->read_elements(read);
+  if (thread_state.audit) thread_state.audit->read_on_host(read);
+  return read;
+}
+
+void detail::fail_to_rebind(const Tensor& state, const char* assignment) {
+  op::fail(
+      "{} on the {} {} would give the handle a new tensor and leave the {} as it is; to change its elements use "
+      "copy_from or an optimizer, and for a new tensor write `a = a {} b`",
+      assignment, state.is_parameter() ? "parameter" : "buffer", state, state.is_parameter() ? "parameter" : "buffer",
+      std::string_view(assignment, std::strlen(assignment) - 1));
+}
 
 void Tensor::throw_undefined() { op::fail("a tensor is undefined"); }
 
@@ -49,38 +75,53 @@ int64_t Tensor::numel() const {
 }
 
 Ints Tensor::strides() const {
-  require_elements(*this);
-  return Extents(body_->strides, body_->rank);
+  const Tensor& read = resolved_for_host(*this);
+  require_elements(read);
+  return Extents(read.body_->strides, read.body_->rank);
 }
 
-bool Tensor::is_contiguous() const { return body().contiguous; }
+bool Tensor::is_contiguous() const {
+  return (thread_state.substitution ? resolved_for_host(*this) : *this).body().contiguous;
+}
 
 Scalar Tensor::only_element() const {
   const op::Call call("item", Location{}, *this);
-  require_elements(*this);
+  const void* element = read_on_host(*this).body_->data;
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
   if (dtype() == float16 || dtype() == bfloat16) return dense_copy(float32).only_element();
-  return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(body_->data)); });
+  return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(element)); });
 }
 
 const void* Tensor::elements(DType wanted) const {
-  if (dtype() != wanted || is_placeholder(*this) || thread_state.tracer) {
-    const op::Call call("data", Location{}, *this);
-    require_elements(*this);
-    if (dtype() != wanted) op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
-  }
-  return body_->data;
+  const bool is_observed = thread_state.tracer || thread_state.substitution || thread_state.audit;
+  if (dtype() == wanted && !is_placeholder(*this) && !is_observed) return body_->data;
+  const op::Call call("data", Location{}, *this);
+  const Tensor& read = read_on_host(*this);
+  if (dtype() != wanted) op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
+  return read.body_->data;
 }
 
-Tensor Tensor::dense_copy(DType dtype) const {
-  require_elements(*this);
-  return topcell::dense_copy(*this, dtype);
+Tensor Tensor::dense_copy(DType dtype) const { return topcell::dense_copy(read_on_host(*this), dtype); }
+
+bool Tensor::is_trainable() const {
+  const detail::StandIn* stand_in = whole_stand_in(*this);
+  if (stand_in && !stand_in->replacement.is_parameter()) return stand_in->is_trainable;
+  const Tensor& read = stand_in ? stand_in->replacement : *this;
+  if (thread_state.tracer && read.is_parameter()) thread_state.tracer->read_role(read);
+  return read.body_->role == Role::trainable;
 }
 
 void Tensor::set_trainable(bool trainable) const {
   const op::Call call("set_trainable", Location{}, *this);
   if (!is_parameter()) op::fail("only a parameter can be frozen or trained; make one with parameter()");
-  body_->role = trainable ? Role::trainable : Role::frozen;
+  if (thread_state.tracer) return thread_state.tracer->require_function();
+  detail::StandIn* stand_in = whole_stand_in(*this);
+  if (stand_in && !stand_in->replacement.is_parameter()) {
+    stand_in->is_trainable = trainable;
+    stand_in->detached = trainable ? Tensor() : detached_alias(stand_in->replacement);
+    return;
+  }
+  (stand_in ? stand_in->replacement : *this).body_->role = trainable ? Role::trainable : Role::frozen;
 }
 
 std::string_view Tensor::name() const { return body().role >= Role::buffer ? name_in(*body_) : std::string_view(); }

@@ -11,6 +11,12 @@ namespace {
   op::fail("a tensor was made while another function was traced, and has no elements outside that trace");
 }
 
+/// The id of the parameter that a result of this dtype is a view of, as `viewed_parameter` would give it.
+uint64_t parameter_behind(const detail::Definition& definition, op::Inputs inputs, DType dtype) {
+  if (!definition.gives_view || !definition.gradient || inputs[0].dtype() != dtype) return 0;
+  return inputs[0].is_parameter() ? inputs[0].id() : viewed_parameter(inputs[0].body());
+}
+
 }  // namespace
 
 bool Mode::get() const {
@@ -30,6 +36,7 @@ ValueId Tracer::add_value(const Tensor& tensor, Inferred inferred) {
   graph_.values.push_back({tensor.dtype(), 0, is_placeholder(tensor) ? Tensor() : tensor});
   inferred_.push_back(std::move(inferred));
   values_.insert(tensor.id(), value);
+  if (is_placeholder(tensor)) note_placeholder(tensor);
   return value;
 }
 
@@ -42,6 +49,10 @@ Tensor Tracer::parameter(Inferred inferred) {
 const Inferred* Tracer::find(const Tensor& tensor) const {
   const ValueId value = values_.find(tensor.id());
   return value == IdMap::absent ? nullptr : &inferred_[value];
+}
+
+void Tracer::assume_type(const Tensor& placeholder, const op::TensorType& type) {
+  inferred_[values_.find(placeholder.id())].type = type;
 }
 
 op::TensorType Tracer::type_of(const Tensor& tensor) const {
@@ -108,9 +119,11 @@ void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> res
   node.first_result = static_cast<ValueId>(graph_.values.size());
   node.call = op::Call::outermost()->name();
   node.paused = is_paused();
+  node.round = round_;
   node.result_count = static_cast<int32_t>(results.size());
   for (size_t k = 0; k < results.size(); ++k) {
-    results[k] = placeholder(results_[k].type.dtype, results_[k].type.shape.rank());
+    const auto& [dtype, shape] = results_[k].type;
+    results[k] = placeholder(dtype, shape.rank(), parameter_behind(*op.definition, inputs, dtype));
     add_value(results[k], std::move(results_[k]));
   }
   graph_.nodes.push_back(std::move(node));

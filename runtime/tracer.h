@@ -26,6 +26,10 @@ class Tracer {
   bool has_shape(const Tensor& tensor, const op::SizeList& shape) const;
   /// Equal for shapes that are known to be equal: each size, or a negative number for a symbol.
   PoolVector<int64_t> key_of(const op::SizeList& shape) const;
+  /// Tells what is known of a placeholder besides what its op's rule gave.
+  void assume_type(const Tensor& placeholder, const op::TensorType& type);
+  /// The nodes from here on may repeat earlier ones on purpose.
+  void begin_round() { ++round_; }
   Graph finish(std::span<const Tensor> outputs);
 
   SizeEmitter& emitter() const { return emitter_; }
@@ -37,6 +41,16 @@ class Tracer {
   virtual int64_t read_size(op::Size size);
   /// Is told of each `Mode` that is read.
   virtual void read_mode(const std::shared_ptr<const bool>& /*mode*/) {}
+  /// Is told of each real tensor whose elements the host reads.
+  virtual void read_elements(const Tensor& /*real*/) {}
+  /// Is told of each parameter that the host asks whether it is frozen.
+  virtual void read_role(const Tensor& /*parameter*/) {}
+  /// The traced code does what no graph can repeat.
+  void require_function() { needs_function_ = true; }
+  bool needs_function() const { return needs_function_; }
+  /// The traced code would do otherwise if a tensor that it names were another, or if two of them were one.
+  void require_identities() { needs_identities_ = true; }
+  bool needs_identities() const { return needs_identities_; }
   /// Whether a tape will record the node that runs this graph.
   virtual bool read_recording() { return false; }
   /// What `Tensor::copy_from` does.
@@ -45,6 +59,8 @@ class Tracer {
  protected:
   /// The tensor that stands for a real one in the graph: itself for a constant, or a placeholder.
   virtual Tensor capture(const Tensor& real) { return real; }
+  virtual void note_placeholder(const Tensor& /*placeholder*/) {}
+  bool is_made_inside(const Tensor& real) const { return is_made_since(first_id_, real); }
 
  private:
   ValueId value_of(const Tensor& tensor);
@@ -58,9 +74,14 @@ class Tracer {
   PoolVector<Inferred> results_;
   IdMap values_;
   int effect_count_ = 0;
+  uint16_t round_ = 0;
+  bool needs_function_ = false;
+  bool needs_identities_ = false;
+  uint64_t first_id_ = next_id();
   Pause pause_;
   uint64_t serial_ = ++thread_state.opened;  // so that a later `Pause` shows
   ScopedValue<Tracer*> installed_{thread_state.tracer, this};
+  ScopedValue<Audit*> unaudited_{thread_state.audit, nullptr};
   ScopedValue<detail::OverrideLink*> no_overrides_{thread_state.overrides, nullptr};  // a graph would outlive them
 };
 

@@ -4,6 +4,7 @@
 #include "kernels/dense.h"
 #include "kernels/update.h"
 #include "runtime/host_memory.h"
+#include "runtime/observer.h"
 #include "runtime/profiler/span.h"
 #include "runtime/storage.h"
 
@@ -74,9 +75,10 @@ void update_strided(Arrays arrays, const Kernel& kernel) {
 /// Checks everything, then calls `kernel(weights, states)` on contiguous elements. Unless the gradient overlaps what is
 /// written it takes no memory, so a shortage cannot stop an optimizer between two parameters.
 template <class Kernel, std::same_as<State>... States>
-void update(const Tensor& weights, const Tensor& gradient, const Kernel& kernel, States... states) {
+void update(const Tensor& given, const Tensor& gradient, const Kernel& kernel, States... states) {
   const ProfileSpan span(ProfileSpan::Part::update, op::Call::outermost()->name());
-  detail::check_update(weights, gradient);
+  detail::check_update(given, gradient);
+  const Tensor& weights = resolved_for_host(given);
   for (const State& state : {states...}) {
     if (!state.tensor) continue;
     require_like(weights, *state.tensor, state.name);
@@ -114,7 +116,7 @@ void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tens
 
 void detail::check_update(Input weights, const Tensor& gradient) {
   const op::Call call("check_update", weights, gradient);
-  require_writable(weights);
+  require_writable(resolved_for_host(*weights));
   if (weights->dtype() != float32 && weights->dtype() != float64) {
     op::fail("the weights must be float32 or float64, but are {}", weights);
   }

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "kernels/copy.h"
+#include "runtime/audit.h"
 #include "runtime/host_memory.h"
 #include "runtime/storage.h"
 #include "runtime/tracer.h"
@@ -14,7 +15,7 @@
 namespace topcell {
 
 void require_no_write_access(const Tensor& tensor, std::string_view reader) {
-  if (tensor.body().owner->version % detail::one_write == 0) return;
+  if (tensor.body().owner->version % detail::shared_with_host == 0) return;
   op::fail("{} needs a {} that is still being written; end the scope of its write() or EigenMap first", reader, tensor);
 }
 
@@ -45,7 +46,6 @@ void begin_write(const Tensor& target) {
 }
 
 void overwrite(const Tensor& target, const Tensor& source) {
-  if (thread_state.skips_buffer_writes && target.body().role == Role::buffer) return;
   const Tensor from = may_overlap(source, target) ? dense_copy(source) : source;
   begin_write(target);
   kernels::copy(view_of(target), view_of(from));
@@ -56,18 +56,21 @@ void Tensor::copy_from(Operand source) const {
   const Tensor given = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
   const Tensor& from = resolved(given);
   if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
-  if (thread_state.tracer) return thread_state.tracer->write(*this, from);
-  if (is_placeholder(*this) || is_placeholder(from)) fail_for_placeholder();
-  op::require_broadcasts(shaped(from), shaped(*this), "the source");
-  overwrite(*this, from);
+  const Tensor& target = resolved_for_host(*this);
+  if (thread_state.audit) thread_state.audit->write(target, from);
+  if (thread_state.tracer) return thread_state.tracer->write(target, from);
+  if (is_placeholder(target) || is_placeholder(from)) fail_for_placeholder();
+  op::require_broadcasts(shaped(from), shaped(target), "the source");
+  overwrite(target, from);
 }
 
-void* Tensor::writable_elements(DType dtype) const {
+const Tensor& Tensor::target_of_write(DType dtype) const {
   const op::Call call("write", Location{}, *this);
   static_cast<void>(elements(dtype));
   if (!is_contiguous()) op::fail("needs a contiguous tensor; use copy_from");
-  begin_write(*this);
-  return body_->data;
+  const Tensor& target = resolved_for_host(*this);
+  begin_write(target);
+  return target;
 }
 
 void Tensor::set_dtype(DType dtype) const {

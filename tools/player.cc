@@ -130,6 +130,7 @@ class StepRun {
     if (tracked.empty()) {
       for (const Tensor& source : wrt) result.push_back(zeros_like(source));
     } else {
+      options.allow_unreached = true;
       const Gradients found = tape_.gradient(tracked, wrt, options);
       for (size_t i = 0; i < wrt.size(); ++i) result.push_back(found[i]);
     }

@@ -116,7 +116,7 @@ PoolVector<Tensor> RecordingPlayer::add_stand_in(const RecordedOp& op, bool diff
   if (is_new) {
     definition.name = entry->first.c_str();
     definition.attribute_words = 1;
-    definition.infer = infer_stand_in;
+    definition.infer = op.results.empty() ? nullptr : infer_stand_in;  // without results it is a marker
     definition.gradient = differentiable ? give_zeros : nullptr;
   }
   if (sites_used_ == sites_.size()) sites_.emplace_back();
@@ -157,7 +157,7 @@ Outcome RecordingPlayer::play(const Step& step, const Recording& recording, deta
   const op::Call call("gradient", Location{});
   const Tensors outputs = select(values, step.outputs), wrt = select(values, step.wrt);
   values = {};
-  GradientOptions options;
+  GradientOptions options{.allow_unreached = true};
   for (size_t i = 0; i < outputs.size(); ++i) {
     options.seeds.push_back(recording.seeded[i] ? ones(outputs[i].shape(), {outputs[i].dtype()}) : Tensor());
   }

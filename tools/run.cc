@@ -78,8 +78,9 @@ NamedTensors with_gradients(const std::function<NamedTensors()>& call, NamedTens
     throw Error("--grad needs a first output that is floating");
   }
   const Tensor first = outputs[0].tensor;
-  const Gradients gradients = tape.tracks(first) ? tape.gradient(first, wrt, {.seeds = ones_like(first)})
-                                                 : Gradients(wrt, std::vector<Tensor>(wrt.size()));
+  const Gradients gradients = tape.tracks(first)
+                                  ? tape.gradient(first, wrt, {.seeds = ones_like(first), .allow_unreached = true})
+                                  : Gradients(wrt, std::vector<Tensor>(wrt.size()));
   for (size_t i = 0; i < sources.size(); ++i) outputs.push_back({"grad." + sources[i].name, gradients[i]});
   return outputs;
 }

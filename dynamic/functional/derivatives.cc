@@ -20,11 +20,10 @@ ListFunction gradient_of(const ListFunction& function) {
 
 }  // namespace
 
-Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs,
-                             const std::function<bool(size_t)>& wanted) {
+Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs) {
   // Views, so that one tensor given twice, or also captured, is a variable of its own in each place.
   for (const Tensor& input : inputs) {
-    const bool watched = is_floating(input.dtype()) && (!wanted || wanted(inputs_.size()));
+    const bool watched = is_floating(input.dtype());
     inputs_.push_back(watched ? to(input, input.dtype()) : input);
     if (watched) tape_.watch(inputs_[inputs_.size() - 1]);
   }
@@ -43,12 +42,12 @@ Tensors Linearisation::pull_back(const Tensors& outputs, const Tensors& seeds, b
   }
   Tensors wrt;
   for (const Tensor& input : inputs_) {
-    if (tape_.tracks(input)) wrt.push_back(input);
+    if (is_floating(input.dtype())) wrt.push_back(input);
   }
   const Gradients gradients = tape_.gradient(tracked, wrt, options);
   const Tensor* next = gradients.reached_values().begin();
   Tensors all;
-  for (const Tensor& input : inputs_) all.push_back(tape_.tracks(input) ? *next++ : Tensor());
+  for (const Tensor& input : inputs_) all.push_back(is_floating(input.dtype()) ? *next++ : Tensor());
   return all;
 }
 

@@ -11,8 +11,7 @@ namespace topcell {
 /// They are recorded if a tape around it is recording.
 class Linearisation {
  public:
-  /// `wanted(i)` says whether to differentiate by floating input i; left out, by all.
-  Linearisation(const ListFunction& function, const Tensors& inputs, const std::function<bool(size_t)>& wanted = {});
+  Linearisation(const ListFunction& function, const Tensors& inputs);
 
   const Tensors& outputs() const { return outputs_; }
   /// A gradient for each input, undefined where none reaches it. `seeds` is as for `Tape::gradient`.

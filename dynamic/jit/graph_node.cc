@@ -107,6 +107,7 @@ struct JitCall {
 
   /// For a gradient that is itself recorded: the function as ordinary ops, and their gradient.
   void differentiate_again(GradBuilder& g) const {
+    const ScopedValue<Audit*> is_no_users_rule(thread_state.audit, nullptr);
     const int outputs = result_count() - 1;
     Tape tape;
     Tensors inputs;
@@ -144,9 +145,7 @@ Tensors call_variant(const std::shared_ptr<const Variant>& variant, const Tensor
   const Tensor carrier = opaque(variant);
   const Tensors results = op::call(op, join(carrier, inputs));
   // A cell runs the node's shape rule later, even if no gradient passes through it.
-  for_recording_observers([&](Observer& observer) {
-    if (auto* record = dynamic_cast<Record*>(&observer)) record->keep(carrier);
-  });
+  for_recording_tapes([&](Record& record) { record.keep(carrier); });
   return std::span(results.begin(), results.size() - 1);
 }
 

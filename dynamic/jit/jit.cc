@@ -1,4 +1,5 @@
 #include <topcell/jit.h>
+#include <topcell/ops/copies.h>
 #include <topcell/switches.h>
 
 #include <map>
@@ -7,7 +8,7 @@
 #include "dynamic/jit/graph_node.h"
 #include "dynamic/jit/phase.h"
 #include "runtime/profiler/span.h"
-#include "runtime/tracer.h"
+#include "runtime/replay.h"
 
 namespace topcell {
 namespace {
@@ -61,6 +62,19 @@ std::vector<op::Size> declared_symbols(const std::vector<Spec>& specs, const Ten
   return made;
 }
 
+bool is_in_checkpoint() {
+  bool is_inside = false;
+  for_recording_tapes([&](const Record& record) { is_inside |= record.checkpoints().is_open(); });
+  return is_inside;
+}
+
+/// As one node, the graph would keep all that its gradient reads, and a checkpoint could drop none of it.
+Tensors run_op_by_op(const Graph& graph, const Tensors& inputs) {
+  Tensors outputs;
+  for (const Tensor& output : replay(graph, inputs)) outputs.push_back(is_sole_holder(output) ? output : clone(output));
+  return outputs;
+}
+
 }  // namespace
 
 class detail::JitState {
@@ -75,17 +89,34 @@ class detail::JitState {
     for (const int32_t place : first_places(arguments)) signature.push_back(place);
     std::unique_lock lock(mutex);
     if (specs) check_arguments(*specs, arguments, name);
-    if (thread_state.overrides) return run_eagerly(arguments, function, std::move(lock));
-    Phase& phase = phase_for(signature, arguments, function);
-    const Tensors inputs = phase.inputs(arguments);
-    const std::shared_ptr<const Variant> variant = phase.variant_for(inputs);
+    // A graph from before an override would hide it, and one traced under it would keep it.
+    Phase* phase = thread_state.overrides || needs_function_ ? nullptr : phase_for(signature, arguments, function);
     const Specs declared = specs;
-    lock.unlock();
-    if (declared) declare_to_open_tapes(declared, arguments);
+    const auto unlock_and_declare = [&] {
+      lock.unlock();
+      if (declared) declare_to_open_tapes(declared, arguments);
+    };
+    if (!phase || phase->needs_function(arguments)) {
+      unlock_and_declare();
+      const op::Call::Suspension suspension;
+      return function(arguments);
+    }
+    const Tensors inputs = phase->inputs(arguments);
+    if (is_in_checkpoint()) {
+      const std::shared_ptr<const Graph> graph = phase->graph();
+      unlock_and_declare();
+      return run_op_by_op(*graph, inputs);
+    }
+    const std::shared_ptr<const Variant> variant = phase->variant_for(inputs);
+    unlock_and_declare();
     return call_variant(variant, inputs);
   }
 
-  void forget() { phases_.clear(); }
+  void forget() {
+    phases_.clear();
+    needs_function_ = false;
+    integers_vary_ = false;
+  }
 
   const std::string name;
   std::mutex mutex;
@@ -99,15 +130,6 @@ class detail::JitState {
     Phase phase;
   };
 
-  /// A graph from before an override would hide it, and one traced under it would keep it.
-  Tensors run_eagerly(const Tensors& arguments, const Jit::Function& function, std::unique_lock<std::mutex> lock) {
-    const Specs declared = specs;
-    lock.unlock();
-    if (declared) declare_to_open_tapes(declared, arguments);
-    const op::Call::Suspension suspension;
-    return function(arguments);
-  }
-
   Pattern pattern_for(const Ints& signature, Extents sizes) const {
     const Pattern* widest = nullptr;
     for (const Entry& entry : phases_) {
@@ -118,32 +140,44 @@ class detail::JitState {
     return auto_dynamic() == AutoDynamic::off ? exact : exact.widened(sizes, Width::general);
   }
 
-  Phase& phase_for(const Ints& signature, const Tensors& arguments, const Jit::Function& function) {
+  /// Null if the function turns out to be one that no graph can stand for.
+  Phase* phase_for(const Ints& signature, const Tensors& arguments, const Jit::Function& function) try {
     const PoolVector<int64_t> sizes = all_sizes(arguments);
     for (auto entry = phases_.begin(); entry != phases_.end(); ++entry) {
       if (entry->signature != signature || !entry->phase.serves(sizes)) continue;
+      if (entry->phase.is_stale()) {
+        integers_vary_ = true;
+        phases_.erase(entry);
+        break;
+      }
       phases_.splice(phases_.begin(), phases_, entry);
-      return entry->phase;
+      return &entry->phase;
     }
     const ProfileSpan span(ProfileSpan::Part::cache, "trace", name.c_str());
     const Pattern pattern = pattern_for(signature, sizes);
-    Phase phase(function, arguments, [&](SizeEmitter& emitter) {
+    const auto symbols = [&](SizeEmitter& emitter) {
       return specs ? declared_symbols(*specs, arguments, emitter) : pattern.symbols(emitter);
-    });
+    };
+    Phase phase(function, arguments, symbols, integers_vary_);
     if (!phase.serves(sizes)) {
       // The ops need sizes to be equal that are not. On numbers, the op in question says so itself.
-      phase =
-          Phase(function, arguments, [&](SizeEmitter&) { return std::vector<op::Size>(sizes.begin(), sizes.end()); });
+      const auto numbers = [&](SizeEmitter&) { return std::vector<op::Size>(sizes.begin(), sizes.end()); };
+      phase = Phase(function, arguments, numbers, integers_vary_);
     }
     ++traces;
     phases_.remove_if([&](const Entry& entry) {
       return entry.signature == signature && entry.pattern.width < pattern.width && !phase.is_tied();
     });
     if (phases_.size() == most_phases) phases_.pop_back();
-    return phases_.emplace_front(Entry{signature, pattern, std::move(phase)}).phase;
+    return &phases_.emplace_front(Entry{signature, pattern, std::move(phase)}).phase;
+  } catch (const Phase::NeedsFunction&) {
+    needs_function_ = true;
+    return nullptr;
   }
 
   std::list<Entry> phases_;  // the most recently used comes first
+  bool needs_function_ = false;
+  bool integers_vary_ = false;
 };
 
 Jit::Jit(std::string_view name) : state_(std::make_unique<detail::JitState>(name)) {}

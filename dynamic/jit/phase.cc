@@ -2,6 +2,8 @@
 
 #include <topcell/random.h>
 
+#include <map>
+
 #include "runtime/ops/primitives.h"
 #include "runtime/thread_streams.h"
 #include "runtime/tracer.h"
@@ -15,12 +17,18 @@ PoolVector<const Observer*> recording_observers() {
   return observers;
 }
 
+[[noreturn]] void fail_for_assignment() {
+  op::fail(
+      "a jitted function assigns to a tensor outside it, which later calls would not do; return the value, or write it "
+      "into a buffer with copy_from");
+}
+
 }  // namespace
 
 class Phase::Trace final : public Tracer {
  public:
-  Trace(Phase& phase, SizeEmitter& emitter, Extents example, PoolVector<const Observer*> tapes)
-      : Tracer(emitter), phase_(phase), example_(example), tapes_(std::move(tapes)) {}
+  Trace(Phase& phase, SizeEmitter& emitter, Extents example, PoolVector<const Observer*> tapes, bool integers_vary)
+      : Tracer(emitter), phase_(phase), example_(example), tapes_(std::move(tapes)), integers_vary_(integers_vary) {}
 
   int64_t read_size(op::Size size) override {
     if (!size.emitter()) return size.raw();
@@ -39,63 +47,165 @@ class Phase::Trace final : public Tracer {
 
   bool read_recording() override { return phase_.recorded_.emplace(!tapes_.empty()); }
 
+  void read_elements(const Tensor& real) override {
+    Met& met = meet(real);
+    if (!met.elements.defined()) met.elements = dense_copy(real);
+  }
+
+  void read_role(const Tensor& parameter) override {
+    capture(parameter);
+    require_identities();
+  }
+
   void write(const Tensor& target, const Tensor& source) override {
     if (target.body().role != Role::buffer) op::fail("a jitted function may write only to a buffer");
     target.mark_written();
+    meet(target).is_written = true;
+    require_identities();
     const Pause pause;
     op::write_buffer(target, source);
+  }
+
+  Graph run(const Jit::Function& function, const Tensors& arguments, std::span<const op::Size> sizes) {
+    Tensors parameters;
+    // A tape inside the function must see one tensor that is passed twice as one.
+    for (const int32_t first : first_places(arguments)) {
+      const Tensor argument = arguments[first];
+      const Tensor made = parameter({{argument.dtype(), op::SizeList(sizes.first(argument.rank()))}});
+      parameters.push_back(first < std::ssize(parameters) ? parameters[first] : made);
+      sizes = sizes.subspan(argument.rank());
+    }
+    Tensors outputs;
+    try {
+      const op::Call::Suspension suspension;
+      outputs = function(parameters);
+    } catch (const Error&) {
+      // The error may come of what the trace has left undone.
+      if (!needs_function()) throw;
+    }
+    return finish(outputs);
+  }
+
+  /// Fills in the phase by who holds what, now that the function's own variables are gone.
+  void settle(Graph graph) {
+    const ScopedValue<Tracer*> ended(thread_state.tracer, nullptr);
+    for (Met& met : met_) met.stand_in = {};
+    if (needs_function() || writes_under_two_names()) throw NeedsFunction();
+    if (has_leaked_placeholder()) {
+      graph = {};  // if its closures were the only holders, they need the values of each call
+      if (has_leaked_placeholder()) fail_for_assignment();
+      throw NeedsFunction();
+    }
+    phase_.graph_ = std::make_shared<const Graph>(std::move(graph));
+    phase_.captures_.resize(input_count_);
+    if (needs_identities()) phase_.captured_storage_.emplace();
+    for (const Met& met : met_) settle(met);
   }
 
   std::vector<op::Size> tied;
 
  private:
+  /// A real tensor that the function has used.
+  struct Met {
+    Tensor real;
+    Tensor stand_in = {};  // in the graph
+    Tensor elements = {};  // a copy, if the graph relies on them
+    int32_t input = -1;    // its place among the captures, if it is read at each call
+    bool is_operand = false;
+    bool is_written = false;
+  };
+
+  Met& meet(const Tensor& real) {
+    if (places_.find(real.id()) == IdMap::absent) {
+      met_.push_back({real});
+      places_.insert(real.id(), static_cast<int32_t>(met_.size()) - 1);
+    }
+    return met_[places_.find(real.id())];
+  }
+
   Tensor capture(const Tensor& real) override {
-    if (const int32_t known = places_.find(real.id()); known != IdMap::absent) return stand_ins_[known];
-    if (real.body().role >= Role::buffer) {
-      phase_.captures_.push_back({real, real.body().role, real.dtype(), is_default_generator(real)});
-      stand_ins_.push_back(parameter({{real.dtype(), shaped(real)}}));
-    } else if (std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
+    const bool is_state = real.body().role >= Role::buffer;
+    if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
                real);
-    } else {
-      if (is_floating(real.dtype())) phase_.frozen_.push_back(real);
-      stand_ins_.push_back(real.numel() == 0 ? real : dense_copy(real));
     }
-    places_.insert(real.id(), static_cast<int32_t>(stand_ins_.size()) - 1);
-    return stand_ins_.back();
+    if (!is_state && real.numel() == 0) return real;
+    Met& met = meet(real);
+    if (std::exchange(met.is_operand, true)) return met.stand_in;
+    if (!is_state && (is_made_inside(real) || (!integers_vary_ && Inferred::of(real).values))) {
+      met.elements = dense_copy(real);
+      return met.stand_in = met.elements;
+    }
+    met.input = input_count_++;
+    return met.stand_in = parameter({{real.dtype(), shaped(real)}});
+  }
+
+  void note_placeholder(const Tensor& placeholder) override { placeholders_.push_back(placeholder); }
+
+  bool has_leaked_placeholder() const {
+    return std::ranges::any_of(placeholders_, [](const Tensor& tensor) { return tensor.body().references != 1; });
+  }
+
+  bool writes_under_two_names() const {
+    std::map<const Body*, int> names;
+    for (const Met& met : met_) ++names[met.real.body().owner];
+    return std::ranges::any_of(met_,
+                               [&](const Met& met) { return met.is_written && names[met.real.body().owner] > 1; });
+  }
+
+  void settle(const Met& met) {
+    const Body& body = met.real.body();
+    const bool is_new = is_made_inside(met.real);
+    const bool is_abandoned = body.references == 1;
+    if (is_abandoned && !is_new) fail_for_assignment();
+    const bool is_local = is_abandoned && body.owner->references == 1;
+    if (met.input >= 0) {
+      const bool is_default = is_default_generator(met.real);
+      const bool is_buffer = body.role == Role::buffer;
+      phase_.captures_[met.input] = {met.real, body.role, body.dtype, is_default, is_local && is_buffer};
+      phase_.has_new_state_ |= is_new && is_buffer && !is_abandoned && !is_default;
+    }
+    if (is_local) return;
+    if (met.elements.defined()) phase_.constants_.push_back({met.real, met.elements});
+    if (met.is_operand && body.role < Role::buffer && is_floating(body.dtype)) phase_.untracked_.push_back(met.real);
+    if (phase_.captured_storage_) phase_.captured_storage_->insert(body.owner->id, 0);
   }
 
   Phase& phase_;
   Extents example_;
   PoolVector<const Observer*> tapes_;
+  bool integers_vary_;
   IdMap places_;
-  PoolVector<Tensor> stand_ins_;
+  PoolVector<Met> met_;
+  int32_t input_count_ = 0;
+  PoolVector<Tensor> placeholders_;
 };
 
-Phase::Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes) {
+Phase::Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes, bool integers_vary) {
   SizeEmitter emitter;
   std::vector<op::Size> sizes = make_sizes(emitter);
   const PoolVector<int64_t> example = all_sizes(arguments);
   const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
-  Trace trace(*this, emitter, example, recording_observers());
-  Tensors parameters;
-  std::span<const op::Size> rest = sizes;
-  // A tape inside the function must see one tensor that is passed twice as one.
-  for (const int32_t first : first_places(arguments)) {
-    const Tensor argument = arguments[first];
-    const Tensor parameter = trace.parameter({{argument.dtype(), op::SizeList(rest.first(argument.rank()))}});
-    parameters.push_back(first < std::ssize(parameters) ? parameters[first] : parameter);
-    rest = rest.subspan(argument.rank());
-  }
-  const Tensors outputs = [&] {
-    const op::Call::Suspension suspension;
-    return function(parameters);
-  }();
-  graph_ = std::make_shared<const Graph>(trace.finish(outputs));
-  std::erase_if(frozen_, [](const Tensor& tensor) { return tensor.body().references == 1; });
+  Trace trace(*this, emitter, example, recording_observers(), integers_vary);
+  trace.settle(trace.run(function, arguments, sizes));
   for (op::Size& size : sizes) size = emitter.find(size);
   sizes.insert(sizes.end(), trace.tied.begin(), trace.tied.end());
   guard_ = ShapeProgram(emitter, sizes);
+}
+
+bool Phase::is_stale() const {
+  const auto has_changed = [](const Constant& known) {
+    return !have_same_bytes(resolved(known.tensor), known.elements);
+  };
+  return has_new_state_ || std::ranges::any_of(constants_, has_changed);
+}
+
+bool Phase::needs_function(const Tensors& arguments) const {
+  if (!captured_storage_) return false;
+  const auto is_captured = [&](const Tensor& argument) {
+    return captured_storage_->find(argument.body().owner->id) != IdMap::absent;
+  };
+  return thread_state.substitution || std::ranges::any_of(arguments, is_captured);
 }
 
 bool Phase::serves(Extents sizes) const {
@@ -103,7 +213,7 @@ bool Phase::serves(Extents sizes) const {
     return capture.tensor.body().role == capture.role && capture.tensor.dtype() == capture.dtype;
   };
   if (!std::ranges::all_of(modes_, [](const auto& mode) { return *mode.first == mode.second; })) return false;
-  if ((recorded_ && *recorded_ != is_recording()) || std::ranges::any_of(frozen_, is_tracked)) return false;
+  if ((recorded_ && *recorded_ != is_recording()) || std::ranges::any_of(untracked_, is_tracked)) return false;
   PoolVector<int64_t> checked(sizes.begin(), sizes.end());
   checked.insert(checked.end(), tied_sizes_.begin(), tied_sizes_.end());
   return !guard_.first_breach(checked) && std::ranges::all_of(captures_, holds);
@@ -112,7 +222,11 @@ bool Phase::serves(Extents sizes) const {
 Tensors Phase::inputs(const Tensors& arguments) const {
   Tensors inputs = arguments;
   for (const Capture& capture : captures_) {
-    inputs.push_back(capture.is_default_generator ? default_generator().state_buffer() : capture.tensor);
+    if (capture.is_local) {
+      inputs.push_back(named_view(dense_copy(capture.tensor), capture.role, capture.tensor.name()));
+    } else {
+      inputs.push_back(capture.is_default_generator ? default_generator().state_buffer() : capture.tensor);
+    }
   }
   return inputs;
 }

@@ -15,13 +15,22 @@ class Phase {
   /// Gives one size for each dimension of the arguments. Leaves read the place of that dimension among all.
   using SizeMaker = std::function<std::vector<op::Size>(SizeEmitter&)>;
 
-  Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes);
+  /// Is thrown for a function that does what no graph can repeat, and must be called each time.
+  struct NeedsFunction : std::exception {};
+
+  /// Small integer tensors that the function captures may be sizes, so they are constants unless `integers_vary`.
+  Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes, bool integers_vary);
 
   /// For arguments of the traced dtypes and ranks, whose sizes these are.
   bool serves(Extents sizes) const;
   bool is_tied() const { return !tied_sizes_.empty(); }
+  /// Whether a tensor that the graph has as a constant has changed, so that it will serve no more.
+  bool is_stale() const;
+  /// Whether this call gives a captured tensor a second name, where the graph relies on its having one.
+  bool needs_function(const Tensors& arguments) const;
 
-  /// The arguments, and then the parameters and buffers that the function read.
+  const std::shared_ptr<const Graph>& graph() const { return graph_; }
+  /// The arguments, and then the tensors that the function captures.
   Tensors inputs(const Tensors& arguments) const;
   /// The graph as it is run when the open tapes track what they now do of `inputs`.
   std::shared_ptr<const Variant> variant_for(const Tensors& inputs);
@@ -34,14 +43,24 @@ class Phase {
     Role role;
     DType dtype;
     bool is_default_generator;  // then the calling thread's takes its place
+    bool is_local;              // the function makes it anew at each call
+  };
+
+  /// A tensor that others hold, and what the graph takes its elements to be.
+  struct Constant {
+    Tensor tensor;
+    Tensor elements;
   };
 
   std::shared_ptr<const Graph> graph_;
   ShapeProgram guard_;  // over the arguments' sizes and then the tied ones
   std::vector<int64_t> tied_sizes_;
   std::vector<Capture> captures_;
-  std::vector<Tensor> frozen_;    // captured as constants, which they cannot be while a tape tracks them
-  std::optional<bool> recorded_;  // whether a tape was recording, if a derivative in the function asked
+  std::vector<Constant> constants_;
+  std::vector<Tensor> untracked_;          // captured tensors that are no parameters, which a tape must not track
+  std::optional<IdMap> captured_storage_;  // by its owner, if the graph relies on identities
+  bool has_new_state_ = false;             // the function left a buffer of its own making, as it may again at each call
+  std::optional<bool> recorded_;           // whether a tape was recording, if a derivative in the function asked
   std::vector<std::pair<std::shared_ptr<const bool>, bool>> modes_;
   std::vector<std::shared_ptr<const Variant>> variants_;
 };

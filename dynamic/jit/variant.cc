@@ -4,7 +4,6 @@
 #include <topcell/ops/views.h>
 
 #include "grad/passes/passes.h"
-#include "runtime/op_table.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/replay.h"
 
@@ -28,7 +27,7 @@ int32_t append(Tensors& list, Tensor tensor) {
 
 /// For each parameter, itself and the values that may be views of it.
 std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) {
-  const detail::Definition* clone = find_primitive("clone");
+  const detail::Definition* clone = &op::clone_definition();
   std::map<ValueId, std::vector<ValueId>> views;
   std::vector<ValueId> base(graph.values.size(), nowhere);
   for (const ValueId parameter : graph.parameters) views[base[parameter] = parameter] = {parameter};
@@ -116,7 +115,10 @@ PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) con
   residuals.tensors.assign(std::make_move_iterator(first_residual), std::make_move_iterator(outputs.end()));
   outputs.erase(first_residual, outputs.end());
   residuals.versions.reserve(residuals.tensors.size());
-  for (const Tensor& residual : residuals.tensors) residuals.versions.push_back(version_of(residual));
+  for (Tensor& residual : residuals.tensors) {
+    if (may_change_unseen(residual)) residual = dense_copy(residual);
+    residuals.versions.push_back(version_of(residual));
+  }
   for (Tensor& output : outputs) {
     if (!is_sole_holder(output)) output = dense_copy(output);
   }
@@ -133,7 +135,11 @@ const Variant::Backward& Variant::backward_for(std::span<uint8_t> reached, std::
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(backwards_, request, &Backward::request);
   if (found != backwards_.end()) return *found;
-  return backwards_.emplace_back(Backward{request, GradientGraph(*record_, request, emitter_, sizes_).optimised()});
+  const GradientGraph graph(*record_, request, emitter_, sizes_);
+  if (graph.has_stale_numbers()) {
+    op::fail("in a jitted function, a gradient rule reads an outside tensor on the host; make it an input of the op");
+  }
+  return backwards_.emplace_back(Backward{request, graph.reads_outside_tensor() ? graph : graph.optimised()});
 }
 
 PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& residuals, op::Inputs seeds) const {

@@ -68,10 +68,10 @@ class WrittenTape final : public TapeState {
   using TapeState::TapeState;
 
   void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override {
+    const auto node = static_cast<int32_t>(nodes().size());
     TapeState::record(op, inputs, results);
     require_whole();
     if (results.empty()) return;
-    const auto node = static_cast<int32_t>(nodes().size()) - 1;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const NodeInfo input = info(node).input(static_cast<int>(i));
       if (op.definition->signature.of(i) == op::Dependence::value && input.dtype == int64) {

@@ -22,7 +22,9 @@ struct SameCall {
 void merge_common_subexpressions(Graph& graph) {
   using Seen = std::unordered_set<const Graph::Node*, SameCall, SameCall, detail::PoolAllocator<const Graph::Node*>>;
   Seen seen;
+  uint16_t round = 0;
   rewrite(graph, [&](const Graph::Node& node) {
+    if (std::exchange(round, node.round) != node.round) seen = Seen();
     if (!node.definition->has_effect) return (*seen.insert(&node).first)->first_result;
     // An effect may write to what the earlier nodes read.
     seen = Seen();

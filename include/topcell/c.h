@@ -97,6 +97,8 @@ topcell_status topcell_tensor_wrap(const void* elements, topcell_dtype dtype, co
 topcell_status topcell_tensor_from_dlpack(struct DLManagedTensor* managed, topcell_tensor** result);
 /// Shares the elements until the result's deleter is called.
 topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, struct DLManagedTensor** result);
+/// Promises that you will not change shared memory while a tape needs it, so that no tape copies it.
+topcell_status topcell_tensor_promise_unchanged(topcell_tensor* tensor);
 
 /// Gives `tensor`, which now needs one more release.
 topcell_tensor* topcell_tensor_retain(topcell_tensor* tensor);
@@ -346,7 +348,8 @@ typedef struct topcell_tape topcell_tape;
 enum {
   TOPCELL_GRADIENT_KEEP = 1,            ///< Goes on recording, and allows another gradient.
   TOPCELL_GRADIENT_DIFFERENTIABLE = 2,  ///< Also records this gradient, so that it can be differentiated.
-  TOPCELL_GRADIENT_ZEROS = 4            ///< Gives zeros instead of null.
+  TOPCELL_GRADIENT_ZEROS = 4,           ///< Gives zeros instead of null.
+  TOPCELL_GRADIENT_ALLOW_UNREACHED = 8  ///< Does not fail if `wrt` has parameters and nothing in it is reached.
 };
 
 /// Starts to record this thread's ops, as one step of `cell`. With a null cell, gradients are interpreted.

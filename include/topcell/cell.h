@@ -47,13 +47,14 @@ std::ostream& operator<<(std::ostream& out, Outcome outcome);
 struct Miss {
   /// The kind of difference.
   enum class Cause : uint8_t {
-    first_step,   ///< The cell held nothing.
-    new_path,     ///< Another op, attribute, dtype or wiring.
-    new_sizes,    ///< The same program, on sizes that its top cell does not serve.
-    new_rank,     ///< An argument of another rank.
-    new_request,  ///< Other outputs, wanted inputs or seeds.
-    backed_off,   ///< Too many new paths in a row; the cell has stopped saving them.
-    over_budget,  ///< The path's graph is larger than the cell's whole budget.
+    first_step,      ///< The cell held nothing.
+    new_path,        ///< Another op, attribute, dtype or wiring.
+    new_sizes,       ///< The same program, on sizes that its top cell does not serve.
+    new_rank,        ///< An argument of another rank.
+    new_request,     ///< Other outputs, wanted inputs or seeds.
+    backed_off,      ///< Too many new paths in a row; the cell has stopped saving them.
+    over_budget,     ///< The path's graph is larger than the cell's whole budget.
+    outside_tensor,  ///< A gradient rule reads a tensor that its op was not given, so no graph can stand for it.
   };
 
   std::string cell;                 ///< The cell's name.

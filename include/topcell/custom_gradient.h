@@ -2,6 +2,8 @@
 
 /// \file
 /// Closures in the backward pass. Each is an operand of its step: a cached graph calls this step's closure.
+/// A second derivative goes through the closure's ops. It is an error where the closure's result depends on its
+/// arguments in another way, as through numbers on the host.
 
 #include <topcell/tensor.h>
 
@@ -20,7 +22,7 @@ struct BackwardArguments {
 };
 
 /// Calls `forward(inputs)` unrecorded. Its gradient is `backward`, which gives a tensor for each input (an undefined
-/// one means zeros). No gradient reaches what the closures capture.
+/// one means zeros). A gradient by a tensor that `forward` captures is an error: pass it as an input, or detach it.
 Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const Tensors& inputs)>& forward,
                         std::function<Tensors(const BackwardArguments&)> backward, Location at = Location::here());
 

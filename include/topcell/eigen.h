@@ -58,7 +58,7 @@ Tensor from_eigen(Expression&& expression) {
   constexpr bool is_temporary = std::derived_from<Dense, Plain> && !std::is_lvalue_reference_v<Expression>;
   if constexpr (is_temporary || !(Dense::Flags & Eigen::DirectAccessBit)) {
     const auto owned = std::make_shared<Plain>(std::forward<Expression>(expression));
-    return detail::wrap_dense(*owned, [owned] {});
+    return promise_unchanged(detail::wrap_dense(*owned, [owned] {}));
   } else {
     return detail::wrap_dense(expression);
   }

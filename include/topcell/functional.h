@@ -53,10 +53,9 @@ struct GradcheckResult {
 /// Compares the Jacobian with central differences. Floating inputs must be `float64`, and are not changed.
 GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, GradcheckOptions options = {});
 
-/// `function(inputs)`, keeping only what it reads from outside: the backward pass calls it again, with the same random
-/// draws and without its writes to buffers. Gradients reach what it captures, which must live until then.
-/// It is an error if the second call gives other values.
-Tensors checkpoint(ListFunction function, const Tensors& inputs, Location at = Location::here());
+/// `function(inputs)`, with less memory. The open tapes record its ops but keep only what those read from outside, and
+/// the backward pass runs the ops again. The function itself is called once.
+Tensors checkpoint(const ListFunction& function, const Tensors& inputs, Location at = Location::here());
 
 namespace detail {
 

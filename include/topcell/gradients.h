@@ -27,7 +27,7 @@ class Gradients {
   /// The first place of `source` among `sources()`, if it has one.
   std::optional<size_t> find(const Tensor& source) const;
 
-  /// A gradient that was not reached, or whose parameter is frozen, reads as zeros.
+  /// A gradient that was not reached, as when its parameter was frozen at each use, reads as zeros.
   Tensor operator[](size_t i) const;
   /// The same by identity. Throws for a tensor that is no source.
   Tensor operator[](const Tensor& source) const { return (*this)[index_of(source)]; }

@@ -30,7 +30,7 @@ class Jit {
   void set_inputs(std::vector<Spec> inputs);
   /// How many graph phases have been traced so far.
   int64_t traces() const;
-  /// Forgets what was traced, and so reads host numbers and captured tensors again.
+  /// Forgets what was traced, and so reads host numbers and captured variables again.
   void clear();
 
  protected:
@@ -96,12 +96,12 @@ class Jitted : public Jit {
 ///
 /// - A phase is for the arguments' dtypes and ranks, and widens over their sizes as a cell does. Reading a size as a
 ///   number ties the phase to that size; `size_of` does not. Reading an element is an error.
-/// - Parameters and buffers are read afresh, and random numbers drawn anew, at each call. Train or eval mode, and which
-///   parameters are frozen, are part of the phase.
-/// - **Host numbers, branches on them, and all other captured tensors are frozen when the function is traced.**
-///   Pass whatever changes as an argument.
+/// - Each call reads the present elements of every tensor that the function captures, and draws as the function would.
+///   Train or eval mode, and which parameters are frozen, are part of the phase.
+/// - **Host numbers, branches on them, and which tensor a captured variable names are fixed when it is traced.**
+///   Pass whatever changes as an argument. Assigning to a captured variable inside the function is an error.
 /// - `copy_from` on a buffer is repeated at each call. Any other write is an error.
-/// - While an `OpOverride` is open, the function itself is called, and no graph is made or run.
+/// - Where no graph could give what the function gives, as while an `OpOverride` is open, the function is called.
 template <class F>
 Jitted<F> jit(F function, std::string_view name = "jit") {
   return {std::move(function), name};

@@ -26,6 +26,14 @@ const Tensor& tensor_of(const Host& host, Tensor& held) {
   }
 }
 
+[[noreturn]] void fail_to_rebind(const Tensor& state, const char* assignment);
+
+/// The left side of an assignment such as `a -= b`. On a parameter or a buffer that would change the handle alone.
+inline const Tensor& rebound(const Tensor& a, const char* assignment) {
+  if (a.body().role >= Role::buffer) fail_to_rebind(a, assignment);
+  return a;
+}
+
 }  // namespace detail
 
 /// An op's first tensor, with the caller's file and line.

@@ -20,6 +20,9 @@ struct GradientOptions {
   bool keep = false;
   /// Records this gradient on the open tapes, so that it can be differentiated. Implies `keep`.
   bool differentiable = false;
+  /// Gives zeros if `wrt` has parameters and nothing in it is reached. Otherwise that is an error, since it would train
+  /// nothing.
+  bool allow_unreached = false;
 };
 
 /// Records this thread's ops. Gradients flow from trainable parameters and watched tensors.
@@ -37,7 +40,8 @@ class Tape {
   ///@}
   ~Tape();
 
-  /// Tracks floating tensors, which no op may have used on this tape yet.
+  /// Tracks floating tensors, which no op may have used on this tape yet. For a parameter that is frozen now, the uses
+  /// count that it gets while frozen.
   void watch(const Tensors& tensors, Location at = Location::here());
   /// Whether a gradient can flow from `tensor`.
   bool tracks(const Tensor& tensor) const;

@@ -50,7 +50,10 @@ class Tensor {
   Tensor() = default;
   /// Another handle to the same tensor.
   Tensor(const Tensor& other) noexcept : body_(other.body_) {
-    if (body_) body_->references.fetch_add(1, std::memory_order_relaxed);
+    if (!body_) return;
+    if (body_->role >= detail::Role::frozen) [[unlikely]]
+      body_ = detail::copied_parameter(body_);
+    body_->references.fetch_add(1, std::memory_order_relaxed);
   }
   /// Leaves `other` undefined.
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
@@ -109,7 +112,7 @@ class Tensor {
   /// Mutable access to the elements of a contiguous tensor, for a scope. A gradient that needs them fails meanwhile.
   template <Element T>
   WriteAccess<T> write() const {
-    return WriteAccess<T>(*this, static_cast<T*>(writable_elements(dtype_of<T>)));
+    return WriteAccess<T>(target_of_write(dtype_of<T>));
   }
   /// Tells the tapes that the elements were changed behind the library's back.
   void mark_written() const noexcept {
@@ -119,8 +122,8 @@ class Tensor {
   /// Whether `parameter` made it, frozen or not.
   bool is_parameter() const { return body().role >= detail::Role::frozen; }
   /// Whether it is a parameter that is not frozen.
-  bool is_trainable() const { return body().role == detail::Role::trainable; }
-  /// Freezes or thaws a parameter.
+  bool is_trainable() const;
+  /// Freezes or thaws a parameter. Each use counts as the parameter was at that use.
   void set_trainable(bool trainable) const;
   /// What messages call a parameter or a buffer; empty for other tensors.
   std::string_view name() const;
@@ -160,7 +163,7 @@ class Tensor {
   [[noreturn]] static void throw_undefined();
   Scalar only_element() const;
   const void* elements(DType wanted) const;
-  void* writable_elements(DType dtype) const;
+  const Tensor& target_of_write(DType dtype) const;
   Tensor dense_copy(DType dtype) const;
 
   detail::Body* body_ = nullptr;
@@ -185,8 +188,10 @@ class WriteAccess {
 
  private:
   friend Tensor;
-  WriteAccess(Tensor tensor, T* data)
-      : tensor_(std::move(tensor)), version_(tensor_.body().owner->version), data_(data) {
+  explicit WriteAccess(Tensor tensor)
+      : tensor_(std::move(tensor)),
+        version_(tensor_.body().owner->version),
+        data_(static_cast<T*>(tensor_.body().data)) {
     ++version_;
   }
 

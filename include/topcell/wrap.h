@@ -2,8 +2,8 @@
 
 /// \file
 /// Tensors on a host's memory, with no copy. The library writes there only when told to, as by `copy_from` or an
-/// optimizer. It cannot see the host's own writes: call `mark_written()` with each, and a gradient that needs the old
-/// elements throws instead of being wrong.
+/// optimizer. The host may write at any time between two calls, so a tape copies the elements that its gradient will
+/// read. It does not copy a parameter: call `mark_written()` if you write one while a tape needs it.
 
 #include <topcell/tensor.h>
 
@@ -31,6 +31,10 @@ template <class T>
 Tensor wrap(T* elements, const Ints& shape, WrapOptions options = {}) {
   return wrap(elements, dtype_of<std::remove_const_t<T>>, shape, std::move(options));
 }
+
+/// Promises that the host will not change the elements while a tape needs them, so that no tape copies them. It holds
+/// for every view of that memory, whether from `wrap` or shared by DLPack. Gives `tensor`.
+Tensor promise_unchanged(const Tensor& tensor);
 
 /// Whether the elements are a host's constant memory.
 bool is_read_only(const Tensor& tensor);

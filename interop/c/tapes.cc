@@ -78,11 +78,14 @@ topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* 
                                      size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
                                      topcell_tensor** gradients) {
   return guarded([&] {
-    constexpr uint32_t known = TOPCELL_GRADIENT_KEEP | TOPCELL_GRADIENT_DIFFERENTIABLE | TOPCELL_GRADIENT_ZEROS;
+    constexpr uint32_t known = TOPCELL_GRADIENT_KEEP | TOPCELL_GRADIENT_DIFFERENTIABLE | TOPCELL_GRADIENT_ZEROS |
+                               TOPCELL_GRADIENT_ALLOW_UNREACHED;
     if (flags & ~known) reject(op::to_text(flags & ~known) + " is no flag");
     const std::span places = array(gradients, wrt_count, "gradients");
-    const GradientOptions options{optional_tensors_from(seeds, seeds ? output_count : 0, "seeds"),
-                                  (flags & TOPCELL_GRADIENT_KEEP) != 0, (flags & TOPCELL_GRADIENT_DIFFERENTIABLE) != 0};
+    const GradientOptions options{.seeds = optional_tensors_from(seeds, seeds ? output_count : 0, "seeds"),
+                                  .keep = (flags & TOPCELL_GRADIENT_KEEP) != 0,
+                                  .differentiable = (flags & TOPCELL_GRADIENT_DIFFERENTIABLE) != 0,
+                                  .allow_unreached = (flags & TOPCELL_GRADIENT_ALLOW_UNREACHED) != 0};
     const Gradients found = checked(tape, "tape")
                                 ->gradient(tensors_from(outputs, output_count, "outputs"),
                                            tensors_from(wrt, wrt_count, "wrt"), options, Location{});

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "interop/c/boundary.h"
+#include "runtime/host_reads.h"
 #include "runtime/storage.h"
 
 using namespace topcell;
@@ -51,6 +52,10 @@ topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, DLManagedTensor*
   });
 }
 
+topcell_status topcell_tensor_promise_unchanged(topcell_tensor* tensor) {
+  return guarded([&] { promise_unchanged(tensor_from(tensor, "tensor")); });
+}
+
 topcell_tensor* topcell_tensor_retain(topcell_tensor* tensor) {
   if (tensor) reinterpret_cast<detail::Body*>(tensor)->references.fetch_add(1, std::memory_order_relaxed);
   return tensor;
@@ -89,7 +94,7 @@ topcell_status topcell_tensor_read(topcell_tensor* tensor, topcell_dtype dtype, 
       reject(op::to_text(source) + " does not have " + op::to_text(count) + " elements", TOPCELL_WRONG_COUNT);
     }
     static_cast<void>(source.strides());  // throws for a tensor that is being traced
-    const Tensor dense = dense_copy(source, dtype_from(dtype));
+    const Tensor dense = dense_copy(read_on_host(source), dtype_from(dtype));
     if (count != 0) std::memcpy(checked(elements, "elements"), dense.body().data, count * item_size(dense.dtype()));
   });
 }

@@ -2,18 +2,24 @@
 
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/detail/whole_substitution.h>
 #include <topcell/ops/copies.h>
 
-#include "runtime/observer.h"
+#include "runtime/audit.h"
 #include "runtime/op_table.h"
-#include "runtime/storage.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/tracer.h"
 
 namespace topcell {
 namespace op {
 namespace {
 
 using Change = std::function<Tensor(const Tensor&)>;
-using Backward = std::function<Tensors(const BackwardArguments&)>;
+
+struct Backward {
+  std::function<Tensors(const BackwardArguments&)> function;
+  std::optional<Audit> forward;
+};
 
 template <class Closure, class... Arguments>
 auto call_user(const Closure& closure, const Arguments&... arguments) {
@@ -24,13 +30,35 @@ auto call_user(const Closure& closure, const Arguments&... arguments) {
 /// For a closure that reads elements itself. A substitute gets a new identity, so that no op substitutes it in turn.
 Tensors as_ops_read(const Tensors& inputs) {
   Tensors read;
-  for (const Tensor& input : inputs) read.push_back(&resolved(input) == &input ? input : detach(input));
+  for (const Tensor& input : inputs) read.push_back(&resolved(input) == &input ? input : to(input, input.dtype()));
   return read;
 }
 
+/// What `call_with` has put in place now. A closure runs after that has returned, and must find its module the same.
+struct Replacements {
+  Replacements() {
+    if (thread_state.tracer) thread_state.tracer->require_identities();
+    if (!thread_state.substitution) return;
+    for (const detail::StandIn* stand_in : thread_state.substitution->stand_ins()) {
+      if (!stand_in->is_whole) continue;
+      originals.push_back(stand_in->original);
+      replacements.push_back(resolved(stand_in->original));
+    }
+    if (thread_state.tracer && !originals.empty()) thread_state.tracer->require_function();
+  }
+
+  template <class Function, class... Arguments>
+  auto call(const Function& function, const Arguments&... arguments) const {
+    return detail::WholeSubstitution(originals, replacements).call(function, arguments...);
+  }
+
+  Tensors originals;
+  Tensors replacements;
+};
+
 /// What a closure gave for `input`, checked.
 Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view who) {
-  if (!given.defined()) return zeros_like(input);
+  if (!given.defined()) return detach(zeros_like(input));  // to an audit, no number of the host's
   const bool traced = is_placeholder(given) || is_placeholder(input);
   if (given.dtype() != input.dtype() || (!traced && !same_sizes(sizes_of(given), sizes_of(input)))) {
     fail("{} gave {} as the gradient of {}", who, given, input);
@@ -43,6 +71,13 @@ Tensor run_hook(const Tensor& closure, const Tensor& gradient) {
   const Tensor changed = call_user(carried<Change>(closure), clone(gradient));
   if (!changed.defined()) fail("a hook gave no tensor; to change nothing, return the gradient");
   return gradient_for(gradient, changed, "a hook");
+}
+
+Tensor run_recorded_hook(const Tensor& closure, const Tensor& gradient) {
+  Audit audit = Audit::of_backward();
+  Tensor changed;
+  audit.follow([&] { changed = run_hook(closure, gradient); });
+  return audit.guarded(changed, changed);
 }
 
 struct CallHook {
@@ -64,7 +99,7 @@ struct Hook {
   TensorType infer(Unread /*closure*/, Shaped x) const { return {x.dtype, x}; }
   Tensor produce(const TensorType& /*type*/, const Tensor& /*closure*/, const Tensor& x) const { return alias(x); }
   void gradient(GradBuilder& g, const Tensor& dy, Value closure, Value x) const {
-    g.give(x, g.is_recorded() ? run_hook(closure, dy) : call(CallHook{}, closure, dy));
+    g.give(x, g.is_recorded() ? run_recorded_hook(closure, dy) : call(CallHook{}, closure, dy));
   }
 };
 
@@ -78,11 +113,22 @@ struct CallBackward {
     const size_t outputs = (operands.size() - 1 - inputs) / 2;
     BackwardArguments arguments{operands.subspan(1, inputs), operands.subspan(1 + inputs, outputs)};
     for (const Tensor& seed : operands.last(outputs)) arguments.seeds.push_back(clone(seed));
-    const Tensors given = call_user(carried<Backward>(operands[0]), arguments);
+    const Tensors given = call_user(carried<Backward>(operands[0]).function, arguments);
     if (std::ssize(given) != inputs) fail("a custom gradient gave {} tensors for {} inputs", given.size(), inputs);
     Tensors gradients;
     for (int i = 0; i < inputs; ++i) gradients.push_back(gradient_for(operands[1 + i], given[i], "a custom gradient"));
     return gradients;
+  }
+
+  Tensors run_recorded(std::span<const Tensor> operands) const {
+    const size_t outputs = (operands.size() - 1 - inputs) / 2;
+    const std::optional<Audit>& forward = carried<Backward>(operands[0]).forward;
+    Audit audit = Audit::of_backward(operands.subspan(1, inputs + outputs), forward ? &*forward : nullptr);
+    Tensors gradients;
+    audit.follow([&] { gradients = run(operands); });
+    Tensors guarded;
+    for (const Tensor& gradient : gradients) guarded.push_back(audit.guarded(gradient, gradient));
+    return guarded;
   }
 
   void attributes(Fields& f) { f("inputs", inputs); }
@@ -119,12 +165,41 @@ struct Custom {
     for (int i = 0; i <= backward.inputs; ++i) operands.push_back(g.input(i));
     for (int k = 0; k < outputs; ++k) operands.push_back(g.result(k));
     for (int k = 0; k < outputs; ++k) operands.push_back(g.seed(k));
-    const Tensors gradients = g.is_recorded() ? backward.run(operands) : call(backward, operands);
+    const Tensors gradients = g.is_recorded() ? backward.run_recorded(operands) : call(backward, operands);
     for (int i = 0; i < backward.inputs; ++i) g.give(g.input(1 + i), gradients[i]);
   }
 };
 
+/// Takes a value and its unseen sources, and gives the value.
+struct Underivable {
+  static constexpr const char* name = "underivable";
+  static constexpr bool has_effect = true;
+  static constexpr std::array keeps{nothing};
+  bool captured = false;
+
+  void attributes(Fields& f) { f("captured", captured); }
+  TensorType infer(Shaped value, ShapedList /*sources*/) const { return {value.dtype, value}; }
+  Tensor produce(const TensorType& /*type*/, Inputs in) const { return alias(in[0]); }
+  void gradient(GradBuilder& g, const Tensor& dy) const {
+    for (int i = 1; i < g.input_count(); ++i) {
+      require(!g.wants(g.input(i)) || !captured,
+              "the forward function of a custom gradient captures a tensor whose gradient is wanted; pass it as an "
+              "input, or detach it");
+      require(!g.wants(g.input(i)),
+              "a hook, a custom gradient or the rule of an op of your own has no derivative, since its result comes "
+              "from host numbers, unrecorded ops or what the forward function left; compute it with ops from its "
+              "arguments, or wrap that part in a custom gradient of its own");
+    }
+    g.give(g.input(0), dy);
+  }
+};
+
 }  // namespace
+
+Tensor underivable(const Tensor& value, const Tensors& sources, bool are_captured) {
+  return call(Underivable{are_captured}, join(value, sources));
+}
+
 }  // namespace op
 
 using namespace op;
@@ -132,23 +207,45 @@ using namespace op;
 Tensor hook(Input input, Change change) {
   const Call scope("hook", input);
   if (!change) fail("the function is empty");
+  if (const Replacements around; !around.originals.empty()) {
+    change = [around, change = std::move(change)](const Tensor& gradient) { return around.call(change, gradient); };
+  }
   return call(Hook{}, opaque(std::make_shared<Change>(std::move(change))), *input);
 }
 
-Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const Tensors&)>& forward, Backward backward,
-                        Location at) {
+Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const Tensors&)>& forward,
+                        std::function<Tensors(const BackwardArguments&)> backward, Location at) {
   const Call scope("custom_gradient", at, inputs);
   if (!forward || !backward) fail("a function is empty");
-  Tensors outputs;
-  {
-    // An output may be one of the inputs; under a new identity, no gradient can bypass `backward`.
-    const Pause pause;
-    for (const Tensor& output : call_user(forward, as_ops_read(inputs))) outputs.push_back(detach(output));
+  if (const Replacements around; !around.originals.empty()) {
+    backward = [around, backward = std::move(backward)](const BackwardArguments& given) {
+      const auto run = [&](const auto&... lists) { return backward({lists...}); };
+      return around.call(run, given.inputs, given.outputs, given.seeds);
+    };
   }
-  const Tensor closure = opaque(std::make_shared<Backward>(std::move(backward)));
-  return call(Custom{static_cast<int>(outputs.size())}, join(closure, inputs, outputs));
+  Tensors read;
+  for (const Tensor& input : inputs) read.push_back(resolved(input));
+  Audit audit = Audit::of_forward(read);
+  Tensors given;
+  Tensors outputs;
+  audit.follow([&] {
+    const Pause pause;
+    for (const Tensor& output : call_user(forward, as_ops_read(inputs))) {
+      // An output may be one of the inputs; under a new identity, no gradient can bypass `backward`.
+      outputs.push_back(detach(output));
+      given.push_back(resolved(output));
+    }
+  });
+
+  const auto closure = std::make_shared<Backward>(Backward{std::move(backward), std::nullopt});
+  const Tensors results = call(Custom{static_cast<int>(outputs.size())}, join(opaque(closure), inputs, outputs));
+  Tensors guarded;
+  for (size_t k = 0; k < results.size(); ++k) guarded.push_back(audit.guarded(results[k], given[k]));
+  // A trace's placeholders are not the tensors that the closure will be called with.
+  if (!thread_state.tracer) closure->forward.emplace(std::move(audit)).release_sources();
+  return guarded;
 }
 
-OpFamily closure_ops() { return {{}, primitives<Hook, CallHook, Custom, CallBackward>()}; }
+OpFamily closure_ops() { return {{}, primitives<Hook, CallHook, Custom, CallBackward, Underivable>()}; }
 
 }  // namespace topcell

@@ -4,6 +4,7 @@
 #include "runtime/fitting.h"
 #include "runtime/op_table.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/overrides.h"
 #include "runtime/storage.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 struct Cast {
   static constexpr const char* name = "to";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   DType dtype = float32;
 
@@ -52,6 +54,7 @@ struct Clone : Identity {
 
 struct Contiguous : Identity {
   static constexpr const char* name = "contiguous";
+  static constexpr bool gives_view = true;
 
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const {
     return x.is_contiguous() ? alias(x) : dense_copy(x);
@@ -61,8 +64,9 @@ struct Contiguous : Identity {
 struct Detach : Identity {
   static constexpr const char* name = "detach";
   static constexpr bool differentiable = false;
+  static constexpr bool gives_view = true;
 
-  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return alias(x); }
+  Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return detached_alias(x); }
 };
 
 }  // namespace
@@ -70,6 +74,9 @@ struct Detach : Identity {
 Tensor narrowed(const Tensor& tensor, DType dtype) {
   return spans(dtype, tensor.dtype()) ? promoted(tensor, dtype) : call(NarrowingCast{dtype}, tensor);
 }
+
+const detail::Definition& clone_definition() { return detail::definition<Clone>; }
+const detail::Definition& detach_definition() { return detail::definition<Detach>; }
 
 }  // namespace op
 

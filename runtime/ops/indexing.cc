@@ -7,6 +7,7 @@
 #include <topcell/ops/views.h>
 
 #include "kernels/copy.h"
+#include "runtime/audit.h"
 #include "runtime/host_memory.h"
 #include "runtime/observer.h"
 #include "runtime/op_table.h"
@@ -39,6 +40,7 @@ Span python_slice(Size size, Size start, Size end, Size step) {
 /// `sliced` one. `added` are dimensions of the result.
 struct Region {
   static constexpr const char* name = "region";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   DimSet picked;
   DimSet sliced;
@@ -307,18 +309,19 @@ Tensor index_update(Input input, Indices indices, Operand values, IndexPutOption
 void index_put(Input target, Indices indices, Operand values, IndexPutOptions options) {
   const Call scope("index_put", target, values);
   Tensor source = values.tensor() ? *values.tensor() : promoted(values, target->dtype());
-  if (thread_state.substitution) source = thread_state.substitution->resolve(source);
-  for_recording_observers([&](const Observer& tape) {
-    if (tape.tracks(source)) fail("no gradient flows through a write; detach the values, or use index_update");
-  });
-  require_writable(target);
+  source = resolved(source);
+  if (is_tracked(source)) fail("no gradient flows through a write; detach the values, or use index_update");
+  const Tensor& written = resolved_for_host(*target);
+  require_writable(written);
+  if (thread_state.audit) thread_state.audit->write(written, source);
   const Pause pause;
+  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
   const Subscript subscript(target->rank(), indices);
-  source = may_overlap(source, target) ? dense_copy(source, target->dtype()) : promoted(source, target->dtype());
-  const Tensor region = subscript.writable_region_of(target);
+  source = may_overlap(source, written) ? dense_copy(source, target->dtype()) : promoted(source, target->dtype());
+  const Tensor region = subscript.writable_region_of(written);
   if (!subscript.has_tensors()) {
     const Tensor part = new_region(region, source, options.accumulate);
-    begin_write(target);
+    begin_write(written);
     return kernels::copy(view_of(region), view_of(part));
   }
   const int dim = subscript.dim();
@@ -327,7 +330,7 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   const Tensor merged = subscript.merged(dense(gathered));
   write_entries(merged, dim, places, spread(source, selected_shape(merged, dim, places)), options.accumulate);
   // Counted only now, since a bad index leaves the target as it was.
-  begin_write(target);
+  begin_write(written);
   if (!gathered.is_contiguous()) kernels::copy(view_of(gathered), view_of(reshape(merged, shape_of(gathered))));
 }
 

@@ -24,6 +24,7 @@ Tensors seeds_of(GradBuilder& g, int count) {
 /// Takes a list of sizes, or the shape of each piece. With neither, the pieces are as `chunk` makes them.
 struct Split {
   static constexpr const char* name = "split";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   int dim = 0;
   int count = 0;
@@ -60,6 +61,7 @@ struct Split {
 
 struct Unbind {
   static constexpr const char* name = "unbind";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   int dim = 0;
   int count = 0;

@@ -9,7 +9,13 @@
 namespace topcell::op {
 
 const detail::Definition& add_definition();
+const detail::Definition& clone_definition();
+const detail::Definition& detach_definition();
 const detail::Definition& write_definition();
+
+/// `value`, as one that also depends on `sources`, in a way that has no derivative. `are_captured` says that the
+/// forward function of a custom gradient captured them; otherwise a backward pass read them.
+Tensor underivable(const Tensor& value, const Tensors& sources, bool are_captured);
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);

@@ -13,8 +13,8 @@
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/overrides.h"
-#include "runtime/random_keys.h"
 #include "runtime/storage.h"
+#include "runtime/thread_streams.h"
 
 namespace topcell {
 namespace op {
@@ -52,7 +52,7 @@ struct DrawKey {
   Tensor produce(const TensorType& /*type*/, Inputs in) const {
     const Tensor state = in.size() != 0 ? in[0] : default_generator().state_buffer();
     require(state.body().role == Role::buffer && state.is_contiguous(), "a generator's state is a contiguous buffer");
-    const kernels::Key key = KeyScope::draw(state);
+    const kernels::Key key = next_key(state);
     return sizes_tensor(std::bit_cast<std::array<int64_t, 2>>(key));
   }
 };

@@ -147,6 +147,7 @@ void Tile::gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats) co
 
 struct Diagonal {
   static constexpr const char* name = "diagonal";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   int dim1 = 0;
   int dim2 = 1;

@@ -68,12 +68,6 @@ struct GruStep {
   Tensor h, h_n, r, z, n;
 };
 
-/// For a scope, ops are a kernel's own: no tape records them, and their operands are not substituted again.
-struct InsideKernel {
-  Pause pause;
-  ScopedValue<const Substitution*> originals{thread_state.substitution, nullptr};
-};
-
 struct Unrolling {
   bool lstm = false;
 
@@ -136,7 +130,7 @@ struct RecurrentStatesGradient : Unrolling {
   }
   void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, const Tensor& dy, const Tensor& x,
                const Tensor& weight, const Tensor& bias, const Tensor& states) const {
-    const InsideKernel inside;
+    const Pause pause;  // these ops are the kernel's own
     std::ranges::copy(gradients(dy, x, weight, bias, states), results.begin());
   }
   void gradient(GradBuilder& /*g*/) const {}
@@ -154,7 +148,7 @@ struct RecurrentStates : Unrolling {
   }
   Tensor produce(const TensorType& /*type*/, const Tensor& x, const Tensor& weight, const Tensor& bias,
                  const Tensor& start) const {
-    const InsideKernel inside;
+    const Pause pause;  // these ops are the kernel's own
     return states(x, weight, bias, start);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value weight, Value bias, Value /*start*/) const {

@@ -40,6 +40,7 @@ struct SliceExtent {
 
 struct SliceOf {
   static constexpr const char* name = "slice";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   int dim = 0;
 

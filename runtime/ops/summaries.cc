@@ -34,8 +34,7 @@ struct Summary {
   Tensor produce(const TensorType& type, const Tensor& tag, const Tensor& value) const {
     const Tensor bytes = dense(tag);
     const std::string_view text(view_of(bytes).as<const char>(), bytes.numel());
-    // A block that is recomputed has written its summaries already.
-    if (!thread_state.skips_buffer_writes) SummarySink::send(kind, text, value);
+    SummarySink::send(kind, text, value);
     return empty(type);
   }
 };

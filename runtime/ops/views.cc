@@ -34,6 +34,7 @@ bool find_strides(const Body& x, Layout& layout) {
 
 /// Ops that keep the elements in their row-major order.
 struct Regrouping {
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
 
   static Tensor regroup(const TensorType& type, const Tensor& x) {
@@ -124,6 +125,7 @@ struct Unsqueeze : Regrouping {
 
 struct Expand {
   static constexpr const char* name = "expand";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
 
   TensorType infer(Shaped x, Values sizes) const {
@@ -152,6 +154,7 @@ struct Expand {
 /// Dimension i of the result is dimension `order[i]` of the input.
 struct Permute {
   static constexpr const char* name = "permute";
+  static constexpr bool gives_view = true;
   static constexpr std::array keeps{nothing};
   std::array<int, max_rank> order{0, 1, 2, 3, 4, 5, 6, 7};
 

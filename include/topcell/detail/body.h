@@ -17,8 +17,10 @@ enum class Role : uint8_t {
   trainable,
 };
 
-/// A version is `one_write` times the writes so far, plus the `WriteAccess`es that are open.
+/// A version is `one_write` times the writes so far, plus the `WriteAccess`es that are open. It also has the bit
+/// `shared_with_host` if a host may write the elements without telling.
 inline constexpr uint64_t one_write = uint64_t{1} << 24;
+inline constexpr uint64_t shared_with_host = one_write / 2;
 
 /// What a `Tensor` points to. One block holds it and the elements that it owns, so a result costs one allocation.
 struct alignas(64) Body {
@@ -30,8 +32,10 @@ struct alignas(64) Body {
   void* data;
   int64_t numel;
   uint64_t id;
-  Body* owner;                    // of the elements: this body, or one that it holds a reference to
-  std::atomic<uint64_t> version;  // of an owner's elements, which threads may write in parts
+  Body* owner;  // of the elements: this body, or one that it holds a reference to
+  // An owner counts the writes to its elements here. A view has no count of its own, so it keeps here the id of the
+  // parameter that it is a view of, or 0.
+  std::atomic<uint64_t> version;
   size_t block_bytes;
   void (*destroy_payload)(void*);  // for an object that follows the body in its block
   int64_t sizes[max_rank];
@@ -39,6 +43,8 @@ struct alignas(64) Body {
 };
 
 void destroy(Body* body) noexcept;
+/// What a copy of a parameter's handle points to: the parameter, except while `call_with` hands over its result.
+Body* copied_parameter(Body* parameter) noexcept;
 
 inline void release(Body* body) noexcept {
   // The only holder needs no atomic write.

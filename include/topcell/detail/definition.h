@@ -39,6 +39,7 @@ struct Definition {
   bool takes_strided = false;
   bool takes_any_dtype = false;
   bool has_effect = false;
+  bool gives_view = false;  // of its first input, unless the dtype changes
 
   int (*result_count)(Attributes) = nullptr;
   void (*infer)(Attributes, const op::ShapedList&, std::span<op::TensorType>) = nullptr;

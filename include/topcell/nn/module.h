@@ -3,8 +3,8 @@
 /// \file
 /// The base of every layer and model.
 
+#include <topcell/detail/whole_substitution.h>
 #include <topcell/mode.h>
-#include <topcell/scopes.h>
 #include <topcell/state.h>
 
 #include <memory>
@@ -79,17 +79,12 @@ class Module {
   Mode training_{true};
 };
 
-/// Runs `module` with `tensors` in place of its `parameters()`, on this thread only, and differentiably.
+/// Runs `module` with `tensors` in place of its `parameters()`, on this thread only, and differentiably. They stand in
+/// everywhere: in its ops, tapes and closures, where it reads, writes or freezes a parameter, and in what it returns.
 template <class M, class... Arguments>
 auto call_with(M&& module, const Tensors& tensors, Arguments&&... arguments) {
-  const Substitution substitution(module.parameters(), tensors);
-  const auto run = [&] { return module(std::forward<Arguments>(arguments)...); };
-  if constexpr (std::same_as<decltype(run()), Tensor>) {
-    const Tensor result = run();
-    return result.defined() ? substitution.resolve(result) : result;  // it may be a parameter that no op has read
-  } else {
-    return run();
-  }
+  const detail::WholeSubstitution substitution(module.parameters(), tensors);
+  return substitution.call(module, std::forward<Arguments>(arguments)...);
 }
 
 /// `average = decay * average + (1 - decay) * source`, for each floating tensor of their states. Others are copied.

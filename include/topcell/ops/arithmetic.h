@@ -50,11 +50,11 @@ inline Tensor operator>=(Operand a, Operand b) { return ge(a, b); }
 ///@}
 
 ///@{
-/// `a += b` means `a = a + b`: it rebinds the handle and writes nothing.
-inline Tensor& operator+=(Tensor& a, Operand b) { return a = add({a, b.location()}, b); }
-inline Tensor& operator-=(Tensor& a, Operand b) { return a = sub({a, b.location()}, b); }
-inline Tensor& operator*=(Tensor& a, Operand b) { return a = mul({a, b.location()}, b); }
-inline Tensor& operator/=(Tensor& a, Operand b) { return a = div({a, b.location()}, b); }
+/// `a += b` means `a = a + b`: it rebinds the handle and writes nothing. So it refuses a parameter or a buffer.
+inline Tensor& operator+=(Tensor& a, Operand b) { return a = add({detail::rebound(a, "+="), b.location()}, b); }
+inline Tensor& operator-=(Tensor& a, Operand b) { return a = sub({detail::rebound(a, "-="), b.location()}, b); }
+inline Tensor& operator*=(Tensor& a, Operand b) { return a = mul({detail::rebound(a, "*="), b.location()}, b); }
+inline Tensor& operator/=(Tensor& a, Operand b) { return a = div({detail::rebound(a, "/="), b.location()}, b); }
 ///@}
 
 }  // namespace topcell

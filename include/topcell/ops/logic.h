@@ -41,9 +41,9 @@ inline Tensor operator&(Operand a, Operand b) { return bitwise_and(a, b); }
 inline Tensor operator|(Operand a, Operand b) { return bitwise_or(a, b); }
 inline Tensor operator^(Operand a, Operand b) { return bitwise_xor(a, b); }
 inline Tensor operator~(Input a) { return bitwise_not(a); }
-inline Tensor& operator&=(Tensor& a, Operand b) { return a = bitwise_and({a, b.location()}, b); }
-inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or({a, b.location()}, b); }
-inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor({a, b.location()}, b); }
+inline Tensor& operator&=(Tensor& a, Operand b) { return a = bitwise_and({detail::rebound(a, "&="), b.location()}, b); }
+inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or({detail::rebound(a, "|="), b.location()}, b); }
+inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor({detail::rebound(a, "^="), b.location()}, b); }
 ///@}
 
 /// Whether the shapes and all the elements are equal. It is no op: no tape records it.

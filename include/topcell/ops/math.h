@@ -81,7 +81,7 @@ Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional
 ///@{
 /// `remainder`. The assignment rebinds the handle.
 inline Tensor operator%(Operand a, Operand b) { return remainder(a, b); }
-inline Tensor& operator%=(Tensor& a, Operand b) { return a = remainder({a, b.location()}, b); }
+inline Tensor& operator%=(Tensor& a, Operand b) { return a = remainder({detail::rebound(a, "%="), b.location()}, b); }
 ///@}
 
 }  // namespace topcell

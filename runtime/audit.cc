@@ -1,0 +1,109 @@
+#include "runtime/audit.h"
+
+#include "runtime/op_table.h"
+#include "runtime/ops/primitives.h"
+
+namespace topcell {
+
+// The backward closure of a custom gradient answers for all that its forward function does, so no outer audit need.
+Audit::Audit(Subject subject, const Tensors& values, const Audit* forward)
+    : subject_(subject),
+      forward_(forward),
+      outer_(subject == Subject::forward ? nullptr : thread_state.audit),
+      value_count_(values.size()) {
+  for (const Tensor& value : values) add_source(value);
+}
+
+Audit Audit::of_forward(const Tensors& inputs) { return {Subject::forward, inputs, nullptr}; }
+
+Audit Audit::of_backward(const Tensors& values, const Audit* forward) { return {Subject::backward, values, forward}; }
+
+void Audit::set(const Tensor& tensor, Dependence dependence) {
+  if (places_.find(tensor.id()) == IdMap::absent) {
+    entries_.emplace_back();
+    places_.insert(tensor.id(), static_cast<int32_t>(entries_.size()) - 1);
+  }
+  entries_[places_.find(tensor.id())] = {dependence, version_of(tensor)};
+}
+
+std::optional<Audit::Dependence> Audit::find(const Tensor& tensor) const {
+  const int32_t place = places_.find(tensor.id());
+  if (place == IdMap::absent) return std::nullopt;
+  const auto& [dependence, version] = entries_[place];
+  return version_of(tensor) == version ? dependence : unseen(dependence.all | read_on_host_);
+}
+
+void Audit::add_source(const Tensor& tensor) {
+  Dependence dependence = find(tensor).value_or(Dependence());
+  dependence.all |= bit_of(sources_.size());
+  sources_.push_back(tensor);
+  set(tensor, dependence);
+}
+
+/// For a tensor that the forward function has left to its backward closure.
+Audit::Sources Audit::inputs_behind(const Tensor& stashed) const {
+  if (const std::optional<Dependence> known = find(stashed)) return known->all & values();
+  const bool is_made_inside = stashed.id() >= first_id_ && stashed.id() < end_id_;
+  return is_made_inside || may_change_unseen(stashed) ? read_on_host_ & values() : 0;
+}
+
+Audit::Dependence Audit::dependence_of(const Tensor& tensor) {
+  // Integers and booleans are constant piece by piece.
+  if (!is_floating(tensor.dtype())) return {};
+  if (const std::optional<Dependence> known = find(tensor)) return *known;
+  if (is_made_since(first_id_, tensor)) return {read_on_host_ | host_numbers, read_on_host_};
+  const Sources stashed = forward_ ? forward_->inputs_behind(tensor) : 0;
+  const Sources refilled = may_change_unseen(tensor) ? read_on_host_ : 0;
+  const Dependence dependence{bit_of(sources_.size()) | stashed | refilled, stashed | refilled};
+  sources_.push_back(tensor);
+  set(tensor, dependence);
+  return dependence;
+}
+
+void Audit::record(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) {
+  if (outer_) outer_->record(definition, inputs, results);
+  Dependence joined;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Dependence input = dependence_of(inputs[i]);
+    joined.all |= input.all;
+    joined.unseen |= input.unseen;
+  }
+  if (&definition == &op::detach_definition()) {
+    // It asks for a constant. In a backward closure it may also be the first step of a way to the host.
+    joined = {subject_ == Subject::backward ? joined.all & ~host_numbers : 0, 0};
+  } else if (!definition.gradient && is_built_in(definition)) {
+    joined = {};
+  } else if (!definition.gradient || thread_state.paused >= serial_) {
+    joined.unseen = joined.all;
+  }
+  for (const Tensor& result : results) set(result, joined);
+}
+
+void Audit::read_on_host(const Tensor& tensor) {
+  if (outer_) outer_->read_on_host(tensor);
+  read_on_host_ |= dependence_of(tensor).all;
+}
+
+// The target is met before its version changes, so that the change shows.
+void Audit::write(const Tensor& target, const Tensor& source) {
+  read_on_host(source);
+  read_on_host(target);
+}
+
+Tensor Audit::guarded(const Tensor& value, const Tensor& result) {
+  auto [all, lost] = dependence_of(result);
+  // If the gradient reads neither inputs nor outputs, a number that it reads instead may have been made from them.
+  if (forward_ && (all & host_numbers) && !(all & values())) lost |= forward_->read_on_host_ & forward_->values();
+  Tensors sources;
+  for (size_t i = subject_ == Subject::forward ? value_count_ : 0; i < sources_.size(); ++i) {
+    const Tensor& source = sources_.begin()[i];
+    if (!(lost & bit_of(i)) || !is_floating(source.dtype())) continue;
+    // What a tape will track is not known in a trace.
+    if (thread_state.tracer || is_tracked(source) || viewed_parameter(source.body())) sources.push_back(source);
+  }
+  if (sources.empty()) return value;
+  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
+  return op::underivable(value, sources, subject_ == Subject::forward);
+}
+
+}  // namespace topcell

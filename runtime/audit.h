@@ -1,0 +1,81 @@
+#pragma once
+
+// A tape sees only ops. Where a user's code turns elements into host numbers, or runs ops that no tape records, its
+// result looks like a constant, and a gradient through it would be zero. An audit follows such code, and ties each
+// result to the tensors that it depends on unseen. A gradient by those is then an error.
+
+#include <optional>
+
+#include "runtime/id_map.h"
+#include "runtime/observer.h"
+
+namespace topcell {
+
+class Audit {
+ public:
+  enum class Subject : uint8_t { forward, backward };
+
+  /// For the forward function of a custom gradient, of which no op is recorded.
+  static Audit of_forward(const Tensors& inputs);
+  /// For a backward closure or a gradient rule, whose ops are recorded. `forward` is the ended audit of the function
+  /// that a closure belongs to, if any; `values` then are that function's inputs and outputs.
+  static Audit of_backward(const Tensors& values = {}, const Audit* forward = nullptr);
+
+  /// Calls the user's code under this audit.
+  template <class Code>
+  void follow(const Code& code) {
+    const ScopedValue<Audit*> installed(thread_state.audit, this);
+    code();
+    end_id_ = next_id();
+  }
+  /// A tensor that the code is given. Those from before the audit count as such when they are first used.
+  void add_source(const Tensor& tensor);
+
+  void record(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results);
+  void read_on_host(const Tensor& tensor);
+  void write(const Tensor& target, const Tensor& source);
+
+  /// `value`, which stands for the code's `result`. A gradient through it by what `result` depends on unseen fails.
+  Tensor guarded(const Tensor& value, const Tensor& result);
+  /// Lets go of the sources, for an audit that stays only as the `forward` of others.
+  void release_sources() { sources_ = {}; }
+
+ private:
+  /// One bit for each source. Past the number of bits they share, which can only add to a dependence.
+  using Sources = uint64_t;
+  static constexpr size_t source_bits = 63;
+  static constexpr Sources host_numbers = Sources{1} << source_bits;
+
+  struct Dependence {
+    Sources all = 0;
+    Sources unseen = 0;
+  };
+  struct Entry {
+    Dependence dependence;
+    uint64_t version;
+  };
+
+  Audit(Subject subject, const Tensors& values, const Audit* forward);
+
+  static Sources bit_of(size_t source) { return Sources{1} << source % source_bits; }
+  static Dependence unseen(Sources sources) { return {sources, sources}; }
+  Sources values() const { return value_count_ >= source_bits ? ~host_numbers : bit_of(value_count_) - 1; }
+  void set(const Tensor& tensor, Dependence dependence);
+  std::optional<Dependence> find(const Tensor& tensor) const;
+  Dependence dependence_of(const Tensor& tensor);
+  Sources inputs_behind(const Tensor& stashed) const;
+
+  Subject subject_;
+  const Audit* forward_;
+  Audit* outer_;
+  size_t value_count_;  // these come first among the sources
+  Tensors sources_;
+  Sources read_on_host_ = 0;  // whatever the host makes from now on may depend on these
+  IdMap places_;
+  PoolVector<Entry> entries_;
+  uint64_t first_id_ = next_id();
+  uint64_t end_id_ = 0;
+  uint64_t serial_ = ++thread_state.opened;  // so that a later `Pause` shows
+};
+
+}  // namespace topcell
