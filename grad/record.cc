@@ -169,16 +169,20 @@ void Record::end_checkpoint() {
 /// Each new filling gets a slot of its own, through a marker, so that a gradient graph has a parameter for it.
 void Record::mark_refills() {
   const auto node = static_cast<int32_t>(nodes_.size()) - 1;
+  whole_ = false;
+  Tensors pairs;
   for (const Tensor& tensor : std::exchange(refilled_, {})) {
-    whole_ = false;
-    const Tensor copy = dense_copy(tensor);
-    const Tensors both{tensor, copy};
-    refills_[{find(tensor), node}] = static_cast<int32_t>(slots_.size());
-    whole_ = true;
-    mark(refill_marker, both);
-    const int32_t holder = find(copy);
-    slots_[holder].saved = with_identity(copy, tensor.id());
-    slots_[holder].saved_since = 0;
+    const auto holder = static_cast<int32_t>(slots_.size() + pairs.size() / 2);
+    if (!refills_.try_emplace({find(tensor), node}, holder).second) continue;
+    pairs.push_back(tensor);
+    pairs.push_back(dense_copy(tensor));
+  }
+  whole_ = true;
+  mark(refill_marker, pairs);
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    Slot& holder = slots_[find(pairs[i + 1])];
+    holder.saved = with_identity(pairs[i + 1], pairs[i].id());
+    holder.saved_since = 0;
   }
 }
 

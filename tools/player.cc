@@ -89,7 +89,6 @@ class StepRun {
   void define(const Tensors& tensors) {
     for (const Tensor& tensor : tensors) {
       const bool is_source = sources_.contains(ValueId{values_.size()});
-      if (tensor.is_parameter() && values_.size() < step_.leaves.size()) tensor.set_trainable(is_source);
       if (is_source && !tape_.tracks(tensor)) tape_.watch(tensor);
       values_.push_back(tensor);
     }
@@ -166,10 +165,12 @@ StepResult Player::play(const Step& step, const std::function<void(const Record&
   Cell& cell = cell_of(step);
   std::optional<RecordedSettings> settings;
   if (step.recording) settings.emplace(*step.recording, cell, given_cells_.contains(step.cell));
+  const std::set<ValueId> sources = differentiated_by(step);
   Tensors leaves;
   for (const Leaf& leaf : step.leaves) {
     const Tensor tensor = tensor_for(step.cell, leaf);
-    if (step.recording && tensor.is_parameter()) tensor.set_trainable(!leaf.is_frozen);
+    const bool is_trainable = step.recording ? !leaf.is_frozen : sources.contains(ValueId{leaves.size()});
+    if (tensor.is_parameter()) tensor.set_trainable(is_trainable);
     leaves.push_back(tensor);
   }
   JittedOps* jitted = jit_ && can_be_jitted(step) ? &functions_[function_key(step)] : nullptr;

@@ -69,10 +69,11 @@ TEST_F(CApi, TapesTakeSeedsAndGradientsOfGradients) {
   EXPECT_THAT(elements_of(last()), ElementsAre(3, 120));
   Handle total = call("sum", {arg(last())});
   ok(topcell_tape_finish(tape));
-  EXPECT_EQ(gradient(tape, total, unused, TOPCELL_GRADIENT_KEEP), nullptr);
-  EXPECT_THAT(elements_of(gradient(tape, total, unused, TOPCELL_GRADIENT_KEEP | TOPCELL_GRADIENT_ZEROS)),
-              ElementsAre(0));
-  expect_invalid(try_gradient(tape, total, w, 8), "8 is no flag");
+  expect_failure(try_gradient(tape, total, unused, TOPCELL_GRADIENT_KEEP), TOPCELL_ERROR, "none of the parameters");
+  const uint32_t lenient = TOPCELL_GRADIENT_KEEP | TOPCELL_GRADIENT_ALLOW_UNREACHED;
+  EXPECT_EQ(gradient(tape, total, unused, lenient), nullptr);
+  EXPECT_THAT(elements_of(gradient(tape, total, unused, lenient | TOPCELL_GRADIENT_ZEROS)), ElementsAre(0));
+  expect_invalid(try_gradient(tape, total, w, 16), "16 is no flag");
   EXPECT_THAT(elements_of(gradient(tape, total, w)), ElementsAre(6, 120));
   expect_failure(try_gradient(tape, total, w), TOPCELL_ERROR, "has given its gradient");
 }

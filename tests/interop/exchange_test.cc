@@ -115,25 +115,25 @@ TEST(Wrap, ADeleterMayRunOpsWhileAnOpenTapeIsDropped) {
       later = exp(w * 0);
       later.copy_from(2);  // refused if an open tape has computed it
     };
-    static_cast<void>(w * wrap(elements, 2, {.deleter = finalizer}));
+    static_cast<void>(w * promise_unchanged(wrap(elements, 2, {.deleter = finalizer})));
     EXPECT_FALSE(later.defined());
   }
   EXPECT_TRUE(same_bits(later, full(2, 2.0)));
 }
 
-TEST(Wrap, ATapeKeepsTheMemoryAndSeesAMarkedWrite) {
+TEST(Wrap, ATapeKeepsPromisedMemoryAndSeesAMarkedWriteToIt) {
   double memory[] = {1, 2};
   bool deleted = false;
   const Tensor weights = parameter(ones(2, {float64}));
   {
     Tape tape;
-    const Tensor loss = sum(weights * wrap(memory, 2, {.deleter = [&] { deleted = true; }}));
+    const Tensor loss = sum(weights * promise_unchanged(wrap(memory, 2, {.deleter = [&] { deleted = true; }})));
     EXPECT_FALSE(deleted);
     EXPECT_THAT(doubles(tape.gradient(loss, weights)[0]), ElementsAre(1, 2));
   }
   EXPECT_TRUE(deleted);
 
-  const Tensor x = wrap(memory, 2);
+  const Tensor x = promise_unchanged(wrap(memory, 2));
   Tape tape;
   const Tensor loss = sum(weights * x.reshape({1, 2}));
   memory[0] = 9;

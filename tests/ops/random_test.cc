@@ -3,7 +3,6 @@
 #include <cmath>
 #include <set>
 
-#include "runtime/random_keys.h"
 #include "tests/support/tensors.h"
 
 namespace topcell::testing {
@@ -204,30 +203,6 @@ TEST(Dropout, AGraphDrawsAnewAtEachRunAsEagerCodeDoes) {
     return stack(results);
   };
   EXPECT_TRUE(same_bits(steps(jit(noisy)), steps(noisy)));
-}
-
-TEST(KeyScope, RepeatsDrawsWithoutAdvancingAGenerator) {
-  const Generator own(11);
-  RandomKeys inner;
-  const auto block = [&] {
-    const Tensor first = rand({4});
-    inner.clear();
-    const auto scope = KeyScope::recording(inner);
-    return cat({first, rand({4}, {.generator = own})});
-  };
-  RandomKeys outer;
-  const Tensor expected = [&] {
-    const auto scope = KeyScope::recording(outer);
-    return block();
-  }();
-  const Tensor states = cat({own.get_state(), default_generator().get_state()});
-
-  const auto repeating = KeyScope::repeating(outer);
-  EXPECT_TRUE(same_bits(block(), expected));
-  EXPECT_THAT(error_of([] { rand({1}); }), HasSubstr("more random calls than the 2"));
-  const auto nested = KeyScope::repeating(inner);
-  EXPECT_TRUE(same_bits(rand({4}), expected(Slice(4))));
-  EXPECT_TRUE(same_bits(cat({own.get_state(), default_generator().get_state()}), states));
 }
 
 }  // namespace

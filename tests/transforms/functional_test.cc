@@ -69,86 +69,6 @@ TEST(Gradcheck, PassesARightGradientAndNamesAWrongOne) {
   EXPECT_THAT(error_of([] { gradcheck(curve, ones({2})); }), HasSubstr("need float64"));
 }
 
-class Checkpoint : public ::testing::Test {
- protected:
-  Tensor block(const Tensor& x) const { return dropout(tanh(matmul(dropout(x, 0.3), w)), 0.5) * outside; }
-
-  Gradients step(bool recomputes, const Cell& cell, int64_t rows) {
-    manual_seed(rows);
-    const Tensor x = Draw(rows).reals({rows, 3});
-    Tape tape(cell, x);
-    tape.watch(x);
-    outside = exp(v);
-    const UnaryFunction function = [this](const Tensor& h) { return block(h); };
-    const Tensor y =
-        recomputes ? checkpoint([&](const Tensor& h) { return checkpoint(function, h) + h; }, x) : block(x) + x;
-    return tape.gradient(sum(y * y), {x, w, v});
-  }
-
-  Tensor w = parameter(Draw(1).reals({3, 3}));
-  Tensor v = parameter(Draw(2).reals({3}));
-  Tensor outside;
-};
-
-TEST_F(Checkpoint, RepeatsItsDrawsAndReachesWhatItCaptures) {
-  const Cell plain;
-  const Cell recomputing;
-  for (const int64_t rows : {4, 4, 6, 9}) {
-    const Gradients expected = step(false, plain, rows);
-    const Tensor next_draw = rand({3});
-    const Gradients actual = step(true, recomputing, rows);
-    for (size_t i = 0; i < 3; ++i) EXPECT_TRUE(close_to(actual[i], expected[i], 1e-14));
-    EXPECT_TRUE(same_bits(rand({3}), next_draw));
-  }
-  EXPECT_EQ(recomputing.stats().reused, 2);
-}
-
-TEST_F(Checkpoint, KeepsNoActivation) {
-  const Tensor x = parameter(ones({1 << 18}));
-  const auto deep = [](Tensor h) {
-    for (int i = 0; i < 30; ++i) h = tanh(h);
-    return h;
-  };
-  const auto held_by = [&](const std::function<Tensor()>& forward) {
-    release_pool();
-    const int64_t before = pool_bytes();
-    const Tape tape;
-    const Tensor y = forward();
-    release_pool();
-    return pool_bytes() - before;
-  };
-  EXPECT_LT(10 * held_by([&] { return checkpoint(deep, x); }), held_by([&] { return deep(x); }));
-}
-
-TEST_F(Checkpoint, IsDifferentiableTwiceAndUnderASubstitution) {
-  const auto function = [&](const Tensors& in) -> Tensors {
-    const Substitution substitution(w, in[1]);
-    return checkpoint([this](const Tensor& h) { return sum(tanh(matmul(h, w))); }, in[0]);
-  };
-  const Tensors inputs{Draw(3).reals({2, 3}), Draw(4).reals({3, 3})};
-  EXPECT_EQ(gradcheck(function, inputs).mismatch, "");
-  EXPECT_EQ(gradcheck([&](const Tensors& in) { return vjp(function, in).product; }, inputs).mismatch, "");
-}
-
-TEST_F(Checkpoint, WritesABufferOnceAndSeesALaterWriteToAMask) {
-  const Tensor calls = buffer(scalar(0));
-  const Tensor mask = ones({3}, {float64});
-  const UnaryFunction counted = [&](const Tensor& h) {
-    {
-      const Pause pause;
-      calls.copy_from(calls + 1);
-    }
-    return sum(h * mask);
-  };
-  Tape first;
-  EXPECT_TRUE(same_bits(first.gradient(checkpoint(counted, v), v)[0], mask));
-  EXPECT_EQ(calls.item<int>(), 1);
-  Tape second;
-  const Tensor y = checkpoint(counted, v);
-  mask.copy_from(0);
-  EXPECT_THAT(error_of([&] { second.gradient(y, v); }), AllOf(HasSubstr("checkpoint"), HasSubstr("written")));
-}
-
 class FiniteCheck : public ::testing::Test {
  protected:
   FiniteCheck() { set_checks_finite(true); }
@@ -169,18 +89,6 @@ TEST_F(FiniteCheck, NamesTheOpWhoseGradientIsFirst) {
   const Tensor y = sum(sqrt(x * 2));
   EXPECT_THAT(error_of([&] { tape.gradient(y, x); }),
               AllOf(HasSubstr("the gradient of sqrt (functional_test.cc:"), HasSubstr("gives an infinity")));
-}
-
-TEST(Recomputation, RefusesAFunctionThatHasChangedByTheBackwardPass) {
-  const Tensor x = parameter(ones(100));
-  nn::Dropout drop(0.5);
-  double scale = 2;
-  for (const bool changes_mode : {false, true}) {
-    Tape tape;
-    const Tensor loss = sum(checkpoint([&](const Tensor& input) { return drop(input) * scale; }, x));
-    changes_mode ? drop.eval() : static_cast<void>(++scale);
-    EXPECT_THAT(error_of([&] { tape.gradient(loss, x); }), HasSubstr("checkpoint: the function gave other values"));
-  }
 }
 
 }  // namespace

@@ -136,14 +136,14 @@ TEST(Jit, RefusesWhatItCannotRepeat) {
   EXPECT_THAT(error([&](const Tensor& x) { return x * w.item<float>(); }), HasSubstr("a graph is being traced"));
   EXPECT_THAT(error([&](const Tensor& x) { return plain.copy_from(x), x; }), HasSubstr("only to a buffer"));
   Tensor escaped;
-  EXPECT_EQ(error([&](const Tensor& x) { return escaped = x * 2; }), "no error");
+  EXPECT_THAT(error([&](const Tensor& x) { return escaped = x * 2; }), HasSubstr("assigns to a tensor outside"));
   EXPECT_THAT(error_of([&] { escaped + 1; }), HasSubstr("has no elements"));
   const Tape tape;
   const Tensor computed = w * 2;
   EXPECT_THAT(error([&](const Tensor& x) { return x * computed; }), HasSubstr("pass it as an argument"));
 }
 
-TEST(Jit, FreezesNumbersAndCapturedTensorsButNotModes) {
+TEST(Jit, FixesNumbersButNotTensorsOrModes) {
   double scale = 2;
   const Tensor offset = scalar(1.0);
   Mode training(true);
@@ -154,7 +154,7 @@ TEST(Jit, FreezesNumbersAndCapturedTensorsButNotModes) {
   training.set(false);
   EXPECT_EQ(function(scalar(3.0)).item<float>(), -3);
   training.set(true);
-  EXPECT_EQ(function(scalar(3.0)).item<float>(), 7);
+  EXPECT_EQ(function(scalar(3.0)).item<float>(), 106);
   function.clear();
   EXPECT_EQ(function(scalar(3.0)).item<float>(), 130);
 }

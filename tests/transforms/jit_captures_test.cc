@@ -1,0 +1,116 @@
+// What a jitted function does with the tensors that are not its arguments.
+
+#include <gmock/gmock.h>
+
+#include "tests/support/checked_cell.h"
+
+namespace topcell::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+TEST(JitCaptures, ReadsThePresentElementsOfEachKindOfTensor) {
+  float memory[] = {1, 1};
+  const Tensor whole = ones({2, 2});
+  const Tensor row = whole(1), wrapped = wrap(memory, {2}), flags = ones({2}, {boolean}), factor = ones({});
+  Tensor lazy;
+  const auto function = [&](const Tensor& x) {
+    if (!lazy.defined()) lazy = ones({2});
+    return where(flags, x * exp(row) * wrapped * lazy * factor.item<float>(), -x);
+  };
+  const auto jitted = jit(function);
+  const Tensor x = parameter(tensor({2.0, 3.0}));
+  const std::function<void()> changes[] = {[] {},
+                                           [&] { whole.copy_from(2); },
+                                           [&] { memory[0] = 5; },
+                                           [&] { flags(1).copy_from(false); },
+                                           [&] { lazy.copy_from(3); },
+                                           [&] { factor.copy_from(4); }};
+  const Cell cell;
+  for (const auto& change : changes) {
+    change();
+    Tape tape(cell);
+    const Tensor y = jitted(x);
+    EXPECT_TRUE(same_bits(y, function(x)));
+    EXPECT_TRUE(close_to(tape.gradient(sum(y), x)[0], y / x, 1e-6));
+  }
+  // Only the last two were part of the graph.
+  EXPECT_EQ(jitted.traces(), 3);
+}
+
+TEST(JitCaptures, FollowsIntegersThatChangeWithOneMoreTrace) {
+  const Tensor shape = tensor({2, 3}), position = tensor({0});
+  const auto jitted = jit([&](const Tensor& x) { return index_select(reshape(x, shape), 0, position); });
+  const Tensor x = arange(6.0);
+  EXPECT_TRUE(same_bits(jitted(x), tensor({{0.0, 1.0, 2.0}})));
+  position.copy_from(1);
+  EXPECT_TRUE(same_bits(jitted(x), tensor({{3.0, 4.0, 5.0}})));
+  shape.copy_from(tensor({3, 2}));
+  EXPECT_TRUE(same_bits(jitted(x), tensor({{2.0, 3.0}})));
+  EXPECT_EQ(jitted.traces(), 2);
+}
+
+TEST(JitCaptures, RefusesAnAssignment) {
+  Tensor state = zeros({1});
+  const Tensor another_handle = state;
+  const auto error = [&](const UnaryFunction& function) { return error_of([&] { jit(function)(ones({1})); }); };
+  EXPECT_THAT(error([&](const Tensor& x) { return state += x; }), HasSubstr("assigns to a tensor outside"));
+  std::vector<Tensor> log;
+  EXPECT_THAT(error([&](const Tensor& x) { return log.emplace_back(x * 2); }),
+              HasSubstr("assigns to a tensor outside"));
+  Tensor count = scalar(0);
+  const auto counting = [&](const Tensor& x) { return x * (count = scalar(count.item<int>() + 1)); };
+  EXPECT_THAT(error(counting), HasSubstr("assigns to a tensor outside"));
+}
+
+TEST(JitCaptures, MakesLocalStateAnewAndAdvancesSharedState) {
+  const Generator shared(3), twin(3);
+  const auto noisy = [](const Tensor& x, const Generator& outside) {
+    const Generator own(9);
+    const Tensor total = buffer(zeros({3}));
+    total.copy_from(total + rand({3}, {.generator = own}));
+    return x + total + rand({3}, {.generator = own}) + rand({3}, {.generator = outside});
+  };
+  const auto jitted = jit([&](const Tensor& x) { return noisy(x, shared); });
+  for (int call = 0; call < 3; ++call) EXPECT_TRUE(same_bits(jitted(ones({3})), noisy(ones({3}), twin)));
+  EXPECT_EQ(jitted.traces(), 1);
+
+  Generator reseeded(0);
+  const auto restarting = jit([&](const Tensor& x) { return rand_like(x, {.generator = reseeded = Generator(4)}); });
+  EXPECT_TRUE(same_bits(restarting(ones({3})), restarting(ones({3}))));
+}
+
+TEST(JitCaptures, CallsAFunctionThatNoGraphCanStandFor) {
+  const Tensor w = parameter(scalar(2.0));
+  const auto freezing = jit([&](const Tensor& x) {
+    w.set_trainable(false);
+    const Tensor constant = w * x;
+    w.set_trainable(true);
+    return constant * w;
+  });
+  const auto stashing = jit([](const Tensor& x) {
+    const Tensor scale = x * 3;
+    return hook(x, [scale](const Tensor& gradient) { return gradient * scale; });
+  });
+  std::vector<float> batch{1};
+  const auto wrapping = jit([&](const Tensor& x) { return sum(x * wrap(batch.data(), {1})); });
+  for (const float value : {1.0F, 10.0F}) {
+    batch = std::vector<float>(100, value);
+    Tape tape;
+    EXPECT_EQ(tape.gradient(freezing(scalar(value)) + stashing(w * value) + wrapping(w), w)[0].item<float>(),
+              2 * value + 6 * value * value + value);
+  }
+}
+
+TEST(JitCaptures, SeesAnArgumentThatIsAlsoCaptured) {
+  const Tensor w = parameter(scalar(3.0));
+  const auto slope = jit([&](const Tensor& x) {
+    Tape tape;
+    return tape.gradient(x * w, w)[0];
+  });
+  EXPECT_EQ(slope(scalar(3.0)).item<int>(), 3);
+  EXPECT_EQ(slope(w).item<int>(), 6);
+}
+
+}  // namespace
+}  // namespace topcell::testing
