@@ -27,6 +27,9 @@ SkippedNames load_stored(const NamedTensors& targets, std::vector<formats::Store
   NamedTensors sources;
   for (const formats::StoredTensor& entry : stored) {
     sources.push_back({entry.name.substr(options.prefix.size()), entry.tensor});
+    if (entry.refusal && std::ranges::count(targets, sources.back().name, &NamedTensor::name) > 0) {
+      std::rethrow_exception(entry.refusal);
+    }
   }
   const StateMatch match = match_state(targets, sources, options.strict);
   if (match.copies.empty() && !targets.empty()) {

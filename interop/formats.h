@@ -4,17 +4,24 @@
 
 #include <topcell/files.h>
 
+#include <exception>
+
 #include "interop/bytes.h"
 
 namespace topcell::formats {
 
 /// A file's tensor, whose elements may still be on disk.
 struct StoredTensor {
+  /// The tensor with its elements. Messages name the file by `path`.
+  Tensor read(const std::string& path) const;
+
   std::string name;
   /// The tensor or, if there is a `read_into`, a stand-in with its dtype and shape.
   Tensor tensor;
   /// Reads the elements, converted, into a tensor of that shape. Only the disk can make it fail.
   std::function<void(const Tensor&)> read_into = {};
+  /// In place of the tensor, why it cannot be read. That is an error only for whoever wants this entry.
+  std::exception_ptr refusal = {};
 };
 
 struct TensorFile {

@@ -48,8 +48,7 @@ class NpyHeaderParser {
     const bool has_order = descr.find_first_of("<>|=") == 0;
     const StoredType* type = stored_type(&StoredType::npy, descr.substr(has_order ? 1 : 0));
     if (!type || descr == "|V2") {
-      refuse(subject_, "has the unsupported dtype '{}'; only flags, integers and reals of up to 64 bits are read",
-             excerpt(descr));
+      refuse(subject_, "has the unsupported dtype '{}'; {}", excerpt(descr), unsupported_dtype_remedy);
     }
     return type;
   }

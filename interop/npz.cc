@@ -126,7 +126,12 @@ TensorFile read_npz(const InputFile& file) {
     if (name.ends_with('/') || name.starts_with(finder_prefix)) continue;
     if (name.ends_with(".npy")) name.remove_suffix(4);
     if (!names.insert(name).second) refuse(file.path(), "has two tensors named '{}'", name);
-    contents.tensors.push_back({std::string(name), read_member(archive.get(), member, file)});
+    StoredTensor& stored = contents.tensors.emplace_back(StoredTensor{std::string(name), {}});
+    try {
+      stored.tensor = read_member(archive.get(), member, file);
+    } catch (const Error&) {
+      stored.refusal = std::current_exception();
+    }
   }
   return contents;
 }

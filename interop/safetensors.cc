@@ -24,6 +24,7 @@ constexpr std::string_view metadata_key = "__metadata__";
 struct HeaderEntry {
   std::string name;
   std::string subject;
+  std::string dtype_name;
   StoredArray array;
   int64_t begin, end;
 };
@@ -48,13 +49,13 @@ HeaderEntry header_entry(const std::string& path, const std::string& name, const
   if (dtype == entry.end() || !dtype->is_string()) refuse(subject, "has no dtype");
   const auto& dtype_name = dtype->get_ref<const std::string&>();
   const StoredArray array{stored_type(&StoredType::safetensors, dtype_name), counts_in(entry, "shape", subject)};
-  if (!array.type) refuse(subject, "has the unsupported dtype {}", dtype_name);
   const Ints offsets = counts_in(entry, "data_offsets", subject);
-  if (const int64_t count = array.byte_count(subject); offsets.size() != 2 || offsets[1] - offsets[0] != count) {
+  if (offsets.size() != 2 || offsets[1] < offsets[0]) refuse(subject, "its data_offsets must be a start and an end");
+  if (array.type && array.shape.size() <= max_rank && offsets[1] - offsets[0] != array.byte_count(subject)) {
     refuse(subject, "its data_offsets are [{}], but {}[{}] takes {} bytes", fmt::join(offsets, ", "), dtype_name,
-           fmt::join(array.shape, ", "), count);
+           fmt::join(array.shape, ", "), array.byte_count(subject));
   }
-  return {name, subject, array, offsets[0], offsets[1]};
+  return {name, subject, dtype_name, array, offsets[0], offsets[1]};
 }
 
 Metadata metadata_in(const std::string& path, const Json& object) {
@@ -113,6 +114,20 @@ Tensor stand_in(const StoredArray& array) {
   return view(empty(array.type->dtype, {}), layout);
 }
 
+StoredTensor stored_tensor(const HeaderEntry& entry, const ByteSource& source) try {
+  const StoredArray& array = entry.array;
+  if (!array.type) {
+    refuse(entry.subject, "has the unsupported dtype {}; {}", excerpt(entry.dtype_name), unsupported_dtype_remedy);
+  }
+  array.require_byte_count(entry.subject, entry.end - entry.begin);
+  // Its values may be refused, which must be known before any tensor is loaded.
+  if (array.type->safetensors == "U64") return {entry.name, array.read(source)};
+  const auto read_into = [array, source](const Tensor& target) { array.read_into(target, ByteSource(source)); };
+  return {entry.name, stand_in(array), read_into};
+} catch (const Error&) {
+  return {.name = entry.name, .tensor = {}, .refusal = std::current_exception()};
+}
+
 std::string json_of(const std::string& path, const Json& text) try {
   return text.dump();
 } catch (const Json::type_error&) {
@@ -142,16 +157,9 @@ TensorFile open_safetensors(const InputFile& file) {
   const auto data = static_cast<int64_t>(8 + length);
   require_tiling(path, entries, file.size() - data);
 
-  for (const auto& [name, subject, array, begin, end] : entries) {
-    const ByteSource source{subject, file.bytes(data + begin, data + end).read};
-    if (array.type->safetensors == "U64") {  // its values may be refused, which must be known before any is loaded
-      contents.tensors.push_back({name, array.read(source)});
-    } else {
-      const auto read_into = [array = array, source](const Tensor& target) {
-        array.read_into(target, ByteSource(source));
-      };
-      contents.tensors.push_back({name, stand_in(array), read_into});
-    }
+  for (const HeaderEntry& entry : entries) {
+    const ByteSource source{entry.subject, file.bytes(data + entry.begin, data + entry.end).read};
+    contents.tensors.push_back(stored_tensor(entry, source));
   }
   return contents;
 }

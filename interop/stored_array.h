@@ -18,6 +18,9 @@ struct StoredType {
   bool (*convert)(char* elements, int64_t count) = nullptr;
 };
 
+inline constexpr std::string_view unsupported_dtype_remedy =
+    "save it as flags, integers or reals of 16 to 64 bits, or take only the other entries with load_state";
+
 /// The type that has this name in a format, or null.
 const StoredType* stored_type(std::string_view StoredType::* format, std::string_view name);
 /// The type that stores a dtype as it is.

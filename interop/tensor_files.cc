@@ -43,6 +43,14 @@ std::string stem_of(std::filesystem::path path) {
 
 }  // namespace
 
+Tensor StoredTensor::read(const std::string& path) const {
+  if (refusal) std::rethrow_exception(refusal);
+  if (!read_into) return tensor;
+  Tensor room = room_for(path, tensor.dtype(), tensor.shape());
+  read_into(room);
+  return room;
+}
+
 TensorFile open_tensor_file(const std::string& path) {
   const InputFile file(path);
   switch (format_of(file)) {
@@ -80,9 +88,8 @@ void refuse_pickle(const std::string& path) {
 NamedTensors read_tensors(const std::string& path) {
   const op::Call call("read_tensors", Location{}, path);
   NamedTensors tensors;
-  for (const auto& [name, tensor, read_into] : formats::open_tensor_file(path).tensors) {
-    tensors.push_back({name, read_into ? formats::room_for(path, tensor.dtype(), tensor.shape()) : tensor});
-    if (read_into) read_into(tensors.back().tensor);
+  for (const formats::StoredTensor& stored : formats::open_tensor_file(path).tensors) {
+    tensors.push_back({stored.name, stored.read(path)});
   }
   return tensors;
 }

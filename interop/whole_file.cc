@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <random>
 
+#include "runtime/output_file.h"
+
 namespace topcell::formats {
 namespace {
 
@@ -24,6 +26,13 @@ bool give_name(int descriptor, const fs::path& name) {
   return linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
+/// Only root may give a file away, but any member of a group may give it to that group.
+void try_to_inherit(int descriptor, const struct stat& old) {
+  constexpr auto same_owner = static_cast<uid_t>(-1);
+  fchmod(descriptor, old.st_mode & ALLPERMS);
+  if (fchown(descriptor, old.st_uid, old.st_gid) != 0) std::ignore = fchown(descriptor, same_owner, old.st_gid);
+}
+
 /// Not every file system can, and either version of the file is whole.
 void try_to_sync(const fs::path& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
@@ -35,11 +44,12 @@ void try_to_sync(const fs::path& folder) {
 }  // namespace
 
 void replace_file(const std::string& path, const std::function<void(std::FILE*)>& write) {
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);  // so that a link goes on pointing to the file
-  if (error) refuse(path, "cannot be written: {}", error.message());
-  const fs::file_status old = fs::status(target, error);
-  if (exists(old) && !is_regular_file(old)) refuse(path, "is a folder, a pipe or a device, not a regular file");
+  struct stat old{};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) refuse_with_errno(path, "written");
+  if (exists && !S_ISREG(old.st_mode)) refuse(path, "is a folder, a pipe or a device, not a regular file");
+  refuse_read_only(path);
+  const fs::path target = link_target(path);
 
   std::random_device entropy;
   const fs::path folder = target.parent_path() / ".";
@@ -50,14 +60,14 @@ void replace_file(const std::string& path, const std::function<void(std::FILE*)>
   if (!file) refuse_with_errno(path, "written");
   try {
     const int descriptor = fileno(file.get());
-    if (exists(old)) fchmod(descriptor, static_cast<mode_t>(old.permissions()));
+    if (exists) try_to_inherit(descriptor, old);
     write(file.get());
     if (std::fflush(file.get()) != 0 || fsync(descriptor) != 0 || !(is_named || give_name(descriptor, temporary)) ||
         std::rename(temporary.c_str(), target.c_str()) != 0) {
       refuse_with_errno(path, "written");
     }
   } catch (...) {
-    fs::remove(temporary, error);
+    unlink(temporary.c_str());
     throw;
   }
   try_to_sync(folder);

@@ -48,7 +48,9 @@ StateMatch match_state(const NamedTensors& targets, const NamedTensors& sources,
     matched.insert(target.tensor.id());
   }
   for (const NamedTensor* target : unmatched) {
-    if (!matched.contains(target->tensor.id())) match.skipped.missing.push_back(target->name);
+    // Many files of weights lack batch norm's counter. As in PyTorch, it then keeps its value.
+    const bool is_optional = ('.' + target->name).ends_with(".num_batches_tracked");
+    if (!is_optional && !matched.contains(target->tensor.id())) match.skipped.missing.push_back(target->name);
   }
   for (const auto& entry : unused) match.skipped.extra.emplace_back(entry.first);
   if (strict) {

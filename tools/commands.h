@@ -25,6 +25,8 @@ struct RunOptions {
   std::string outputs;
   /// Adds the gradient of the sum of the first output by each floating parameter.
   bool grad = false;
+  /// Skips the tensors that the graph has no name for, which are otherwise an error.
+  bool ignore_extra = false;
   /// If not empty, the folder that gets the graph's summaries.
   std::string logdir;
 };
@@ -45,11 +47,13 @@ struct ReplayOptions {
   std::string dump_graphs;
 };
 
-/// Runs the steps of a trace, up to its first malformed line.
+/// Runs the steps of a trace, up to its first malformed line. A step that throws fails it at the end, except under
+/// `results`, where the error is that step's answer.
 void replay(const ReplayOptions& options);
 
 struct ReportOptions {
   std::string trace;
+  /// A path, or `-` for standard output.
   std::string output;
 };
 

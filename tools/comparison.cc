@@ -5,6 +5,7 @@
 #include <array>
 #include <sstream>
 
+#include "tools/failures.h"
 #include "tools/output.h"
 #include "tools/player.h"
 #include "tools/shared_inputs.h"
@@ -24,11 +25,13 @@ constexpr std::array<Policy, 4> policies = {
 using InputsByCell = std::map<std::string, SharedInputs>;
 
 /// A step that throws has no say, since its inputs may be what is wrong with it.
-InputsByCell infer_inputs(const std::vector<Step>& steps) {
+InputsByCell infer_inputs(const std::vector<Step>& steps, Failures& failures) {
   InputsByCell inferred;
   Player player;
   for (const Step& step : steps) {
-    if (!player.play(step).error) inferred[step.cell].add(step);
+    const StepResult result = player.play(step);
+    failures.add(result);
+    if (!result.error) inferred[step.cell].add(step);
   }
   return inferred;
 }
@@ -81,10 +84,11 @@ std::string declarations_text(const InputsByCell& inferred) {
 
 }  // namespace
 
-std::string policy_comparison(TraceReader& trace) {
+void compare_policies(TraceReader& trace) {
   std::vector<Step> steps;
   while (std::optional<Step> step = trace.next()) steps.push_back(std::move(*step));
-  const InputsByCell inferred = infer_inputs(steps);
+  Failures failures;
+  const InputsByCell inferred = infer_inputs(steps, failures);
   if (inferred.empty()) throw Error("nothing to compare: the trace has no step that runs without an error");
 
   // The policies take turns and the fastest round counts, since other work on the machine can only slow one down.
@@ -104,7 +108,8 @@ std::string policy_comparison(TraceReader& trace) {
                         microseconds(cells.build_seconds), cells.recorded, cells.rebuilt, cells.reused,
                         cells.interpreted, errors, cells.top_cells, cells.bytes);
   }
-  return table + '\n' + declarations_text(inferred);
+  print(table + '\n' + declarations_text(inferred));
+  failures.require_none(trace.name());
 }
 
 }  // namespace topcell::tools

@@ -4,7 +4,7 @@
 
 namespace topcell::tools {
 
-/// Plays the whole trace under each caching policy. Gives a row for each, then the inputs that were declared.
-std::string policy_comparison(TraceReader& trace);
+/// Plays the whole trace under each caching policy. Prints a row for each, then the inputs that were declared.
+void compare_policies(TraceReader& trace);
 
 }  // namespace topcell::tools

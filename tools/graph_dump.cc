@@ -27,7 +27,7 @@ void write(const std::string& path, const FuncGraph& graph) {
 }  // namespace
 
 void dump_graphs(const std::vector<Cell>& cells, const std::string& folder) {
-  std::filesystem::create_directories(folder);
+  std::filesystem::create_directories(link_target(folder));
   for (size_t i = 0; i < cells.size(); ++i) {
     const std::vector<CellGraphs> graphs = graphs_of(cells[i]);
     for (size_t k = 0; k < graphs.size(); ++k) {

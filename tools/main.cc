@@ -30,6 +30,7 @@ int main(int argc, char** argv) try {
       ->type_name("FILE")
       ->required();
   run->add_flag("--grad", run_options.grad, "Add grad.PARAMETER, the gradient of the sum of the first output");
+  run->add_flag("--ignore-extra", run_options.ignore_extra, "Skip input tensors that the graph has no name for");
   run->add_option("--logdir", run_options.logdir, "Write the graph's summaries here, for TensorBoard")
       ->type_name("DIR");
   run->callback([&] { tools::run(run_options); });
@@ -52,7 +53,9 @@ int main(int argc, char** argv) try {
   tools::ReportOptions report_options;
   CLI::App* report = app.add_subcommand("report", "Run the steps of a trace, and write a web page about them");
   report->add_option("TRACE", report_options.trace, "As for replay")->required();
-  report->add_option("-o,--output", report_options.output, "The page to write")->type_name("FILE")->required();
+  report->add_option("-o,--output", report_options.output, "The page to write, or - for standard output")
+      ->type_name("FILE")
+      ->required();
   report->callback([&] { tools::report(report_options); });
 
   tools::GraphOptions graph_options;

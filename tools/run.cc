@@ -6,9 +6,10 @@
 #include <topcell/tape.h>
 
 #include <filesystem>
+#include <map>
 #include <set>
 
-#include <map>
+#include "interop/formats.h"
 #include "tools/commands.h"
 #include "tools/onnx_file.h"
 
@@ -38,32 +39,51 @@ Runnable load_runnable(const std::string& path) {
   return runnable;
 }
 
-/// The arguments, in order. The files may hold other tensors too, which replace any state of their names.
-NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options) {
-  const std::vector<std::string>& names = runnable.inputs;
-  const std::set<std::string> wanted(names.begin(), names.end());
-  std::map<std::string, Tensor> given;
+/// The input files' tensors that have one of the `known` names. Any other is refused, since it may be a misspelt
+/// weight.
+NamedTensors read_inputs(const std::set<std::string>& known, const RunOptions& options) {
+  NamedTensors tensors;
+  std::set<std::string> names;
   for (const std::string& path : options.inputs) {
     if (std::error_code absent; std::filesystem::equivalent(path, options.outputs, absent)) {
       throw Error(fmt::format("--outputs would overwrite the input file {}", path));
     }
-    const NamedTensors tensors = read_tensors(path);
-    copy_state(runnable.state, tensors, {.strict = false});
-    for (const auto& [name, tensor] : tensors) {
-      if (!given.emplace(name, tensor).second && wanted.contains(name)) {
-        throw Error(fmt::format("{}: '{}' is in an earlier input file too", path, name));
+    std::vector<std::string> extra;
+    for (const formats::StoredTensor& stored : formats::open_tensor_file(path).tensors) {
+      if (!known.contains(stored.name)) {
+        extra.push_back(stored.name);
+      } else if (names.insert(stored.name).second) {
+        tensors.push_back({stored.name, stored.read(path)});
+      } else {
+        throw Error(fmt::format("{}: '{}' is in an earlier input file too", path, stored.name));
       }
     }
+    if (!extra.empty() && !options.ignore_extra) {
+      throw Error(
+          fmt::format("{}: [{}] match nothing in {}; rename them, or skip them with --ignore-extra. It has [{}]", path,
+                      fmt::join(extra, ", "), options.graph, fmt::join(known, ", ")));
+    }
   }
+  return tensors;
+}
+
+/// The arguments, in order. The files may also hold tensors that replace the state of their names.
+NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options) {
+  std::set<std::string> known(runnable.inputs.begin(), runnable.inputs.end());
+  for (const NamedTensor& held : runnable.state) known.insert(held.name);
+  const NamedTensors tensors = read_inputs(known, options);
+  copy_state(runnable.state, tensors, {.strict = false});
+
+  std::map<std::string, Tensor> given;
+  for (const auto& [name, tensor] : tensors) given.emplace(name, tensor);
   NamedTensors arguments;
-  std::vector<std::string_view> missing, present;
-  for (const std::string& name : names) {
+  std::vector<std::string_view> missing;
+  for (const std::string& name : runnable.inputs) {
     given.contains(name) ? arguments.push_back({name, given.at(name)}) : missing.push_back(name);
   }
   if (missing.empty()) return arguments;
-  for (const auto& entry : given) present.push_back(entry.first);
-  throw Error(fmt::format("{}: needs the inputs [{}], but [{}] hold only [{}]", options.graph, fmt::join(missing, ", "),
-                          fmt::join(options.inputs, ", "), fmt::join(present, ", ")));
+  throw Error(fmt::format("{}: needs the inputs [{}], which [{}] do not hold", options.graph, fmt::join(missing, ", "),
+                          fmt::join(options.inputs, ", ")));
 }
 
 /// The outputs of `call`, and the gradient of the sum of the first by each floating one of `sources`.
@@ -95,7 +115,7 @@ void run(const RunOptions& options) {
   std::optional<SummaryWriter> writer;
   if (!options.logdir.empty()) writer.emplace(options.logdir);
   for (const NamedTensor& held : runnable.state) {
-    if (held.tensor.is_parameter()) arguments.push_back(held);
+    if (held.tensor.is_trainable()) arguments.push_back(held);
   }
   const auto call = [&] { return runnable.call(values); };
   write_tensors(options.outputs, options.grad ? with_gradients(call, arguments) : call());

@@ -7,11 +7,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <sys/file.h>
-#include <unistd.h>
-#include <filesystem>
 #include "runtime/attributes.h"
 #include "runtime/json_string.h"
 
@@ -20,16 +16,6 @@ namespace detail {
 namespace {
 
 constexpr int trace_version = 2;
-
-/// The programs that a process starts, and the ranks of a job, have its environment. So the first to record locks the
-/// file for as long as it lives, and each other adds its process id to the name.
-std::string path_of_this_process(const std::string& path) {
-  if (std::error_code absent; std::filesystem::is_other(path, absent)) return path;
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor < 0 || flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return path;
-  close(descriptor);
-  return fmt::format("{}.{}", path, getpid());
-}
 
 void leave_trace_to_parent();
 

@@ -14,6 +14,8 @@ struct ModelOptions {
   std::vector<std::string> outputs = {};
   /// Gives what enters the last dense layer or convolution on the way to the first output, and leaves out the rest.
   bool without_head = false;
+  /// Floating initializers to train, even if the model would take them for tables, buffers or numbers.
+  std::vector<std::string> trained = {};
 };
 
 /// An input of a model.
@@ -23,6 +25,7 @@ struct NamedSpec {
 };
 
 /// A module whose calls run the model's nodes as ordinary ops. The dots in its initializers' names make its tree.
+/// A table or a folded constant is a frozen parameter, which gets no gradient even if it is thawed.
 class Model : public nn::Module {
  public:
   /// Throws one error that lists all that the model uses and the library lacks.

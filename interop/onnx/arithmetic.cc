@@ -37,6 +37,20 @@ Tensor divided(const Tensor& a, const Tensor& b) {
   return quotient * clamp(b, -1, 1);
 }
 
+/// The result has the base's dtype, but neither operand is narrowed on the way.
+Tensor raised(const Tensor& base, const Tensor& exponent) {
+  if (is_floating(base.dtype()) || !is_floating(exponent.dtype())) {
+    const DType wide = promote_types(base.dtype(), exponent.dtype());
+    return in_dtype(pow(in_dtype(base, wide), in_dtype(exponent, wide)), base.dtype());
+  }
+  // A whole exponent is applied in integers, since float64 holds only 53 bits of the power.
+  const Tensor whole = to(exponent, int64);
+  const Tensor is_whole = to(whole, exponent.dtype()) == exponent;
+  const Tensor exact = raised(base, whole);
+  const Tensor truncated = to(raised(to(base, float64), exponent), base.dtype());
+  return where(is_whole, exact, truncated);
+}
+
 Operator bind_mod(Node& node) {
   return [has_sign_of_dividend = node.flag("fmod")](const Operands& in) -> Tensors {
     if (!has_sign_of_dividend || in[0].dtype() == uint8) return remainder(in[0], in[1]);
@@ -112,7 +126,10 @@ Operator bind_reduction(Node& node, Tensor (*reduce)(Input, const Ints&, bool), 
   const bool none_means_none = node.opset >= axes_input_since && node.flag("noop_with_empty_axes");
   return [=, axes = node.list("axes", 1, axes_input_since), keep = node.flag("keepdims", true)](const Operands& in) {
     const Ints dims = setting_list(axes(in), "axes");
-    return Tensors(dims.empty() && none_means_none ? in[0] : in_dtype(reduce(in[0], dims, keep), in[0].dtype()));
+    if (!dims.empty() || !none_means_none) return Tensors(in_dtype(reduce(in[0], dims, keep), in[0].dtype()));
+    // Over no axes each element is reduced alone, which still gives |x| for a norm.
+    const Tensor alone = reduce(unsqueeze(flatten(in[0]), 1), {1}, false);
+    return Tensors(reshape(in_dtype(alone, in[0].dtype()), shape_of(in[0])));
   };
 }
 

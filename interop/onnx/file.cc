@@ -1,5 +1,6 @@
 #include "interop/onnx/file.h"
 
+#include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 #include <topcell/creation.h>
 #include <topcell/op/shape.h>
@@ -142,26 +143,30 @@ File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
   return node;
 }
 
-/// PyTorch's newer exporter stores the numbers of a formula as initializers too, but lists the module's own tensors in
-/// the graph's metadata, as in `b_mask: BUFFER target='mask'`. ONNX 1.12 has no name for that field, so this searches
-/// the bytes of a graph that has given up its tensors' data.
-void note_untrained(const ::onnx::GraphProto& graph, File& file) {
-  const std::string bytes = graph.SerializeAsString();
-  const size_t start = bytes.find("pkg.torch.export.ExportedProgram.graph_signature");
-  if (bytes.find(": USER_INPUT", start) == std::string::npos) return;
-  constexpr std::string_view opening = " target='";
-  std::map<std::string_view, bool> is_parameter;
-  for (size_t at = bytes.find(opening, start); at != std::string::npos; at = bytes.find(opening, at + 1)) {
-    const std::string_view before(bytes.data(), at), after = std::string_view(bytes).substr(at + opening.size());
-    is_parameter[after.substr(0, after.find('\''))] |= before.ends_with("PARAMETER");
+/// An entry of a message's `metadata_props`, or nothing. ONNX 1.12 has no name for that field, so it goes by its
+/// number.
+std::string metadata_value(const google::protobuf::MessageLite& message, int number, std::string_view key) {
+  google::protobuf::UnknownFieldSet fields;
+  if (!fields.ParseFromString(message.SerializeAsString())) return {};
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() != number || field.type() != google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) continue;
+    ::onnx::StringStringEntryProto entry;
+    if (entry.ParseFromString(field.length_delimited()) && entry.key() == key) return entry.value();
   }
-  for (const TensorProto& initializer : graph.initializer()) {
-    // One that is not listed, and is no single number, may be a weight that the exporter has transposed or merged.
-    if (const auto listed = is_parameter.find(initializer.name()); listed != is_parameter.end()) {
-      if (!listed->second) file.untrained[initializer.name()] = Use::buffer;
-    } else if (initializer.dims().empty()) {
-      file.untrained[initializer.name()] = Use::constant;
-    }
+  return {};
+}
+
+/// The graph must have given up its tensors' data, which this would copy.
+void read_export_notes(const ::onnx::GraphProto& graph, File& file) {
+  constexpr int of_graph = 16, of_node = 9, of_value = 4;
+  file.signature = metadata_value(graph, of_graph, "pkg.torch.export.ExportedProgram.graph_signature");
+  for (int i = 0; i < graph.node_size(); ++i) {
+    file.nodes[i].call = metadata_value(graph.node(i), of_node, "pkg.torch.onnx.fx_node");
+  }
+  for (const ::onnx::ValueInfoProto& value : graph.value_info()) {
+    std::string origins = metadata_value(value, of_value, "pkg.onnxscript.optimizer.folded_from");
+    if (!origins.empty()) file.folded_from[value.name()] = std::move(origins);
   }
 }
 
@@ -212,7 +217,7 @@ File read_file(const std::string& path) {
   }
   for (const auto& node : graph.node()) file.nodes.push_back(read_node(node, path));
   for (const auto& output : graph.output()) file.outputs.push_back(output.name());
-  if (file.from_pytorch) note_untrained(graph, file);
+  if (file.from_pytorch) read_export_notes(graph, file);
   return file;
 }
 

@@ -18,8 +18,17 @@ struct Unsupported {
 template <class T>
 using Supported = std::variant<Unsupported, T>;
 
-/// What a floating initializer becomes.
-enum class Use : uint8_t { constant, buffer, parameter };
+/// What a floating initializer becomes, from the least trained to the most.
+enum class Use : uint8_t {
+  constant,
+  buffer,
+  /// A frozen parameter that no gradient reaches. As a buffer it would shift the places of the others, by which a
+  /// stored optimizer finds them.
+  fixed,
+  /// A parameter that stands for other tensors too, so that its gradient is none of the exported model's.
+  merged,
+  parameter,
+};
 
 struct File {
   /// A list of reals is a tensor.
@@ -31,6 +40,8 @@ struct File {
     std::vector<std::string> inputs;  // an empty name is one that is left out
     std::vector<std::string> outputs;
     std::map<std::string, Attribute, std::less<>> attributes = {};
+    /// The call that PyTorch's newer exporter made it from, which ends like `(args = (%relu, %p_head_weight), ...)`.
+    std::string call = {};
 
     /// `Conv node '/stem/Conv'`
     std::string label() const;
@@ -43,8 +54,12 @@ struct File {
   std::vector<std::pair<std::string, Supported<Tensor>>> initializers = {};
   std::vector<Node> nodes = {};
   std::vector<std::string> outputs = {};
-  /// Of the initializers that the file itself says are not trained.
-  std::map<std::string, Use> untrained = {};
+  /// That exporter's list of the module's tensors and the inputs, one on each line.
+  std::string signature = {};
+  /// For a value that it computed ahead, the names of all that went into it, as a Python list.
+  std::map<std::string, std::string> folded_from = {};
+  /// Of the floating initializers. How the nodes read one may lower it.
+  std::map<std::string, Use> uses = {};
 };
 
 /// Reads a model with its external data.

@@ -1,8 +1,10 @@
 #include <topcell/cell.h>
+#include <topcell/custom_gradient.h>
 #include <topcell/detail/tracing.h>
 #include <topcell/onnx.h>
 
 #include "interop/onnx/program.h"
+#include "interop/onnx/training.h"
 #include "interop/onnx/wiring.h"
 #include "runtime/limits.h"
 #include "runtime/messages.h"
@@ -22,11 +24,22 @@ File prepared(const std::string& path, const ModelOptions& options) {
   File file = read_file(path);
   sort_nodes(file);
   separate_equal_initializers(file);
+  classify_initializers(file);
+  for (const std::string& name : options.trained) file.uses[name] = Use::parameter;
   bypass_sequences(file);
   if (!options.outputs.empty()) cut_at(file, options.outputs);
   if (file.outputs.empty()) op::fail("the model has no output");
   if (options.without_head) cut_at(file, {head_input(file)});
   return file;
+}
+
+/// The same values, whose gradient is an error.
+Tensor without_gradient(const Tensor& merged, const std::string& path, const std::string& name) {
+  return hook(merged, [path, name](const Tensor& /*gradient*/) -> Tensor {
+    throw Error(path + ": the exporter merged '" + name +
+                "' with another tensor of equal values, so they cannot train apart; export the model with "
+                "optimize=False, or freeze that tensor");
+  });
 }
 
 /// A function of the inputs, which checks their types when it is called.
@@ -68,8 +81,9 @@ struct Model::State {
         while (parts.contains(leaf) || !names.insert(leaf).second) leaf += '_';
       }
       const Tensor value = std::move(program.weights[i].value);
-      weights.push_back(program.weights[i].is_buffer ? &module->add_buffer(leaf, value)
-                                                     : &module->add_parameter(leaf, value));
+      const Use use = program.weights[i].use;
+      weights.push_back(use == Use::buffer ? &module->add_buffer(leaf, value) : &module->add_parameter(leaf, value));
+      if (use == Use::fixed) weights.back()->set_trainable(false);
     }
   }
 
@@ -105,6 +119,12 @@ Model::Model(const std::string& path, const ModelOptions& options)
     : state_(naming(path, [&] { return std::make_unique<State>(path, prepared(path, options)); })) {
   state_->add_weights(*this);
   state_->parts.erase("");  // the root may move
+  for (const std::string& name : options.trained) {
+    const auto weight = std::ranges::find(state_->program.weights, name, &Program::Weight::name);
+    if (weight == state_->program.weights.end() || weight->use != Use::parameter) {
+      op::fail("{}: '{}' is no floating initializer that can be trained; remove it from .trained", path, name);
+    }
+  }
 }
 
 Model::Model(Model&&) noexcept = default;
@@ -116,7 +136,11 @@ Tensors Model::operator()(const Tensors& inputs) const {
     // A declaration reads the sizes, which would tie a trace to them.
     if (!detail::is_tracing()) state_->declaration([](const Tensors&) {}, inputs);
     Tensors arguments = inputs;
-    for (const Tensor* weight : state_->weights) arguments.push_back(*weight);
+    for (size_t i = 0; i < state_->weights.size(); ++i) {
+      const Tensor& tensor = *state_->weights[i];
+      const Program::Weight& weight = state_->program.weights[i];
+      arguments.push_back(weight.use == Use::merged ? without_gradient(tensor, state_->path, weight.name) : tensor);
+    }
     return state_->program.run(arguments, is_training());
   });
 }

@@ -47,10 +47,7 @@ Tensors apply_tile(In in) {
   op::require_same(size_at(in[1], 0), in[0].rank(), "the number of repeats and the rank");
   return tile(in[0], in[1]);
 }
-Tensors apply_pow(In in) {
-  const Tensor power = pow(in[0], in[1]);
-  return power.dtype() == in[0].dtype() ? power : to(power, in[0].dtype());
-}
+Tensors apply_pow(In in) { return raised(in[0], in[1]); }
 Tensors apply_global_average(In in) {
   op::require(in[0].rank() > 2, "the input needs a batch, channels and more dimensions");
   return mean(in[0], counting(2, in[0].rank()), true);
@@ -78,9 +75,13 @@ Operator bind_leaky_relu(Node& node) {
   return [alpha = node.real("alpha", 0.01F)](In in) -> Tensors { return leaky_relu(in[0], alpha); };
 }
 
-Tensor l2_norm(Input x, const Ints& dims, bool keepdim) {
-  return vector_norm(is_floating(x->dtype()) ? *x : to(x, float64), 2, dims, keepdim);
-}
+Tensor as_reals(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, float64); }
+
+Tensor l1_norm(Input x, const Ints& dims, bool keepdim) { return sum(abs(x), dims, keepdim); }
+Tensor l2_norm(Input x, const Ints& dims, bool keepdim) { return vector_norm(as_reals(*x), 2, dims, keepdim); }
+Tensor log_of_sum(Input x, const Ints& dims, bool keepdim) { return log(sum(as_reals(*x), dims, keepdim)); }
+Tensor log_of_sum_of_exps(Input x, const Ints& dims, bool keepdim) { return logsumexp(as_reals(*x), dims, keepdim); }
+Tensor sum_of_squares(Input x, const Ints& dims, bool keepdim) { return sum(square(x), dims, keepdim); }
 Tensor any_mean(Input x, const Ints& dims, bool keepdim) {
   return is_floating(x->dtype()) ? mean(x, dims, keepdim) : divided(sum(x, dims, keepdim), size_of(x, dims));
 }
@@ -154,13 +155,16 @@ constexpr OperatorEntry operators[] = {
     {"Pow", 7, 2, 2, plain<apply_pow>},
     {"Range", 11, 3, 3, bind_range},
     {"Reciprocal", 6, 1, 1, unary<reciprocal>},
+    {"ReduceL1", 11, 1, 2, [](Node& node) { return bind_reduction(node, l1_norm); }},
     {"ReduceL2", 11, 1, 2, [](Node& node) { return bind_reduction(node, l2_norm); }},
-    {"ReduceLogSumExp", 11, 1, 2, [](Node& node) { return bind_reduction(node, logsumexp); }},
+    {"ReduceLogSum", 11, 1, 2, [](Node& node) { return bind_reduction(node, log_of_sum); }},
+    {"ReduceLogSumExp", 11, 1, 2, [](Node& node) { return bind_reduction(node, log_of_sum_of_exps); }},
     {"ReduceMax", 11, 1, 2, [](Node& node) { return bind_reduction(node, amax); }},
     {"ReduceMean", 11, 1, 2, [](Node& node) { return bind_reduction(node, any_mean); }},
     {"ReduceMin", 11, 1, 2, [](Node& node) { return bind_reduction(node, amin); }},
     {"ReduceProd", 11, 1, 2, [](Node& node) { return bind_reduction(node, prod); }},
     {"ReduceSum", 11, 1, 2, [](Node& node) { return bind_reduction(node, sum, 13); }},
+    {"ReduceSumSquare", 11, 1, 2, [](Node& node) { return bind_reduction(node, sum_of_squares); }},
     {"Relu", 6, 1, 1, unary<relu>},
     {"Reshape", 5, 2, 2, bind_reshape},
     {"Resize", 11, 1, 4, bind_resize},

@@ -23,6 +23,7 @@ const OperatorEntry* find_operator(std::string_view name);
 
 // arithmetic.cc
 Tensor divided(const Tensor& a, const Tensor& b);
+Tensor raised(const Tensor& base, const Tensor& exponent);
 Operator bind_cast(Node& node);
 Operator bind_clip(Node& node);
 Operator bind_cumsum(Node& node);

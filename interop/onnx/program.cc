@@ -1,6 +1,7 @@
 #include "interop/onnx/program.h"
 
 #include <topcell/op/call.h>
+#include <topcell/ops/copies.h>
 #include <topcell/scopes.h>
 
 #include <algorithm>
@@ -94,13 +95,13 @@ class Program::Builder {
 
   void add_initializer(const std::string& name, const Tensor& value) {
     Use use = uses_.contains(name) ? uses_[name] : Use::parameter;
-    if (file_.untrained.contains(name)) use = std::min(use, file_.untrained.at(name));
+    if (file_.uses.contains(name)) use = std::min(use, file_.uses.at(name));
     const Slot place = slot(name);
     dtypes_[name] = value.dtype();
     if (!is_floating(value.dtype()) || use == Use::constant) {
       program_.constants_[place] = value;
     } else {
-      program_.weights.push_back({name, value, use == Use::buffer});
+      program_.weights.push_back({name, value, use});
       program_.arguments_.push_back(place);
     }
   }
@@ -207,6 +208,11 @@ void Program::Step::run(std::vector<Tensor>& values, bool training) const {
 Tensors Program::run(const Tensors& arguments, bool training, NamedTensors* named) const {
   std::vector<Tensor> values = constants_;
   for (size_t i = 0; i < arguments_.size(); ++i) values[arguments_[i]] = arguments[i];
+  for (size_t i = 0; i < weights.size(); ++i) {
+    // Thawing a whole model must not make it train its tables.
+    Tensor& weight = values[arguments_[inputs.size() + i]];
+    if (weights[i].use == Use::fixed) weight = detach(weight);
+  }
   for (const Step& step : steps_) {
     try {
       step.run(values, training);

@@ -13,7 +13,7 @@ class Program {
   struct Weight {
     std::string name;
     Tensor value;
-    bool is_buffer;
+    Use use;
   };
 
   /// The file's nodes are sorted. Fails with a list of all that it uses and the library lacks.

@@ -9,6 +9,8 @@
 #include <filesystem>
 #include <locale>
 
+#include "runtime/output_file.h"
+
 namespace topcell::tensorboard {
 namespace {
 
@@ -44,7 +46,7 @@ bool is_utf8(std::string_view text) {
 EventFile::EventFile(const std::string& folder)
     : path_(std::filesystem::path(folder) / fmt::format("events.out.tfevents.{:.6f}.{}", wall_time(), getpid())) {
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  std::filesystem::create_directories(link_target(folder), error);
   if (error) op::fail("cannot make the folder: {}", error.message());
   file_.reset(std::fopen(path_.c_str(), "axe"));
   if (!file_) op::fail("cannot create {}: {}", path_, std::generic_category().message(errno));

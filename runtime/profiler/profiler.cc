@@ -39,7 +39,7 @@ void set_running(ProfileLog& log, bool runs) {
 class WholeRunProfile {
  public:
   explicit WholeRunProfile(const char* path) {
-    if (path && *path && !is_forked_child) file_.emplace(path);
+    if (path && *path && !is_forked_child) file_.emplace(path_of_this_process(path));
     set_running(log_, file_.has_value());
   }
   ~WholeRunProfile() {

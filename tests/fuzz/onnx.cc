@@ -112,7 +112,12 @@ std::vector<std::string> seeds() {
     const std::string text =
         "g (float[n, 2, 4, 4] x, float[n, 2] m, float[k, n, 1] t, int32[n] i) => (float y) {" + body + "}";
     models.push_back(testing::model_bytes({text, used}));
-    models.push_back(testing::model_bytes({text, used, 17, "pytorch", "", "x: USER_INPUT w: PARAMETER target='w'"}));
+    models.push_back(testing::model_bytes({.text = text,
+                                           .initializers = used,
+                                           .producer = "pytorch",
+                                           .signature = "x: USER_INPUT\np_w: PARAMETER target='w'\n",
+                                           .folded_from = {{"b.0", "['w']"}},
+                                           .calls = {{"y", "(args = (%x, %p_w), kwargs = {})"}}}));
   }
   write_scratch("data", std::string(64, '\0'));
   models.push_back(testing::model_bytes({.text = "g (float[2] x) => (float y) { y = Mul(x, w) }",

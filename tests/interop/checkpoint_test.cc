@@ -57,7 +57,7 @@ TEST_F(StateFiles, EveryMisfitIsListedAndNothingChanges) {
   write_tensors(path, {{"weight", zeros(2)}, {"bias", ones(3)}, {"stray", ones(1)}});
   EXPECT_THAT(error_of([&] { load_state(norm.state(), path); }),
               AllOf(HasSubstr(path), HasSubstr("bias is float32[3], not float32[2]"), HasSubstr("stray is extra"),
-                    HasSubstr("running_mean is missing"), HasSubstr("num_batches_tracked is missing")));
+                    HasSubstr("running_mean is missing"), HasSubstr("running_var is missing")));
   EXPECT_THAT(error_of([&] { load_state(norm.state(), path, {.strict = false}); }), HasSubstr("bias is"));
   EXPECT_TRUE(same_bits(norm.weight, ones(2)));
 }

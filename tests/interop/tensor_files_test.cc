@@ -196,6 +196,7 @@ TEST_F(TensorFiles, NamesWhatIsWrongWithASafetensorsHeader) {
   expect_refusal(after_a(member("b", "F32", "2", "2, 4")), "F32[2] takes 8 bytes");
   expect_refusal(after_a(member("b", "U8", "1099511627776", "2, 1099511627778")), "is cut off");
   expect_refusal(after_a(member("b", "F8_E4M3", "2", "2, 4")), "unsupported dtype F8_E4M3");
+  expect_refusal(after_a(member("b", "F8_E4M3", "2", "4, 2")), "must be a start and an end");
   expect_refusal(after_a(member("b", "U8", "-2", "2, 4")), "its shape must be");
   expect_refusal(after_a(member("a", "U8", "2", "2, 4")), "two tensors named 'a'");
   expect_refusal(after_a("'b': [1]"), "has no dtype");
@@ -203,6 +204,55 @@ TEST_F(TensorFiles, NamesWhatIsWrongWithASafetensorsHeader) {
   expect_refusal(after_a("'b"), "no JSON");
   expect_refusal(safetensors(" []", ""), "no JSON object");
   expect_refusal(length_field(size_t{1} << 62, 8) + "{}", "the header should take 4611686018427387904 bytes");
+}
+
+TEST_F(TensorFiles, LoadingNeedsNoCounterOfBatches) {
+  const nn::Sequential saved{nn::BatchNorm1d(2), nn::Sequential{nn::Linear(2, 2), nn::BatchNorm1d(2)}};
+  NamedTensors weights;
+  for (const auto& [name, tensor] : saved.state()) {
+    if (is_floating(tensor.dtype())) weights.push_back({"net." + name, tensor + 1});
+  }
+  write_tensors(path("weights.npz"), weights);
+  const Tensor counter = tensor_named(saved.state(), "1.1.num_batches_tracked");
+  counter.copy_from(5);
+  EXPECT_TRUE(load_state(saved.state(), path("weights.npz"), {.prefix = "net."}).missing.empty());
+  EXPECT_EQ(counter.item<int>(), 5);
+  EXPECT_TRUE(same_bits(tensor_named(saved.state(), "1.1.running_var"), full(2, 2.0)));
+
+  EXPECT_TRUE(copy_state({{"num_batches_tracked", counter}}, {}).missing.empty());
+  EXPECT_THAT(error_of([&] { copy_state({{"my_num_batches_tracked", counter}}, {}); }), HasSubstr("is missing"));
+}
+
+TEST_F(TensorFiles, AnEntryThatCannotBeReadMattersOnlyIfItIsWanted) {
+  const std::string odd_members[] = {member("odd", "F8_E5M2", "8", "1, 9"), member("odd", "C64", "1", "1, 9"),
+                                     member("odd", "F4", "16", "1, 9"), member("odd", "U64", "1", "1, 9"),
+                                     member("odd", "F64", "1, 1, 1, 1, 1, 1, 1, 1, 1", "1, 9")};
+  std::vector<std::string> files;
+  for (const std::string& odd : odd_members) {
+    files.push_back(
+        safetensors("{" + member("net.w", "U8", "1", "0, 1") + ", " + odd + "}", "\7" + std::string(8, '\xFF')));
+  }
+  // A member's checksum is looked at only once its header has been accepted.
+  write_tensors(path("plain.npz"), {{"net.w", tensor({7})}, {"odd", ones(1 << 10)}});
+  for (const char* descr : {"'<U1'", "'|O' ", "[('a'"}) {
+    std::string archive = folder.read("plain.npz");
+    files.push_back(archive.replace(archive.find("'<f4'"), 5, descr));
+  }
+  for (const std::string& bytes : files) {
+    const std::string file = folder.write("file", bytes);
+    const Tensor w = zeros(1);
+    const NamedTensors both{{"net.w", w}, {"odd", zeros(1)}};
+    EXPECT_THAT(error_of([&] { load_state(both, file, {.strict = false}); }),
+                AllOf(HasSubstr("'odd"), ::testing::ContainsRegex("unsupported|too large|rank 9")));
+    EXPECT_THAT(error_of([&] { load_state({{"net.w", w}}, file); }), HasSubstr("odd is extra"));
+    EXPECT_EQ(w.item<int>(), 0);
+    EXPECT_EQ(load_state({{"net.w", w}}, file, {.strict = false}).extra, std::vector<std::string>{"odd"});
+    EXPECT_EQ(w.item<int>(), 7);
+    w.copy_from(0);
+    load_state({{"w", w}}, file, {.prefix = "net."});
+    EXPECT_EQ(w.item<int>(), 7);
+    EXPECT_TRUE(read_metadata(file).empty());
+  }
 }
 
 TEST_F(TensorFiles, APickleIsRefusedWithThePythonThatConvertsIt) {

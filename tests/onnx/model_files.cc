@@ -17,6 +17,28 @@ void add_entry(::onnx::TensorProto& proto, const std::string& key, const std::st
   entry.set_value(value);
 }
 
+/// To the field `metadata_props`, which has this number in the message.
+template <class Message>
+void add_note(Message& message, int field, const std::string& key, const std::string& value) {
+  ::onnx::StringStringEntryProto entry;
+  entry.set_key(key);
+  entry.set_value(value);
+  message.mutable_unknown_fields()->AddLengthDelimited(field, entry.SerializeAsString());
+}
+
+void add_export_notes(::onnx::GraphProto& graph, const ModelFile& file) {
+  add_note(graph, 16, "pkg.torch.export.ExportedProgram.graph_signature", file.signature);
+  for (const auto& [name, origins] : file.folded_from) {
+    ::onnx::ValueInfoProto& value = *graph.add_value_info();
+    value.set_name(name);
+    add_note(value, 4, "pkg.onnxscript.optimizer.folded_from", origins);
+  }
+  for (::onnx::NodeProto& node : *graph.mutable_node()) {
+    const auto call = file.calls.find(node.output(0));
+    if (call != file.calls.end()) add_note(node, 9, "pkg.torch.onnx.fx_node", call->second);
+  }
+}
+
 }  // namespace
 
 std::string tensor_bytes(const Tensor& tensor) {
@@ -55,13 +77,7 @@ std::string model_bytes(const ModelFile& file) {
     add_entry(proto, "length", std::to_string(bytes.size()));
     offset += bytes.size();
   }
-  if (!file.signature.empty()) {
-    constexpr int metadata_props = 16;
-    ::onnx::StringStringEntryProto entry;
-    entry.set_key("pkg.torch.export.ExportedProgram.graph_signature");
-    entry.set_value(file.signature);
-    graph.mutable_unknown_fields()->AddLengthDelimited(metadata_props, entry.SerializeAsString());
-  }
+  if (!file.signature.empty()) add_export_notes(graph, file);
   return model.SerializeAsString();
 }
 

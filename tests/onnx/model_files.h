@@ -2,6 +2,8 @@
 
 #include <topcell/state.h>
 
+#include <map>
+
 namespace topcell::testing {
 
 struct ModelFile {
@@ -14,6 +16,10 @@ struct ModelFile {
   std::string data_file = {};
   /// If not empty, the list of the module's tensors that PyTorch's newer exporter adds to the graph's metadata.
   std::string signature = {};
+  /// What it notes of an initializer that it computed.
+  std::map<std::string, std::string> folded_from = {};
+  /// What it notes of a node, by the node's first output.
+  std::map<std::string, std::string> calls = {};
 };
 
 /// Each node is named after its op and its number, as in `Relu_0`.

@@ -77,6 +77,47 @@ TEST_F(OnnxOperators, PyTorchsRelu6PassesNoGradientAtItsLimits) {
   EXPECT_THAT(slopes(5), ElementsAre(0, 1, 1, 1, 0));
 }
 
+TEST_F(OnnxOperators, AReductionOverNoAxesStillDoesTheRestOfItsWork) {
+  const auto expect_alone = [&](const std::string& name, const Tensor& a, Tensor (*expected)(Input)) {
+    const auto reference = [&](const Tensors& x) { return expected(x[0]); };
+    expect_op("y = " + name + "<noop_with_empty_axes = 1>(a)", a, {}, reference, 18);
+    expect_op("y = " + name + "<noop_with_empty_axes = 1, keepdims = 0>(a, none)", a, {{"none", zeros(0, {int64})}},
+              reference, 18);
+  };
+  const Tensor a = tensor({{-3.0, 0.5}, {4.0, -0.25}}, {float64});
+  expect_alone("ReduceL1", a, abs);
+  expect_alone("ReduceL2", a, abs);
+  expect_alone("ReduceL2", tensor({-3, 4}), abs);
+  expect_alone("ReduceSumSquare", a, square);
+  expect_alone("ReduceLogSum", abs(a), log);
+  for (const char* name : {"ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}) {
+    expect_alone(name, a, contiguous);
+  }
+}
+
+TEST_F(OnnxOperators, SumsMagnitudesAndSquaresAlongAxes) {
+  const Tensor a = tensor({{-3.0, 4.0}, {1.0, 2.0}}, {float64});
+  const auto rows = [&](const std::string& name) {
+    return doubles(of_nodes("y = " + name + "<axes = [1]>(a)", a, {}, 13)(a));
+  };
+  EXPECT_THAT(rows("ReduceL1"), ElementsAre(7, 3));
+  EXPECT_THAT(rows("ReduceSumSquare"), ElementsAre(25, 5));
+  EXPECT_THAT(rows("ReduceLogSum"), ElementsAre(0, ::testing::DoubleEq(std::log(3.0))));
+}
+
+TEST_F(OnnxOperators, PowKeepsEveryDigitOfItsBase) {
+  const auto power = [&](const Tensor& base, const Tensor& exponent) {
+    return of_nodes("y = Pow(a, w)", base, {{"w", exponent}}, 17)(base);
+  };
+  const Tensor bases = tensor(std::vector<int64_t>{3, 16777217, -2, 2, -1, 16777217LL * 16777217, 10});
+  const Tensor exponents = tensor({39.0, 1.0, 3.0, -1.0, -3.0, 0.5, 1.5});
+  EXPECT_THAT(power(bases, exponents).to_vector<int64_t>(),
+              ElementsAre(4052555153018976267, 16777217, -8, 0, -1, 16777217, 31));
+  EXPECT_TRUE(same_bits(power(tensor({7}, {int32}), scalar(11.0)), tensor({1977326743}, {int32})));
+  EXPECT_THAT(power(scalar(3), tensor({30}, {int32})).to_vector<int64_t>(), ElementsAre(205891132094649));
+  EXPECT_THAT(doubles(power(scalar(0.1, {float64}), tensor({1.0}))), ElementsAre(0.1));
+}
+
 TEST_F(OnnxOperators, NormalisesGroupsAndInstances) {
   const Tensor a = draw.reals({2, 4, 3, 5});
   const NamedTensors weights{{"w", draw.reals(4)}, {"v", draw.reals(4)}};

@@ -105,7 +105,7 @@ TEST_F(Command, RunGivesTheOutputsAndGradientsOfTwoFunctions) {
     })");
   write_tensor(folder.path() + "/x.npy", tensor({{1.0, 2.0}, {3.0, -4.0}}));
   write_tensors(folder.path() + "/rest.npz",
-                {{"unused", ones(1)}, {"stray", ones(1)}, {"rows", tensor({0, 0, 1})}, {"w", tensor({{1.0}, {2.0}})}});
+                {{"unused", ones(1)}, {"rows", tensor({0, 0, 1})}, {"w", tensor({{1.0}, {2.0}})}});
   EXPECT_EQ(topcell("run net.graph --inputs x.npy rest.npz --outputs o.safetensors --grad").err, "");
   // hidden = relu([5, -5]), and the sum is 2 (x₀·w)², whose slope in x₀·w is 20.
   EXPECT_EQ(
@@ -116,7 +116,18 @@ TEST_F(Command, RunGivesTheOutputsAndGradientsOfTwoFunctions) {
   EXPECT_THAT(topcell("run net.graph --inputs x.npy --outputs o.npz").err, HasSubstr("inputs [w, rows, unused]"));
   EXPECT_THAT(topcell("run net.graph --inputs x.npy x.npy --outputs o.npz").err, HasSubstr("'x' is in an earlier"));
   EXPECT_THAT(topcell("run net.graph --inputs x.npy rest.npz --outputs ./rest.npz").err, HasSubstr("would overwrite"));
-  EXPECT_EQ(read_tensors(folder.path() + "/rest.npz").size(), 4);
+  EXPECT_EQ(read_tensors(folder.path() + "/rest.npz").size(), 3);
+}
+
+TEST_F(Command, RunRefusesATensorThatMatchesNothing) {
+  folder.write("f.graph", "topcell graph 1 func @f(%x) { %y = neg(%x) return %y }");
+  write_tensors(folder.path() + "/in.npz", {{"x", ones(1)}, {"stray", ones(1)}});
+  const Run refusal = topcell("run f.graph --inputs in.npz --outputs y.npy");
+  EXPECT_EQ(refusal.status, 1);
+  EXPECT_THAT(refusal.err, AllOf(HasSubstr("in.npz: [stray] match nothing"), HasSubstr("--ignore-extra")));
+  EXPECT_NE(shell("test -e y.npy").status, 0);
+  EXPECT_EQ(topcell("run f.graph --inputs in.npz --outputs y.npy --ignore-extra").status, 0);
+  EXPECT_EQ(read_tensor(folder.path() + "/y.npy").item<int>(), -1);
 }
 
 TEST_F(Command, StepsShareTheirCellAndSetTheirParameters) {
@@ -196,6 +207,28 @@ TEST_F(Command, AStepThatThrowsAnswersAndTheReplayGoesOn) {
               ElementsAre(HasSubstr("recorded"), StartsWith(json("{'error': 'mul(float32[3], float32[2])")),
                           HasSubstr("unknown op 'mull'"), HasSubstr("no parameter 'alpha'"),
                           HasSubstr("mul gave 1 results, but 'out' names 2"), HasSubstr("reused")));
+}
+
+TEST_F(Command, WithoutResultsAStepThatThrowsFailsTheReplayAtItsEnd) {
+  const std::string good = product_step("1, 2", "3, 4");
+  folder.write("good", good + good);
+  folder.write("bad", good + replaced(good, "mul", "mull") + good);
+  for (const std::string flag : {"", "--jit", "--compare", "--dump-graphs graphs"}) {
+    EXPECT_EQ(topcell("replay good " + flag).status, 0) << flag;
+    const Run run = topcell("replay bad " + flag);
+    EXPECT_EQ(run.status, 1) << flag;
+    EXPECT_THAT(run.out, HasSubstr("reused")) << flag;
+    EXPECT_THAT(run.err, AllOf(HasSubstr("bad: 1 of 3 steps failed"), HasSubstr("unknown op 'mull'"))) << flag;
+  }
+}
+
+TEST_F(Command, ADashSendsTheReportToStandardOutput) {
+  folder.write("trace", product_step("1", "2"));
+  const Run run = topcell("report - -o - <trace");
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, HasSubstr("</html>"));
+  EXPECT_NE(shell("test -e ./-").status, 0);
+  EXPECT_EQ(topcell("report trace --output - >/dev/full").status, 1);
 }
 
 TEST_F(Command, AMalformedLineIsNamedWithItsCause) {

@@ -2,14 +2,17 @@
 
 #include "runtime/output_file.h"
 #include "tools/commands.h"
+#include "tools/output.h"
 #include "tools/report/page.h"
 
 namespace topcell::tools {
 
 void report(const ReportOptions& options) {
   TraceReader trace(options.trace);
-  trace.refuse_to_overwrite(options.output, "the report");
+  const bool prints = options.output == "-";
+  if (!prints) trace.refuse_to_overwrite(options.output, "the report");
   const std::string page = report_page(std::filesystem::path(trace.name()).filename(), examine(trace));
+  if (prints) return print(page);
   OutputFile file(options.output);
   file.write(page);
   file.flush();

@@ -20,4 +20,9 @@ TEST(KeptOnnx, Models) {
   EXPECT_TRUE(holds(tc::onnx::Model(stored("dense.onnx"), {.without_head = true})(x), {0, 2}));
 }
 
+TEST(KeptOnnx, NamingWhatIsTrained) {
+  const tc::onnx::Model model(stored("dense.onnx"), {.trained = {"head.weight"}});
+  EXPECT_TRUE(tc::tensor_named(model.initializers(), "head.weight").is_trainable());
+}
+
 }  // namespace

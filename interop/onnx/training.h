@@ -1,0 +1,12 @@
+#pragma once
+
+// Which initializers are trained. ONNX has no word for that, so it follows from what an exporter leaves behind.
+
+#include "interop/onnx/file.h"
+
+namespace topcell::onnx {
+
+/// Fills `file.uses`. It needs the whole model, before anything is cut off.
+void classify_initializers(File& file);
+
+}  // namespace topcell::onnx
