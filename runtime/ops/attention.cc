@@ -216,6 +216,10 @@ Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor
 OpFamily attention_ops() {
   return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, dropout_p, is_causal, scale",
             [](const Arguments& a) -> Tensors {
+              // A misplaced `is_causal` would pass for a rate of 1.
+              if (a.holds<Scalar>(4) && a.number(4).dtype() == boolean) {
+                fail("scaled_dot_product_attention: dropout_p is a flag; give is_causal after it, or by name");
+              }
               AttentionOptions options{.attn_mask = a.optional_tensor(3), .is_causal = a.flag(5)};
               if (a.has(4)) options.dropout_p = a.real(4);
               if (a.has(6)) options.scale = a.real(6);

@@ -218,6 +218,11 @@ TEST_F(CApi, AttentionTakesItsArgumentsInPyTorchsOrder) {
   const char* attention = "scaled_dot_product_attention";
   EXPECT_THAT(elements_of(call(attention, {x, x, x, no_mask, arg(0.0), causal, arg(0.0)})), ElementsAre(1, 2));
   EXPECT_THAT(elements_of(call(attention, {x, x, x, no_mask, arg(1.0)})), ElementsAre(0, 0));
+
+  const topcell_argument misplaced[] = {x, x, x, no_mask, causal};
+  topcell_tensor* result = nullptr;
+  EXPECT_NE(topcell_call(attention, misplaced, std::size(misplaced), &result, 1, nullptr), TOPCELL_OK);
+  EXPECT_THAT(topcell_last_error(), ::testing::HasSubstr("give is_causal after it"));
 }
 
 TEST_F(CApi, AnOptimizerHasGroupsAndState) {
