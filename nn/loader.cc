@@ -5,6 +5,9 @@
 #include <topcell/scopes.h>
 
 #include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "nn/limits.h"
 
@@ -50,11 +53,33 @@ int64_t longest_of(const Tensors& sequences) {
   return longest;
 }
 
+/// The shards that one process makes of the same rows belong together, until an index comes again.
+void require_one_order(int64_t rows, const Shard& shard, int64_t seed) {
+  struct Siblings {
+    int64_t seed = 0;
+    std::set<int64_t> indices;
+  };
+  static constinit std::mutex mutex;
+  // Never destroyed, since an exit handler may make a loader.
+  static auto& by_rows_and_count = *new std::map<std::pair<int64_t, int64_t>, Siblings>;
+  const std::lock_guard lock(mutex);
+  Siblings& siblings = by_rows_and_count[{rows, shard.count}];
+  if (siblings.indices.empty() || siblings.indices.contains(shard.index)) siblings = {seed, {}};
+  if (seed != siblings.seed) {
+    op::fail("shards {} and {} of {} drew different seeds, so they would repeat and miss rows; give them one .seed",
+             *siblings.indices.begin(), shard.index, shard.count);
+  }
+  siblings.indices.insert(shard.index);
+}
+
 /// One that does not shuffle draws nothing, so an evaluation leaves the order of later epochs alone.
-int64_t seed_for(const LoaderOptions& options) {
+int64_t seed_for(int64_t rows, const LoaderOptions& options) {
   if (options.seed || !options.shuffle) return options.seed.value_or(0);
-  if (const auto agree = before_sharded_seed.load(); agree && options.shard.count > 1) agree(options.shard.count);
-  return randint(0, INT64_MAX, 1, {.generator = shared_generator()}).item<int64_t>();
+  const bool is_sharded = options.shard.count > 1;
+  if (const auto agree = before_sharded_seed.load(); agree && is_sharded) agree(options.shard.count);
+  const auto seed = randint(0, INT64_MAX, 1, {.generator = shared_generator()}).item<int64_t>();
+  if (is_sharded) require_one_order(rows, options.shard, seed);
+  return seed;
 }
 
 }  // namespace
@@ -66,7 +91,7 @@ Sampler::Sampler(int64_t rows, const LoaderOptions& options)
   require_at_least(1, options.batch_size, "batch_size");
   const auto [index, shards] = options.shard;
   if (index < 0 || index >= shards) op::fail("there is no shard {} among {}", index, shards);
-  seed_ = scalar(seed_for(options));
+  seed_ = scalar(seed_for(rows, options));
 }
 
 /// The batch at `place`, which moves past it.

@@ -45,6 +45,19 @@ TEST(LoaderSeeds, AndOtherDrawsLeaveEachOtherAlone) {
   EXPECT_EQ(order_of_a_new_loader(), order);
 }
 
+TEST(LoaderSeeds, ThatDifferBetweenTheShardsOfOneProcessAreRefused) {
+  const auto make_shard = [](int index) { ten_rows({.shuffle = true, .shard = {index, 2}}); };
+  for (const int seed : {1, 2}) {
+    for (const int index : {0, 1}) {
+      manual_seed(seed);
+      make_shard(index);
+    }
+  }
+  make_shard(0);
+  make_shard(0);
+  EXPECT_THAT(error_of([&] { make_shard(1); }), ::testing::HasSubstr("give them one .seed"));
+}
+
 TEST(Loops, ABreakOrAnExceptionEndsTheEpoch) {
   auto loader = ten_rows();
   for (const Ints& rows : loader) {
