@@ -15,8 +15,8 @@ class Failures {
   }
 
   void require_none(const std::string& trace) const {
-    if (failed_ > 0)
-      throw Error(fmt::format("{}: {} of {} steps failed, the first with: {}", trace, failed_, steps_, first_));
+    if (failed_ == 0) return;
+    throw Error(fmt::format("{}: {} of {} steps failed, the first with: {}", trace, failed_, steps_, first_));
   }
 
  private:

@@ -39,8 +39,7 @@ Runnable load_runnable(const std::string& path) {
   return runnable;
 }
 
-/// The input files' tensors that have one of the `known` names. Any other is refused, since it may be a misspelt
-/// weight.
+/// The input files' tensors that have a `known` name. Any other is refused, since it may be a misspelt weight.
 NamedTensors read_inputs(const std::set<std::string>& known, const RunOptions& options) {
   NamedTensors tensors;
   std::set<std::string> names;

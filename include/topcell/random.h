@@ -34,9 +34,9 @@ class Generator {
 Generator default_generator();
 /// This thread's second stream, which is the same on all MPI ranks: for a split of the data, and for loaders' seeds.
 Generator shared_generator();
-/// Seeds this thread's two generators, which on the main thread start from seed 0. From there it also seeds every
-/// thread that has not seeded itself, in the order of their next draws. Until then, any thread's reaches those yet to
-/// draw.
+/// Seeds this thread's two generators, which on the main thread start from seed 0. On the main thread it also seeds
+/// each thread that has not seeded itself, in the order of their next draws. Until the main thread has called it,
+/// another thread's call seeds those that have yet to draw.
 void manual_seed(uint64_t seed);
 
 namespace detail {

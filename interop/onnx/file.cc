@@ -143,8 +143,7 @@ File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
   return node;
 }
 
-/// An entry of a message's `metadata_props`, or nothing. ONNX 1.12 has no name for that field, so it goes by its
-/// number.
+/// An entry of a message's `metadata_props`, or nothing. ONNX 1.12 knows that field only by its number.
 std::string metadata_value(const google::protobuf::MessageLite& message, int number, std::string_view key) {
   google::protobuf::UnknownFieldSet fields;
   if (!fields.ParseFromString(message.SerializeAsString())) return {};

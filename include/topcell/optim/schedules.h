@@ -21,8 +21,7 @@ Curve cosine_lr(int64_t t_max, double eta_min = 0);
 Curve warmup_lr(int64_t steps, Curve then = {});
 
 /// Moves every group's learning rate along a curve. Add the optimizer's groups first.
-/// A rate that something else sets lasts: from then on, that group's curve is scaled by a factor that passes through
-/// it.
+/// A rate that something else sets lasts: from then on, that group's curve is scaled to pass through it.
 class Schedule {
  public:
   /// Sets the rates of step 0.
