@@ -154,9 +154,9 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (thread_state.audit && !options.differentiable) {
-    // No op leads from these to the gradients, just as if the host had computed them.
+    // No op leads from these to the gradients.
     for (const Tensor& source : join(outputs, options.seeds)) {
-      if (source.defined()) thread_state.audit->read_on_host(resolved(source));
+      if (source.defined()) thread_state.audit->lose_track_of(resolved(source));
     }
   }
   const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);

@@ -16,7 +16,7 @@ Audit::Audit(Subject subject, const Tensors& values, const Audit* forward)
 
 Audit Audit::of_forward(const Tensors& inputs) { return {Subject::forward, inputs, nullptr}; }
 
-Audit Audit::of_backward(const Tensors& values, const Audit* forward) { return {Subject::backward, values, forward}; }
+Audit Audit::of_recorded(const Tensors& values, const Audit* forward) { return {Subject::recorded, values, forward}; }
 
 void Audit::set(const Tensor& tensor, Dependence dependence) {
   if (places_.find(tensor.id()) == IdMap::absent) {
@@ -30,7 +30,7 @@ std::optional<Audit::Dependence> Audit::find(const Tensor& tensor) const {
   const int32_t place = places_.find(tensor.id());
   if (place == IdMap::absent) return std::nullopt;
   const auto& [dependence, version] = entries_[place];
-  return version_of(tensor) == version ? dependence : unseen(dependence.all | read_on_host_);
+  return version_of(tensor) == version ? dependence : unseen(dependence.all | lost_);
 }
 
 void Audit::add_source(const Tensor& tensor) {
@@ -44,16 +44,16 @@ void Audit::add_source(const Tensor& tensor) {
 Audit::Sources Audit::inputs_behind(const Tensor& stashed) const {
   if (const std::optional<Dependence> known = find(stashed)) return known->all & values();
   const bool is_made_inside = stashed.id() >= first_id_ && stashed.id() < end_id_;
-  return is_made_inside || may_change_unseen(stashed) ? read_on_host_ & values() : 0;
+  return is_made_inside || may_change_unseen(stashed) ? lost_ & values() : 0;
 }
 
 Audit::Dependence Audit::dependence_of(const Tensor& tensor) {
   // Integers and booleans are constant piece by piece.
   if (!is_floating(tensor.dtype())) return {};
   if (const std::optional<Dependence> known = find(tensor)) return *known;
-  if (is_made_since(first_id_, tensor)) return {read_on_host_ | host_numbers, read_on_host_};
+  if (is_made_since(first_id_, tensor)) return {lost_ | host_numbers, lost_};
   const Sources stashed = forward_ ? forward_->inputs_behind(tensor) : 0;
-  const Sources refilled = may_change_unseen(tensor) ? read_on_host_ : 0;
+  const Sources refilled = may_change_unseen(tensor) ? lost_ : 0;
   const Dependence dependence{bit_of(sources_.size()) | stashed | refilled, stashed | refilled};
   sources_.push_back(tensor);
   set(tensor, dependence);
@@ -70,7 +70,7 @@ void Audit::record(const detail::Definition& definition, op::Inputs inputs, std:
   }
   if (&definition == &op::detach_definition()) {
     // It asks for a constant. In a backward closure it may also be the first step of a way to the host.
-    joined = {subject_ == Subject::backward ? joined.all & ~host_numbers : 0, 0};
+    joined = {subject_ == Subject::recorded ? joined.all & ~host_numbers : 0, 0};
   } else if (!definition.gradient && is_built_in(definition)) {
     joined = {};
   } else if (!definition.gradient || thread_state.paused >= serial_) {
@@ -79,25 +79,31 @@ void Audit::record(const detail::Definition& definition, op::Inputs inputs, std:
   for (const Tensor& result : results) set(result, joined);
 }
 
+void Audit::lose_track_of(const Tensor& tensor) {
+  if (outer_) outer_->lose_track_of(tensor);
+  lost_ |= dependence_of(tensor).all;
+}
+
 void Audit::read_on_host(const Tensor& tensor) {
-  if (outer_) outer_->read_on_host(tensor);
+  lose_track_of(tensor);
   read_on_host_ |= dependence_of(tensor).all;
 }
 
 // The target is met before its version changes, so that the change shows.
 void Audit::write(const Tensor& target, const Tensor& source) {
-  read_on_host(source);
-  read_on_host(target);
+  lose_track_of(source);
+  lose_track_of(target);
 }
 
 Tensor Audit::guarded(const Tensor& value, const Tensor& result) {
-  auto [all, lost] = dependence_of(result);
-  // If the gradient reads neither inputs nor outputs, a number that it reads instead may have been made from them.
-  if (forward_ && (all & host_numbers) && !(all & values())) lost |= forward_->read_on_host_ & forward_->values();
+  auto [all, hidden] = dependence_of(result);
+  // If a gradient scales its seed by a number and reads neither inputs nor outputs, that number may come from them.
+  const bool is_scaled_seed = (all & host_numbers) && all != host_numbers && !(all & values());
+  if (forward_ && is_scaled_seed) hidden |= forward_->read_on_host_ & forward_->values();
   Tensors sources;
   for (size_t i = subject_ == Subject::forward ? value_count_ : 0; i < sources_.size(); ++i) {
     const Tensor& source = sources_.begin()[i];
-    if (!(lost & bit_of(i)) || !is_floating(source.dtype())) continue;
+    if (!(hidden & bit_of(i)) || !is_floating(source.dtype())) continue;
     // What a tape will track is not known in a trace.
     if (thread_state.tracer || is_tracked(source) || viewed_parameter(source.body())) sources.push_back(source);
   }

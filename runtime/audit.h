@@ -13,13 +13,13 @@ namespace topcell {
 
 class Audit {
  public:
-  enum class Subject : uint8_t { forward, backward };
+  enum class Subject : uint8_t { forward, recorded };
 
   /// For the forward function of a custom gradient, of which no op is recorded.
   static Audit of_forward(const Tensors& inputs);
-  /// For a backward closure or a gradient rule, whose ops are recorded. `forward` is the ended audit of the function
-  /// that a closure belongs to, if any; `values` then are that function's inputs and outputs.
-  static Audit of_backward(const Tensors& values = {}, const Audit* forward = nullptr);
+  /// For code whose ops are recorded: a backward closure, a gradient rule or an override. `forward` is the ended audit
+  /// of the function that a closure belongs to, if any; `values` then are that function's inputs and outputs.
+  static Audit of_recorded(const Tensors& values = {}, const Audit* forward = nullptr);
 
   /// Calls the user's code under this audit.
   template <class Code>
@@ -32,6 +32,8 @@ class Audit {
   void add_source(const Tensor& tensor);
 
   void record(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results);
+  /// The elements go into other tensors by no op.
+  void lose_track_of(const Tensor& tensor);
   void read_on_host(const Tensor& tensor);
   void write(const Tensor& target, const Tensor& source);
 
@@ -70,7 +72,8 @@ class Audit {
   Audit* outer_;
   size_t value_count_;  // these come first among the sources
   Tensors sources_;
-  Sources read_on_host_ = 0;  // whatever the host makes from now on may depend on these
+  Sources lost_ = 0;          // any tensor that no op has made may depend on these
+  Sources read_on_host_ = 0;  // those of them on which a plain number may depend
   IdMap places_;
   PoolVector<Entry> entries_;
   uint64_t first_id_ = next_id();

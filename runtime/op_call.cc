@@ -1,3 +1,4 @@
+#include "runtime/audit.h"
 #include "runtime/overrides.h"
 
 namespace topcell {
@@ -86,7 +87,12 @@ OpCall OpCall::with_text(std::string_view parameter, std::string_view text) cons
 
 Tensors OpCall::original() const {
   const op::TransparentCall call(state_->op->name, state_->at, *state_);
-  return state_->op->function(arguments_of(*state_));
+  // The op answers for its own results, whatever the override has read before.
+  Audit* audit = thread_state.audit;
+  const ScopedValue<Audit*> unaudited(thread_state.audit, nullptr);
+  Tensors results = state_->op->function(arguments_of(*state_));
+  for (size_t k = 0; audit && k < results.size(); ++k) audit->add_source(results[k]);
+  return results;
 }
 
 }  // namespace topcell

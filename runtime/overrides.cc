@@ -1,5 +1,6 @@
 #include "runtime/overrides.h"
 
+#include "runtime/audit.h"
 #include "runtime/override_scope.h"
 
 namespace topcell {
@@ -68,14 +69,20 @@ void Redirection::add(const Tensors& tensors) {
 }
 
 Tensors Redirection::results() const {
-  const Tensors given = [&] {
+  Audit audit = Audit::of_recorded();
+  Tensors given;
+  const auto run = [&] {
     const OverrideLink link = *find_override(call_->op->name);
     const OverrideScope only_earlier(link.outer);
     const op::Call::Suspension suspension;
-    return (*link.function)(OpCall(call_));
-  }();
+    given = (*link.function)(OpCall(call_));
+  };
+  is_recording() ? audit.follow(run) : run();
   if (!std::ranges::all_of(given, &Tensor::defined)) op::fail("the override of {} gave {}", call_->op->name, given);
-  return given;
+  // A result that the host's kernel has made would be a constant, and cut off the gradient of all before it.
+  Tensors guarded;
+  for (const Tensor& result : given) guarded.push_back(is_tracked(result) ? result : audit.guarded(result, result));
+  return guarded;
 }
 
 Tensor Redirection::only_result() const {

@@ -20,7 +20,9 @@ void require_elements(const Tensor& tensor) {
 }
 
 Tensor with_role(const Tensor& given, Role role, std::string_view name) {
-  const Tensor& value = read_on_host(given);
+  const Tensor& value = resolved_for_host(given);
+  require_elements(value);
+  if (thread_state.audit) thread_state.audit->lose_track_of(value);
   return named_view(value.body().owner->role == Role::index_copy ? dense_copy(value) : value, role, name);
 }
 

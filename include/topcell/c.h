@@ -116,7 +116,8 @@ topcell_status topcell_tensor_text(topcell_tensor* tensor, char** result);
 
 /// Overwrites the elements with `source`, broadcast and converted. No tape records a write.
 topcell_status topcell_tensor_copy_from(topcell_tensor* target, topcell_tensor* source);
-/// Tells the tapes that you have changed the elements, so that a gradient which needs the old ones fails.
+/// Tells the tapes that you have changed the elements, so that a gradient which needs the old ones and has no copy
+/// fails.
 topcell_status topcell_tensor_mark_written(topcell_tensor* tensor);
 
 /// A trainable tensor with an identity of its own, on the storage of `value`. `name` may be null.
@@ -363,8 +364,7 @@ topcell_status topcell_tape_watch(topcell_tape* tape, topcell_tensor* const* ten
 /// Whether a gradient can flow from `tensor`.
 topcell_status topcell_tape_tracks(topcell_tape* tape, topcell_tensor* tensor, bool* result);
 /// The gradient of the sum of `outputs`, each weighted by its seed, by each of `wrt`. Ends the recording. An output of
-/// one element needs no seed: `seeds`, or its entry, may be null. The gradient of what was not reached or is frozen is
-/// null.
+/// one element needs no seed: `seeds`, or its entry, may be null. The gradient of what was not reached is null.
 topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* outputs, topcell_tensor* const* seeds,
                                      size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
                                      topcell_tensor** gradients);

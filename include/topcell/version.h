@@ -6,7 +6,7 @@
 /// The first of its three numbers.
 #define TOPCELL_VERSION_MAJOR 0
 /// The second.
-#define TOPCELL_VERSION_MINOR 1
+#define TOPCELL_VERSION_MINOR 2
 /// The third.
 #define TOPCELL_VERSION_PATCH 0
 

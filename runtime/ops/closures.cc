@@ -74,7 +74,7 @@ Tensor run_hook(const Tensor& closure, const Tensor& gradient) {
 }
 
 Tensor run_recorded_hook(const Tensor& closure, const Tensor& gradient) {
-  Audit audit = Audit::of_backward();
+  Audit audit = Audit::of_recorded();
   Tensor changed;
   audit.follow([&] { changed = run_hook(closure, gradient); });
   return audit.guarded(changed, changed);
@@ -123,7 +123,7 @@ struct CallBackward {
   Tensors run_recorded(std::span<const Tensor> operands) const {
     const size_t outputs = (operands.size() - 1 - inputs) / 2;
     const std::optional<Audit>& forward = carried<Backward>(operands[0]).forward;
-    Audit audit = Audit::of_backward(operands.subspan(1, inputs + outputs), forward ? &*forward : nullptr);
+    Audit audit = Audit::of_recorded(operands.subspan(1, inputs + outputs), forward ? &*forward : nullptr);
     Tensors gradients;
     audit.follow([&] { gradients = run(operands); });
     Tensors guarded;
@@ -186,9 +186,9 @@ struct Underivable {
               "the forward function of a custom gradient captures a tensor whose gradient is wanted; pass it as an "
               "input, or detach it");
       require(!g.wants(g.input(i)),
-              "a hook, a custom gradient or the rule of an op of your own has no derivative, since its result comes "
-              "from host numbers, unrecorded ops or what the forward function left; compute it with ops from its "
-              "arguments, or wrap that part in a custom gradient of its own");
+              "a hook, a custom gradient, an override or the rule of an op of your own has no derivative, since its "
+              "result comes from host numbers, unrecorded ops or what a forward function left; compute it with ops "
+              "from its arguments, or wrap that part in a custom gradient of its own");
     }
     g.give(g.input(0), dy);
   }

@@ -14,7 +14,7 @@ const detail::Definition& detach_definition();
 const detail::Definition& write_definition();
 
 /// `value`, as one that also depends on `sources`, in a way that has no derivative. `are_captured` says that the
-/// forward function of a custom gradient captured them; otherwise a backward pass read them.
+/// forward function of a custom gradient captured them; otherwise recorded code read them.
 Tensor underivable(const Tensor& value, const Tensors& sources, bool are_captured);
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.

@@ -21,6 +21,7 @@ static_assert(std::array<topcell_outcome, 5>{TOPCELL_OUTCOME_NONE, TOPCELL_OUTCO
 static_assert(std::array<int, 6>{TOPCELL_GRADIENT_KEEP, TOPCELL_GRADIENT_DIFFERENTIABLE, TOPCELL_GRADIENT_ZEROS,
                                  TOPCELL_MAX_RANK, TOPCELL_UNKNOWN,
                                  TOPCELL_UNKNOWN_RANK} == std::array{1, 2, 4, 8, -1, -2});
+static_assert(TOPCELL_GRADIENT_ALLOW_UNREACHED == 8);
 static_assert(std::array<int64_t, 1>{TOPCELL_OPEN} == std::array<int64_t, 1>{INT64_MIN});
 static_assert(sizeof(topcell_tensor_info) == 176 && sizeof(topcell_argument) == 32 &&
               sizeof(topcell_index_entry) == 40);
@@ -85,6 +86,7 @@ TEST_F(KeptC, Tensors) {
   ok(topcell_parameter_set_trainable(w, false));
   ok(topcell_tensor_copy_from(w, vector({5})));
   ok(topcell_tensor_mark_written(w));
+  ok(topcell_tensor_promise_unchanged(w));
   topcell_tensor_info info;
   ok(topcell_tensor_describe(keep(topcell_tensor_retain(w)), &info));
   EXPECT_TRUE(info.id != 0 && static_cast<float*>(info.data)[1] == 5 && info.dtype == TOPCELL_FLOAT32);

@@ -65,6 +65,7 @@ TEST(KeptHosts, SharedMemory) {
   }
   EXPECT_EQ(deleted, 1);
   EXPECT_THAT(elements, ElementsAre(7, 2, 7));
+  EXPECT_TRUE(holds(tc::promise_unchanged(tc::wrap(elements, 3)), {7, 2, 7}));
   EXPECT_TRUE(tc::is_read_only(tc::wrap(static_cast<const void*>(elements), tc::float32, 3)));
 }
 

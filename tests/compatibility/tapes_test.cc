@@ -43,6 +43,14 @@ TEST(KeptTapes, HigherOrders) {
   EXPECT_TRUE(holds(tape.gradient(slope * x, x)[0], {36}));
 }
 
+TEST(KeptTapes, UnreachedParameters) {
+  const tc::Tensor used = tc::parameter(tc::scalar(2.0)), idle = tc::parameter(tc::scalar(3.0));
+  tc::Tape tape;
+  EXPECT_TRUE(holds(tape.gradient(used * used, idle, {.allow_unreached = true})[0], {0}));
+}
+
+static_assert(tc::Miss::Cause::outside_tensor > tc::Miss::Cause::over_budget);
+
 TEST(KeptTapes, ValueAndGrad) {
   const tc::Tensor w = tc::parameter(reals({3}));
   auto step = tc::value_and_grad([&](const tc::Tensor& x) { return tc::sum(w * x); }, w, tc::Cell("fit"));

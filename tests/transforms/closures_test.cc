@@ -136,6 +136,22 @@ TEST(CapturingForward, IsRefusedIfTheCapturedTensorsGradientIsWanted) {
   EXPECT_EQ(tape.gradient(scaled_by([&] { return detach(w); })(x) + w, w)[0].item<int>(), 1);
 }
 
+TEST(OpaqueOverride, IsRefusedWhereItWouldCutOffAGradient) {
+  const Tensor w = parameter(scalar(2.0));
+  const auto slope_under = [&](std::string_view op, const OpOverride::Function& function) {
+    const OpOverride override(op, function);
+    Tape tape;
+    return tape.gradient(relu(w) * ones_like(w) + w, w)[0].item<int>();
+  };
+  const auto element = [](const OpCall& call) { return call.tensor("input").item<double>(); };
+  EXPECT_THAT(error_of([&] { slope_under("relu", [&](const OpCall& call) { return scalar(element(call)); }); }),
+              HasSubstr(no_derivative));
+  EXPECT_EQ(slope_under("relu", [](const OpCall& call) { return detach(call.tensor("input")); }), 1);
+  for (const char* op : {"relu", "ones_like"}) {
+    EXPECT_EQ(slope_under(op, [&](const OpCall& call) { return element(call), call.original(); }), 2);
+  }
+}
+
 /// The identity, whose gradient is whatever `rule` gives.
 struct Ruled {
   static constexpr const char* name = "ruled";

@@ -261,8 +261,9 @@ TEST(RandomNesting, WrappersChangeNoGradient) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     NestedProgram program(seed, 3);
     SCOPED_TRACE(text_of(seed) + ": " + program.text());
-    ASSERT_NO_FATAL_FAILURE(program.compare_with_the_plain_program(false));
-    program.compare_with_differences();
+    ASSERT_NO_THROW(program.compare_with_the_plain_program(false));
+    ASSERT_NO_THROW(program.compare_with_differences());
+    ASSERT_FALSE(HasFailure());
   }
 }
 
@@ -270,7 +271,8 @@ TEST(RandomNesting, WrappersChangeNoSecondDerivative) {
   for (uint64_t seed = 1000; seed < 1300; ++seed) {
     NestedProgram program(seed, 3);
     SCOPED_TRACE(text_of(seed) + ": " + program.text());
-    ASSERT_NO_FATAL_FAILURE(program.compare_with_the_plain_program(true));
+    ASSERT_NO_THROW(program.compare_with_the_plain_program(true));
+    ASSERT_FALSE(HasFailure());
   }
 }
 
