@@ -61,7 +61,7 @@ struct Schedule::Course {
   Tensor step = scalar(0);
   Tensor initial_lr;
   Tensor factor;
-  Optimizer::RateListener listener = [this](size_t group, double lr) { pass_through(group, lr); };
+  Optimizer::RateListener listener = std::bind_front(&Course::pass_through, this);
 };
 
 Schedule::Schedule(Optimizer& optimizer, Curve curve)

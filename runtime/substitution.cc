@@ -114,9 +114,9 @@ Body* WholeSubstitution::given_for(const Body& original) const {
   return stand_in ? &stand_in->given.body() : nullptr;
 }
 
-WholeSubstitution::Handover::Handover(const WholeSubstitution& from) { handing_over = &from; }
+WholeSubstitution::Returning::Returning(const WholeSubstitution& from) { handing_over = &from; }
 
-WholeSubstitution::Handover::~Handover() { handing_over = nullptr; }
+WholeSubstitution::Returning::~Returning() { handing_over = nullptr; }
 
 Body* detail::copied_parameter(Body* parameter) noexcept {
   Body* given = handing_over ? handing_over->given_for(*parameter) : nullptr;

@@ -92,6 +92,10 @@ class Tensor:
     def copy_(self, source: Tensor) -> None:
         c.tensor_copy_from(self.handle, source.handle)
 
+    def mark_written(self) -> None:
+        """Call it when NumPy has changed the elements, so that a gradient which needs the old ones fails."""
+        c.tensor_mark_written(self.handle)
+
     def backward(self, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
         """Adds to the `grad` of each leaf that this tensor depends on."""
         if Step.pauses or not self.requires_grad:

@@ -77,11 +77,12 @@ class Gradients(unittest.TestCase):
         with self.assertRaisesRegex(Error, "retain_graph"):
             (square * self.x).sum().backward()
 
-    def test_a_later_write_to_the_array_changes_no_gradient(self) -> None:
+    def test_a_marked_write_fails_the_gradient_that_needs_the_old_elements(self) -> None:
         loss = (self.x * self.x).sum()
         self.array[0] = 9
-        loss.backward()
-        self.assert_grad([2, 4, 6])
+        self.x.mark_written()
+        with self.assertRaisesRegex(Error, "written after the op used it"):
+            loss.backward()
 
     def test_lists_go_in_and_come_out(self) -> None:
         parts = eager.cat([self.x] * 7, dim=0).unbind()

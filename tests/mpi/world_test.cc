@@ -173,7 +173,8 @@ TEST_F(Job, AveragesAFrozenParameterThatWasWatched) {
   Tape tape;
   tape.watch(frozen[0]);
   const Tensor other = parameter(ones(2));
-  const Gradients mean = world.average(tape.gradient(sum((is_last ? frozen[0] : other) * frozen[1] * size), frozen), 1);
+  const Tensor loss = sum((is_last ? frozen[0] : other) * frozen[1] * size);
+  const Gradients mean = world.average(tape.gradient(loss, frozen, {.allow_unreached = true}), 1);
   EXPECT_TRUE(close_to(mean[0], ones(2), 1e-6));
   EXPECT_FALSE(mean.reached(1));
 }

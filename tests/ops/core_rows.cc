@@ -72,6 +72,13 @@ const bool copies = add_rows({
            [](const BackwardArguments& a) -> Tensors { return {a.seeds[0] * a.inputs[1], a.seeds[0] * a.inputs[0]}; });
      },
      [](In x) { return x[0] * x[1]; }},
+    {"custom_gradient_that_captures", matrices(1),
+     [](In x) {
+       static const Tensor two = parameter(scalar(2.0, {float64}));
+       return custom_gradient(
+           x, [](In v) { return v[0] * two; }, [](const BackwardArguments& a) { return a.seeds[0] * 2; });
+     },
+     [](In x) { return x[0] * 2; }},
 });
 
 const bool views = add_rows({

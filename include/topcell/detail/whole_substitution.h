@@ -19,7 +19,7 @@ class WholeSubstitution {
     using Result = decltype(run());
     if constexpr (std::is_copy_constructible_v<Result>) {
       const Result result = run();
-      const Handover handover(*this);
+      const Returning returning(*this);
       return Result(result);
     } else {
       return run();
@@ -36,12 +36,12 @@ class WholeSubstitution {
  private:
   /// A result may hold a parameter that no op has read, in a list, a struct or a class of any kind. Only its copy
   /// constructor knows where. So for this scope, a copy of an original's handle is a handle to its replacement.
-  class Handover {
+  class Returning {
    public:
-    explicit Handover(const WholeSubstitution& from);
-    Handover(const Handover&) = delete;
-    Handover& operator=(const Handover&) = delete;
-    ~Handover();
+    explicit Returning(const WholeSubstitution& from);
+    Returning(const Returning&) = delete;
+    Returning& operator=(const Returning&) = delete;
+    ~Returning();
   };
 
   bool would_replace(const Tensor& argument) const;
