@@ -71,7 +71,22 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
   return slot != IdMap::absent ? slot : add_outside(tensor);
 }
 
-inline void Record::save(int32_t slot, const Tensor& tensor) {
+[[gnu::always_inline]] inline void Record::save(int32_t slot, const Tensor& tensor) {
+  Slot& entry = slots_[slot];
+  const uint64_t version = tensor.body().owner->version;
+  // The low bits are set while the elements are being written, or if they are shared with a host.
+  if (version % detail::one_write != 0) [[unlikely]]
+    return save_with_care(slot, tensor);
+  if (!entry.is_kept()) {
+    entry.saved = tensor;
+    entry.saved_since = 0;
+    entry.version = version;
+  } else if (&entry.saved.body() != &tensor.body() || entry.version != version || !refills_.empty()) {
+    save_with_care(slot, tensor);
+  }
+}
+
+[[gnu::noinline]] void Record::save_with_care(int32_t slot, const Tensor& tensor) {
   Slot& entry = slots_[holder_of(slot, INT32_MAX)];
   if (!entry.is_kept()) {
     entry.saved = may_change_unseen(tensor) ? snapshot_of(tensor) : tensor;
@@ -112,10 +127,7 @@ void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Ten
     }
   }
   tracked &= definition.gradient != nullptr;
-  const auto node = static_cast<int32_t>(nodes_.size());
-  // An op that will run again needs its inputs, whatever its rule reads.
-  const bool drops = checkpoints_.is_open() && can_drop(definition, inputs, results);
-  if (drops) keeps = op::everything & ~op::result;
+  const bool is_in_checkpoint = checkpoints_.is_open();
 
   const op::Call* call = op::Call::outermost();
   *nodes_.extend(1) = {first_word, static_cast<int32_t>(slots_.size()), call->name(), call->location()};
@@ -127,13 +139,15 @@ void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Ten
     if (const Body* owner = result.body().owner; owner != &result.body() && owner->references == 1) {
       if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
     }
-    if (tracked && (keeps & op::result)) save(slot, result);
-    if (drops) checkpoints_.drop(slot, result.id());
+    if (tracked && (keeps & op::result) && !is_in_checkpoint) save(slot, result);
     any_tracked |= needs_gradient;
   }
-  for (size_t i = 0; (any_tracked || drops) && (keeps & ~op::result) && i < inputs.size(); ++i) {
-    const int32_t slot = std::bit_cast<NodeInfo>(wiring[i]).slot;
-    if ((keeps & op::input(i)) && checkpoints_.recomputing(slot, node) == Checkpoints::none) save(slot, inputs[i]);
+  if (is_in_checkpoint) [[unlikely]] {
+    save_in_checkpoint(inputs, results, any_tracked ? keeps : op::nothing);
+  } else if (any_tracked && (keeps & ~op::result)) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
+    }
   }
   whole_ = true;
   if (!refilled_.empty()) mark_refills();
@@ -149,6 +163,23 @@ bool Record::can_drop(const detail::Definition& definition, op::Inputs inputs, s
       definition.gives_view && results[0].dtype() == inputs[0].dtype() &&
       checkpoints_.recomputing(find(inputs[0]), static_cast<int32_t>(nodes_.size())) == Checkpoints::none;
   return !are_sizes && !is_view_of_kept;
+}
+
+/// For the latest node, whose rule reads what `keeps` says.
+[[gnu::noinline]] void Record::save_in_checkpoint(op::Inputs inputs, std::span<const Tensor> results, unsigned keeps) {
+  const auto node = static_cast<int32_t>(nodes_.size()) - 1;
+  const bool drops = can_drop(info(node).definition(), inputs, results);
+  for (int32_t slot = nodes_[node].first_result; const Tensor& result : results) {
+    if (drops) checkpoints_.drop(slot, result.id());
+    if (!drops && (keeps & op::result)) save_with_care(slot, result);
+    ++slot;
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int32_t slot = info(node).input(static_cast<int>(i)).slot;
+    // An op that will run again needs its inputs, whatever its rule reads.
+    const bool is_needed = drops || (keeps & op::input(i));
+    if (is_needed && checkpoints_.recomputing(slot, node) == Checkpoints::none) save_with_care(slot, inputs[i]);
+  }
 }
 
 void Record::begin_checkpoint() {
@@ -167,7 +198,7 @@ void Record::end_checkpoint() {
 }
 
 /// Each new filling gets a slot of its own, through a marker, so that a gradient graph has a parameter for it.
-void Record::mark_refills() {
+[[gnu::noinline]] void Record::mark_refills() {
   const auto node = static_cast<int32_t>(nodes_.size()) - 1;
   whole_ = false;
   Tensors pairs;

@@ -103,6 +103,8 @@ class Record : public Observer {
   int32_t first_user(int32_t slot);
   bool can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const;
   void save(int32_t slot, const Tensor& tensor);
+  void save_with_care(int32_t slot, const Tensor& tensor);
+  void save_in_checkpoint(op::Inputs inputs, std::span<const Tensor> results, unsigned keeps);
   void mark_refills();
   int32_t find_refill(int32_t slot, int32_t node) const;
   [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;

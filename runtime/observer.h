@@ -73,7 +73,11 @@ inline const Tensor& resolved(const Tensor& tensor) {
 }
 
 /// What the host reads, writes and freezes when it is given `tensor`. Only `call_with` replaces that.
-const Tensor& resolved_for_host(const Tensor& tensor);
+inline const Tensor& resolved_for_host(const Tensor& tensor) {
+  const detail::StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(tensor.id()) : nullptr;
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as std::min does
+  return stand_in && !stand_in->is_whole ? tensor : resolved(tensor);
+}
 
 /// Gives a variable another value for a scope.
 template <class T>

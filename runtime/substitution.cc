@@ -9,7 +9,7 @@ namespace {
 using detail::StandIn;
 using detail::WholeSubstitution;
 
-constinit thread_local const WholeSubstitution* handing_over = nullptr;
+constinit thread_local const WholeSubstitution* returning_from = nullptr;
 
 bool fits(const Tensor& original, const Tensor& replacement) {
   if (original.dtype() != replacement.dtype()) return false;
@@ -83,12 +83,6 @@ PoolVector<const StandIn*> Substitution::stand_ins() const {
   return in_force;
 }
 
-const Tensor& resolved_for_host(const Tensor& tensor) {
-  const StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(tensor.id()) : nullptr;
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as std::min does
-  return stand_in && !stand_in->is_whole ? tensor : resolved(tensor);
-}
-
 bool WholeSubstitution::would_replace(const Tensor& argument) const {
   return argument.defined() && (scope_.find_here(argument.id()) || scope_.find_here(viewed_parameter(argument.body())));
 }
@@ -114,13 +108,21 @@ Body* WholeSubstitution::given_for(const Body& original) const {
   return stand_in ? &stand_in->given.body() : nullptr;
 }
 
-WholeSubstitution::Returning::Returning(const WholeSubstitution& from) { handing_over = &from; }
+constinit std::atomic<int> detail::returning_threads = 0;
 
-WholeSubstitution::Returning::~Returning() { handing_over = nullptr; }
+WholeSubstitution::Returning::Returning(const WholeSubstitution& from) {
+  returning_from = &from;
+  ++returning_threads;
+}
 
-Body* detail::copied_parameter(Body* parameter) noexcept {
-  Body* given = handing_over ? handing_over->given_for(*parameter) : nullptr;
-  return given ? given : parameter;
+WholeSubstitution::Returning::~Returning() {
+  --returning_threads;
+  returning_from = nullptr;
+}
+
+Body* detail::copied_handle(Body* body) noexcept {
+  Body* given = returning_from ? returning_from->given_for(*body) : nullptr;
+  return given ? given : body;
 }
 
 }  // namespace topcell

@@ -26,6 +26,13 @@ Tensor with_role(const Tensor& given, Role role, std::string_view name) {
   return named_view(value.body().owner->role == Role::index_copy ? dense_copy(value) : value, role, name);
 }
 
+[[gnu::noinline]] const void* checked_elements(const Tensor& tensor, DType wanted) {
+  const op::Call call("data", Location{}, tensor);
+  const Tensor& read = read_on_host(tensor);
+  if (read.dtype() != wanted) op::fail("the elements are {}, not {}; convert them with to()", read.dtype(), wanted);
+  return read.body().data;
+}
+
 /// What `call_with` has put in the place of `parameter`, or null.
 detail::StandIn* whole_stand_in(const Tensor& parameter) {
   detail::StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(parameter.id()) : nullptr;
@@ -96,11 +103,7 @@ Scalar Tensor::only_element() const {
 
 const void* Tensor::elements(DType wanted) const {
   const bool is_observed = thread_state.tracer || thread_state.substitution || thread_state.audit;
-  if (dtype() == wanted && !is_placeholder(*this) && !is_observed) return body_->data;
-  const op::Call call("data", Location{}, *this);
-  const Tensor& read = read_on_host(*this);
-  if (dtype() != wanted) op::fail("the elements are {}, not {}; convert them with to()", dtype(), wanted);
-  return read.body_->data;
+  return dtype() != wanted || is_placeholder(*this) || is_observed ? checked_elements(*this, wanted) : body_->data;
 }
 
 Tensor Tensor::dense_copy(DType dtype) const { return topcell::dense_copy(read_on_host(*this), dtype); }

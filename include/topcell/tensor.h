@@ -51,8 +51,8 @@ class Tensor {
   /// Another handle to the same tensor.
   Tensor(const Tensor& other) noexcept : body_(other.body_) {
     if (!body_) return;
-    if (body_->role >= detail::Role::frozen) [[unlikely]]
-      body_ = detail::copied_parameter(body_);
+    if (detail::returning_threads.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      body_ = detail::copied_handle(body_);
     body_->references.fetch_add(1, std::memory_order_relaxed);
   }
   /// Leaves `other` undefined.

@@ -15,16 +15,19 @@ T* from(void* array, int64_t begin) {
 
 // Calls `rule(place, weight, gradient)` for each packet, with L2 decay in the gradient, and stores the new weight.
 template <class T, class Rule>
-[[gnu::always_inline]] inline void update(Weights weights, double weight_decay, int64_t begin, int64_t end, Rule rule) {
+[[gnu::always_inline]] inline void update(Weights weights, double weight_decay, int64_t begin, int64_t end,
+                                          const Rule& rule) {
   T* values = from<T>(weights.values, begin);
   const T* gradient = static_cast<const T*>(weights.gradient) + begin;
   const Packet<T> decay = broadcast<T>(weight_decay);
-  const bool decays = weight_decay != 0;
-  for_packets<T>(end - begin, [=](auto place) {
-    const Packet<T> w = place.load(values);
-    const Packet<T> g = place.load(gradient);
-    place.store(values, rule(place, w, decays ? multiply_add(w, decay, g) : g));
-  });
+  const auto loop = [&](auto decays) {
+    for_packets<T>(end - begin, [&](auto place) {
+      const Packet<T> w = place.load(values);
+      const Packet<T> g = place.load(gradient);
+      place.store(values, rule(place, w, decays ? multiply_add(w, decay, g) : g));
+    });
+  };
+  weight_decay != 0 ? loop(std::true_type()) : loop(std::false_type());
 }
 
 // Eigen has a quick test only for packets of floats.
@@ -113,7 +116,7 @@ template <class T>
   const P eps = broadcast<T>(step.eps);
   const Averaging<T, false> averaging(step.beta1, step.beta2, step.eps);
   const P shrink = broadcast<T>(step.decoupled ? 1 - step.lr * step.weight_decay : 1);
-  update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [=](auto place, P w, P g) {
+  update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [&](auto place, P w, P g) {
     const auto [m, square, root] = averaging.next(place.load(means), place.load(squares), g);
     // Under zero gradients the mean would decay to a denormal, stay there, and slow every later step.
     place.store(means, packet_abs(m) < std::numeric_limits<T>::min() ? P{} : m);

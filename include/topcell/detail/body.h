@@ -43,8 +43,10 @@ struct alignas(64) Body {
 };
 
 void destroy(Body* body) noexcept;
-/// What a copy of a parameter's handle points to: the parameter, except while `call_with` hands over its result.
-Body* copied_parameter(Body* parameter) noexcept;
+/// How many threads are returning from `call_with`. On those, a copy of a parameter's handle may be one to another
+/// tensor, which `copied_handle` gives.
+extern std::atomic<int> returning_threads;
+Body* copied_handle(Body* body) noexcept;
 
 inline void release(Body* body) noexcept {
   // The only holder needs no atomic write.
