@@ -47,7 +47,7 @@ Record::~Record() {
   Slot* slot = new (slots_.extend(1)) Slot{.info = info, .first_size = static_cast<uint32_t>(sizes_.size())};
   int64_t* sizes = sizes_.extend(rank);
   for (int dim = 0; dim < rank; ++dim) sizes[dim] = body.sizes[dim];
-  slot_numbers_.insert(key_of(body), info.slot);
+  slot_numbers_.insert(kind == NodeInfo::Kind::result ? body.id : key_of(body), info.slot);
   // Only its tracer knows a placeholder's sizes.
   if (body.role == Role::placeholder) [[unlikely]]
     slot->saved = tensor;

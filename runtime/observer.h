@@ -52,7 +52,7 @@ class Observer {
 
 /// Calls `visit` with each observer of this thread that is not paused.
 template <class Visit>
-void for_recording_observers(const Visit& visit) {
+[[gnu::always_inline]] inline void for_recording_observers(const Visit& visit) {
   for (Observer* observer = thread_state.observers; observer && !observer->is_paused(); observer = observer->outer()) {
     visit(*observer);
   }

@@ -29,8 +29,8 @@ constexpr bool is_floating(DType dtype) { return dtype >= float16 && dtype <= fl
 
 /// The bytes of one element.
 constexpr int64_t item_size(DType dtype) {
-  constexpr uint8_t bytes[] = {1, 1, 4, 8, 2, 2, 4, 8};
-  return bytes[static_cast<int>(dtype)];
+  // One byte for each dtype, from the lowest. An array would be built on the stack at each call.
+  return int64_t{0x08'04'02'02'08'04'01'01} >> 8 * static_cast<int>(dtype) & 0xff;
 }
 
 /// A C++ type that has a dtype of the same layout.
