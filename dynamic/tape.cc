@@ -41,11 +41,10 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
     declarations_.push_back({std::move(specs), 0});
   }
   if (thread_state.tracer) thread_state.tracer->require_identities();
-  if (thread_state.substitution) {
-    for (const StandIn* stand_in : thread_state.substitution->stand_ins()) {
-      const Tensor& replacement = stand_in->replacement;
-      replacements_[stand_in->original.id()] = replacement;
-      if (!replacement.is_parameter() && (stand_in->is_trainable || stand_in->detached.defined())) watch(replacement);
+  for (const Substitution* scope = thread_state.substitution; scope; scope = scope->outer()) {
+    for (const auto& [original, given, replacement, detached, is_trainable] : scope->stand_ins()->entries) {
+      const bool is_in_force = replacements_.try_emplace(original.id(), replacement).second;
+      if (is_in_force && !replacement.is_parameter() && (is_trainable || detached.defined())) watch(replacement);
     }
   }
   open();

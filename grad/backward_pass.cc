@@ -142,7 +142,7 @@ void BackwardPass::find_wanted(const Request& request) {
 
 void BackwardPass::apply_rule(detail::Primitive op) {
   if (!recorded_ || is_built_in(*op.definition)) return op.definition->gradient(op.attributes, *this);
-  Audit audit = Audit::of_recorded();
+  Audit audit = Audit::of_backward();
   const ScopedValue<Audit*> of_this_rule(audit_, &audit);
   audit.follow([&] { op.definition->gradient(op.attributes, *this); });
 }

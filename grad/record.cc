@@ -15,9 +15,6 @@ struct Capacities {
 };
 constinit thread_local Capacities last_step{};
 
-/// It passes for the tensor, so that a gradient which is recorded leads back to that.
-Tensor snapshot_of(const Tensor& tensor) { return with_identity(dense_copy(tensor), tensor.id()); }
-
 }  // namespace
 
 constinit const detail::Definition Record::arguments_marker{.name = "arguments"};
@@ -86,20 +83,6 @@ inline int32_t Record::slot_for(const Tensor& tensor) {
   }
 }
 
-[[gnu::noinline]] void Record::save_with_care(int32_t slot, const Tensor& tensor) {
-  Slot& entry = slots_[holder_of(slot, INT32_MAX)];
-  if (!entry.is_kept()) {
-    entry.saved = may_change_unseen(tensor) ? snapshot_of(tensor) : tensor;
-    entry.saved_since = 0;
-    entry.version = version_of(entry.saved);
-  } else if (entry.saved.body().owner != tensor.body().owner) {
-    if (!have_same_bytes(entry.saved, tensor)) refilled_.push_back(tensor);
-  } else if (entry.version != version_of(tensor)) {
-    entry.saved_since = static_cast<int32_t>(nodes_.size()) - 1;
-    entry.version = version_of(tensor);
-  }
-}
-
 void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
   if (!std::exchange(whole_, false)) return;
   const detail::Definition& definition = *op.definition;
@@ -155,7 +138,9 @@ void Record::record(detail::Primitive op, op::Inputs inputs, std::span<const Ten
 
 /// Whether the open checkpoint can compute the op's results again, and gains by that.
 bool Record::can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const {
-  if (results.empty() || definition.has_effect || !is_built_in(definition)) return false;
+  // A hook's effect is in its gradient alone.
+  const bool has_effect = definition.has_effect && &definition != &op::hook_definition();
+  if (results.empty() || has_effect || !is_built_in(definition)) return false;
   // A clone is how a program keeps what it will overwrite.
   if (&definition == &op::clone_definition()) return false;
   const bool are_sizes = results[0].dtype() == int64 && results[0].rank() <= 1;
@@ -195,49 +180,6 @@ void Record::end_checkpoint() {
   if (!checkpoints_.is_open()) return;
   checkpoints_.end(static_cast<int32_t>(nodes_.size()));
   mark(checkpoint_end_marker, {});
-}
-
-/// Each new filling gets a slot of its own, through a marker, so that a gradient graph has a parameter for it.
-[[gnu::noinline]] void Record::mark_refills() {
-  const auto node = static_cast<int32_t>(nodes_.size()) - 1;
-  whole_ = false;
-  Tensors pairs;
-  for (const Tensor& tensor : std::exchange(refilled_, {})) {
-    const auto holder = static_cast<int32_t>(slots_.size() + pairs.size() / 2);
-    if (!refills_.try_emplace({find(tensor), node}, holder).second) continue;
-    pairs.push_back(tensor);
-    pairs.push_back(dense_copy(tensor));
-  }
-  whole_ = true;
-  mark(refill_marker, pairs);
-  for (size_t i = 0; i < pairs.size(); i += 2) {
-    Slot& holder = slots_[find(pairs[i + 1])];
-    holder.saved = with_identity(pairs[i + 1], pairs[i].id());
-    holder.saved_since = 0;
-  }
-}
-
-int32_t Record::find_refill(int32_t slot, int32_t node) const {
-  const auto later = refills_.upper_bound({slot, node});
-  return later != refills_.begin() && std::prev(later)->first.first == slot ? std::prev(later)->second : slot;
-}
-
-void Record::copy_saved(const Tensor& shared) {
-  const Body* owner = shared.body().owner;
-  for (size_t slot = computed(owner->id) ? slot_numbers_.find(owner->id) : 0; slot < slots_.size(); ++slot) {
-    Slot& entry = slots_[slot];
-    if (!entry.saved.defined() || entry.saved.body().owner != owner) continue;
-    if (!is_unchanged(entry.saved, entry.version) || belongs_to_parameter(entry.saved)) continue;
-    entry.saved = snapshot_of(entry.saved);
-    entry.version = 0;
-  }
-}
-
-void copy_saved_elements(const Tensor& shared) {
-  if (may_change_unseen(shared) || belongs_to_parameter(shared)) return;
-  for (Observer* observer = thread_state.observers; observer; observer = observer->outer()) {
-    if (auto* record = dynamic_cast<Record*>(observer)) record->copy_saved(shared);
-  }
 }
 
 void Record::mark(const detail::Definition& marker, const Tensors& tensors) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "grad/checkpoints.h"
 #include "grad/node_info.h"
@@ -9,6 +10,12 @@
 #include "runtime/observer.h"
 
 namespace topcell {
+
+/// Tensors that one op has saved for its gradient, which an opaque result of that op carries.
+struct SavedBundle {
+  PoolVector<Tensor> tensors;
+  PoolVector<uint64_t> versions;
+};
 
 /// One step: its path, the sizes of its values, and the tensors that its gradient rules will read.
 class Record : public Observer {
@@ -55,6 +62,8 @@ class Record : public Observer {
   void watch(const Tensor& tensor);
   /// Holds a tensor that the step has met, whether or not a rule reads it.
   void keep(const Tensor& tensor);
+  /// Says that a result of the latest op carries a `SavedBundle`.
+  void note_bundle(const Tensor& carrier) { bundles_.push_back(find(carrier)); }
   void begin_checkpoint();
   void end_checkpoint();
   /// Replaces by copies what it has saved of the storage of `shared`, which a host is about to get.
@@ -106,6 +115,7 @@ class Record : public Observer {
   void save_with_care(int32_t slot, const Tensor& tensor);
   void save_in_checkpoint(op::Inputs inputs, std::span<const Tensor> results, unsigned keeps);
   void mark_refills();
+  void index_saved();
   int32_t find_refill(int32_t slot, int32_t node) const;
   [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
 
@@ -120,6 +130,9 @@ class Record : public Observer {
   std::map<std::pair<int32_t, int32_t>, int32_t>
       refills_;                  // for a slot and the first node to see a filling: its holder
   PoolVector<Tensor> refilled_;  // by the node that is being recorded
+  PoolVector<int32_t> bundles_;  // the slots that carry one
+  std::set<std::pair<const Body*, int32_t>> saved_by_owner_;  // the slots of the nodes indexed
+  int32_t indexed_nodes_ = 0;
   uint64_t first_id_ = next_id();
   int32_t searched_nodes_ = 0;
   int32_t marker_count_ = 0;

@@ -13,13 +13,16 @@ namespace topcell {
 
 class Audit {
  public:
-  enum class Subject : uint8_t { forward, recorded };
+  enum class Subject : uint8_t { forward, backward, override };
 
   /// For the forward function of a custom gradient, of which no op is recorded.
   static Audit of_forward(const Tensors& inputs);
-  /// For code whose ops are recorded: a backward closure, a gradient rule or an override. `forward` is the ended audit
-  /// of the function that a closure belongs to, if any; `values` then are that function's inputs and outputs.
-  static Audit of_recorded(const Tensors& values = {}, const Audit* forward = nullptr);
+  /// For a backward closure or a gradient rule, whose ops are recorded. `forward` is the ended audit of the function
+  /// that a closure belongs to, if any; `given` then are that function's inputs and outputs.
+  static Audit of_backward(const Tensors& given = {}, const Audit* forward = nullptr);
+
+  /// For an override. A number that it makes from elements is a constant, as it would be anywhere in a program.
+  static Audit of_override();
 
   /// Calls the user's code under this audit.
   template <class Code>
@@ -43,10 +46,11 @@ class Audit {
   void release_sources() { sources_ = {}; }
 
  private:
-  /// One bit for each source. Past the number of bits they share, which can only add to a dependence.
+  /// One bit for each source: the low half for those given at the start, and the rest for others. Past that number they
+  /// share bits, which can only add to a dependence.
   using Sources = uint64_t;
-  static constexpr size_t source_bits = 63;
-  static constexpr Sources host_numbers = Sources{1} << source_bits;
+  static constexpr Sources values = 0xffffffff;
+  static constexpr Sources host_numbers = Sources{1} << 63;
 
   struct Dependence {
     Sources all = 0;
@@ -57,11 +61,10 @@ class Audit {
     uint64_t version;
   };
 
-  Audit(Subject subject, const Tensors& values, const Audit* forward);
+  Audit(Subject subject, const Tensors& given, const Audit* forward);
 
-  static Sources bit_of(size_t source) { return Sources{1} << source % source_bits; }
+  Sources bit_of(size_t source) const { return Sources{1} << (source < value_count_ ? source % 32 : 32 + source % 31); }
   static Dependence unseen(Sources sources) { return {sources, sources}; }
-  Sources values() const { return value_count_ >= source_bits ? ~host_numbers : bit_of(value_count_) - 1; }
   void set(const Tensor& tensor, Dependence dependence);
   std::optional<Dependence> find(const Tensor& tensor) const;
   Dependence dependence_of(const Tensor& tensor);

@@ -3,6 +3,7 @@
 
 #include "runtime/host_reads.h"
 #include "runtime/storage.h"
+#include "runtime/tracer.h"
 
 namespace topcell {
 namespace {
@@ -18,11 +19,15 @@ void Generator::manual_seed(uint64_t seed) const {
   set_state(first_state(seed));
 }
 
-Tensor Generator::get_state() const { return dense_copy(read_on_host(state_)); }
+Tensor Generator::get_state() const {
+  if (thread_state.tracer) thread_state.tracer->require_function();
+  return dense_copy(read_on_host(state_));
+}
 
 void Generator::set_state(const Tensor& state) const {
   const op::Call call("set_state", Location{}, state);
   if (state.dtype() != int64 || state.shape() != Ints(2)) op::fail("a generator's state is int64[2]");
+  if (thread_state.tracer) thread_state.tracer->require_function();
   const Tensor source = dense_copy(read_on_host(state));
   std::copy_n(source.data<int64_t>(), 2, state_.write<int64_t>().data());
 }

@@ -133,6 +133,19 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   return a_low < b_high && b_low < a_high;
 }
 
+Tensor compact_copy(const Tensor& tensor) {
+  const Body& body = tensor.body();
+  const auto [low, high] = address_range(body);
+  const int64_t count = (high - low) / item_size(body.dtype);
+  if (body.numel == 0 || count >= body.numel) return dense_copy(tensor);
+  Layout layout(body);
+  layout.offset = (reinterpret_cast<intptr_t>(body.data) - low) / item_size(body.dtype);
+  Layout span;
+  span.offset = -layout.offset;
+  span.push_back(count, 1);
+  return view(dense_copy(view(tensor, span)), layout);
+}
+
 std::vector<bool> overlapped_by(const Tensors& targets, const Tensors& sources) {
   std::vector<std::pair<intptr_t, intptr_t>> ranges;
   for (const Tensor& target : targets) {

@@ -11,6 +11,8 @@ namespace topcell {
 void require_host_allows_write(const Tensor& target);
 /// Whether writing one could change the other. A host may wrap the same memory twice, so their owners do not tell.
 bool may_overlap(const Tensor& a, const Tensor& b);
+/// A copy that takes no more memory than the elements lie in, also if they are expanded or overlap.
+Tensor compact_copy(const Tensor& tensor);
 /// For each of `sources`, whether writing one of `targets` could change it.
 std::vector<bool> overlapped_by(const Tensors& targets, const Tensors& sources);
 

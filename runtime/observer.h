@@ -74,9 +74,10 @@ inline const Tensor& resolved(const Tensor& tensor) {
 
 /// What the host reads, writes and freezes when it is given `tensor`. Only `call_with` replaces that.
 inline const Tensor& resolved_for_host(const Tensor& tensor) {
-  const detail::StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(tensor.id()) : nullptr;
+  const Substitution* scope = thread_state.substitution;
+  const bool is_only_for_ops = scope && scope->replaces(tensor.id()) && !scope->find_whole(tensor.id());
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as std::min does
-  return stand_in && !stand_in->is_whole ? tensor : resolved(tensor);
+  return is_only_for_ops ? tensor : resolved(tensor);
 }
 
 /// Gives a variable another value for a scope.

@@ -69,7 +69,7 @@ void Redirection::add(const Tensors& tensors) {
 }
 
 Tensors Redirection::results() const {
-  Audit audit = Audit::of_recorded();
+  Audit audit = Audit::of_override();
   Tensors given;
   const auto run = [&] {
     const OverrideLink link = *find_override(call_->op->name);
@@ -79,9 +79,9 @@ Tensors Redirection::results() const {
   };
   is_recording() ? audit.follow(run) : run();
   if (!std::ranges::all_of(given, &Tensor::defined)) op::fail("the override of {} gave {}", call_->op->name, given);
-  // A result that the host's kernel has made would be a constant, and cut off the gradient of all before it.
+  // What the host's kernel has made would be a constant, and cut off the gradient of all before it.
   Tensors guarded;
-  for (const Tensor& result : given) guarded.push_back(is_tracked(result) ? result : audit.guarded(result, result));
+  for (const Tensor& result : given) guarded.push_back(audit.guarded(result, result));
   return guarded;
 }
 

@@ -212,7 +212,7 @@ Tensor named_view(const Tensor& base, Role role, std::string_view name) {
   std::string text(name);
   Body& body = new_view(base, Layout(base.body()), sizeof(std::string));
   body.role = role;
-  body.version.store(0, std::memory_order_relaxed);
+  if (role != Role::buffer) body.version.store(0, std::memory_order_relaxed);  // a parameter has its own gradient
   attach(body, std::move(text));
   return Tensor(body);
 }

@@ -7,6 +7,7 @@ namespace topcell {
 namespace {
 
 using detail::StandIn;
+using detail::StandIns;
 using detail::WholeSubstitution;
 
 constinit thread_local const WholeSubstitution* returning_from = nullptr;
@@ -19,47 +20,50 @@ bool fits(const Tensor& original, const Tensor& replacement) {
 
 }  // namespace
 
-Substitution::Substitution(const Tensors& originals, const Tensors& replacements, bool is_whole)
-    : first_id_(next_id()), outer_(thread_state.substitution) {
+std::shared_ptr<StandIns> Substitution::pair_up(const Tensors& originals, const Tensors& replacements, bool is_whole) {
   const op::Call call("Substitution", Location{});
   if (originals.size() != replacements.size()) {
     op::fail("{} tensors cannot stand in for {}", replacements.size(), originals.size());
   }
-  stand_ins_.reserve(originals.size());
+  auto made = std::allocate_shared<StandIns>(detail::PoolAllocator<StandIns>(), StandIns{{}, {}, is_whole});
+  made->entries.reserve(originals.size());
   for (size_t i = 0; i < originals.size(); ++i) {
     const Tensor& original = originals.begin()[i];
     const Tensor& given = replacements.begin()[i];
     if (!fits(original, given)) op::fail("entry {}, {}, cannot stand in for {}", i, given, original);
-    places_.emplace_back(original.id(), i);
-    stand_ins_.push_back({.original = original,
-                          .given = given,
-                          .replacement = resolved(given),
-                          .is_whole = is_whole,
-                          .is_trainable = original.body().role == Role::trainable});
+    made->places.emplace_back(original.id(), i);
+    made->entries.push_back({.original = original,
+                             .given = given,
+                             .replacement = resolved(given),
+                             .is_trainable = original.body().role == Role::trainable});
   }
-  std::ranges::sort(places_);
-  thread_state.substitution = this;
+  std::ranges::sort(made->places);
+  return made;
 }
+
+Substitution::Substitution(std::shared_ptr<StandIns> stand_ins)
+    : stand_ins_(std::move(stand_ins)), first_id_(next_id()), outer_(std::exchange(thread_state.substitution, this)) {}
 
 Substitution::~Substitution() { thread_state.substitution = outer_; }
 
 StandIn* Substitution::find_here(uint64_t id) const {
-  const auto place = std::ranges::lower_bound(places_, std::pair(id, size_t{0}));
-  return place != places_.end() && place->first == id ? &stand_ins_[place->second] : nullptr;
+  auto& [entries, places, is_whole] = *stand_ins_;
+  const auto place = std::ranges::lower_bound(places, std::pair(id, size_t{0}));
+  return place != places.end() && place->first == id ? &entries[place->second] : nullptr;
 }
 
-StandIn* Substitution::find(uint64_t id) const {
-  StandIn* stand_in = find_here(id);
-  return stand_in || !outer_ ? stand_in : outer_->find(id);
+StandIn* Substitution::find_whole(uint64_t id) const {
+  if (StandIn* stand_in = find_here(id)) return stand_ins_->is_whole ? stand_in : nullptr;
+  return outer_ ? outer_->find_whole(id) : nullptr;
 }
 
 /// A view that a module keeps of its parameter would go on reading the original.
 void Substitution::require_no_early_view(const Tensor& tensor) const {
   const uint64_t viewed = viewed_parameter(tensor.body());
   const StandIn* stand_in = viewed != 0 ? find_here(viewed) : nullptr;
-  if (!stand_in || !stand_in->is_whole || is_made_since(first_id_, tensor)) return;
+  if (!stand_in || !stand_ins_->is_whole || is_made_since(first_id_, tensor)) return;
   const auto is_it = [&](const StandIn& other) { return other.replacement.id() == tensor.id(); };
-  if (stand_in->replacement.id() == viewed || std::ranges::any_of(stand_ins_, is_it)) return;
+  if (stand_in->replacement.id() == viewed || std::ranges::any_of(stand_ins_->entries, is_it)) return;
   op::fail("{} is a view of a parameter that call_with replaces; make the view inside the module's call, or detach it",
            tensor);
 }
@@ -71,16 +75,6 @@ const Tensor& Substitution::resolve(const Tensor& tensor) const {
   require_no_early_view(tensor);
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): as std::min does
   return outer_ ? outer_->resolve(tensor) : tensor;
-}
-
-PoolVector<const StandIn*> Substitution::stand_ins() const {
-  PoolVector<const StandIn*> in_force;
-  for (const Substitution* scope = this; scope; scope = scope->outer_) {
-    for (const StandIn& stand_in : scope->stand_ins_) {
-      if (find(stand_in.original.id()) == &stand_in) in_force.push_back(&stand_in);
-    }
-  }
-  return in_force;
 }
 
 bool WholeSubstitution::would_replace(const Tensor& argument) const {

@@ -35,8 +35,7 @@ Tensor with_role(const Tensor& given, Role role, std::string_view name) {
 
 /// What `call_with` has put in the place of `parameter`, or null.
 detail::StandIn* whole_stand_in(const Tensor& parameter) {
-  detail::StandIn* stand_in = thread_state.substitution ? thread_state.substitution->find(parameter.id()) : nullptr;
-  return stand_in && stand_in->is_whole ? stand_in : nullptr;
+  return thread_state.substitution ? thread_state.substitution->find_whole(parameter.id()) : nullptr;
 }
 
 }  // namespace

@@ -80,9 +80,9 @@ PoolVector<int64_t> Tracer::key_of(const op::SizeList& shape) const {
   return key;
 }
 
-ValueId Tracer::value_of(const Tensor& tensor) {
+ValueId Tracer::value_of(const Tensor& tensor, bool may_be_sizes) {
   if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
-  const Tensor captured = find(tensor) ? tensor : capture(tensor);
+  const Tensor captured = find(tensor) ? tensor : capture(tensor, may_be_sizes);
   const ValueId value = values_.find(captured.id());
   return value != IdMap::absent ? value : add_value(captured, Inferred::of(captured));
 }
@@ -109,7 +109,8 @@ void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> res
   node.inputs.reserve(inputs.size());
   known.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    node.inputs.push_back(value_of(inputs[i]));
+    const bool may_be_sizes = op.definition->signature.of(i) == op::Dependence::value || op.definition->values;
+    node.inputs.push_back(value_of(inputs[i], may_be_sizes));
     known.push_back(&inferred_[node.inputs.back()]);
   }
   results_.resize(results.size());

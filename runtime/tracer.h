@@ -58,12 +58,12 @@ class Tracer {
 
  protected:
   /// The tensor that stands for a real one in the graph: itself for a constant, or a placeholder.
-  virtual Tensor capture(const Tensor& real) { return real; }
+  virtual Tensor capture(const Tensor& real, bool /*may_be_sizes*/) { return real; }
   virtual void note_placeholder(const Tensor& /*placeholder*/) {}
   bool is_made_inside(const Tensor& real) const { return is_made_since(first_id_, real); }
 
  private:
-  ValueId value_of(const Tensor& tensor);
+  ValueId value_of(const Tensor& tensor, bool may_be_sizes = false);
   ValueId add_value(const Tensor& tensor, Inferred inferred);
   bool fold(std::span<Tensor> results);
 

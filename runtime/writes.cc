@@ -86,6 +86,7 @@ void Tensor::set_dtype(DType dtype) const {
   owner.version = version_of(*this) + detail::one_write;
   owner.references.fetch_add(1, std::memory_order_relaxed);
   detail::release(std::exchange(body.owner, &owner));
+  body.version = 0;  // it is a view of no parameter any more
   body.dtype = dtype;
   body.data = owner.data;
   body.contiguous = true;

@@ -4,6 +4,7 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
+#include <topcell/random.h>
 
 namespace topcell {
 namespace {
@@ -12,6 +13,14 @@ Tensors call_user(const ListFunction& function, const Tensors& inputs) {
   if (!function) op::fail("the function is empty");
   const op::Call::Suspension suspension;
   return function(inputs);
+}
+
+/// Any seed would do for a linear backward pass. But a closure may stop early, or skip its work, on a seed of zeros.
+Tensor probe_for(const Tensor& output) {
+  if (!is_floating(output.dtype())) return zeros_like(output);
+  const Pause pause;
+  const detail::Internal internal;
+  return to(rand_like(output, {float32, Generator(0)}), output.dtype());
 }
 
 ListFunction gradient_of(const ListFunction& function) {
@@ -75,7 +84,7 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   Tensors probes;
   Tensors wrt;
   for (const Tensor& output : at.outputs()) {
-    probes.push_back(zeros_like(output));
+    probes.push_back(probe_for(output));
     if (is_floating(output.dtype())) wrt.push_back(probes[probes.size() - 1]);
   }
   outer.watch(wrt);

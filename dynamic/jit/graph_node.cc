@@ -113,6 +113,10 @@ struct JitCall {
     Tensors inputs;
     Tensors wrt;
     for (int i = 1; i < g.input_count(); ++i) {
+      if (object_at<Variant>(variant).writes(i - 1) && !g.wants(g.input(i))) {
+        inputs.push_back({});
+        continue;
+      }
       // One tensor may be two inputs, each with a gradient of its own.
       inputs.push_back(g.wants(g.input(i)) ? fresh_view(g.input(i)) : Tensor(g.input(i)));
       if (g.wants(g.input(i))) wrt.push_back(inputs[i - 1]);
@@ -145,7 +149,10 @@ Tensors call_variant(const std::shared_ptr<const Variant>& variant, const Tensor
   const Tensor carrier = opaque(variant);
   const Tensors results = op::call(op, join(carrier, inputs));
   // A cell runs the node's shape rule later, even if no gradient passes through it.
-  for_recording_tapes([&](Record& record) { record.keep(carrier); });
+  for_recording_tapes([&](Record& record) {
+    record.keep(carrier);
+    record.note_bundle(results[results.size() - 1]);
+  });
   return std::span(results.begin(), results.size() - 1);
 }
 

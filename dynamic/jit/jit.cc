@@ -140,6 +140,16 @@ class detail::JitState {
     return auto_dynamic() == AutoDynamic::off ? exact : exact.widened(sizes, Width::general);
   }
 
+  /// Once something that the function captures has changed, its integers are taken as unknown, if it can do without.
+  Phase trace(const Jit::Function& function, const Tensors& arguments, const Phase::SizeMaker& make_sizes) const {
+    try {
+      return {function, arguments, make_sizes, integers_vary_};
+    } catch (const Error&) {
+      if (!integers_vary_) throw;
+    }
+    return {function, arguments, make_sizes, false};
+  }
+
   /// Null if the function turns out to be one that no graph can stand for.
   Phase* phase_for(const Ints& signature, const Tensors& arguments, const Jit::Function& function) try {
     const PoolVector<int64_t> sizes = all_sizes(arguments);
@@ -158,11 +168,11 @@ class detail::JitState {
     const auto symbols = [&](SizeEmitter& emitter) {
       return specs ? declared_symbols(*specs, arguments, emitter) : pattern.symbols(emitter);
     };
-    Phase phase(function, arguments, symbols, integers_vary_);
+    Phase phase = trace(function, arguments, symbols);
     if (!phase.serves(sizes)) {
       // The ops need sizes to be equal that are not. On numbers, the op in question says so itself.
       const auto numbers = [&](SizeEmitter&) { return std::vector<op::Size>(sizes.begin(), sizes.end()); };
-      phase = Phase(function, arguments, numbers, integers_vary_);
+      phase = trace(function, arguments, numbers);
     }
     ++traces;
     phases_.remove_if([&](const Entry& entry) {

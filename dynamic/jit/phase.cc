@@ -53,7 +53,7 @@ class Phase::Trace final : public Tracer {
   }
 
   void read_role(const Tensor& parameter) override {
-    capture(parameter);
+    capture(parameter, false);
     require_identities();
   }
 
@@ -123,7 +123,7 @@ class Phase::Trace final : public Tracer {
     return met_[places_.find(real.id())];
   }
 
-  Tensor capture(const Tensor& real) override {
+  Tensor capture(const Tensor& real, bool may_be_sizes) override {
     const bool is_state = real.body().role >= Role::buffer;
     if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
@@ -132,7 +132,7 @@ class Phase::Trace final : public Tracer {
     if (!is_state && real.numel() == 0) return real;
     Met& met = meet(real);
     if (std::exchange(met.is_operand, true)) return met.stand_in;
-    if (!is_state && (is_made_inside(real) || (!integers_vary_ && Inferred::of(real).values))) {
+    if (!is_state && (is_made_inside(real) || (may_be_sizes && !integers_vary_ && Inferred::of(real).values))) {
       met.elements = dense_copy(real);
       return met.stand_in = met.elements;
     }

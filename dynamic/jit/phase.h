@@ -18,7 +18,7 @@ class Phase {
   /// Is thrown for a function that does what no graph can repeat, and must be called each time.
   struct NeedsFunction : std::exception {};
 
-  /// Small integer tensors that the function captures may be sizes, so they are constants unless `integers_vary`.
+  /// Small integer tensors that the function captures and may use as sizes are constants, unless `integers_vary`.
   Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes, bool integers_vary);
 
   /// For arguments of the traced dtypes and ranks, whose sizes these are.

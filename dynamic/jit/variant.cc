@@ -4,6 +4,7 @@
 #include <topcell/ops/views.h>
 
 #include "grad/passes/passes.h"
+#include "runtime/host_memory.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/replay.h"
 
@@ -116,7 +117,7 @@ PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) con
   outputs.erase(first_residual, outputs.end());
   residuals.versions.reserve(residuals.tensors.size());
   for (Tensor& residual : residuals.tensors) {
-    if (may_change_unseen(residual)) residual = dense_copy(residual);
+    if (may_change_unseen(residual)) residual = compact_copy(residual);
     residuals.versions.push_back(version_of(residual));
   }
   for (Tensor& output : outputs) {
@@ -163,6 +164,10 @@ PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& 
                                      : residuals.tensors[(kind == saved ? saved_at_ : shape_at_)[index]]);
   }
   return backward.graph.runner().run(std::move(arguments), std::cref(check_versions));
+}
+
+bool Variant::writes(size_t input) const {
+  return std::ranges::count(repeated_at_, graph_->parameters[input], &std::pair<ValueId, int32_t>::first) != 0;
 }
 
 Tensors Variant::repeat(const Tensors& inputs, const Residuals& residuals) const {

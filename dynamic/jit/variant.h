@@ -14,10 +14,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
   using Tracked = PoolVector<uint8_t>;
 
   /// What one call leaves for its backward passes.
-  struct Residuals {
-    PoolVector<Tensor> tensors;
-    PoolVector<uint64_t> versions;
-  };
+  using Residuals = SavedBundle;
 
   struct Backward {
     Request request;
@@ -38,6 +35,8 @@ class Variant : public std::enable_shared_from_this<Variant> {
   const Backward& backward_for(std::span<uint8_t> reached, std::span<const uint8_t> wanted) const;
   /// Gives the gradients that were reached.
   PoolVector<Tensor> backward(const Backward& backward, const Residuals& residuals, op::Inputs seeds) const;
+  /// Whether the function writes to that input, which `repeat` then takes from the residuals.
+  bool writes(size_t input) const;
   /// The forward pass again, as ordinary ops that tapes see, with the call's random numbers and none of its writes.
   Tensors repeat(const Tensors& inputs, const Residuals& residuals) const;
 

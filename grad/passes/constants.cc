@@ -3,6 +3,7 @@
 #include "grad/passes/passes.h"
 #include "runtime/executor.h"
 #include "runtime/observer.h"
+#include "runtime/op_table.h"
 
 namespace topcell::passes {
 namespace {
@@ -39,7 +40,7 @@ void fold(Graph& graph, Graph::Node& node) {
 void fold_constants(Graph& graph) {
   const ScopedValue<Tracer*> untraced(thread_state.tracer, nullptr);
   for (Graph::Node& node : graph.nodes) {
-    if (!node.definition->has_effect) fold(graph, node);
+    if (!node.definition->has_effect && is_built_in(*node.definition)) fold(graph, node);
   }
   std::erase_if(graph.nodes, [](const Graph::Node& node) { return !node.definition; });
 

@@ -15,6 +15,13 @@ class Gradients {
   Gradients() = default;
   /// `values[i]` is the gradient of `sources[i]`; an undefined one was not reached.
   Gradients(Tensors sources, Tensors values);
+  ///@{
+  /// A copy has handles to the same tensors.
+  Gradients(const Gradients& other) : Gradients(other.sources_, other.values_) {}
+  Gradients(Gradients&&) = default;
+  Gradients& operator=(const Gradients&) = default;
+  Gradients& operator=(Gradients&&) = default;
+  ///@}
 
   /// The number of sources.
   size_t size() const { return sources_.size(); }

@@ -5,6 +5,8 @@
 
 #include <topcell/tensor.h>
 
+#include <memory>
+
 namespace topcell {
 
 /// Suspends, for a scope, the tapes that are open on this thread. A tape opened inside records as usual.
@@ -29,8 +31,14 @@ struct StandIn {
   Tensor given;          // as the caller passed it
   Tensor replacement;    // the same, as the scopes around this one read it
   Tensor detached = {};  // what ops read while a replacement that is no parameter counts as frozen
-  bool is_whole;         // it also takes the host's reads, writes and freezing, as in `call_with`
   bool is_trainable;     // whether a replacement that is no parameter counts as a trainable one
+};
+
+/// Those of one scope, which the closures that are made inside it share.
+struct StandIns {
+  PoolVector<StandIn> entries;
+  PoolVector<std::pair<uint64_t, size_t>> places;  // sorted by the original's id
+  bool is_whole;  // they also take the host's reads, writes and freezing, as in `call_with`
 };
 
 }  // namespace detail
@@ -41,28 +49,33 @@ class Substitution {
  public:
   /// Each pair has one dtype and one shape.
   [[nodiscard]] Substitution(const Tensors& originals, const Tensors& replacements)
-      : Substitution(originals, replacements, false) {}
+      : Substitution(pair_up(originals, replacements, false)) {}
   Substitution(const Substitution&) = delete;
   Substitution& operator=(const Substitution&) = delete;
   ~Substitution();
 
-  /// \private For the tensor with this id, under this scope or one around it; null if there is none.
-  detail::StandIn* find(uint64_t id) const;
+  /// \private For the tensor with this id, if `call_with` has replaced it; otherwise null.
+  detail::StandIn* find_whole(uint64_t id) const;
+  /// \private Whether this scope or one around it replaces the tensor with this id.
+  bool replaces(uint64_t id) const { return find_here(id) || (outer_ && outer_->replaces(id)); }
   /// \private What ops read in place of `tensor`.
   const Tensor& resolve(const Tensor& tensor) const;
-  /// \private Those that are in force, under this scope and the ones around it.
-  detail::PoolVector<const detail::StandIn*> stand_ins() const;
+  /// \private
+  const std::shared_ptr<detail::StandIns>& stand_ins() const { return stand_ins_; }
+  /// \private The scope around this one, or null.
+  const Substitution* outer() const { return outer_; }
 
  private:
   friend detail::WholeSubstitution;
 
-  Substitution(const Tensors& originals, const Tensors& replacements, bool is_whole);
+  explicit Substitution(std::shared_ptr<detail::StandIns> stand_ins);
+  static std::shared_ptr<detail::StandIns> pair_up(const Tensors& originals, const Tensors& replacements,
+                                                   bool is_whole);
   detail::StandIn* find_here(uint64_t id) const;
   void require_no_early_view(const Tensor& tensor) const;
 
-  mutable detail::PoolVector<detail::StandIn> stand_ins_;
-  detail::PoolVector<std::pair<uint64_t, size_t>> places_;  // sorted by the original's id
-  uint64_t first_id_;                                       // of the tensors that are made inside
+  std::shared_ptr<detail::StandIns> stand_ins_;
+  uint64_t first_id_;  // of the tensors that are made inside
   const Substitution* outer_;
 };
 

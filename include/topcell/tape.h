@@ -73,8 +73,8 @@ template <class Function>
 class ValueAndGrad {
  public:
   /// As for `value_and_grad`.
-  ValueAndGrad(Function function, Tensors wrt, Cell cell)
-      : function_(std::move(function)), wrt_(std::move(wrt)), cell_(std::move(cell)) {}
+  ValueAndGrad(Function function, Tensors wrt, Cell cell, GradientOptions options = {})
+      : function_(std::move(function)), wrt_(std::move(wrt)), cell_(std::move(cell)), options_(std::move(options)) {}
 
   /// The tensors among the arguments are the step's arguments.
   template <class... Arguments>
@@ -84,7 +84,7 @@ class ValueAndGrad {
       if (!source.is_parameter()) tape.watch(source);
     }
     Tensor value = function_(std::forward<Arguments>(arguments)...);
-    return {value, tape.gradient(value, wrt_)};
+    return {value, tape.gradient(value, wrt_, options_)};
   }
   ///@{
   /// The cell that its steps belong to.
@@ -96,12 +96,14 @@ class ValueAndGrad {
   Function function_;
   Tensors wrt_;
   Cell cell_;
+  GradientOptions options_;
 };
 
 /// A function that gives the value of `function`, a scalar, and its gradients by `wrt`.
 template <class Function>
-ValueAndGrad<Function> value_and_grad(Function function, Tensors wrt, Cell cell = Cell("value_and_grad")) {
-  return {std::move(function), std::move(wrt), std::move(cell)};
+ValueAndGrad<Function> value_and_grad(Function function, Tensors wrt, Cell cell = Cell("value_and_grad"),
+                                      GradientOptions options = {}) {
+  return {std::move(function), std::move(wrt), std::move(cell), std::move(options)};
 }
 
 }  // namespace topcell

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "interop/c/boundary.h"
+#include "runtime/audit.h"
 #include "runtime/host_reads.h"
 #include "runtime/storage.h"
 
@@ -70,6 +71,7 @@ topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_in
     std::ranges::copy(described.strides(), info.strides);
     std::ranges::copy(described.shape(), info.shape);
     info.id = described.id();
+    if (thread_state.audit) thread_state.audit->read_on_host(described);
     info.data = described.body().data;
     info.numel = described.numel();
     info.rank = described.rank();

@@ -34,27 +34,16 @@ Tensors as_ops_read(const Tensors& inputs) {
   return read;
 }
 
-/// What `call_with` has put in place now. A closure runs after that has returned, and must find its module the same.
-struct Replacements {
-  Replacements() {
-    if (thread_state.tracer) thread_state.tracer->require_identities();
-    if (!thread_state.substitution) return;
-    for (const detail::StandIn* stand_in : thread_state.substitution->stand_ins()) {
-      if (!stand_in->is_whole) continue;
-      originals.push_back(stand_in->original);
-      replacements.push_back(resolved(stand_in->original));
-    }
-    if (thread_state.tracer && !originals.empty()) thread_state.tracer->require_function();
+/// What each open `call_with` has put in place, from the innermost on. A closure runs after they have returned, and
+/// must find its module the same.
+PoolVector<std::shared_ptr<detail::StandIns>> stand_ins_for_closure() {
+  PoolVector<std::shared_ptr<detail::StandIns>> all;
+  for (const Substitution* scope = thread_state.substitution; scope; scope = scope->outer()) {
+    if (scope->stand_ins()->is_whole) all.push_back(scope->stand_ins());
   }
-
-  template <class Function, class... Arguments>
-  auto call(const Function& function, const Arguments&... arguments) const {
-    return detail::WholeSubstitution(originals, replacements).call(function, arguments...);
-  }
-
-  Tensors originals;
-  Tensors replacements;
-};
+  if (Tracer* tracer = thread_state.tracer) all.empty() ? tracer->require_identities() : tracer->require_function();
+  return all;
+}
 
 /// What a closure gave for `input`, checked.
 Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view who) {
@@ -74,7 +63,7 @@ Tensor run_hook(const Tensor& closure, const Tensor& gradient) {
 }
 
 Tensor run_recorded_hook(const Tensor& closure, const Tensor& gradient) {
-  Audit audit = Audit::of_recorded();
+  Audit audit = Audit::of_backward();
   Tensor changed;
   audit.follow([&] { changed = run_hook(closure, gradient); });
   return audit.guarded(changed, changed);
@@ -123,7 +112,7 @@ struct CallBackward {
   Tensors run_recorded(std::span<const Tensor> operands) const {
     const size_t outputs = (operands.size() - 1 - inputs) / 2;
     const std::optional<Audit>& forward = carried<Backward>(operands[0]).forward;
-    Audit audit = Audit::of_recorded(operands.subspan(1, inputs + outputs), forward ? &*forward : nullptr);
+    Audit audit = Audit::of_backward(operands.subspan(1, inputs + outputs), forward ? &*forward : nullptr);
     Tensors gradients;
     audit.follow([&] { gradients = run(operands); });
     Tensors guarded;
@@ -196,6 +185,8 @@ struct Underivable {
 
 }  // namespace
 
+const detail::Definition& hook_definition() { return detail::definition<Hook>; }
+
 Tensor underivable(const Tensor& value, const Tensors& sources, bool are_captured) {
   return call(Underivable{are_captured}, join(value, sources));
 }
@@ -207,8 +198,10 @@ using namespace op;
 Tensor hook(Input input, Change change) {
   const Call scope("hook", input);
   if (!change) fail("the function is empty");
-  if (const Replacements around; !around.originals.empty()) {
-    change = [around, change = std::move(change)](const Tensor& gradient) { return around.call(change, gradient); };
+  for (const auto& stand_ins : stand_ins_for_closure()) {
+    change = [stand_ins, change = std::move(change)](const Tensor& gradient) {
+      return detail::WholeSubstitution(stand_ins).call(change, gradient);
+    };
   }
   return call(Hook{}, opaque(std::make_shared<Change>(std::move(change))), *input);
 }
@@ -217,10 +210,10 @@ Tensors custom_gradient(const Tensors& inputs, const std::function<Tensors(const
                         std::function<Tensors(const BackwardArguments&)> backward, Location at) {
   const Call scope("custom_gradient", at, inputs);
   if (!forward || !backward) fail("a function is empty");
-  if (const Replacements around; !around.originals.empty()) {
-    backward = [around, backward = std::move(backward)](const BackwardArguments& given) {
+  for (const auto& stand_ins : stand_ins_for_closure()) {
+    backward = [stand_ins, backward = std::move(backward)](const BackwardArguments& given) {
       const auto run = [&](const auto&... lists) { return backward({lists...}); };
-      return around.call(run, given.inputs, given.outputs, given.seeds);
+      return detail::WholeSubstitution(stand_ins).call(run, given.inputs, given.outputs, given.seeds);
     };
   }
   Tensors read;

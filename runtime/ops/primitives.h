@@ -11,6 +11,7 @@ namespace topcell::op {
 const detail::Definition& add_definition();
 const detail::Definition& clone_definition();
 const detail::Definition& detach_definition();
+const detail::Definition& hook_definition();
 const detail::Definition& write_definition();
 
 /// `value`, as one that also depends on `sources`, in a way that has no derivative. `are_captured` says that the

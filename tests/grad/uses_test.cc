@@ -62,7 +62,7 @@ TEST(Freezing, CountsTheFrozenUsesOfAParameterThatIsWatchedWhileFrozen) {
 
 TEST(EarlyView, IsRefusedWhereTheGradientWouldStopAtIt) {
   const Tensor w = parameter(ones({2, 2})), other = parameter(ones({2}));
-  const Tensor tied = w.transpose()(0), constant = w.detach()(0), product = w(0) * 1;
+  const Tensor tied = buffer(w.transpose())(0), constant = w.detach()(0), product = w(0) * 1;
   const auto jitted = jit([&](const Tensor& x) { return x * tied; });
   const auto gradient = [&](const std::function<Tensor()>& term, const Tensors& wrt) {
     Tape tape;
@@ -100,6 +100,7 @@ TEST(Unreached, IsAnErrorOnlyIfEveryParameterIs) {
     EXPECT_FALSE(tape.gradient(loss, idle, {.keep = true, .allow_unreached = true}).reached(idle));
     EXPECT_FALSE(tape.gradient(loss, {used, idle}).reached(idle));
   }
+  EXPECT_FALSE(value_and_grad([&] { return used * 2; }, idle, cell, {.allow_unreached = true})().gradients.reached(0));
 }
 
 TEST(HostMemory, IsReadAsItWasAtEachUse) {
@@ -147,12 +148,22 @@ TEST(HostMemory, HasOneGradientOverItsFillingsToSecondOrder) {
 TEST(HostMemory, IsCopiedWhenItIsExportedAfterItsUse) {
   const Tensor w = parameter(ones({2}));
   const Tensor x = full({2}, 3.0);
+  const auto jitted = jit([&](const Tensor& input) { return input * w; });
   Tape tape;
-  const Tensor loss = sum(x.unsqueeze(0) * w);
+  const Tensor loss = sum(expand(x, {5, 2}) * w) + sum(jitted(x));
   DLManagedTensor* managed = to_dlpack(x);
   static_cast<float*>(managed->dl_tensor.data)[0] = 100;
   managed->deleter(managed);
-  EXPECT_TRUE(same_bits(tape.gradient(loss, w)[0], full({2}, 3.0)));
+  EXPECT_TRUE(same_bits(tape.gradient(loss, w)[0], full({2}, 18.0)));
+}
+
+TEST(HostMemory, IsCopiedWithItsStridesIfElementsOverlap) {
+  float memory[] = {1, 2, 3, 4};
+  const Tensor w = parameter(ones({3, 2}));
+  Tape tape;
+  const Tensor loss = sum(wrap(memory + 1, {3, 2}, {.strides = {1, -1}}) * w);
+  std::ranges::fill(memory, 0);
+  EXPECT_TRUE(same_bits(tape.gradient(loss, w)[0], tensor({{2.0, 1.0}, {3.0, 2.0}, {4.0, 3.0}})));
 }
 
 TEST(HostMemory, IsNotCopiedIfPromisedOrAParameter) {

@@ -63,6 +63,8 @@ TEST_F(CallWith, KeepsAnArgumentApartFromTheParameterThatItIs) {
   const Tensor y = with_others([&](const Tensor& x) { return x * net.a; }, net.a);
   EXPECT_EQ(y.item<int>(), 10);
   EXPECT_EQ(tape.gradient(y, net.a)[0].item<int>(), 5);
+  const auto first_times_a = [&](const std::vector<Tensor>& list) { return list[0] * net.a; };
+  EXPECT_EQ(with_others(first_times_a, std::vector{net.a}).item<int>(), 10);
   EXPECT_EQ(nn::call_with(net, {net.b, net.a}, [&] { return net.a - net.b; }).item<int>(), 1);
 }
 

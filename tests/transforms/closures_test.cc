@@ -1,6 +1,8 @@
 // A backward pass that a user wrote is right or refused where it is differentiated or cached, and never zero or stale.
 
+#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
+#include <topcell/dlpack.h>
 #include <topcell/op.h>
 
 #include <cmath>
@@ -56,6 +58,13 @@ TEST(OpaqueBackward, IsFoundWhateverItsWayAroundTheTape) {
                                    out.write<float>()[0] = 3 * *x.data<float>() * *x.data<float>();
                                    return out * seed;
                                  },
+                                 [](const Tensor& x, const Tensor& seed) {
+                                   const Tensor slope = x * 1;
+                                   DLManagedTensor* managed = to_dlpack(slope);
+                                   *static_cast<float*>(managed->dl_tensor.data) *= 6;
+                                   managed->deleter(managed);
+                                   return slope * seed;
+                                 },
                                  [&](const Tensor& x, const Tensor& seed) {
                                    scratch.copy_from(detach(3 * x * x));
                                    return scratch * seed;
@@ -85,6 +94,9 @@ TEST(OpaqueBackward, IsFoundInWhatTheForwardFunctionLeft) {
   EXPECT_THAT(hessian_error(with([&](const Tensors& in) { return scalar(number = std::exp(in[0].item<double>())); },
                                  [&](const Tensor& seed) { return seed * number; })),
               HasSubstr(no_derivative));
+  slope = buffer(zeros({}));
+  const auto jitted = jit(with([&](const Tensors& in) { return slope.copy_from(exp(in[0])), exp(in[0]); }, by_tensor));
+  EXPECT_THAT(hessian_error(std::cref(jitted)), HasSubstr(no_derivative));
   // A mask has no derivative to lose.
   const auto rectified = with([&](const Tensors& in) { return in[0] * (slope = to(in[0] > 0, float32)); }, by_tensor);
   EXPECT_EQ(hessian([&](const Tensor& x) { return square(rectified(x)); }, scalar(2.0)).item<int>(), 2);
@@ -98,6 +110,17 @@ TEST(OpaqueBackward, HasTheDerivativeOfACustomGradientInsideIt) {
   };
   const auto cube = cube_with([&](const Tensor& x, const Tensor& seed) { return seed * slope(x); });
   EXPECT_EQ(hessian(cube, scalar(2.0)).item<int>(), 14);
+}
+
+TEST(OpaqueBackward, MayBranchOnItsSeedAndDeclareAConstant) {
+  const auto skipping = cube_with(
+      [](const Tensor& x, const Tensor& seed) { return (seed == 0).item<bool>() ? zeros_like(x) : seed * 3 * x * x; });
+  EXPECT_EQ(jvp(skipping, scalar(2.0), scalar(1.0)).product.item<int>(), 16);
+  const auto logging = cube_with([](const Tensor& x, const Tensor& seed) {
+    EXPECT_EQ(x.item<int>(), 2);
+    return seed * detach(scalar(3.0)) * x * x;
+  });
+  EXPECT_EQ(hessian(logging, scalar(2.0)).item<int>(), 14);
 }
 
 TEST(OpaqueBackward, AHookMayLookButNotRescale) {
@@ -146,6 +169,9 @@ TEST(OpaqueOverride, IsRefusedWhereItWouldCutOffAGradient) {
   const auto element = [](const OpCall& call) { return call.tensor("input").item<double>(); };
   EXPECT_THAT(error_of([&] { slope_under("relu", [&](const OpCall& call) { return scalar(element(call)); }); }),
               HasSubstr(no_derivative));
+  const auto partly_on_host = [&](const OpCall& call) { return sum(full({1}, element(call))) + w; };
+  EXPECT_THAT(error_of([&] { slope_under("relu", partly_on_host); }), HasSubstr(no_derivative));
+  EXPECT_EQ(slope_under("relu", [&](const OpCall& call) { return element(call) * call.original(); }), 3);
   EXPECT_EQ(slope_under("relu", [](const OpCall& call) { return detach(call.tensor("input")); }), 1);
   for (const char* op : {"relu", "ones_like"}) {
     EXPECT_EQ(slope_under(op, [&](const OpCall& call) { return element(call), call.original(); }), 2);

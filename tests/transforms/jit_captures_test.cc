@@ -50,6 +50,30 @@ TEST(JitCaptures, FollowsIntegersThatChangeWithOneMoreTrace) {
   EXPECT_EQ(jitted.traces(), 2);
 }
 
+TEST(JitCaptures, TracesAgainOnlyForIntegersWhoseValuesItNeeds) {
+  const Tensor label = tensor({0}), length = scalar(2);
+  const auto loss = jit([&](const Tensor& x) { return nll_loss(x, label); });
+  const auto counted = jit([&](const Tensor& x) { return x * arange(length).size(0); });
+  for (const int step : {0, 1, 2}) {
+    label.copy_from(step);
+    length.copy_from(step + 2);
+    EXPECT_EQ(loss(tensor({{0.0, -1.0, -2.0}})).item<int>(), step);
+    EXPECT_EQ(counted(ones({})).item<int>(), step + 2);
+  }
+  EXPECT_EQ(loss.traces(), 1);
+}
+
+TEST(JitCaptures, HasASecondDerivativeThoughItWritesABufferTwice) {
+  nn::BatchNorm1d norm(2, {.dtype = float64});
+  const UnaryFunction plain = [&](const Tensor& x) { return sin(norm(x)); };
+  const auto jitted = jit(plain);
+  const Tensor x = Draw().reals({3, 2});
+  const auto curvature = [&](const UnaryFunction& layer) {
+    return hvp([&](const Tensor& input) { return sum(layer(layer(input))); }, x, cos(x)).product;
+  };
+  EXPECT_TRUE(close_to(curvature(std::cref(jitted)), curvature(plain)));
+}
+
 TEST(JitCaptures, RefusesAnAssignment) {
   Tensor state = zeros({1});
   const Tensor another_handle = state;
@@ -78,6 +102,8 @@ TEST(JitCaptures, MakesLocalStateAnewAndAdvancesSharedState) {
   Generator reseeded(0);
   const auto restarting = jit([&](const Tensor& x) { return rand_like(x, {.generator = reseeded = Generator(4)}); });
   EXPECT_TRUE(same_bits(restarting(ones({3})), restarting(ones({3}))));
+  const auto seeding = jit([](const Tensor& x) { return manual_seed(4), rand_like(x); });
+  for (int call = 0; call < 2; ++call) EXPECT_TRUE(same_bits(seeding(ones({3})), restarting(ones({3}))));
 }
 
 TEST(JitCaptures, CallsAFunctionThatNoGraphCanStandFor) {

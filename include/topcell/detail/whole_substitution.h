@@ -11,7 +11,9 @@ namespace topcell::detail {
 class WholeSubstitution {
  public:
   [[nodiscard]] WholeSubstitution(const Tensors& originals, const Tensors& replacements)
-      : scope_(originals, replacements, true) {}
+      : scope_(Substitution::pair_up(originals, replacements, true)) {}
+  /// Opens an earlier scope again.
+  [[nodiscard]] explicit WholeSubstitution(std::shared_ptr<StandIns> stand_ins) : scope_(std::move(stand_ins)) {}
 
   template <class Function, class... Arguments>
   auto call(Function& function, Arguments&&... arguments) const {
@@ -49,10 +51,15 @@ class WholeSubstitution {
 
   /// `held` is a temporary of the caller.
   template <class Argument>
-  Argument&& as_argument(Argument&& argument, std::tuple<Tensor, Tensors>&& held = {}) const {
+  Argument&& as_argument(Argument&& argument, std::tuple<Tensor, Tensors, std::vector<Tensor>>&& held = {}) const {
     using Type = std::remove_cvref_t<Argument>;
     if constexpr (std::same_as<Type, Tensor> || std::same_as<Type, Tensors>) {
       if (would_replace(argument)) return static_cast<Argument&&>(std::get<Type>(held) = kept_apart(argument));
+    } else if constexpr (std::same_as<Type, std::vector<Tensor>>) {
+      if (const Tensors list = argument; would_replace(list)) {
+        const Tensors apart = kept_apart(list);
+        return static_cast<Argument&&>(std::get<Type>(held) = Type(apart.begin(), apart.end()));
+      }
     }
     return std::forward<Argument>(argument);
   }
