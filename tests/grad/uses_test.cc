@@ -100,7 +100,9 @@ TEST(Unreached, IsAnErrorOnlyIfEveryParameterIs) {
     EXPECT_FALSE(tape.gradient(loss, idle, {.keep = true, .allow_unreached = true}).reached(idle));
     EXPECT_FALSE(tape.gradient(loss, {used, idle}).reached(idle));
   }
-  EXPECT_FALSE(value_and_grad([&] { return used * 2; }, idle, cell, {.allow_unreached = true})().gradients.reached(0));
+  EXPECT_FALSE(
+      value_and_grad([&] { return used * 2; }, idle, Cell("unreached"), {.allow_unreached = true})().gradients.reached(
+          0));
 }
 
 TEST(HostMemory, IsReadAsItWasAtEachUse) {

@@ -171,7 +171,7 @@ TEST(OpaqueOverride, IsRefusedWhereItWouldCutOffAGradient) {
               HasSubstr(no_derivative));
   const auto partly_on_host = [&](const OpCall& call) { return sum(full({1}, element(call))) + w; };
   EXPECT_THAT(error_of([&] { slope_under("relu", partly_on_host); }), HasSubstr(no_derivative));
-  EXPECT_EQ(slope_under("relu", [&](const OpCall& call) { return element(call) * call.original(); }), 3);
+  EXPECT_EQ(slope_under("relu", [&](const OpCall& call) { return element(call) * call.original()[0]; }), 3);
   EXPECT_EQ(slope_under("relu", [](const OpCall& call) { return detach(call.tensor("input")); }), 1);
   for (const char* op : {"relu", "ones_like"}) {
     EXPECT_EQ(slope_under(op, [&](const OpCall& call) { return element(call), call.original(); }), 2);
