@@ -41,7 +41,7 @@ if(TOPCELL_ONNX)
 endif()
 
 if(TOPCELL_BUILD_PROGRAMS)
-  add_subdirectory(tools)
+  add_subdirectory(command)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()

@@ -10,7 +10,7 @@ set(topcell_wrappers ${CMAKE_BINARY_DIR}/CMakeFiles/topcell_exported)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/*.h)
 foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT ${topcell_wrappers}/${header} CONTENT [[
-#include "runtime/private_classes.h"
+#include "cmake/private_classes.h"
 #pragma GCC visibility push(default)
 #include_next <${header}>
 #pragma GCC visibility pop

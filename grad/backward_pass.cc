@@ -7,10 +7,10 @@
 #include <topcell/ops/views.h>
 #include <topcell/switches.h>
 
-#include "runtime/executor.h"
-#include "runtime/finite_check.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/executor.h"
+#include "runtime/dispatch/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/tensor/finite_check.h"
 
 namespace topcell {
 namespace {
@@ -19,90 +19,92 @@ enum Debt : uint8_t { unwanted, owed, paid };
 
 }  // namespace
 
-PoolVector<uint8_t> Request::slots_leading_to_outputs(const Record& record) const {
-  PoolVector<uint8_t> leads(record.slots().size());
+PoolVector<uint8_t> Request::slots_leading_to_outputs(const Journal& journal) const {
+  PoolVector<uint8_t> leads(journal.slots().size());
   for (const Output& output : outputs) leads[output.slot] = true;
-  for (auto node = static_cast<int32_t>(record.nodes().size()); node-- > 0;) {
-    const DynamicDetectNodeInfo info = record.info(node);
-    const auto results = std::span(leads).subspan(record.nodes()[node].first_result, info.result_count());
+  for (auto node = static_cast<int32_t>(journal.entries().size()); node-- > 0;) {
+    const DynamicDetectNodeInfo info = journal.info(node);
+    const auto results = std::span(leads).subspan(journal.entries()[node].first_result, info.result_count());
     if (!info.definition().gradient || std::ranges::count(results, true) == 0) continue;
     for (int i = 0; i < info.input_count(); ++i) leads[info.input(i).slot] = is_floating(info.input(i).dtype);
   }
   return leads;
 }
 
-int32_t BackwardPass::slot_at(int place) const {
-  if (place < 0 || place >= input_count_ + std::ssize(seeds_)) op::fail("a rule asks for a value that its op lacks");
-  return place < input_count_ ? input_slots_[place] : record_.nodes()[node_].first_result + place - input_count_;
+int32_t BackwardPass::slot_at(int position) const {
+  if (position < 0 || position >= input_count_ + std::ssize(seeds_))
+    op::fail("a rule asks for a value that its op lacks");
+  return position < input_count_ ? input_slots_[position]
+                                 : journal_.entries()[node_].first_result + position - input_count_;
 }
 
 bool BackwardPass::wants(Value input) const {
-  return input.place() >= 0 && input.place() < input_count_ && owed_[input.place()] != unwanted;
+  return input.position() >= 0 && input.position() < input_count_ && owed_[input.position()] != unwanted;
 }
 
-const Tensor& BackwardPass::tensor_at(int place) {
-  if (!recorded_) return read(slot_at(place), node_);
+const Tensor& BackwardPass::tensor_at(int position) {
+  if (!differentiable_) return read(slot_at(position), node_);
   // It is the step's own value, however it was come by.
-  const ScopedValue<Audit*> unaudited(thread_state.audit, nullptr);
-  const Tensor& tensor = read(slot_at(place), node_);
+  const Unaudited unaudited;
+  const Tensor& tensor = read(slot_at(position), node_);
   if (audit_) audit_->add_source(tensor);
   return tensor;
 }
 
 const Tensor& BackwardPass::seed(int k) {
-  const int place = input_count_ + k;
-  const int32_t slot = slot_at(place);
-  if (!seeds_[k].defined()) seeds_[k] = op::expanded_zeros(dtype_at(place), shape(slot));
+  const int position = input_count_ + k;
+  const int32_t slot = slot_at(position);
+  if (!seeds_[k].defined()) seeds_[k] = op::expanded_zeros(dtype_at(position), shape(slot));
   return seeds_[k];
 }
 
 void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
-  Tensor& total = slots_[slot].gradient;
+  Tensor& total = flows_[slot].gradient;
   if (!total.defined()) {
     total = std::move(gradient);
   } else if (const DType dtype = total.dtype(); dtype == float16 || dtype == bfloat16) {
     total = to(to(total, float32) + to(gradient, float32), dtype);
-  } else if (recorded_ || thread_state.tracer) {
+  } else if (differentiable_ || thread_state.tracer) {
     total = total + gradient;
   } else {
     const Tensor* terms[] = {&total, &gradient};
     total = run_elementwise(op::add_definition(), op::Inputs(terms), is_sole_holder(total) ? &total : &gradient);
   }
   if (checks_finite_ && node_ >= 0 && !first_non_finite(total).empty()) {
-    op::fail("the gradient of {} gives {}", record_.call_text(node_), first_non_finite(total));
+    op::fail("the gradient of {} gives {}", journal_.call_text(node_), first_non_finite(total));
   }
 }
 
 void BackwardPass::give(Value input, Tensor gradient) {
   if (!wants(input)) return;
-  owed_[input.place()] = paid;
-  const int32_t slot = input_slots_[input.place()];
-  const DType dtype = record_.slots()[slot].info.dtype;
+  owed_[input.position()] = paid;
+  const int32_t slot = input_slots_[input.position()];
+  const DType dtype = journal_.slots()[slot].info.dtype;
   if (!gradient.defined()) gradient = op::expanded_zeros(dtype, shape(slot));
   if (audit_) gradient = audit_->guarded(gradient, gradient);
   // Recorded nodes must not depend on sizes, so there every broadcast is left to run time.
   const bool may_broadcast = input_count_ > 1;
-  if ((recorded_ && may_broadcast) || !fits(gradient, slot)) {
+  if ((differentiable_ && may_broadcast) || !fits(gradient, slot)) {
     gradient = op::fit_gradient(gradient, shape(slot), may_broadcast);
   }
   accumulate(slot, gradient.dtype() == dtype ? std::move(gradient) : to(gradient, dtype));
 }
 
 void BackwardPass::leave_unreached(Value input) {
-  if (wants(input)) owed_[input.place()] = paid;
+  if (wants(input)) owed_[input.position()] = paid;
 }
 
 void BackwardPass::give_product(Value input, Tensor left, Tensor right) {
   if (!wants(input)) return;
-  const int32_t slot = input_slots_[input.place()];
-  if (recorded_ || (slots_[slot].first_reader == node_ && !products_.contains(slot))) {
+  const int32_t slot = input_slots_[input.position()];
+  if (differentiable_ || (flows_[slot].first_reader == node_ && !products_.contains(slot))) {
     return give(input, op::transposed_product(left, right));
   }
-  owed_[input.place()] = paid;
+  owed_[input.position()] = paid;
   Products& products = products_[slot];
   products.lefts.push_back(std::move(left));
   products.rights.push_back(std::move(right));
-  if (slots_[slot].first_reader == node_) multiply_out(slot);
+  if (flows_[slot].first_reader == node_) multiply_out(slot);
 }
 
 /// The sum of `transpose(left) · right` over all pairs is one such product, of the pairs' rows together.
@@ -120,45 +122,45 @@ void BackwardPass::multiply_all_out() {
 }
 
 void BackwardPass::find_wanted(const Request& request) {
-  slots_.resize(record_.slots().size());
+  flows_.resize(journal_.slots().size());
   for (const int32_t slot : request.wrt) {
-    if (slot != IdMap::absent) slots_[slot].wanted = slots_[slot].is_target = true;
+    if (slot != IdMap::absent) flows_[slot].wanted = flows_[slot].is_target = true;
   }
-  for (int32_t node = 0; node < std::ssize(record_.nodes()); ++node) {
-    const DynamicDetectNodeInfo info = record_.info(node);
+  for (int32_t node = 0; node < std::ssize(journal_.entries()); ++node) {
+    const DynamicDetectNodeInfo info = journal_.info(node);
     if (!info.definition().gradient) continue;
     bool reads_wanted = false;
     for (int i = 0; i < info.input_count(); ++i) {
-      Slot& input = slots_[info.input(i).slot];
+      Flow& input = flows_[info.input(i).slot];
       reads_wanted |= input.wanted;
       if (input.first_reader < 0) input.first_reader = node;
     }
     for (int k = 0; k < info.result_count() && reads_wanted; ++k) {
-      const int32_t slot = record_.nodes()[node].first_result + k;
-      slots_[slot].wanted = record_.slots()[slot].info.needs_gradient;
+      const int32_t slot = journal_.entries()[node].first_result + k;
+      flows_[slot].wanted = journal_.slots()[slot].info.needs_gradient;
     }
   }
 }
 
 void BackwardPass::apply_rule(detail::Primitive op) {
-  if (!recorded_ || is_built_in(*op.definition)) return op.definition->gradient(op.attributes, *this);
+  if (!differentiable_ || is_built_in(*op.definition)) return op.definition->gradient(op.attributes, *this);
   Audit audit = Audit::of_backward();
   const ScopedValue<Audit*> of_this_rule(audit_, &audit);
   audit.follow([&] { op.definition->gradient(op.attributes, *this); });
 }
 
 void BackwardPass::differentiate_node() {
-  const DynamicDetectNodeInfo info = record_.info(node_);
+  const DynamicDetectNodeInfo info = journal_.info(node_);
   const detail::Definition& definition = info.definition();
   // A waiting product would hold on to what the checkpoint has recomputed.
-  if (&definition == &Record::checkpoint_marker) multiply_all_out();
+  if (&definition == &Journal::checkpoint_marker) multiply_all_out();
   if (!definition.gradient) return;
-  const int32_t first_result = record_.nodes()[node_].first_result;
+  const int32_t first_result = journal_.entries()[node_].first_result;
   bool reached = false;
   seeds_.resize(info.result_count());
   for (int k = 0; k < info.result_count(); ++k) {
     if (!products_.empty()) multiply_out(first_result + k);
-    Slot& result = slots_[first_result + k];
+    Flow& result = flows_[first_result + k];
     seeds_[k] = result.is_target ? result.gradient : std::move(result.gradient);
     reached |= seeds_[k].defined();
   }
@@ -169,7 +171,7 @@ void BackwardPass::differentiate_node() {
   bool any_wanted = false;
   for (int i = 0; i < input_count_ && reached; ++i) {
     input_slots_[i] = info.input(i).slot;
-    owed_[i] = slots_[input_slots_[i]].wanted ? owed : unwanted;
+    owed_[i] = flows_[input_slots_[i]].wanted ? owed : unwanted;
     any_wanted |= owed_[i] == owed;
   }
   if (any_wanted) {
@@ -177,7 +179,7 @@ void BackwardPass::differentiate_node() {
     if (definition.has_effect) multiply_all_out();
     apply_rule(info.primitive());
     if (const auto debt = std::ranges::find(owed_, owed); debt != owed_.end()) {
-      op::fail("{} has no gradient rule for input {} of {}", record_.call_text(node_), debt - owed_.begin(),
+      op::fail("{} has no gradient rule for input {} of {}", journal_.call_text(node_), debt - owed_.begin(),
                definition.name);
     }
   }
@@ -185,24 +187,24 @@ void BackwardPass::differentiate_node() {
 }
 
 PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Tensor> seeds) {
-  const auto last_node = static_cast<int32_t>(record_.nodes().size()) - 1;
+  const auto last_node = static_cast<int32_t>(journal_.entries().size()) - 1;
   checks_finite_ = checks_finite() && !thread_state.tracer;
   find_wanted(request);
-  if (!record_.checkpoints().empty()) {
-    recomputed_.resize(slots_.size());
-    leads_to_output_ = request.slots_leading_to_outputs(record_);
+  if (!journal_.segments().empty()) {
+    recomputed_.resize(flows_.size());
+    leads_to_output_ = request.slots_leading_to_outputs(journal_);
   }
   for (size_t i = 0; i < seeds.size(); ++i) {
     const int32_t slot = request.outputs[i].slot;
-    const NodeInfo output = record_.slots()[slot].info;
-    if (!slots_[slot].wanted) continue;
+    const NodeInfo output = journal_.slots()[slot].info;
+    if (!flows_[slot].wanted) continue;
     const Tensor seed = seeds[i].defined() ? seeds[i] : scalar(1, {output.dtype});
     accumulate(slot, seeds[i].defined() || output.rank == 0 ? seed : expand(seed, shape(slot)));
   }
-  auto unreleased = static_cast<int32_t>(slots_.size());
+  auto unreleased = static_cast<int32_t>(flows_.size());
   for (node_ = last_node; node_ >= 0; --node_) {
     differentiate_node();
-    while (unreleased > record_.nodes()[node_].first_result) {
+    while (unreleased > journal_.entries()[node_].first_result) {
       release(--unreleased);
       if (!recomputed_.empty()) recomputed_[unreleased] = {};
     }
@@ -211,7 +213,7 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
 
   PoolVector<Tensor> gradients;
   gradients.reserve(request.wrt.size());
-  for (const int32_t slot : request.wrt) gradients.push_back(slot == IdMap::absent ? Tensor() : slots_[slot].gradient);
+  for (const int32_t slot : request.wrt) gradients.push_back(slot == IdMap::absent ? Tensor() : flows_[slot].gradient);
   return gradients;
 }
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "grad/record.h"
-#include "runtime/audit.h"
+#include "grad/journal.h"
+#include "runtime/dispatch/audit.h"
 
 namespace topcell {
 
@@ -21,10 +21,10 @@ struct Request {
 
   bool operator==(const Request&) const = default;
   /// For each slot, whether ops that have a gradient lead from it to an output.
-  PoolVector<uint8_t> slots_leading_to_outputs(const Record& record) const;
+  PoolVector<uint8_t> slots_leading_to_outputs(const Journal& journal) const;
 };
 
-/// Walks a record backwards and calls each op's rule. Cached or not, every gradient comes from this one walk, so the
+/// Walks a journal backwards and calls each op's rule. Cached or not, every gradient comes from this one walk, so the
 /// same ops run in the same order. A subclass says what stands for the step's values.
 class BackwardPass : public op::GradBuilder {
  public:
@@ -32,7 +32,7 @@ class BackwardPass : public op::GradBuilder {
   PoolVector<Tensor> run(const Request& request, std::span<const Tensor> seeds);
 
  protected:
-  BackwardPass(Record& record, bool recorded) : record_(record), recorded_(recorded) {}
+  BackwardPass(Journal& journal, bool differentiable) : journal_(journal), differentiable_(differentiable) {}
   ~BackwardPass() = default;
 
   /// The tensor that the rule of `node` reads. The reference lasts until that rule returns.
@@ -47,11 +47,11 @@ class BackwardPass : public op::GradBuilder {
   /// No rule will read the slot again.
   virtual void release(int32_t /*slot*/) {}
 
-  Record& record_;
-  const bool recorded_;
+  Journal& journal_;
+  const bool differentiable_;
 
  private:
-  struct Slot {
+  struct Flow {
     Tensor gradient;
     int32_t first_reader = -1;
     bool wanted = false;
@@ -69,13 +69,13 @@ class BackwardPass : public op::GradBuilder {
   const Tensor& seed(int k) final;
   bool is_reached(int k) const final { return seeds_.at(k).defined(); }
   void leave_unreached(Value input) final;
-  bool is_recorded() const final { return recorded_; }
-  const Tensor& tensor_at(int place) final;
-  Tensor shape_at(int place) final { return shape(slot_at(place)); }
-  DType dtype_at(int place) const final { return record_.slots()[slot_at(place)].info.dtype; }
-  int rank_at(int place) const final { return record_.slots()[slot_at(place)].info.rank; }
+  bool is_recorded() const final { return differentiable_; }
+  const Tensor& tensor_at(int position) final;
+  Tensor shape_at(int position) final { return shape(slot_at(position)); }
+  DType dtype_at(int position) const final { return journal_.slots()[slot_at(position)].info.dtype; }
+  int rank_at(int position) const final { return journal_.slots()[slot_at(position)].info.rank; }
 
-  int32_t slot_at(int place) const;
+  int32_t slot_at(int position) const;
   void find_wanted(const Request& request);
   void differentiate_node();
   void apply_rule(detail::Primitive op);
@@ -85,10 +85,10 @@ class BackwardPass : public op::GradBuilder {
 
   const Tensor& read(int32_t slot, int32_t node);
   uint16_t rule_reads(int32_t node) const;
-  void recompute(int32_t checkpoint, int32_t asked);
+  void recompute(int32_t segment, int32_t asked);
 
   bool checks_finite_ = false;
-  PoolVector<Slot> slots_;
+  PoolVector<Flow> flows_;
   std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
 
   // By slot, if the step has checkpoints.
@@ -105,7 +105,7 @@ class BackwardPass : public op::GradBuilder {
 };
 
 /// The uncached gradient. If `recorded`, the open tapes see its ops. Unless `keep`, it frees what it has read.
-PoolVector<Tensor> interpret(Record& record, const Request& request, std::span<const Tensor> seeds, bool recorded,
-                             bool keep);
+PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<const Tensor> seeds,
+                             bool differentiable, bool keep);
 
 }  // namespace topcell

@@ -1,7 +1,7 @@
 #include "grad/gradient_graph.h"
 
 #include "grad/passes/passes.h"
-#include "runtime/tracer.h"
+#include "runtime/graph/tracer.h"
 
 namespace topcell {
 namespace {
@@ -11,9 +11,9 @@ class RuleTracer final : public Tracer {
   using Tracer::Tracer;
 
   void read_elements(const Tensor& real) override {
-    if (!is_made_inside(real)) require_function();
+    if (!is_made_inside(real)) require_function("reads an outside tensor on the host");
   }
-  void read_role(const Tensor& /*parameter*/) override { require_function(); }
+  void read_role(const Tensor& /*parameter*/) override { require_function("asks whether a parameter is frozen"); }
 };
 
 /// Whether anything but the graph holds the elements, and so may change them.
@@ -26,14 +26,14 @@ bool is_shared(const Graph::Value& value) {
 
 class GradientGraph::Builder final : public BackwardPass {
  public:
-  Builder(GradientGraph& built, Record& record, SizeEmitter& emitter, std::span<const op::Size> sizes)
-      : BackwardPass(record, false),
+  Builder(GradientGraph& built, Journal& journal, SizeEmitter& emitter, std::span<const op::Size> sizes)
+      : BackwardPass(journal, false),
         built_(built),
         sizes_(sizes),
         // What a gradient op requires is checked when it runs, and must not be assumed before.
         only_forward_facts_(emitter.learns, false),
         tracer_(emitter),
-        loaded_(record.slots().size()) {}
+        loaded_(journal.slots().size()) {}
 
   Graph trace(const Request& request) {
     PoolVector<Tensor> seeds;
@@ -45,16 +45,16 @@ class GradientGraph::Builder final : public BackwardPass {
     for (const Tensor& gradient : gradients) built_.reached_.push_back(gradient.defined());
     std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
     built_.has_effects_ = tracer_.effect_count() != 0;
-    built_.has_stale_numbers_ = tracer_.needs_function();
+    built_.has_stale_numbers_ = tracer_.unrepeatable_deed() != nullptr;
     return tracer_.finish(gradients);
   }
 
  private:
   op::SizeList sizes_at(int32_t slot) const {
-    return sizes_.subspan(record_.slots()[slot].first_size, record_.slots()[slot].info.rank);
+    return sizes_.subspan(journal_.slots()[slot].first_size, journal_.slots()[slot].info.rank);
   }
 
-  op::TensorType type_of(int32_t slot) const { return {record_.slots()[slot].info.dtype, sizes_at(slot)}; }
+  op::TensorType type_of(int32_t slot) const { return {journal_.slots()[slot].info.dtype, sizes_at(slot)}; }
 
   Tensor parameter(Source source, Inferred inferred) {
     built_.sources_.push_back(source);
@@ -62,7 +62,7 @@ class GradientGraph::Builder final : public BackwardPass {
   }
 
   const Tensor& load(int32_t slot, int32_t node) override {
-    static_cast<void>(record_.saved(slot, node));
+    static_cast<void>(journal_.saved(slot, node));
     built_.reads_.push_back({slot, node, tracer_.effect_count()});
     if (!loaded_[slot].defined()) loaded_[slot] = parameter({Source::saved, slot}, {type_of(slot)});
     return loaded_[slot];
@@ -79,11 +79,13 @@ class GradientGraph::Builder final : public BackwardPass {
   Tensor shape(int32_t slot) override {
     op::SizeVector sizes;
     sizes_at(slot).append_to(sizes);
-    const PoolVector<int64_t> key = tracer_.key_of(sizes_at(slot));
+    const SymbolicShape key = tracer_.key_of(sizes_at(slot));
     Tensor& shape = shapes_[key];
     if (shape.defined()) return shape;
-    if (std::ranges::all_of(key, [](int64_t size) { return size >= 0; })) return shape = sizes_tensor(key);
-    return shape = parameter({Source::shape, slot}, {{int64, {sizes.size()}}, sizes});
+    if (has_symbols(key)) return shape = parameter({Source::shape, slot}, {{int64, {sizes.size()}}, sizes});
+    PoolVector<int64_t> numbers;
+    for (const SizeOrSymbol dim : key) numbers.push_back(dim.size());
+    return shape = sizes_tensor(numbers);
   }
 
   bool fits(const Tensor& gradient, int32_t slot) override { return tracer_.has_shape(gradient, sizes_at(slot)); }
@@ -93,12 +95,12 @@ class GradientGraph::Builder final : public BackwardPass {
   ScopedValue<bool> only_forward_facts_;
   RuleTracer tracer_;
   PoolVector<Tensor> loaded_;
-  std::map<PoolVector<int64_t>, Tensor> shapes_;
+  std::map<SymbolicShape, Tensor> shapes_;
 };
 
-GradientGraph::GradientGraph(Record& record, const Request& request, SizeEmitter& emitter,
+GradientGraph::GradientGraph(Journal& journal, const Request& request, SizeEmitter& emitter,
                              std::span<const op::Size> sizes) {
-  graph_ = Builder(*this, record, emitter, sizes).trace(request);
+  graph_ = Builder(*this, journal, emitter, sizes).trace(request);
   reads_outside_tensor_ = has_stale_numbers_ || std::ranges::any_of(graph_.values, is_shared);
   lay_out();
 }
@@ -111,9 +113,9 @@ GradientGraph GradientGraph::optimised() const {
   return copy;
 }
 
-PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> seeds, bool keep) const {
+PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> seeds, bool keep) const {
   auto check_reads = [&, next = reads_.begin(), effects = 0]() mutable {
-    for (; next != reads_.end() && next->effects_before == effects; ++next) record.saved(next->slot, next->node);
+    for (; next != reads_.end() && next->effects_before == effects; ++next) journal.saved(next->slot, next->node);
     ++effects;
   };
   check_reads();
@@ -122,12 +124,12 @@ PoolVector<Tensor> GradientGraph::run(Record& record, std::span<const Tensor> se
   arguments.reserve(graph_.values.size());
   for (const auto [kind, index] : sources_) {
     if (kind == Source::saved) {
-      arguments.push_back(takes ? record.take_saved(index) : Tensor(record.slots()[index].saved));
+      arguments.push_back(takes ? journal.take_saved(index) : Tensor(journal.slots()[index].saved));
     } else {
-      arguments.push_back(kind == Source::seed ? seeds[index] : sizes_tensor(record.sizes(index)));
+      arguments.push_back(kind == Source::seed ? seeds[index] : sizes_tensor(journal.sizes(index)));
     }
   }
-  for (int32_t slot = 0; takes && slot < std::ssize(record.slots()); ++slot) record.take_saved(slot);
+  for (int32_t slot = 0; takes && slot < std::ssize(journal.slots()); ++slot) journal.take_saved(slot);
 
   PoolVector<Tensor> outputs = runner_.run(std::move(arguments), std::ref(check_reads));
   PoolVector<Tensor> gradients(reached_.size());

@@ -2,7 +2,7 @@
 
 #include "grad/backward_pass.h"
 #include "grad/runner.h"
-#include "runtime/size_emitter.h"
+#include "runtime/shapes/size_emitter.h"
 
 namespace topcell {
 
@@ -16,11 +16,11 @@ class GradientGraph {
     int32_t index;
   };
 
-  /// Traces the backward pass. `sizes` stands for `record.sizes()`; the graph serves the steps whose sizes meet them.
-  GradientGraph(Record& record, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
+  /// Traces the backward pass. `sizes` stands for `journal.sizes()`; the graph serves the steps whose sizes meet them.
+  GradientGraph(Journal& journal, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
 
   /// What `interpret` gives, to the bit.
-  PoolVector<Tensor> run(Record& record, std::span<const Tensor> seeds, bool keep) const;
+  PoolVector<Tensor> run(Journal& journal, std::span<const Tensor> seeds, bool keep) const;
 
   /// The same after the passes, which are too dear for a graph that may never be used again.
   GradientGraph optimised() const;

@@ -29,9 +29,9 @@ Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const O
 }
 
 /// The entry of a table with open addressing that holds the source with this id, or where it would go.
-size_t entry_for(uint64_t id, const Tensors& sources, std::span<const uint32_t> places) {
+size_t entry_for(uint64_t id, const Tensors& sources, std::span<const uint32_t> positions) {
   size_t entry = id * 0x9e3779b97f4a7c15ULL >> 32;
-  while (places[entry &= places.size() - 1] != vacant && sources.begin()[places[entry]].id() != id) ++entry;
+  while (positions[entry &= positions.size() - 1] != vacant && sources.begin()[positions[entry]].id() != id) ++entry;
   return entry;
 }
 
@@ -41,8 +41,8 @@ Gradients::Gradients(Tensors sources, Tensors values) : sources_(std::move(sourc
   const op::Call call("Gradients", Location{});
   if (sources_.size() != values_.size()) op::fail("{} tensors cannot have {} gradients", size(), values_.size());
   if (size() <= longest_searched) return;
-  places_.assign(std::bit_ceil(2 * size()), vacant);
-  for (size_t i = size(); i-- > 0;) places_[entry_for(sources_.begin()[i].id(), sources_, places_)] = i;
+  positions_.assign(std::bit_ceil(2 * size()), vacant);
+  for (size_t i = size(); i-- > 0;) positions_[entry_for(sources_.begin()[i].id(), sources_, positions_)] = i;
 }
 
 Tensors Gradients::values() const {
@@ -57,8 +57,8 @@ Tensor Gradients::operator[](size_t i) const {
 }
 
 std::optional<size_t> Gradients::find(const Tensor& source) const {
-  const size_t index = places_.empty() ? std::ranges::find(sources_, source.id(), &Tensor::id) - sources_.begin()
-                                       : places_[entry_for(source.id(), sources_, places_)];
+  const size_t index = positions_.empty() ? std::ranges::find(sources_, source.id(), &Tensor::id) - sources_.begin()
+                                          : positions_[entry_for(source.id(), sources_, positions_)];
   return index < size() ? std::optional(index) : std::nullopt;
 }
 
@@ -79,8 +79,10 @@ Gradients& Gradients::operator+=(const Gradients& other) {
   Tensors sums;
   for (size_t i = 0; i < sources.size(); ++i) {
     const Tensor own = i < size() ? values_[i] : Tensor();
-    const std::optional<size_t> place = other.find(sources[i]);
-    sums.push_back(!place || !other.reached(*place) ? own : own.defined() ? own + other[*place] : clone(other[*place]));
+    const std::optional<size_t> position = other.find(sources[i]);
+    sums.push_back(!position || !other.reached(*position) ? own
+                   : own.defined()                        ? own + other[*position]
+                                                          : clone(other[*position]));
   }
   return *this = Gradients(std::move(sources), std::move(sums));
 }

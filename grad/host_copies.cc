@@ -1,7 +1,7 @@
-// How a record keeps elements that a host may overwrite without telling: it copies them.
+// How a journal keeps elements that a host may overwrite without telling: it copies them.
 
-#include "grad/record.h"
-#include "runtime/host_memory.h"
+#include "grad/journal.h"
+#include "runtime/tensor/host_memory.h"
 
 namespace topcell {
 namespace {
@@ -17,7 +17,7 @@ void replace_by_copy(Tensor& saved, uint64_t& version) {
 
 }  // namespace
 
-void Record::save_with_care(int32_t slot, const Tensor& tensor) {
+void Journal::save_with_care(int32_t slot, const Tensor& tensor) {
   Slot& entry = slots_[holder_of(slot, INT32_MAX)];
   if (!entry.is_kept()) {
     entry.saved = may_change_unseen(tensor) ? snapshot_of(tensor) : tensor;
@@ -26,14 +26,14 @@ void Record::save_with_care(int32_t slot, const Tensor& tensor) {
   } else if (entry.saved.body().owner != tensor.body().owner) {
     if (!have_same_bytes(entry.saved, tensor)) refilled_.push_back(tensor);
   } else if (entry.version != version_of(tensor)) {
-    entry.saved_since = static_cast<int32_t>(nodes_.size()) - 1;
+    entry.saved_since = static_cast<int32_t>(entries_.size()) - 1;
     entry.version = version_of(tensor);
   }
 }
 
 /// Each new filling gets a slot of its own, through a marker, so that a gradient graph has a parameter for it.
-void Record::mark_refills() {
-  const auto node = static_cast<int32_t>(nodes_.size()) - 1;
+void Journal::mark_refills() {
+  const auto node = static_cast<int32_t>(entries_.size()) - 1;
   whole_ = false;
   Tensors pairs;
   for (const Tensor& tensor : std::exchange(refilled_, {})) {
@@ -51,13 +51,13 @@ void Record::mark_refills() {
   }
 }
 
-int32_t Record::find_refill(int32_t slot, int32_t node) const {
+int32_t Journal::find_refill(int32_t slot, int32_t node) const {
   const auto later = refills_.upper_bound({slot, node});
   return later != refills_.begin() && std::prev(later)->first.first == slot ? std::prev(later)->second : slot;
 }
 
 /// Each node is indexed once, however many tensors are exported.
-void Record::index_saved() {
+void Journal::index_saved() {
   const auto add = [&](int32_t slot) {
     const Tensor& saved = slots_[slot].saved;
     if (!saved.defined()) return;
@@ -65,14 +65,14 @@ void Record::index_saved() {
     if (!std::ranges::binary_search(bundles_, slot)) return;
     for (const Tensor& tensor : carried<SavedBundle>(saved).tensors) saved_by_owner_.emplace(tensor.body().owner, slot);
   };
-  for (; indexed_nodes_ < std::ssize(nodes_); ++indexed_nodes_) {
+  for (; indexed_nodes_ < std::ssize(entries_); ++indexed_nodes_) {
     const DynamicDetectNodeInfo node = info(indexed_nodes_);
     for (int i = 0; i < node.input_count(); ++i) add(node.input(i).slot);
-    for (int k = 0; k < node.result_count(); ++k) add(nodes_[indexed_nodes_].first_result + k);
+    for (int k = 0; k < node.result_count(); ++k) add(entries_[indexed_nodes_].first_result + k);
   }
 }
 
-void Record::copy_saved(const Tensor& shared) {
+void Journal::copy_saved(const Tensor& shared) {
   index_saved();
   const Body* owner = shared.body().owner;
   const auto is_shared = [&](const Tensor& saved) { return saved.body().owner == owner; };
@@ -91,7 +91,7 @@ void Record::copy_saved(const Tensor& shared) {
 void copy_saved_elements(const Tensor& shared) {
   if (may_change_unseen(shared) || belongs_to_parameter(shared)) return;
   for (Observer* observer = thread_state.observers; observer; observer = observer->outer()) {
-    if (auto* record = dynamic_cast<Record*>(observer)) record->copy_saved(shared);
+    if (auto* journal = dynamic_cast<Journal*>(observer)) journal->copy_saved(shared);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <list>
 
 #include "grad/backward_pass.h"
-#include "runtime/tracer.h"
+#include "runtime/graph/tracer.h"
 
 namespace topcell {
 namespace {
@@ -11,19 +11,19 @@ namespace {
 /// Runs each rule at once on the step's own tensors, which are placeholders if the tape was opened inside a trace.
 class Interpreter final : public BackwardPass {
  public:
-  Interpreter(Record& record, bool recorded, bool keep) : BackwardPass(record, recorded), keep_(keep) {}
+  Interpreter(Journal& journal, bool differentiable, bool keep) : BackwardPass(journal, differentiable), keep_(keep) {}
 
  private:
   const Tensor& load(int32_t slot, int32_t node) override {
-    const Tensor& saved = record_.saved(slot, node);
-    // A record that grows moves its slots.
-    return recorded_ ? held_.emplace_back(as_it_was_used(saved, slot)) : saved;
+    const Tensor& saved = journal_.saved(slot, node);
+    // A journal that grows moves its slots.
+    return differentiable_ ? held_.emplace_back(as_it_was_used(saved, slot)) : saved;
   }
 
   /// A rule's ops are part of the use that they differentiate, so for them a parameter is frozen as it was then.
   Tensor as_it_was_used(const Tensor& saved, int32_t slot) const {
     if (!saved.is_parameter()) return saved;
-    const Role role = record_.was_frozen(slot, saved) ? Role::frozen : Role::trainable;
+    const Role role = journal_.was_frozen(slot, saved) ? Role::frozen : Role::trainable;
     return saved.body().role == role ? saved : with_identity(named_view(saved, role, saved.name()), saved.id());
   }
 
@@ -31,23 +31,23 @@ class Interpreter final : public BackwardPass {
     const Pause pause;
     detail::execute(op, inputs, results);
     // The tapes have this op already, and a recorded rule must lead back to it.
-    for (int32_t k = 0; recorded_ && k < std::ssize(results); ++k) {
-      results[k] = with_identity(results[k], record_.checkpoints().id_of(first_result + k));
+    for (int32_t k = 0; differentiable_ && k < std::ssize(results); ++k) {
+      results[k] = with_identity(results[k], journal_.segments().id_of(first_result + k));
     }
   }
 
   const Tensor* placeholder_at(int32_t slot) const {
-    const Tensor& saved = record_.slots()[slot].saved;
+    const Tensor& saved = journal_.slots()[slot].saved;
     return thread_state.tracer && saved.defined() && is_placeholder(saved) ? &saved : nullptr;
   }
 
   Tensor shape(int32_t slot) override {
     const Tensor* traced = placeholder_at(slot);
-    return traced ? shape_of(Tensor(*traced)) : sizes_tensor(record_.sizes(slot));
+    return traced ? shape_of(Tensor(*traced)) : sizes_tensor(journal_.sizes(slot));
   }
 
   bool fits(const Tensor& gradient, int32_t slot) override {
-    const Extents sizes = record_.sizes(slot);
+    const Extents sizes = journal_.sizes(slot);
     const Tracer* tracer = thread_state.tracer;
     if (!tracer) return same_sizes(sizes_of(gradient), sizes);
     const Tensor* traced = placeholder_at(slot);
@@ -57,7 +57,7 @@ class Interpreter final : public BackwardPass {
 
   void release(int32_t slot) override {
     held_.clear();
-    if (!keep_ && !thread_state.tracer) record_.take_saved(slot);
+    if (!keep_ && !thread_state.tracer) journal_.take_saved(slot);
   }
 
   bool keep_;
@@ -66,9 +66,9 @@ class Interpreter final : public BackwardPass {
 
 }  // namespace
 
-PoolVector<Tensor> interpret(Record& record, const Request& request, std::span<const Tensor> seeds, bool recorded,
-                             bool keep) {
-  return Interpreter(record, recorded, keep).run(request, seeds);
+PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<const Tensor> seeds,
+                             bool differentiable, bool keep) {
+  return Interpreter(journal, differentiable, keep).run(request, seeds);
 }
 
 }  // namespace topcell

@@ -6,34 +6,34 @@
 namespace topcell {
 
 const Tensor& BackwardPass::read(int32_t slot, int32_t node) {
-  const int32_t checkpoint = record_.checkpoints().recomputing(slot, node);
-  if (checkpoint == Checkpoints::none) return load(record_.holder_of(slot, node), node);
-  if (!recomputed_[slot].defined()) recompute(checkpoint, slot);
+  const int32_t segment = journal_.segments().recomputing(slot, node);
+  if (segment == Segments::none) return load(journal_.holder_of(slot, node), node);
+  if (!recomputed_[slot].defined()) recompute(segment, slot);
   return recomputed_[slot];
 }
 
 /// What the rule of `node` is expected to read, as in `Definition::keeps`. If it reads more, that only costs time.
 uint16_t BackwardPass::rule_reads(int32_t node) const {
-  const DynamicDetectNodeInfo info = record_.info(node);
-  const auto results = std::span(leads_to_output_).subspan(record_.nodes()[node].first_result, info.result_count());
+  const DynamicDetectNodeInfo info = journal_.info(node);
+  const auto results = std::span(leads_to_output_).subspan(journal_.entries()[node].first_result, info.result_count());
   if (!info.definition().gradient || std::ranges::count(results, true) == 0) return op::nothing;
   const auto& keeps = info.definition().keeps;
   uint16_t reads = op::nothing;
   for (int i = 0; i < info.input_count(); ++i) {
-    if (slots_[info.input(i).slot].wanted) reads |= keeps[std::min<size_t>(i, keeps.size() - 1)];
+    if (flows_[info.input(i).slot].wanted) reads |= keeps[std::min<size_t>(i, keeps.size() - 1)];
   }
   return reads;
 }
 
-void BackwardPass::recompute(int32_t checkpoint, int32_t asked) {
+void BackwardPass::recompute(int32_t segment, int32_t asked) {
   constexpr int32_t unneeded = -1;
   constexpr int32_t stays = INT32_MAX;
-  const Checkpoints& checkpoints = record_.checkpoints();
-  const int32_t first_node = checkpoints.first_node(checkpoint);
-  const int32_t first_slot = record_.nodes()[first_node].first_result;
-  const int32_t end_slot = record_.nodes()[node_].first_result + record_.info(node_).result_count();
+  const Segments& segments = journal_.segments();
+  const int32_t first_node = segments.first_node(segment);
+  const int32_t first_slot = journal_.entries()[first_node].first_result;
+  const int32_t end_slot = journal_.entries()[node_].first_result + journal_.info(node_).result_count();
   PoolVector<int32_t> last_readers(end_slot - first_slot, unneeded);
-  const auto is_own = [&](int32_t slot) { return slot >= first_slot && checkpoints.is_dropped(slot); };
+  const auto is_own = [&](int32_t slot) { return slot >= first_slot && segments.is_dropped(slot); };
   const auto need = [&](int32_t slot, int32_t until) {
     int32_t& last_reader = last_readers[slot - first_slot];
     last_reader = std::max(last_reader, recomputed_[slot].defined() ? stays : until);
@@ -43,12 +43,12 @@ void BackwardPass::recompute(int32_t checkpoint, int32_t asked) {
   need(asked, stays);
   PoolVector<int32_t> repeated;
   for (int32_t node = node_; node > first_node; --node) {
-    const DynamicDetectNodeInfo info = record_.info(node);
-    const int32_t first_result = record_.nodes()[node].first_result;
+    const DynamicDetectNodeInfo info = journal_.info(node);
+    const int32_t first_result = journal_.entries()[node].first_result;
     uint16_t reads = rule_reads(node);
     bool runs = false;
     for (int32_t slot = first_result; slot < first_result + info.result_count() && is_own(slot); ++slot) {
-      if (checkpoints.recomputing(slot, node) != checkpoint) {
+      if (segments.recomputing(slot, node) != segment) {
         reads = op::everything;  // an inner checkpoint will run this op again in its turn
       } else if (reads & op::result) {
         need(slot, stays);
@@ -57,7 +57,7 @@ void BackwardPass::recompute(int32_t checkpoint, int32_t asked) {
     }
     for (int i = 0; i < info.input_count(); ++i) {
       const int32_t slot = info.input(i).slot;
-      if ((reads & op::input(i)) && checkpoints.recomputing(slot, node) == checkpoint) need(slot, stays);
+      if ((reads & op::input(i)) && segments.recomputing(slot, node) == segment) need(slot, stays);
       if (runs && is_own(slot)) need(slot, node);
     }
     if (runs) repeated.push_back(node);
@@ -67,8 +67,8 @@ void BackwardPass::recompute(int32_t checkpoint, int32_t asked) {
   PoolVector<const Tensor*> inputs;
   for (; !repeated.empty(); repeated.pop_back()) {
     const int32_t node = repeated.back();
-    const DynamicDetectNodeInfo info = record_.info(node);
-    const int32_t first_result = record_.nodes()[node].first_result;
+    const DynamicDetectNodeInfo info = journal_.info(node);
+    const int32_t first_result = journal_.entries()[node].first_result;
     inputs.clear();
     for (int i = 0; i < info.input_count(); ++i) inputs.push_back(&read(info.input(i).slot, node));
     PoolVector<Tensor> results(info.result_count());

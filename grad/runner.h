@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace topcell {
 
@@ -18,30 +18,30 @@ class Runner {
   size_t bytes() const;
 
  private:
-  /// A register, or if negative the complement of a constant's place.
-  using Place = int32_t;
-  static constexpr Place nowhere = INT32_MAX;
+  /// A register, or if negative the complement of a constant's position.
+  using Register = int32_t;
+  static constexpr Register nowhere = INT32_MAX;
 
   struct Instruction {
     const detail::Definition* definition;
     uint32_t first_attribute;
-    uint32_t first_place;  // its inputs, and then the registers that die with it
+    uint32_t first_operand;  // its inputs, and then the registers that die with it
     uint32_t input_count;
     uint32_t dying_count;
-    Place first_result;
+    Register first_result;
     uint32_t result_count;
-    Place donor;
+    Register donor;
     const char* call;
   };
 
   std::vector<Instruction> instructions_;
   std::vector<uint64_t> attributes_;
-  std::vector<Place> places_;
+  std::vector<Register> operands_;
   std::vector<Tensor> constants_;
   std::vector<std::shared_ptr<const Graph>> callees_;
-  std::vector<Place> unused_parameters_;
-  std::vector<Place> outputs_;
-  Place register_count_ = 0;
+  std::vector<Register> unused_parameters_;
+  std::vector<Register> outputs_;
+  Register register_count_ = 0;
   size_t most_inputs_ = 0;
 };
 

@@ -5,7 +5,7 @@
 
 #include <cerrno>
 #include <system_error>
-#include "runtime/limits.h"
+#include "runtime/io/limits.h"
 
 namespace topcell::formats {
 

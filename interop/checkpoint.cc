@@ -7,9 +7,10 @@
 
 #include "interop/formats.h"
 #include "interop/positional_state.h"
-#include "runtime/state_match.h"
-#include "runtime/storage.h"
-#include "runtime/thread_streams.h"
+#include "runtime/host/state_match.h"
+#include "runtime/host/thread_streams.h"
+#include "runtime/host/writes.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace {
@@ -38,12 +39,12 @@ SkippedNames load_stored(const NamedTensors& targets, std::vector<formats::Store
   for (const auto& copy : match.copies) require_writable(copy.first);
 
   const Pause pause;
-  for (const auto& [target, place] : match.copies) {
-    if (stored[place].read_into) {
+  for (const auto& [target, position] : match.copies) {
+    if (stored[position].read_into) {
       begin_write(target);
-      stored[place].read_into(target);
+      stored[position].read_into(target);
     } else {
-      target.copy_from(stored[place].tensor);
+      target.copy_from(stored[position].tensor);
     }
   }
   return match.skipped;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "grad/record.h"
-#include "runtime/host_reads.h"
-#include "runtime/storage.h"
+#include "grad/journal.h"
+#include "runtime/host/host_reads.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "interop/bytes.h"
 #include "interop/gzip_file.h"
-#include "runtime/limits.h"
+#include "runtime/io/limits.h"
 
 namespace topcell {
 

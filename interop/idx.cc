@@ -8,7 +8,7 @@
 
 #include "interop/gzip_file.h"
 #include "interop/stored_array.h"
-#include "runtime/limits.h"
+#include "runtime/io/limits.h"
 
 namespace topcell {
 namespace formats {

@@ -6,11 +6,11 @@
 #include <charconv>
 #include <optional>
 
+#include <topcell/detail/messages.h>
 #include "interop/formats.h"
 #include "interop/stored_array.h"
 #include "interop/whole_file.h"
-#include "runtime/limits.h"
-#include "runtime/messages.h"
+#include "runtime/io/limits.h"
 
 namespace topcell::formats {
 namespace {
@@ -35,7 +35,7 @@ class NpyHeaderParser {
       } else if (key == "shape") {
         shape = sizes();
       } else {
-        refuse(subject_, "has a header with the unknown key '{}'", excerpt(key));
+        refuse(subject_, "has a header with the unknown key '{}'", detail::excerpt(key));
       }
     });
     if (!descr || !fortran_order || !shape) refuse(subject_, "has a header that lacks descr, fortran_order or shape");
@@ -48,7 +48,7 @@ class NpyHeaderParser {
     const bool has_order = descr.find_first_of("<>|=") == 0;
     const StoredType* type = stored_type(&StoredType::npy, descr.substr(has_order ? 1 : 0));
     if (!type || descr == "|V2") {
-      refuse(subject_, "has the unsupported dtype '{}'; {}", excerpt(descr), unsupported_dtype_remedy);
+      refuse(subject_, "has the unsupported dtype '{}'; {}", detail::excerpt(descr), unsupported_dtype_remedy);
     }
     return type;
   }

@@ -5,12 +5,12 @@
 #include <deque>
 #include <set>
 
+#include <topcell/detail/messages.h>
 #include "interop/formats.h"
 #include "interop/stored_array.h"
 #include "interop/whole_file.h"
-#include "runtime/limits.h"
-#include "runtime/messages.h"
-#include "runtime/storage.h"
+#include "runtime/io/limits.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell::formats {
 namespace {
@@ -87,7 +87,7 @@ void require_member_name(const std::string& path, const std::string& name) {
   if (name.find('\0') != std::string::npos) refuse(path, "cannot hold a name with a zero byte");
   if (name.starts_with(finder_prefix)) refuse(path, "cannot hold a name that starts with {}", finder_prefix);
   if (name.size() > limits::npz_name_bytes) {
-    refuse(path, "cannot hold '{}': the limit for a name is {} bytes", excerpt(name), limits::npz_name_bytes);
+    refuse(path, "cannot hold '{}': the limit for a name is {} bytes", detail::excerpt(name), limits::npz_name_bytes);
   }
 }
 

@@ -7,12 +7,12 @@
 #include <numeric>
 #include <set>
 
+#include <topcell/detail/messages.h>
 #include "interop/formats.h"
 #include "interop/stored_array.h"
 #include "interop/whole_file.h"
-#include "runtime/limits.h"
-#include "runtime/messages.h"
-#include "runtime/storage.h"
+#include "runtime/io/limits.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell::formats {
 namespace {
@@ -79,7 +79,7 @@ void for_each_member(const std::string& path, const std::string& text,
     const bool is_metadata = depth == 2 && name == metadata_key && parsed.is_string();
     if (depth > 1 && !is_metadata && ++tokens > limits::safetensors_entry_tokens) {
       refuse(path, "has more than {} tokens in the entry '{}', which is the limit", limits::safetensors_entry_tokens,
-             excerpt(name));
+             detail::excerpt(name));
     }
     if (depth != 1 || event == object_start || event == array_start) return true;
     if (event == key) {
@@ -93,7 +93,7 @@ void for_each_member(const std::string& path, const std::string& text,
   });
 } catch (const Json::exception& error) {
   const std::string_view cause = error.what();
-  refuse(path, "has a header that is no JSON:{}", excerpt(cause.substr(cause.find(']') + 1)));
+  refuse(path, "has a header that is no JSON:{}", detail::excerpt(cause.substr(cause.find(']') + 1)));
 }
 
 void require_tiling(const std::string& path, std::vector<HeaderEntry> entries, int64_t data_size) {
@@ -117,7 +117,8 @@ Tensor stand_in(const StoredArray& array) {
 StoredTensor stored_tensor(const HeaderEntry& entry, const ByteSource& source) try {
   const StoredArray& array = entry.array;
   if (!array.type) {
-    refuse(entry.subject, "has the unsupported dtype {}; {}", excerpt(entry.dtype_name), unsupported_dtype_remedy);
+    refuse(entry.subject, "has the unsupported dtype {}; {}", detail::excerpt(entry.dtype_name),
+           unsupported_dtype_remedy);
   }
   array.require_byte_count(entry.subject, entry.end - entry.begin);
   // Its values may be refused, which must be known before any tensor is loaded.

@@ -6,10 +6,10 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/copy.h"
-#include "runtime/limits.h"
-#include "runtime/messages.h"
-#include "runtime/storage.h"
+#include <topcell/detail/messages.h>
+#include "kernels/layout/copy.h"
+#include "runtime/io/limits.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell::formats {
 namespace {
@@ -127,7 +127,7 @@ Tensor StoredArray::read(const ByteSource& source) const {
 Tensor room_for(std::string_view subject, DType dtype, const Ints& shape) try {
   return empty(dtype, shape);
 } catch (const Error& shortage) {
-  rethrow_at(fmt::format("{}: {}{} does not fit", subject, name_of(dtype), op::to_text(shape)), shortage);
+  detail::rethrow_at(fmt::format("{}: {}{} does not fit", subject, name_of(dtype), op::to_text(shape)), shortage);
 }
 
 std::string_view bytes_of(const Tensor& tensor) {

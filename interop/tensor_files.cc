@@ -9,7 +9,7 @@
 
 #include "interop/formats.h"
 #include "interop/stored_array.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace formats {

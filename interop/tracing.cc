@@ -1,9 +1,9 @@
 #include <topcell/detail/tracing.h>
 
 #include "grad/passes/passes.h"
-#include "runtime/ir/evaluation.h"
-#include "runtime/ir/lowering.h"
-#include "runtime/tracer.h"
+#include "runtime/func_graph/evaluation.h"
+#include "runtime/func_graph/lowering.h"
+#include "runtime/graph/tracer.h"
 
 namespace topcell::detail {
 namespace {

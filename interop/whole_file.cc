@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <random>
 
-#include "runtime/output_file.h"
+#include "runtime/io/output_file.h"
 
 namespace topcell::formats {
 namespace {

@@ -1,6 +1,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Wide.cmake)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS machine/*.cc layout/*.cc families/*.cc)
 topcell_objects(topcell_kernels ${sources})
 target_compile_options(topcell_kernels PRIVATE -fno-math-errno)
 target_link_libraries(topcell_kernels PRIVATE TBB::tbb)
@@ -13,7 +13,7 @@ function(topcell_calls_tbb source)
                                                      COMPILE_DEFINITIONS TOPCELL_THREAD_SANITIZER)
   endif()
 endfunction()
-topcell_calls_tbb(threads.cc)
+topcell_calls_tbb(machine/threads.cc)
 
 file(GLOB wide_sources CONFIGURE_DEPENDS wide/*.cc)
 topcell_wide_sources(topcell_kernels "${wide_sources}")

@@ -121,13 +121,13 @@ int64_t LBFGS::moves() const {
 }
 
 const LBFGS::Secant& LBFGS::secant(int64_t move) const {
-  const int64_t place = move % options_.history_size;
-  while (std::ssize(history_) <= place) {
+  const int64_t position = move % options_.history_size;
+  while (std::ssize(history_) <= position) {
     int64_t size = 0;
     for (const Tensor& parameter : trained_) size += parameter.numel();
     history_.push_back({zeros(size, {float64}), zeros(size, {float64}), scalar(0, {float64})});
   }
-  return history_[place];
+  return history_[position];
 }
 
 NamedTensors LBFGS::state() const {
@@ -136,9 +136,9 @@ NamedTensors LBFGS::state() const {
   Ints sizes;
   for (const Tensor& parameter : trained_) sizes.push_back(parameter.numel());
   NamedTensors state{{"moves", moves_}};
-  for (int64_t place = 0; place < options_.history_size; ++place) {
-    const auto& [s, y, sy] = secant(place);
-    const std::string prefix = op::to_text(place) + '.';
+  for (int64_t position = 0; position < options_.history_size; ++position) {
+    const auto& [s, y, sy] = secant(position);
+    const std::string prefix = op::to_text(position) + '.';
     append_pieces(state, prefix + "s", s, labels, sizes);
     append_pieces(state, prefix + "y", y, labels, sizes);
     state.push_back({prefix + "sy", sy});
@@ -170,10 +170,10 @@ void LBFGS::remember(const Tensor& s, const Tensor& y) {
   // H stays positive definite only with positive curvature. The test is on an angle, so the loss's scale is irrelevant.
   const double sy = dot(s, y);
   if (!(sy > 1e-10 * std::sqrt(dot(s, s)) * std::sqrt(dot(y, y)))) return;
-  const Secant& place = secant(moves());
-  place.s.copy_from(s);
-  place.y.copy_from(y);
-  place.sy.write<double>()[0] = sy;
+  const Secant& newest = secant(moves());
+  newest.s.copy_from(s);
+  newest.y.copy_from(y);
+  newest.sy.write<double>()[0] = sy;
   ++moves_.write<int64_t>()[0];
 }
 

@@ -22,8 +22,8 @@ void detail::set_before_sharded_seed(void (*function)(int64_t)) { before_sharded
 
 void detail::BatchLoop::leave() {
   if (!leads()) return;
-  // A place that `set_epoch` or a restored state has set since the latest batch stands.
-  if (place == BatchPlace{*epoch.data<int64_t>(), *position.data<int64_t>()}) {
+  // A position that `set_epoch` or a restored state has set since the latest batch stands.
+  if (bookmark == Bookmark{*epoch.data<int64_t>(), *position.data<int64_t>()}) {
     ++epoch.write<int64_t>()[0];
     position.write<int64_t>()[0] = 0;
   }
@@ -94,15 +94,15 @@ Sampler::Sampler(int64_t rows, const LoaderOptions& options)
   seed_ = scalar(seed_for(rows, options));
 }
 
-/// The batch at `place`, which moves past it.
-std::optional<Ints> Sampler::deal(detail::BatchPlace& place) {
+/// The batch at `bookmark`, which moves past it.
+std::optional<Ints> Sampler::deal(detail::Bookmark& bookmark) {
   const op::Call call("Loader", Location{});
-  const int64_t position = place.position;
+  const int64_t position = bookmark.position;
   if (position < 0 || position > rows_) op::fail("the state's position, {}, is not among {} rows", position, rows_);
   const int64_t count = std::min(options_.batch_size, rows_ - position);
   if (count < (options_.drop_last ? options_.batch_size : 1)) return std::nullopt;
   // The odd multiplier keeps the epochs of neighbouring seeds apart.
-  const uint64_t seed = seed_.item<uint64_t>() + (static_cast<uint64_t>(place.epoch) + 1) * 0x9e3779b97f4a7c15;
+  const uint64_t seed = seed_.item<uint64_t>() + (static_cast<uint64_t>(bookmark.epoch) + 1) * 0x9e3779b97f4a7c15;
   if (options_.shuffle && (!order_.defined() || seed != order_seed_)) {
     const Pause pause;
     order_ = randperm(rows_, {.generator = Generator(seed)});
@@ -115,20 +115,20 @@ std::optional<Ints> Sampler::deal(detail::BatchPlace& place) {
   };
   Ints rows;
   for (int64_t i = start_of(index); i < start_of(index + 1); ++i) rows.push_back(order ? order[i] : i);
-  place.position += count;
+  bookmark.position += count;
   return rows;
 }
 
 std::optional<Ints> Sampler::next() {
-  detail::BatchPlace place{epoch(), position_.item<int64_t>()};
-  std::optional<Ints> rows = deal(place);
+  detail::Bookmark bookmark{epoch(), position_.item<int64_t>()};
+  std::optional<Ints> rows = deal(bookmark);
   if (rows) {
-    position_.write<int64_t>()[0] = place.position;
+    position_.write<int64_t>()[0] = bookmark.position;
   } else {
-    set_epoch(place.epoch + 1);
+    set_epoch(bookmark.epoch + 1);
   }
   if (const auto loop = outermost_.lock(); loop && loop->leads()) {
-    loop->place = place;
+    loop->bookmark = bookmark;
     if (!rows) loop->leave();
   }
   return rows;
@@ -138,7 +138,7 @@ std::shared_ptr<detail::BatchLoop> Sampler::begin_loop() {
   auto loop = std::make_shared<detail::BatchLoop>();
   const auto outer = outermost_.lock();
   if (outer && outer->leads() && outer->is_running) {
-    loop->place = detail::BatchPlace{epoch(), 0};
+    loop->bookmark = detail::Bookmark{epoch(), 0};
     return loop;
   }
   if (outer) outer->leave();
@@ -149,7 +149,7 @@ std::shared_ptr<detail::BatchLoop> Sampler::begin_loop() {
 }
 
 std::optional<Ints> Sampler::next_in(detail::BatchLoop& loop) {
-  return loop.leads() || !loop.place ? next() : deal(*loop.place);
+  return loop.leads() || !loop.bookmark ? next() : deal(*loop.bookmark);
 }
 
 int64_t Sampler::size() const {

@@ -24,10 +24,10 @@ std::string type_name(const Module& module) {
 
 }  // namespace
 
-struct Module::Slot {
+struct Module::Registration {
   std::string name;
   Tensor tensor;
-  bool is_shared;  // another slot made the tensor, and names it
+  bool is_shared;  // another registration made the tensor, and names it
 };
 
 struct Module::Branch {
@@ -39,24 +39,24 @@ Module::Module() = default;
 Module::Module(Module&&) noexcept = default;
 Module::~Module() = default;
 
-/// Calls `visit(slot, prefix)` through the tree, in PyTorch's order.
+/// Calls `visit(registration, prefix)` through the tree, in PyTorch's order.
 template <class Visit>
-void Module::for_slots(const Visit& visit) const {
-  for (const auto& slot : slots_) visit(*slot, prefix_);
-  for (const Branch& branch : branches_) branch.module->for_slots(visit);
+void Module::for_registrations(const Visit& visit) const {
+  for (const auto& registration : registrations_) visit(*registration, prefix_);
+  for (const Branch& branch : branches_) branch.module->for_registrations(visit);
 }
 
 template <class Visit>
 void Module::for_distinct_parameters(const Visit& visit) const {
   // Of two slots with one tensor at least one is shared, so a module without ties searches nothing.
   std::map<uint64_t, bool, std::less<>, detail::PoolAllocator<std::pair<const uint64_t, bool>>> visited;
-  for_slots([&](const Slot& slot, const std::string&) {
-    if (slot.is_shared) visited.emplace(slot.tensor.id(), false);
+  for_registrations([&](const Registration& registration, const std::string&) {
+    if (registration.is_shared) visited.emplace(registration.tensor.id(), false);
   });
-  for_slots([&](const Slot& slot, const std::string& prefix) {
-    const auto tied = visited.find(slot.tensor.id());
+  for_registrations([&](const Registration& registration, const std::string& prefix) {
+    const auto tied = visited.find(registration.tensor.id());
     const bool is_repeated = tied != visited.end() && std::exchange(tied->second, true);
-    if (slot.tensor.is_parameter() && !is_repeated) visit(slot, prefix);
+    if (registration.tensor.is_parameter() && !is_repeated) visit(registration, prefix);
   });
 }
 
@@ -67,8 +67,8 @@ void Module::require_free(std::string_view name) const {
 
 void Module::set_prefix(std::string prefix) {
   prefix_ = std::move(prefix);
-  for (const auto& slot : slots_) {
-    if (!slot->is_shared) slot->tensor.set_name(prefix_ + slot->name);
+  for (const auto& registration : registrations_) {
+    if (!registration->is_shared) registration->tensor.set_name(prefix_ + registration->name);
   }
   for (const Branch& branch : branches_) branch.module->set_prefix(prefix_ + branch.name + '.');
 }
@@ -92,10 +92,11 @@ const Tensor& Module::add_slot(std::string_view name, const Tensor& value, bool 
   const Tensor tensor = existed ? value : is_parameter ? parameter(value) : buffer(value);
   const bool is_shared = !tensor.name().empty();
   if (!is_shared) tensor.set_name(path);
-  const auto first_buffer =
-      std::ranges::partition_point(slots_, [](const auto& slot) { return slot->tensor.is_parameter(); });
-  auto slot = std::make_unique<Slot>(Slot{std::string(name), tensor, is_shared});
-  const Tensor& added = (*slots_.insert(is_parameter ? first_buffer : slots_.end(), std::move(slot)))->tensor;
+  const auto first_buffer = std::ranges::partition_point(
+      registrations_, [](const auto& registration) { return registration->tensor.is_parameter(); });
+  auto registration = std::make_unique<Registration>(Registration{std::string(name), tensor, is_shared});
+  const Tensor& added =
+      (*registrations_.insert(is_parameter ? first_buffer : registrations_.end(), std::move(registration)))->tensor;
   names_.emplace(name);
   return added;
 }
@@ -109,9 +110,9 @@ void Module::tie(const Tensor& target, const Tensor& source) {
   if (!target.is_parameter() || !source.is_parameter()) op::fail("both must be parameters");
   if (target.dtype() != source.dtype() || target.shape() != source.shape()) op::fail("dtypes and shapes must match");
   if (target.id() == source.id()) return;
-  std::vector<Slot*> holders;
-  for_slots([&](Slot& slot, const std::string&) {
-    if (slot.tensor.id() == target.id()) holders.push_back(&slot);
+  std::vector<Registration*> holders;
+  for_registrations([&](Registration& registration, const std::string&) {
+    if (registration.tensor.id() == target.id()) holders.push_back(&registration);
   });
   if (holders.empty()) op::fail("the target is not a parameter of this module");
   if (target.body().references != holders.size()) {
@@ -120,31 +121,32 @@ void Module::tie(const Tensor& target, const Tensor& source) {
         "const Tensor&",
         target.name());
   }
-  for (Slot* slot : holders) {
-    slot->tensor = source;
-    slot->is_shared = true;
+  for (Registration* registration : holders) {
+    registration->tensor = source;
+    registration->is_shared = true;
   }
 }
 
 Tensors Module::parameters() const {
   detail::PoolVector<Tensor> parameters;
   parameters.reserve(64);
-  for_distinct_parameters([&](const Slot& slot, const std::string&) { parameters.push_back(slot.tensor); });
+  for_distinct_parameters(
+      [&](const Registration& registration, const std::string&) { parameters.push_back(registration.tensor); });
   return Tensors(std::move(parameters));
 }
 
 NamedTensors Module::named_parameters() const {
   NamedTensors named;
-  for_distinct_parameters([&](const Slot& slot, const std::string& prefix) {
-    named.push_back({prefix.substr(prefix_.size()) + slot.name, slot.tensor});
+  for_distinct_parameters([&](const Registration& registration, const std::string& prefix) {
+    named.push_back({prefix.substr(prefix_.size()) + registration.name, registration.tensor});
   });
   return named;
 }
 
 NamedTensors Module::state() const {
   NamedTensors named;
-  for_slots([&](const Slot& slot, const std::string& prefix) {
-    named.push_back({prefix.substr(prefix_.size()) + slot.name, slot.tensor});
+  for_registrations([&](const Registration& registration, const std::string& prefix) {
+    named.push_back({prefix.substr(prefix_.size()) + registration.name, registration.tensor});
   });
   return named;
 }
@@ -163,8 +165,8 @@ void Module::set_trainable(bool trainable) {
 void Module::to(DType dtype) {
   const op::Call call("Module::to", Location{}, dtype);
   if (!is_floating(dtype)) op::fail("parameters must stay floating");
-  for_slots([&](const Slot& slot, const std::string&) {
-    if (is_floating(slot.tensor.dtype())) slot.tensor.set_dtype(dtype);
+  for_registrations([&](const Registration& registration, const std::string&) {
+    if (is_floating(registration.tensor.dtype())) registration.tensor.set_dtype(dtype);
   });
 }
 
@@ -175,11 +177,11 @@ void Module::copy_from(const Module& other) {
 
 void Module::print(std::ostream& out, const std::string& indent) const {
   out << type_name(*this);
-  for (const auto& slot : slots_) {
-    const Tensor& tensor = slot->tensor;
-    out << ", " << slot->name << ' ' << op::to_text(tensor);
+  for (const auto& registration : registrations_) {
+    const Tensor& tensor = registration->tensor;
+    out << ", " << registration->name << ' ' << op::to_text(tensor);
     if (!tensor.is_trainable()) out << (tensor.is_parameter() ? " (frozen)" : " (buffer)");
-    if (slot->is_shared) out << " (tied to " << tensor.name() << ')';
+    if (registration->is_shared) out << " (tied to " << tensor.name() << ')';
   }
   out << '\n';
   for (const Branch& branch : branches_) branch.module->print(out << indent << branch.name << ": ", indent + "  ");

@@ -35,73 +35,73 @@ void Optimizer::add_parameters(const Tensors& parameters, double lr, std::vector
       op::fail("parameter {} is already in group {}", label(parameter, i), known->second);
     }
   }
-  const size_t earlier = slots_.size();
+  const size_t earlier = members_.size();
   try {
     for (const Tensor& parameter : parameters) {
       if (group_of_.contains(parameter.id())) continue;
-      slots_.push_back({parameter, groups_.size(), scalar(0), {}, parameter.dtype()});
+      members_.push_back({parameter, groups_.size(), scalar(0), {}, parameter.dtype()});
       group_of_.emplace(parameter.id(), groups_.size());
     }
     groups_.push_back({scalar(lr, {float64}), std::move(state_names)});
   } catch (...) {
-    for (; slots_.size() > earlier; slots_.pop_back()) group_of_.erase(slots_.back().parameter.id());
+    for (; members_.size() > earlier; members_.pop_back()) group_of_.erase(members_.back().parameter.id());
     throw;
   }
 }
 
-void Optimizer::prepare_state(const Slot& slot) const {
-  const std::vector<std::string>& names = groups_[slot.group].state_names;
-  const DType dtype = slot.parameter.dtype();
-  if (slot.state.size() == names.size() && slot.state_dtype == dtype) return;
+void Optimizer::prepare_state(const Member& member) const {
+  const std::vector<std::string>& names = groups_[member.group].state_names;
+  const DType dtype = member.parameter.dtype();
+  if (member.state.size() == names.size() && member.state_dtype == dtype) return;
   std::vector<Tensor> state(names.size());
   for (size_t k = 0; k < names.size(); ++k) {
     if (names[k].empty()) continue;
-    state[k] = slot.state.empty() ? zeros(slot.parameter.shape(), {dtype}) : to(slot.state[k], dtype);
+    state[k] = member.state.empty() ? zeros(member.parameter.shape(), {dtype}) : to(member.state[k], dtype);
   }
-  slot.state = std::move(state);
-  slot.state_dtype = dtype;
+  member.state = std::move(state);
+  member.state_dtype = dtype;
 }
 
-const Tensor* Optimizer::checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const {
-  const Tensor& parameter = slots_[slot].parameter;
+const Tensor* Optimizer::checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const {
+  const Tensor& parameter = members_[member].parameter;
   if (!parameter.is_trainable()) return nullptr;
   // The two lists are nearly always in one order.
   const bool is_next = cursor < gradients.size() && gradients.sources().begin()[cursor].id() == parameter.id();
-  const size_t place = is_next ? cursor : gradients.find(parameter).value_or(gradients.size());
-  if (place == gradients.size()) {
+  const size_t position = is_next ? cursor : gradients.find(parameter).value_or(gradients.size());
+  if (position == gradients.size()) {
     const op::Call call(name_, Location{});
     op::fail("the gradient of parameter {}, {}, was not asked for; ask for it, or freeze it with set_trainable(false)",
-             label(parameter, slot), parameter);
+             label(parameter, member), parameter);
   }
-  cursor = place + 1;
-  const Tensor& gradient = gradients.reached_values().begin()[place];
+  cursor = position + 1;
+  const Tensor& gradient = gradients.reached_values().begin()[position];
   if (!gradient.defined()) return nullptr;
   const op::Call call(name_, Location{}, parameter, gradient);
   detail::check_update(parameter, gradient);
-  const int64_t steps = *slots_[slot].step.data<int64_t>();
+  const int64_t steps = *members_[member].step.data<int64_t>();
   if (steps < 0 || steps == INT64_MAX) op::fail("the state counts {} steps, which cannot be", steps);
-  prepare_state(slots_[slot]);
+  prepare_state(members_[member]);
   return &gradient;
 }
 
 void Optimizer::step(const Gradients& gradients) {
   const Pause pause;
   const detail::Internal internal;
-  detail::PoolVector<const Tensor*> matched(slots_.size());
+  detail::PoolVector<const Tensor*> matched(members_.size());
   size_t cursor = 0;
-  for (size_t i = 0; i < slots_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);
-  for (size_t i = 0; i < slots_.size(); ++i) {
+  for (size_t i = 0; i < members_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);
+  for (size_t i = 0; i < members_.size(); ++i) {
     if (!matched[i]) continue;
-    const Slot& slot = slots_[i];
-    const int64_t step = *slot.step.data<int64_t>() + 1;
-    update({slot.parameter, *matched[i], slot.state, slot.group, *groups_[slot.group].lr.data<double>(), step});
-    slot.step.write<int64_t>()[0] = step;
+    const Member& member = members_[i];
+    const int64_t step = *member.step.data<int64_t>() + 1;
+    update({member.parameter, *matched[i], member.state, member.group, *groups_[member.group].lr.data<double>(), step});
+    member.step.write<int64_t>()[0] = step;
   }
 }
 
 Tensors Optimizer::parameters() const {
   Tensors parameters;
-  for (const Slot& slot : slots_) parameters.push_back(slot.parameter);
+  for (const Member& member : members_) parameters.push_back(member.parameter);
   return parameters;
 }
 
@@ -133,8 +133,8 @@ Labels Optimizer::group_labels() const {
   if (groups_.size() == 1) return {"0"};
   const std::vector<std::string> names = unique_names(parameters());
   std::vector<std::string> least_names(groups_.size());
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    std::string& least = least_names[slots_[i].group];
+  for (size_t i = 0; i < members_.size(); ++i) {
+    std::string& least = least_names[members_[i].group];
     if (!names[i].empty() && (least.empty() || names[i] < least)) least = names[i];
   }
   return labels_for(least_names);
@@ -147,13 +147,13 @@ NamedTensors Optimizer::state() const {
   const Labels groups = group_labels();
   for (size_t group = 0; group < groups_.size(); ++group) state.push_back({"lr." + groups[group], groups_[group].lr});
   const Labels labels = labels_for(unique_names(parameters()));
-  for (size_t i = 0; i < slots_.size(); ++i) {
-    const Slot& slot = slots_[i];
-    prepare_state(slot);
+  for (size_t i = 0; i < members_.size(); ++i) {
+    const Member& member = members_[i];
+    prepare_state(member);
     const std::string prefix = labels[i] + '.';
-    state.push_back({prefix + "step", slot.step});
-    for (size_t k = 0; k < slot.state.size(); ++k) {
-      if (slot.state[k].defined()) state.push_back({prefix + groups_[slot.group].state_names[k], slot.state[k]});
+    state.push_back({prefix + "step", member.step});
+    for (size_t k = 0; k < member.state.size(); ++k) {
+      if (member.state[k].defined()) state.push_back({prefix + groups_[member.group].state_names[k], member.state[k]});
     }
   }
   return state;

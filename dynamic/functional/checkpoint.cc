@@ -1,6 +1,6 @@
 #include <topcell/functional.h>
 
-#include "grad/record.h"
+#include "grad/journal.h"
 
 namespace topcell {
 
@@ -9,8 +9,8 @@ Tensors checkpoint(const ListFunction& function, const Tensors& inputs, Location
   if (function && (thread_state.tracer || !is_recording())) return function(inputs);
   const op::Call call("checkpoint", at, inputs);
   if (!function) op::fail("the function is empty");
-  const auto end = [] { for_recording_tapes([](Record& record) { record.end_checkpoint(); }); };
-  for_recording_tapes([](Record& record) { record.begin_checkpoint(); });
+  const auto end = [] { for_recording_tapes([](Journal& journal) { journal.end_checkpoint(); }); };
+  for_recording_tapes([](Journal& journal) { journal.begin_checkpoint(); });
   Tensors outputs;
   try {
     const op::Call::Suspension suspension;

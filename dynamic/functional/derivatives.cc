@@ -30,7 +30,7 @@ ListFunction gradient_of(const ListFunction& function) {
 }  // namespace
 
 Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs) {
-  // Views, so that one tensor given twice, or also captured, is a variable of its own in each place.
+  // Views, so that one tensor given twice, or also captured, is a variable of its own in each position.
   for (const Tensor& input : inputs) {
     const bool watched = is_floating(input.dtype());
     inputs_.push_back(watched ? to(input, input.dtype()) : input);
@@ -42,7 +42,7 @@ Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs
 Tensors Linearisation::pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last) {
   if (!seeds.empty() && seeds.size() != outputs.size())
     op::fail("{} outputs have {} seeds", outputs.size(), seeds.size());
-  GradientOptions options{.keep = !is_last, .differentiable = recorded_};
+  GradientOptions options{.keep = !is_last, .differentiable = differentiable_};
   Tensors tracked;
   for (size_t k = 0; k < outputs.size(); ++k) {
     if (!tape_.tracks(outputs[k])) continue;

@@ -3,7 +3,7 @@
 #include <topcell/functional.h>
 #include <topcell/tape.h>
 
-#include "runtime/tracer.h"
+#include "runtime/graph/tracer.h"
 
 namespace topcell {
 
@@ -20,7 +20,7 @@ class Linearisation {
   Tensors dense_pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last);
 
  private:
-  bool recorded_ = may_be_differentiated();
+  bool differentiable_ = may_be_differentiated();
   Tape tape_;
   Tensors inputs_;
   Tensors outputs_;

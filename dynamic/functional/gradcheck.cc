@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime/observer.h"
+#include "runtime/modes/observer.h"
 
 namespace topcell {
 

@@ -20,9 +20,9 @@ const T& object_at(int64_t address) {
 SizeVector symbols_of(const Graph& graph, const ShapedList& inputs) {
   SizeVector symbols;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Ints& shape = graph.shape_of(graph.parameters[i]);
+    const SymbolicShape& shape = graph.shape_of(graph.parameters[i]);
     for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
-      if (~shape[dim] == std::ssize(symbols)) symbols.push_back(inputs[i][dim]);
+      if (shape[dim].is_symbol() && shape[dim].symbol() == std::ssize(symbols)) symbols.push_back(inputs[i][dim]);
     }
   }
   return symbols;
@@ -31,8 +31,12 @@ SizeVector symbols_of(const Graph& graph, const ShapedList& inputs) {
 /// A size is known if it is a constant of the phase, or among `symbols`.
 TensorType type_of(const Graph& graph, ValueId value, const SizeVector& symbols) {
   TensorType type{graph.values[value].dtype, {}};
-  for (const int64_t size : graph.shape_of(value)) {
-    type.shape.push_back(size >= 0 ? size : ~size < std::ssize(symbols) ? symbols[~size] : from_data);
+  for (const SizeOrSymbol dim : graph.shape_of(value)) {
+    if (!dim.is_symbol()) {
+      type.shape.push_back(dim.size());
+    } else {
+      type.shape.push_back(dim.symbol() < std::ssize(symbols) ? symbols[dim.symbol()] : from_data);
+    }
   }
   return type;
 }
@@ -107,7 +111,7 @@ struct JitCall {
 
   /// For a gradient that is itself recorded: the function as ordinary ops, and their gradient.
   void differentiate_again(GradBuilder& g) const {
-    const ScopedValue<Audit*> is_no_users_rule(thread_state.audit, nullptr);
+    const Unaudited is_no_users_rule;
     const int outputs = result_count() - 1;
     Tape tape;
     Tensors inputs;
@@ -149,9 +153,9 @@ Tensors call_variant(const std::shared_ptr<const Variant>& variant, const Tensor
   const Tensor carrier = opaque(variant);
   const Tensors results = op::call(op, join(carrier, inputs));
   // A cell runs the node's shape rule later, even if no gradient passes through it.
-  for_recording_tapes([&](Record& record) {
-    record.keep(carrier);
-    record.note_bundle(results[results.size() - 1]);
+  for_recording_tapes([&](Journal& journal) {
+    journal.keep(carrier);
+    journal.note_bundle(results[results.size() - 1]);
   });
   return std::span(results.begin(), results.size() - 1);
 }

@@ -2,195 +2,148 @@
 #include <topcell/ops/copies.h>
 #include <topcell/switches.h>
 
-#include <map>
-
-#include "dynamic/dynamic_shape.h"
+#include "dynamic/cell/tape_state.h"
 #include "dynamic/jit/graph_node.h"
-#include "dynamic/jit/phase.h"
-#include "runtime/profiler/span.h"
-#include "runtime/replay.h"
+#include "dynamic/jit/saved_phases.h"
+#include "runtime/graph/run_as_ops.h"
+#include "runtime/io/log.h"
+#include "runtime/modes/profile_span.h"
 
 namespace topcell {
 namespace {
 
-// A function that ties its phases to sizes may meet any number of them.
-constexpr size_t most_phases = 256;
-
-/// The sizes that a phase is traced for: each a number, or a negative one that the sizes which are equal share.
-struct Pattern {
-  Width width = Width::fixed;
-  std::vector<int64_t> sizes;
-
-  bool fits(Extents actual) const {
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      if (actual[i] != (sizes[i] < 0 ? actual[~sizes[i]] : sizes[i])) return false;
-    }
-    return true;
-  }
-
-  /// Static, then unknown where sizes differed, then general. A symbol is the complement of its first place.
-  Pattern widened(Extents actual, Width least = Width::unknown) const {
-    Pattern wider{std::max(least, width == Width::fixed ? Width::unknown : Width::general), {}};
-    std::map<std::pair<int64_t, int64_t>, int64_t> changes;
-    for (int64_t i = 0; i < std::ssize(sizes); ++i) {
-      const int64_t seen =
-          sizes[i] == actual[i] ? sizes[i] : changes.try_emplace({sizes[i], actual[i]}, ~i).first->second;
-      wider.sizes.push_back(wider.width == Width::general ? ~i : seen);
-    }
-    return wider;
-  }
-
-  std::vector<op::Size> symbols(SizeEmitter& emitter) const {
-    std::vector<op::Size> made;
-    made.reserve(sizes.size());
-    for (const int64_t size : sizes) {
-      made.push_back(size >= 0 ? size : ~size == std::ssize(made) ? emitter.leaf(~size) : made[~size]);
-    }
-    return made;
-  }
-};
-
-std::vector<op::Size> declared_symbols(const std::vector<Spec>& specs, const Tensors& arguments, SizeEmitter& emitter) {
-  DeclaredSizes declared(emitter);
-  std::vector<op::Size> made;
-  for (size_t i = 0; i < specs.size(); ++i) {
-    for (int dim = 0; dim < arguments[i].rank(); ++dim) {
-      const std::optional<op::Size> size = declared.size(specs[i], dim, std::ssize(made));
-      made.push_back(size ? *size : emitter.leaf(std::ssize(made)));
-    }
-  }
-  return made;
-}
-
 bool is_in_checkpoint() {
   bool is_inside = false;
-  for_recording_tapes([&](const Record& record) { is_inside |= record.checkpoints().is_open(); });
+  for_recording_tapes([&](const Journal& journal) { is_inside |= journal.segments().is_open(); });
   return is_inside;
 }
 
 /// As one node, the graph would keep all that its gradient reads, and a checkpoint could drop none of it.
 Tensors run_op_by_op(const Graph& graph, const Tensors& inputs) {
   Tensors outputs;
-  for (const Tensor& output : replay(graph, inputs)) outputs.push_back(is_sole_holder(output) ? output : clone(output));
+  for (const Tensor& output : run_as_ops(graph, inputs))
+    outputs.push_back(is_sole_holder(output) ? output : clone(output));
   return outputs;
 }
 
 }  // namespace
 
+/// What a `Jit` holds. One mutex guards it; graphs are immutable, and run outside the lock.
 class detail::JitState {
  public:
-  explicit JitState(std::string_view name) : name(name) {}
+  JitState(std::string_view name, JitOptions options) : name(name), options(options) {}
 
-  Tensors run(const Tensors& arguments, Ints signature, const Jit::Function& function) {
+  Tensors run(const Tensors& arguments, const Ints& grouping, const Jit::Function& function) {
     for (const Tensor& argument : arguments) {
-      if (is_placeholder(argument)) tracer_of(argument);
-      signature.push_back(static_cast<int64_t>(argument.dtype()) << 8 | argument.rank());
+      if (is_placeholder(argument)) tracer_of(argument);  // it fails, since the trace has ended
     }
-    for (const int32_t place : first_places(arguments)) signature.push_back(place);
+    const SavedPhases::Query query{function, arguments, {arguments, grouping}, all_sizes(arguments)};
+    std::optional<Miss> miss;
     std::unique_lock lock(mutex);
-    if (specs) check_arguments(*specs, arguments, name);
-    // A graph from before an override would hide it, and one traced under it would keep it.
-    Phase* phase = thread_state.overrides || needs_function_ ? nullptr : phase_for(signature, arguments, function);
     const Specs declared = specs;
-    const auto unlock_and_declare = [&] {
-      lock.unlock();
-      if (declared) declare_to_open_tapes(declared, arguments);
-    };
-    if (!phase || phase->needs_function(arguments)) {
-      unlock_and_declare();
-      const op::Call::Suspension suspension;
-      return function(arguments);
-    }
-    const Tensors inputs = phase->inputs(arguments);
-    if (is_in_checkpoint()) {
-      const std::shared_ptr<const Graph> graph = phase->graph();
-      unlock_and_declare();
-      return run_op_by_op(*graph, inputs);
-    }
-    const std::shared_ptr<const Variant> variant = phase->variant_for(inputs);
-    unlock_and_declare();
-    return call_variant(variant, inputs);
+    if (declared) check_arguments(*declared, arguments, name);
+    const Choice choice = choose(query, miss);
+    count(choice, miss);
+    lock.unlock();
+
+    if (miss && logs_retraces()) log_line(miss_text(*miss));
+    if (declared) declare_to_open_tapes(declared, arguments);
+    if (choice.variant) return call_variant(choice.variant, choice.inputs);
+    if (choice.graph) return run_op_by_op(*choice.graph, choice.inputs);
+    const op::Call::Suspension suspension;
+    return function(arguments);
   }
 
-  void forget() {
-    phases_.clear();
-    needs_function_ = false;
-    integers_vary_ = false;
+  void forget_phases() {
+    phases = {};
+    needs_function = false;
   }
 
   const std::string name;
+  const JitOptions options;
   std::mutex mutex;
   Specs specs;
+  SavedPhases phases;
+  bool needs_function = false;  // at every call
   int64_t traces = 0;
+  CellStats counts;
+  MissLog misses;
 
  private:
-  struct Entry {
-    Ints signature;  // the grouping, dtypes, ranks and aliasing
-    Pattern pattern;
-    Phase phase;
+  /// How one call is run: as one node, op by op, or with neither of the two by calling the function.
+  struct Choice {
+    std::shared_ptr<const Variant> variant;
+    std::shared_ptr<const Graph> graph;
+    Tensors inputs;
   };
 
-  Pattern pattern_for(const Ints& signature, Extents sizes) const {
-    const Pattern* widest = nullptr;
-    for (const Entry& entry : phases_) {
-      if (entry.signature == signature && (!widest || entry.pattern.width > widest->width)) widest = &entry.pattern;
-    }
-    const Pattern exact{Width::fixed, {sizes.begin(), sizes.end()}};
-    if (widest) return widest->fits(sizes) ? *widest : widest->widened(sizes);
-    return auto_dynamic() == AutoDynamic::off ? exact : exact.widened(sizes, Width::general);
+  static Choice call_function(std::optional<Miss>& miss, const std::string& reason) {
+    miss.emplace();
+    miss->outcome = Outcome::interpreted;
+    miss->cause = Miss::Cause::needs_function;
+    miss->is = reason;
+    return {};
   }
 
-  /// Once something that the function captures has changed, its integers are taken as unknown, if it can do without.
-  Phase trace(const Jit::Function& function, const Tensors& arguments, const Phase::SizeMaker& make_sizes) const {
-    try {
-      return {function, arguments, make_sizes, integers_vary_};
-    } catch (const Error&) {
-      if (!integers_vary_) throw;
+  /// A cause that holds for all later calls is reported only once.
+  Choice choose(const SavedPhases::Query& query, std::optional<Miss>& miss) try {
+    if (needs_function) return {};
+    // A graph from before an override would hide it, and one traced under it would keep it.
+    if (thread_state.overrides) return call_function(miss, "an override is open");
+    Phase* phase = phases.find(query);
+    if (!phase && phases.is_too_large(query)) return {};
+    if (!phase) phase = &trace(query, miss.emplace());
+
+    Choice choice;
+    if (const char* reason = phase->reason_for_function(query.arguments)) {
+      choice = call_function(miss, reason);
+    } else if (is_in_checkpoint()) {
+      choice.inputs = phase->inputs(query.arguments);
+      choice.graph = phase->graph();
+    } else {
+      choice.inputs = phase->inputs(query.arguments);
+      choice.variant = phase->variant_for(choice.inputs);
     }
-    return {function, arguments, make_sizes, false};
+    if (!phases.fit_into(options.budget, query, counts)) {
+      miss.emplace();
+      miss->outcome = Outcome::interpreted;
+      miss->cause = Miss::Cause::over_budget;
+      miss->subject = "the function";
+    }
+    return choice;
+  } catch (const Phase::NeedsFunction& found) {
+    needs_function = true;
+    return call_function(miss, std::string("it ") + found.deed + "; so it will be at every call");
   }
 
-  /// Null if the function turns out to be one that no graph can stand for.
-  Phase* phase_for(const Ints& signature, const Tensors& arguments, const Jit::Function& function) try {
-    const PoolVector<int64_t> sizes = all_sizes(arguments);
-    for (auto entry = phases_.begin(); entry != phases_.end(); ++entry) {
-      if (entry->signature != signature || !entry->phase.serves(sizes)) continue;
-      if (entry->phase.is_stale()) {
-        integers_vary_ = true;
-        phases_.erase(entry);
-        break;
-      }
-      phases_.splice(phases_.begin(), phases_, entry);
-      return &entry->phase;
-    }
+  Phase& trace(const SavedPhases::Query& query, Miss& miss) {
     const ProfileSpan span(ProfileSpan::Part::cache, "trace", name.c_str());
-    const Pattern pattern = pattern_for(signature, sizes);
-    const auto symbols = [&](SizeEmitter& emitter) {
-      return specs ? declared_symbols(*specs, arguments, emitter) : pattern.symbols(emitter);
-    };
-    Phase phase = trace(function, arguments, symbols);
-    if (!phase.serves(sizes)) {
-      // The ops need sizes to be equal that are not. On numbers, the op in question says so itself.
-      const auto numbers = [&](SizeEmitter&) { return std::vector<op::Size>(sizes.begin(), sizes.end()); };
-      phase = trace(function, arguments, numbers);
-    }
+    const Stopwatch stopwatch;
+    miss.subject = "the function";
+    phases.describe(query, miss);
+    Phase& phase = phases.add(query, specs, miss);
     ++traces;
-    phases_.remove_if([&](const Entry& entry) {
-      return entry.signature == signature && entry.pattern.width < pattern.width && !phase.is_tied();
-    });
-    if (phases_.size() == most_phases) phases_.pop_back();
-    return &phases_.emplace_front(Entry{signature, pattern, std::move(phase)}).phase;
-  } catch (const Phase::NeedsFunction&) {
-    needs_function_ = true;
-    return nullptr;
+    miss.build_seconds = stopwatch.seconds();
+    counts.build_seconds += miss.build_seconds;
+    return phase;
   }
 
-  std::list<Entry> phases_;  // the most recently used comes first
-  bool needs_function_ = false;
-  bool integers_vary_ = false;
+  void count(const Choice& choice, std::optional<Miss>& miss) {
+    const Outcome without_miss = choice.variant || choice.graph ? Outcome::reused : Outcome::interpreted;
+    ++counter_of(counts, miss ? miss->outcome : without_miss);
+    ++counts.steps;
+    if (!miss) return;
+    miss->cell = name;
+    miss->step = counts.steps;
+    misses.add(*miss);
+  }
 };
 
-Jit::Jit(std::string_view name) : state_(std::make_unique<detail::JitState>(name)) {}
+Jit::Jit(std::string_view name, JitOptions options) : state_(std::make_unique<detail::JitState>(name, options)) {
+  const op::Call call("jit", Location{}, name);
+  if (options.budget < 0) op::fail("the budget must not be negative, but is {}", options.budget);
+}
+
 Jit::Jit(Jit&&) noexcept = default;
 Jit& Jit::operator=(Jit&&) noexcept = default;
 Jit::~Jit() = default;
@@ -203,7 +156,7 @@ detail::JitState& Jit::state() const {
 void Jit::set_inputs(std::vector<Spec> inputs) {
   const std::lock_guard lock(state().mutex);
   state_->specs = share(std::move(inputs));
-  state_->forget();
+  state_->forget_phases();
 }
 
 int64_t Jit::traces() const {
@@ -211,9 +164,25 @@ int64_t Jit::traces() const {
   return state_->traces;
 }
 
+CellStats Jit::stats() const {
+  const std::lock_guard lock(state().mutex);
+  CellStats stats = state_->counts;
+  stats.name = state_->name;
+  stats.top_cells = static_cast<int64_t>(state_->phases.count());
+  stats.bytes = static_cast<int64_t>(state_->phases.bytes());
+  return stats;
+}
+
+Explanation Jit::explain() const {
+  const std::lock_guard lock(state().mutex);
+  return state_->misses.explanation();
+}
+
 void Jit::clear() {
   const std::lock_guard lock(state().mutex);
-  state_->forget();
+  state_->forget_phases();
+  state_->counts = {};
+  state_->misses = {};
 }
 
 Tensors Jit::run(const Tensors& arguments, const Ints& grouping, const Function& function) const {

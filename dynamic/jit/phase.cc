@@ -2,195 +2,55 @@
 
 #include <topcell/random.h>
 
-#include <map>
-
-#include "runtime/ops/primitives.h"
-#include "runtime/thread_streams.h"
-#include "runtime/tracer.h"
-
 namespace topcell {
 namespace {
 
-PoolVector<const Observer*> recording_observers() {
-  PoolVector<const Observer*> observers;
-  for_recording_observers([&](const Observer& observer) { observers.push_back(&observer); });
-  return observers;
+std::string capture_text(const Tensor& tensor) {
+  return "the captured " + (tensor.name().empty() ? op::to_text(tensor) : "'" + std::string(tensor.name()) + "'");
 }
 
-[[noreturn]] void fail_for_assignment() {
-  op::fail(
-      "a jitted function assigns to a tensor outside it, which later calls would not do; return the value, or write it "
-      "into a buffer with copy_from");
+void describe_state(Miss& miss, std::string subject, std::string was, std::string is) {
+  miss.cause = Miss::Cause::new_state;
+  miss.subject = std::move(subject);
+  miss.was = std::move(was);
+  miss.is = std::move(is);
 }
 
 }  // namespace
 
-class Phase::Trace final : public Tracer {
- public:
-  Trace(Phase& phase, SizeEmitter& emitter, Extents example, PoolVector<const Observer*> tapes, bool integers_vary)
-      : Tracer(emitter), phase_(phase), example_(example), tapes_(std::move(tapes)), integers_vary_(integers_vary) {}
-
-  int64_t read_size(op::Size size) override {
-    if (!size.emitter()) return size.raw();
-    if (emitter().is_opaque(size)) {
-      op::fail("a size that depends on elements cannot be read as a number while a function is traced; use size_of");
-    }
-    tied.push_back(size);
-    phase_.tied_sizes_.push_back(ShapeProgram::value_of(size, example_));
-    emitter().assume_same(size, phase_.tied_sizes_.back());
-    return phase_.tied_sizes_.back();
+bool Phase::state_holds(Miss* miss) const {
+  for (const auto& [mode, was] : modes_) {
+    if (*mode == was) continue;
+    if (miss) describe_state(*miss, "a mode, such as training,", op::to_text(was), op::to_text(*mode));
+    return false;
   }
-
-  void read_mode(const std::shared_ptr<const bool>& mode) override {
-    if (phase_.modes_.empty() || phase_.modes_.back().first != mode) phase_.modes_.emplace_back(mode, *mode);
+  if (had_tape_ && *had_tape_ != is_recording()) {
+    const auto text = [](bool is_open) { return is_open ? "open" : "not open"; };
+    if (miss) describe_state(*miss, "a tape", text(*had_tape_), text(is_recording()));
+    return false;
   }
-
-  bool read_recording() override { return phase_.recorded_.emplace(!tapes_.empty()); }
-
-  void read_elements(const Tensor& real) override {
-    Met& met = meet(real);
-    if (!met.elements.defined()) met.elements = dense_copy(real);
+  if (const auto tracked = std::ranges::find_if(untracked_, is_tracked); tracked != untracked_.end()) {
+    if (miss) describe_state(*miss, capture_text(*tracked), "not tracked", "tracked");
+    return false;
   }
-
-  void read_role(const Tensor& parameter) override {
-    capture(parameter, false);
-    require_identities();
+  for (const Capture& capture : captures_) {
+    const Body& now = capture.tensor.body();
+    if (now.role == capture.role && now.dtype == capture.dtype) continue;
+    const auto text = [&](Role role, DType dtype) {
+      if (now.dtype != capture.dtype) return op::to_text(dtype);
+      return std::string(role == Role::frozen ? "frozen" : "trainable");
+    };
+    if (!miss) return false;
+    describe_state(*miss, capture_text(capture.tensor), text(capture.role, capture.dtype), text(now.role, now.dtype));
+    return false;
   }
+  return true;
+}
 
-  void write(const Tensor& target, const Tensor& source) override {
-    if (target.body().role != Role::buffer) op::fail("a jitted function may write only to a buffer");
-    target.mark_written();
-    meet(target).is_written = true;
-    require_identities();
-    const Pause pause;
-    op::write_buffer(target, source);
-  }
-
-  Graph run(const Jit::Function& function, const Tensors& arguments, std::span<const op::Size> sizes) {
-    Tensors parameters;
-    // A tape inside the function must see one tensor that is passed twice as one.
-    for (const int32_t first : first_places(arguments)) {
-      const Tensor argument = arguments[first];
-      const Tensor made = parameter({{argument.dtype(), op::SizeList(sizes.first(argument.rank()))}});
-      parameters.push_back(first < std::ssize(parameters) ? parameters[first] : made);
-      sizes = sizes.subspan(argument.rank());
-    }
-    Tensors outputs;
-    try {
-      const op::Call::Suspension suspension;
-      outputs = function(parameters);
-    } catch (const Error&) {
-      // The error may come of what the trace has left undone.
-      if (!needs_function()) throw;
-    }
-    return finish(outputs);
-  }
-
-  /// Fills in the phase by who holds what, now that the function's own variables are gone.
-  void settle(Graph graph) {
-    const ScopedValue<Tracer*> ended(thread_state.tracer, nullptr);
-    for (Met& met : met_) met.stand_in = {};
-    if (needs_function() || writes_under_two_names()) throw NeedsFunction();
-    if (has_leaked_placeholder()) {
-      graph = {};  // if its closures were the only holders, they need the values of each call
-      if (has_leaked_placeholder()) fail_for_assignment();
-      throw NeedsFunction();
-    }
-    phase_.graph_ = std::make_shared<const Graph>(std::move(graph));
-    phase_.captures_.resize(input_count_);
-    if (needs_identities()) phase_.captured_storage_.emplace();
-    for (const Met& met : met_) settle(met);
-  }
-
-  std::vector<op::Size> tied;
-
- private:
-  /// A real tensor that the function has used.
-  struct Met {
-    Tensor real;
-    Tensor stand_in = {};  // in the graph
-    Tensor elements = {};  // a copy, if the graph relies on them
-    int32_t input = -1;    // its place among the captures, if it is read at each call
-    bool is_operand = false;
-    bool is_written = false;
-  };
-
-  Met& meet(const Tensor& real) {
-    if (places_.find(real.id()) == IdMap::absent) {
-      met_.push_back({real});
-      places_.insert(real.id(), static_cast<int32_t>(met_.size()) - 1);
-    }
-    return met_[places_.find(real.id())];
-  }
-
-  Tensor capture(const Tensor& real, bool may_be_sizes) override {
-    const bool is_state = real.body().role >= Role::buffer;
-    if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
-      op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
-               real);
-    }
-    if (!is_state && real.numel() == 0) return real;
-    Met& met = meet(real);
-    if (std::exchange(met.is_operand, true)) return met.stand_in;
-    if (!is_state && (is_made_inside(real) || (may_be_sizes && !integers_vary_ && Inferred::of(real).values))) {
-      met.elements = dense_copy(real);
-      return met.stand_in = met.elements;
-    }
-    met.input = input_count_++;
-    return met.stand_in = parameter({{real.dtype(), shaped(real)}});
-  }
-
-  void note_placeholder(const Tensor& placeholder) override { placeholders_.push_back(placeholder); }
-
-  bool has_leaked_placeholder() const {
-    return std::ranges::any_of(placeholders_, [](const Tensor& tensor) { return tensor.body().references != 1; });
-  }
-
-  bool writes_under_two_names() const {
-    std::map<const Body*, int> names;
-    for (const Met& met : met_) ++names[met.real.body().owner];
-    return std::ranges::any_of(met_,
-                               [&](const Met& met) { return met.is_written && names[met.real.body().owner] > 1; });
-  }
-
-  void settle(const Met& met) {
-    const Body& body = met.real.body();
-    const bool is_new = is_made_inside(met.real);
-    const bool is_abandoned = body.references == 1;
-    if (is_abandoned && !is_new) fail_for_assignment();
-    const bool is_local = is_abandoned && body.owner->references == 1;
-    if (met.input >= 0) {
-      const bool is_default = is_default_generator(met.real);
-      const bool is_buffer = body.role == Role::buffer;
-      phase_.captures_[met.input] = {met.real, body.role, body.dtype, is_default, is_local && is_buffer};
-      phase_.has_new_state_ |= is_new && is_buffer && !is_abandoned && !is_default;
-    }
-    if (is_local) return;
-    if (met.elements.defined()) phase_.constants_.push_back({met.real, met.elements});
-    if (met.is_operand && body.role < Role::buffer && is_floating(body.dtype)) phase_.untracked_.push_back(met.real);
-    if (phase_.captured_storage_) phase_.captured_storage_->insert(body.owner->id, 0);
-  }
-
-  Phase& phase_;
-  Extents example_;
-  PoolVector<const Observer*> tapes_;
-  bool integers_vary_;
-  IdMap places_;
-  PoolVector<Met> met_;
-  int32_t input_count_ = 0;
-  PoolVector<Tensor> placeholders_;
-};
-
-Phase::Phase(const Jit::Function& function, const Tensors& arguments, const SizeMaker& make_sizes, bool integers_vary) {
-  SizeEmitter emitter;
-  std::vector<op::Size> sizes = make_sizes(emitter);
-  const PoolVector<int64_t> example = all_sizes(arguments);
-  const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
-  Trace trace(*this, emitter, example, recording_observers(), integers_vary);
-  trace.settle(trace.run(function, arguments, sizes));
-  for (op::Size& size : sizes) size = emitter.find(size);
-  sizes.insert(sizes.end(), trace.tied.begin(), trace.tied.end());
-  guard_ = ShapeProgram(emitter, sizes);
+std::optional<size_t> Phase::first_breach(Extents sizes) const {
+  PoolVector<int64_t> checked(sizes.begin(), sizes.end());
+  checked.insert(checked.end(), tied_sizes_.begin(), tied_sizes_.end());
+  return guard_.first_breach(checked);
 }
 
 bool Phase::is_stale() const {
@@ -200,23 +60,33 @@ bool Phase::is_stale() const {
   return has_new_state_ || std::ranges::any_of(constants_, has_changed);
 }
 
-bool Phase::needs_function(const Tensors& arguments) const {
-  if (!captured_storage_) return false;
+void Phase::describe_miss(Miss& miss, Extents sizes) const {
+  if (!state_holds(&miss)) return;
+  const std::optional<size_t> breach = first_breach(sizes);
+  if (!breach && has_new_state_) return describe_state(miss, "a buffer", "made by the function", "to be made again");
+  if (!breach) return describe_state(miss, "a captured tensor", "read as sizes or numbers", "written since");
+
+  miss.cause = Miss::Cause::new_sizes;
+  if (*breach >= sizes.size()) {
+    miss.subject = "a size that the function reads as a number";
+    miss.was = op::to_text(tied_sizes_[*breach - sizes.size()]);
+    miss.is = "another";
+    return;
+  }
+  const size_t argument = signature_.argument_at(*breach);
+  miss.subject = "argument " + op::to_text(argument);
+  miss.was = argument_types_[argument];
+  miss.is = signature_.type_text(argument, op::SizeVector(sizes.begin(), sizes.end()));
+}
+
+const char* Phase::reason_for_function(const Tensors& arguments) const {
+  if (!captured_storage_) return nullptr;
+  if (thread_state.substitution) return "it has a tape, a closure or a write, and runs under a substitution";
   const auto is_captured = [&](const Tensor& argument) {
     return captured_storage_->find(argument.body().owner->id) != IdMap::absent;
   };
-  return thread_state.substitution || std::ranges::any_of(arguments, is_captured);
-}
-
-bool Phase::serves(Extents sizes) const {
-  const auto holds = [](const Capture& capture) {
-    return capture.tensor.body().role == capture.role && capture.tensor.dtype() == capture.dtype;
-  };
-  if (!std::ranges::all_of(modes_, [](const auto& mode) { return *mode.first == mode.second; })) return false;
-  if ((recorded_ && *recorded_ != is_recording()) || std::ranges::any_of(untracked_, is_tracked)) return false;
-  PoolVector<int64_t> checked(sizes.begin(), sizes.end());
-  checked.insert(checked.end(), tied_sizes_.begin(), tied_sizes_.end());
-  return !guard_.first_breach(checked) && std::ranges::all_of(captures_, holds);
+  if (std::ranges::none_of(arguments, is_captured)) return nullptr;
+  return "it has a tape, a closure or a write, and is given a tensor that it also captures";
 }
 
 Tensors Phase::inputs(const Tensors& arguments) const {
@@ -238,20 +108,10 @@ std::shared_ptr<const Variant> Phase::variant_for(const Tensors& inputs) {
   return found != variants_.end() ? *found : variants_.emplace_back(std::make_shared<const Variant>(graph_, tracked));
 }
 
-PoolVector<int32_t> first_places(const Tensors& tensors) {
-  IdMap seen;
-  PoolVector<int32_t> places;
-  for (const Tensor& tensor : tensors) {
-    if (seen.find(tensor.id()) == IdMap::absent) seen.insert(tensor.id(), static_cast<int32_t>(places.size()));
-    places.push_back(seen.find(tensor.id()));
-  }
-  return places;
-}
-
-PoolVector<int64_t> all_sizes(const Tensors& tensors) {
-  PoolVector<int64_t> sizes;
-  for (const Tensor& tensor : tensors) sizes.insert(sizes.end(), sizes_of(tensor).begin(), sizes_of(tensor).end());
-  return sizes;
+size_t Phase::bytes() const {
+  size_t total = bytes_without_variants_;
+  for (const auto& variant : variants_) total += variant->bytes();
+  return total;
 }
 
 }  // namespace topcell

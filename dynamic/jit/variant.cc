@@ -4,9 +4,9 @@
 #include <topcell/ops/views.h>
 
 #include "grad/passes/passes.h"
-#include "runtime/host_memory.h"
+#include "runtime/graph/run_as_ops.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/replay.h"
+#include "runtime/tensor/host_memory.h"
 
 namespace topcell {
 namespace {
@@ -14,10 +14,10 @@ namespace {
 constexpr int32_t nowhere = -1;
 constinit std::atomic<int64_t> variants_made{0};
 
-bool is_write(const Graph::Node& node) { return node.definition == &op::write_definition(); }
+bool is_write(const TypedNode& node) { return node.definition == &op::write_definition(); }
 
 /// A node such as a random draw, whose results a repeated pass takes from the first.
-bool happens_once(const Graph::Node& node) {
+bool happens_once(const TypedNode& node) {
   return node.definition->has_effect && !is_write(node) && (node.paused || !node.definition->gradient);
 }
 
@@ -32,7 +32,7 @@ std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) 
   std::map<ValueId, std::vector<ValueId>> views;
   std::vector<ValueId> base(graph.values.size(), nowhere);
   for (const ValueId parameter : graph.parameters) views[base[parameter] = parameter] = {parameter};
-  for (const Graph::Node& node : graph.nodes) {
+  for (const TypedNode& node : graph.nodes) {
     const bool may_be_view = node.definition->produce && node.definition != clone && !node.inputs.empty();
     if (!may_be_view || base[node.inputs[0]] == nowhere) continue;
     for (ValueId value = node.first_result; value < node.first_result + node.result_count; ++value) {
@@ -48,7 +48,7 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
     : serial_(++variants_made), graph_(std::move(graph)), tracked_(std::move(tracked)) {
   Graph forward = *graph_;
   if (std::ranges::count(tracked_, 1) != 0) {
-    const ScopedValue<const Substitution*> originals(thread_state.substitution, nullptr);
+    const Unsubstituted originals;
     Tracer tracer(emitter_);
     Tensors residuals;
     const Tensors outputs = record_forward(parameters_like(*graph_, tracer), residuals);
@@ -57,22 +57,26 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
   }
   passes::optimise(forward);
   forward_ = Runner(forward);
+  bytes_ = sizeof(*this) + forward_.bytes() + emitter_.bytes() + sizes_.capacity() * sizeof(op::Size);
+  // Each slot has a placeholder too.
+  if (journal_)
+    bytes_ += journal_->path().size_bytes() + journal_->slots().size() * (sizeof(Journal::Slot) + sizeof(Body));
 }
 
 Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
-  for (const Graph::Node& node : graph_->nodes) {
+  for (const TypedNode& node : graph_->nodes) {
     if (!is_write(node)) continue;
     const size_t input = std::ranges::lower_bound(graph_->parameters, node.inputs[0]) - graph_->parameters.begin();
     repeated_at_.emplace_back(node.inputs[0], append(residuals, clone(inputs[input])));
   }
-  record_ = std::make_unique<Record>(inputs);
-  record_->open();
+  journal_ = std::make_unique<Journal>(inputs);
+  journal_->open();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (tracked_[i]) record_->watch(inputs[i]);
-    input_slots_.push_back(record_->find(inputs[i]));
+    if (tracked_[i]) journal_->watch(inputs[i]);
+    input_slots_.push_back(journal_->find(inputs[i]));
   }
   const auto views = views_of_parameters(*graph_);
-  const Tensors outputs = replay(*graph_, inputs, [&](const Graph::Node& node, std::span<Tensor> values) {
+  const Tensors outputs = run_as_ops(*graph_, inputs, [&](const TypedNode& node, std::span<Tensor> values) {
     if (is_write(node)) {
       // So that no rule reads what the buffer held.
       for (const ValueId view : views.at(node.inputs[0])) values[view].mark_written();
@@ -85,23 +89,23 @@ Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
     }
     return true;
   });
-  record_->mark(Record::watch_marker, outputs);
-  record_->close();
-  record_->require_whole();
-  for (const Tensor& output : outputs) output_slots_.push_back(record_->find(output));
+  journal_->mark(Journal::watch_marker, outputs);
+  journal_->close();
+  journal_->require_whole();
+  for (const Tensor& output : outputs) output_slots_.push_back(journal_->find(output));
   return outputs;
 }
 
 void Variant::keep_for_gradients(const Tracer& tracer, Tensors& residuals) {
-  std::map<PoolVector<int64_t>, int32_t> shapes;
-  for (const Record::Slot& slot : record_->slots()) {
+  std::map<SymbolicShape, int32_t> shapes;
+  for (const Journal::Slot& slot : journal_->slots()) {
     saved_at_.push_back(slot.is_kept() ? append(residuals, slot.saved) : nowhere);
-    const Extents real = record_->sizes(slot.info.slot);
+    const Extents real = journal_->sizes(slot.info.slot);
     const op::Shape shape =
         slot.saved.defined() ? tracer.type_of(slot.saved).shape : op::Shape({real.data(), std::ssize(real)});
     for (int dim = 0; dim < shape.rank(); ++dim) sizes_.push_back(shape[dim]);
     const auto [entry, is_new] = shapes.try_emplace(tracer.key_of(shape), nowhere);
-    if (is_new && std::ranges::any_of(entry->first, [](int64_t size) { return size < 0; })) {
+    if (is_new && has_symbols(entry->first)) {
       entry->second = append(residuals, shape_of(slot.saved));
     }
     shape_at_.push_back(entry->second);
@@ -129,18 +133,20 @@ PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) con
 const Variant::Backward& Variant::backward_for(std::span<uint8_t> reached, std::span<const uint8_t> wanted) const {
   Request request;
   for (size_t k = 0; k < reached.size(); ++k) {
-    reached[k] &= record_->slots()[output_slots_[k]].info.needs_gradient;
+    reached[k] &= journal_->slots()[output_slots_[k]].info.needs_gradient;
     if (reached[k]) request.outputs.push_back({output_slots_[k], 1});
   }
   for (size_t i = 0; i < wanted.size(); ++i) request.wrt.push_back(wanted[i] ? input_slots_[i] : IdMap::absent);
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(backwards_, request, &Backward::request);
   if (found != backwards_.end()) return *found;
-  const GradientGraph graph(*record_, request, emitter_, sizes_);
+  const GradientGraph graph(*journal_, request, emitter_, sizes_);
   if (graph.has_stale_numbers()) {
     op::fail("in a jitted function, a gradient rule reads an outside tensor on the host; make it an input of the op");
   }
-  return backwards_.emplace_back(Backward{request, graph.reads_outside_tensor() ? graph : graph.optimised()});
+  backwards_.push_back({request, graph.reads_outside_tensor() ? graph : graph.optimised()});
+  bytes_ += backwards_.back().graph.bytes();
+  return backwards_.back();
 }
 
 PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& residuals, op::Inputs seeds) const {
@@ -173,11 +179,11 @@ bool Variant::writes(size_t input) const {
 Tensors Variant::repeat(const Tensors& inputs, const Residuals& residuals) const {
   PoolVector<Tensor> arguments(inputs.begin(), inputs.end());
   PoolVector<Tensor> first_time(graph_->values.size());
-  for (const auto& [value, place] : repeated_at_) first_time[value] = residuals.tensors[place];
+  for (const auto& [value, position] : repeated_at_) first_time[value] = residuals.tensors[position];
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (first_time[graph_->parameters[i]].defined()) arguments[i] = dense_copy(first_time[graph_->parameters[i]]);
   }
-  return replay(*graph_, arguments, [&](const Graph::Node& node, std::span<Tensor> values) {
+  return run_as_ops(*graph_, arguments, [&](const TypedNode& node, std::span<Tensor> values) {
     if (happens_once(node)) std::copy_n(&first_time[node.first_result], node.result_count, &values[node.first_result]);
     return happens_once(node);
   });

@@ -27,6 +27,8 @@ class Variant : public std::enable_shared_from_this<Variant> {
   int64_t serial() const { return serial_; }
   const Tracked& tracked() const { return tracked_; }
   const Graph& graph() const { return *graph_; }
+  /// It grows with each new gradient graph.
+  size_t bytes() const { return bytes_; }
 
   /// Gives the outputs, each with storage of its own.
   PoolVector<Tensor> forward(op::Inputs inputs, Residuals& residuals) const;
@@ -48,17 +50,18 @@ class Variant : public std::enable_shared_from_this<Variant> {
   const std::shared_ptr<const Graph> graph_;
   const Tracked tracked_;
   Runner forward_;
+  mutable std::atomic<size_t> bytes_;
 
   // The traced step that gradient graphs are built from.
   mutable std::mutex mutex_;
   mutable SizeEmitter emitter_;
-  std::unique_ptr<Record> record_;
+  std::unique_ptr<Journal> journal_;
   std::vector<op::Size> sizes_;
   std::vector<int32_t> input_slots_;
   std::vector<int32_t> output_slots_;
   mutable std::list<Backward> backwards_;
 
-  // Places among the residuals.
+  // Positions among the residuals.
   std::vector<int32_t> saved_at_;  // by slot
   std::vector<int32_t> shape_at_;  // by slot
   std::vector<std::pair<ValueId, int32_t>> repeated_at_;

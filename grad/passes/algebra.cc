@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "grad/passes/passes.h"
-#include "runtime/attributes.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/shapes/attributes.h"
 
 namespace topcell::passes {
 namespace {
@@ -12,7 +12,7 @@ class Simplifier {
   explicit Simplifier(Graph& graph) : graph_(graph), makers_(makers_in(graph)), may_write_(graph.has_effects()) {}
 
   /// Gives the value that the node's result equals.
-  ValueId operator()(Graph::Node& node) const {
+  ValueId operator()(TypedNode& node) const {
     if (node.result_count != 1 || node.inputs.empty()) return node.first_result;
     if (node.definition->elementwise) skip_expansions(node);
     if (node.definition == reshape_ && made_by(node.inputs[0], reshape_) && !may_write_) {
@@ -37,7 +37,7 @@ class Simplifier {
   }
 
   /// An elementwise op broadcasts by itself, so long as another input gives the result its shape.
-  void skip_expansions(Graph::Node& node) const {
+  void skip_expansions(TypedNode& node) const {
     const int32_t shape = graph_.values[node.first_result].shape;
     for (ValueId& input : node.inputs) {
       const auto gives_shape = [&](const ValueId& other) {
@@ -48,7 +48,7 @@ class Simplifier {
   }
 
   /// An input that the result equals, if their types turn out to be the same.
-  ValueId equal_input(const Graph::Node& node) const {
+  ValueId equal_input(const TypedNode& node) const {
     const detail::Definition* op = node.definition;
     const ValueId first = node.inputs.front();
     const ValueId last = node.inputs.back();
@@ -68,7 +68,7 @@ class Simplifier {
   }
 
   Graph& graph_;
-  std::vector<const Graph::Node*> makers_;
+  std::vector<const TypedNode*> makers_;
   bool may_write_;
   const detail::Definition* add_ = find_primitive("add");
   const detail::Definition* sub_ = find_primitive("sub");

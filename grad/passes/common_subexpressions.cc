@@ -6,13 +6,13 @@ namespace topcell::passes {
 namespace {
 
 struct SameCall {
-  size_t operator()(const Graph::Node* node) const {
+  size_t operator()(const TypedNode* node) const {
     size_t hash = std::hash<const void*>()(node->definition);
     for (const uint64_t word : node->attributes) hash = hash * 0x9e3779b97f4a7c15ULL + word;
     for (const ValueId input : node->inputs) hash = hash * 0x9e3779b97f4a7c15ULL + input;
     return hash;
   }
-  bool operator()(const Graph::Node* a, const Graph::Node* b) const {
+  bool operator()(const TypedNode* a, const TypedNode* b) const {
     return a->definition == b->definition && a->attributes == b->attributes && a->inputs == b->inputs;
   }
 };
@@ -20,10 +20,10 @@ struct SameCall {
 }  // namespace
 
 void merge_common_subexpressions(Graph& graph) {
-  using Seen = std::unordered_set<const Graph::Node*, SameCall, SameCall, detail::PoolAllocator<const Graph::Node*>>;
+  using Seen = std::unordered_set<const TypedNode*, SameCall, SameCall, detail::PoolAllocator<const TypedNode*>>;
   Seen seen;
   uint16_t round = 0;
-  rewrite(graph, [&](const Graph::Node& node) {
+  rewrite(graph, [&](const TypedNode& node) {
     if (std::exchange(round, node.round) != node.round) seen = Seen();
     if (!node.definition->has_effect) return (*seen.insert(&node).first)->first_result;
     // An effect may write to what the earlier nodes read.

@@ -1,9 +1,9 @@
 #include <map>
 
 #include "grad/passes/passes.h"
-#include "runtime/executor.h"
-#include "runtime/observer.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/executor.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/modes/observer.h"
 
 namespace topcell::passes {
 namespace {
@@ -11,16 +11,16 @@ namespace {
 // A larger result is computed at each run instead of being held by the graph.
 constexpr int64_t largest_folded = 64;
 
-bool is_small(const Ints& shape) {
+bool is_small(const SymbolicShape& shape) {
   int64_t numel = 1;
-  for (const int64_t size : shape) {
-    if (size < 0 || size > largest_folded) return false;
-    numel *= size;
+  for (const SizeOrSymbol dim : shape) {
+    if (dim.is_symbol() || dim.size() > largest_folded) return false;
+    numel *= dim.size();
   }
   return numel <= largest_folded;
 }
 
-void fold(Graph& graph, Graph::Node& node) {
+void fold(Graph& graph, TypedNode& node) {
   PoolVector<const Tensor*> inputs;
   for (const ValueId input : node.inputs) {
     if (!graph.values[input].constant.defined()) return;
@@ -38,11 +38,11 @@ void fold(Graph& graph, Graph::Node& node) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  const ScopedValue<Tracer*> untraced(thread_state.tracer, nullptr);
-  for (Graph::Node& node : graph.nodes) {
+  const Untraced untraced;
+  for (TypedNode& node : graph.nodes) {
     if (!node.definition->has_effect && is_built_in(*node.definition)) fold(graph, node);
   }
-  std::erase_if(graph.nodes, [](const Graph::Node& node) { return !node.definition; });
+  std::erase_if(graph.nodes, [](const TypedNode& node) { return !node.definition; });
 
   // Equal means the same bytes: 0 is not -0. An empty tensor may carry a closure.
   std::map<std::tuple<DType, int32_t, std::string>, ValueId> first_of;
@@ -55,7 +55,7 @@ void fold_constants(Graph& graph) {
     std::string bytes(static_cast<const char*>(elements.body().data), constant.numel() * item_size(dtype));
     merged[value] = first_of.try_emplace({dtype, shape, std::move(bytes)}, value).first->second;
   }
-  for (Graph::Node& node : graph.nodes) {
+  for (TypedNode& node : graph.nodes) {
     for (ValueId& input : node.inputs) input = merged[input];
   }
 }

@@ -1,61 +1,63 @@
 #include "grad/passes/fused_node.h"
 
-#include "kernels/fused.h"
-#include "runtime/attributes.h"
-#include "runtime/executor.h"
-#include "runtime/op_table.h"
+#include "kernels/families/fused.h"
+#include "runtime/dispatch/executor.h"
+#include "runtime/dispatch/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/shapes/attributes.h"
 
 namespace topcell::passes {
 namespace {
 
-constexpr int32_t no_slot = -1;
+constexpr int32_t no_buffer = -1;
 
 /// A body as the kernel wants it.
 class Fused {
  public:
   explicit Fused(Graph graph) : body(std::move(graph)) {
-    std::vector<int32_t> slot_of(body.values.size(), no_slot);
-    std::vector<int32_t> place_of(body.values.size(), no_slot);  // among the parameters or the outputs
-    for (int32_t i = 0; i < std::ssize(body.parameters); ++i) place_of[body.parameters[i]] = i;
-    for (int32_t k = 0; k < std::ssize(body.outputs); ++k) place_of[body.outputs[k]] = k;
-    int32_t slots = 0;
-    const auto give_slot = [&](ValueId value) { return slot_of[value] == no_slot && (slot_of[value] = slots++, true); };
-    for (const Graph::Node& node : body.nodes) {
+    std::vector<int32_t> buffer_of(body.values.size(), no_buffer);
+    std::vector<int32_t> position_of(body.values.size(), no_buffer);  // among the parameters or the outputs
+    for (int32_t i = 0; i < std::ssize(body.parameters); ++i) position_of[body.parameters[i]] = i;
+    for (int32_t k = 0; k < std::ssize(body.outputs); ++k) position_of[body.outputs[k]] = k;
+    int32_t buffers = 0;
+    const auto give_buffer = [&](ValueId value) {
+      return buffer_of[value] == no_buffer && (buffer_of[value] = buffers++, true);
+    };
+    for (const TypedNode& node : body.nodes) {
       for (const ValueId input : node.inputs) {
         const bool is_operand = node.definition->elementwise && input < std::ssize(body.parameters);
-        if (is_operand && give_slot(input)) operands_.push_back(place_of[input]);
+        if (is_operand && give_buffer(input)) operands_.push_back(position_of[input]);
       }
     }
-    for (const Graph::Node& node : body.nodes) {
+    for (const TypedNode& node : body.nodes) {
       const ValueId result = node.first_result;
-      if (!node.definition->elementwise || place_of[result] == no_slot) continue;
-      give_slot(result);
-      outputs_.push_back({place_of[result], body.values[result].dtype});
+      if (!node.definition->elementwise || position_of[result] == no_buffer) continue;
+      give_buffer(result);
+      outputs_.push_back({position_of[result], body.values[result].dtype});
     }
-    for (const Graph::Node& node : body.nodes) {
+    for (const TypedNode& node : body.nodes) {
       if (node.definition->elementwise) continue;
-      summed_slots_ += give_slot(node.inputs[0]);
+      summed_slots_ += give_buffer(node.inputs[0]);
       const bool has_shape = node.inputs.size() > 1;
       sums_.push_back(
-          {node.primitive(), slot_of[node.inputs[0]], place_of[node.first_result],
-           has_shape ? place_of[node.inputs[1]] : no_slot, body.values[node.first_result].dtype,
+          {node.primitive(), buffer_of[node.inputs[0]], position_of[node.first_result],
+           has_shape ? position_of[node.inputs[1]] : no_buffer, body.values[node.first_result].dtype,
            has_shape ? 0 : op::DimSet::of(std::get<Ints>(attribute_of(node.primitive(), "dims")), max_rank).bits});
     }
-    add_steps(slot_of, slots);
+    add_steps(buffer_of, buffers);
   }
 
   void run(op::Inputs inputs, std::span<Tensor> results) const {
     PoolVector<kernels::View> views;
     views.reserve(operands_.size() + outputs_.size());
-    for (const int32_t place : operands_) views.push_back(view_of(inputs[place]));
+    for (const int32_t position : operands_) views.push_back(view_of(inputs[position]));
     Layout layout = broadcast_layout(views);
     const Extents sizes(layout.sizes, layout.rank);
-    for (const auto [place, dtype] : outputs_) views.push_back(view_of(results[place] = empty(dtype, sizes)));
+    for (const auto [position, dtype] : outputs_) views.push_back(view_of(results[position] = empty(dtype, sizes)));
     PoolVector<kernels::FusedSum> sums;
-    for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.place]));
+    for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.position]));
     const std::span all(views);
-    kernels::run_fused({steps_, isa_, summed_slots_, temporary_slots_},
+    kernels::run_fused({instructions_, isa_, summed_slots_, temporary_slots_},
                        {nullptr, uint8, layout.rank, layout.sizes, layout.strides}, all.first(operands_.size()),
                        all.subspan(operands_.size()), sums);
   }
@@ -64,37 +66,37 @@ class Fused {
 
  private:
   struct Output {
-    int32_t place;
+    int32_t position;
     DType dtype;
   };
 
   struct Sum {
     detail::Primitive op;
-    int32_t slot;
-    int32_t place;
-    int32_t shape_place;  // for `sum_to_size`
+    int32_t buffer;
+    int32_t position;
+    int32_t shape_position;  // for `sum_to_size`
     DType dtype;
     unsigned dims;  // for `sum`
   };
 
-  /// Temporaries take turns in as few slots as their lifetimes allow.
-  void add_steps(std::vector<int32_t>& slot_of, int32_t first_temporary) {
+  /// Temporaries take turns in as few buffers as their lifetimes allow.
+  void add_steps(std::vector<int32_t>& buffer_of, int32_t first_temporary) {
     std::vector<int32_t> uses = body.use_counts();
     std::vector<int32_t> idle;
-    for (const Graph::Node& node : body.nodes) {
+    for (const TypedNode& node : body.nodes) {
       if (!node.definition->elementwise) continue;
       const DType operands = body.values[node.inputs.back()].dtype;
       const kernels::MapLoop loop = loop_of(*node.definition, operands);
-      int32_t& out = slot_of[node.first_result];
-      if (out == no_slot && idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
-      if (out == no_slot) out = idle.back(), idle.pop_back();
-      kernels::FusedProgram::Step step{loop, node.definition->map, operands, out, {out, out, out}};
-      int32_t* operand = step.inputs;
+      int32_t& out = buffer_of[node.first_result];
+      if (out == no_buffer && idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
+      if (out == no_buffer) out = idle.back(), idle.pop_back();
+      kernels::FusedProgram::Instruction instruction{loop, node.definition->map, operands, out, {out, out, out}};
+      int32_t* operand = instruction.inputs;
       for (const ValueId input : node.inputs) {
-        *operand++ = slot_of[input];
-        if (--uses[input] == 0 && slot_of[input] >= first_temporary) idle.push_back(slot_of[input]);
+        *operand++ = buffer_of[input];
+        if (--uses[input] == 0 && buffer_of[input] >= first_temporary) idle.push_back(buffer_of[input]);
       }
-      steps_.push_back(step);
+      instructions_.push_back(instruction);
     }
   }
 
@@ -124,21 +126,21 @@ class Fused {
   }
 
   static kernels::FusedSum prepare(const Sum& sum, Extents sizes, op::Inputs inputs, Tensor& result) {
-    if (sum.shape_place != no_slot && holds(inputs[sum.shape_place], sizes)) {
+    if (sum.shape_position != no_buffer && holds(inputs[sum.shape_position], sizes)) {
       result = empty(sum.dtype, sizes);
-      return {sum.slot, sum.dtype, 0, result.body().data};
+      return {sum.buffer, sum.dtype, 0, result.body().data};
     }
     detail::SymbolicInput known[2] = {{{{sizes.data(), std::ssize(sizes)}, sum.dtype}, {}}};
-    if (sum.shape_place != no_slot) known[1].values = values_of(inputs[sum.shape_place]);
+    if (sum.shape_position != no_buffer) known[1].values = values_of(inputs[sum.shape_position]);
     op::TensorType type;
-    sum.op.definition->infer(sum.op.attributes, op::ShapedList(std::span(known, sum.shape_place == no_slot ? 1 : 2)),
-                             {&type, 1});
+    sum.op.definition->infer(sum.op.attributes,
+                             op::ShapedList(std::span(known, sum.shape_position == no_buffer ? 1 : 2)), {&type, 1});
     result = empty(type);
-    const unsigned dims = sum.shape_place == no_slot ? sum.dims : op::broadcast_dims(sizes, sizes_of(result)).bits;
-    return {sum.slot, sum.dtype, dims, result.body().data};
+    const unsigned dims = sum.shape_position == no_buffer ? sum.dims : op::broadcast_dims(sizes, sizes_of(result)).bits;
+    return {sum.buffer, sum.dtype, dims, result.body().data};
   }
 
-  std::vector<kernels::FusedProgram::Step> steps_;
+  std::vector<kernels::FusedProgram::Instruction> instructions_;
   std::vector<int32_t> operands_;
   std::vector<Output> outputs_;
   std::vector<Sum> sums_;
@@ -157,14 +159,14 @@ constinit const detail::Definition fused_definition{
 
 }  // namespace
 
-Graph::Node fused_node(Graph body) {
+TypedNode fused_node(Graph body) {
   const auto fused = std::make_shared<const Fused>(std::move(body));
-  Graph::Node node{&fused_definition, {reinterpret_cast<uintptr_t>(fused.get())}, {}, 0, 0};
+  TypedNode node{&fused_definition, {reinterpret_cast<uintptr_t>(fused.get())}, {}, 0, 0};
   node.callee = {fused, &fused->body};
   return node;
 }
 
-bool is_fusable_sum(const Graph& graph, const Graph::Node& node) {
+bool is_fusable_sum(const Graph& graph, const TypedNode& node) {
   static const detail::Definition* const sum = find_primitive("sum");
   static const detail::Definition* const sum_to = find_primitive("sum_to_size");
   return (node.definition == sum || node.definition == sum_to) && is_floating(graph.values[node.first_result].dtype);

@@ -18,7 +18,7 @@ class Fuser {
   }
 
   void run() {
-    for (Graph::Node& node : nodes_) place(std::move(node));
+    for (TypedNode& node : nodes_) schedule(std::move(node));
     flush_all();
     for (ValueId& output : graph_.outputs) output = values_[output].current;
   }
@@ -35,12 +35,12 @@ class Fuser {
   };
 
   struct Group {
-    std::vector<Graph::Node> nodes;
+    std::vector<TypedNode> nodes;
     std::vector<int32_t> after;  // the waiting groups whose sums it reads
     size_t computed_inputs = 0;
   };
 
-  void place(Graph::Node node) {
+  void schedule(TypedNode node) {
     if (node.definition->has_effect) flush_all();
     const bool is_sum = is_fusable_sum(graph_, node);
     if (is_sum && node.inputs.size() > 1) flush(values_[node.inputs[1]].group);
@@ -71,7 +71,7 @@ class Fuser {
     if (waiting.computed_inputs >= most_computed_inputs) flush(group);
   }
 
-  void emit(Graph::Node node) {
+  void emit(TypedNode node) {
     for (ValueId& input : node.inputs) input = values_[input].current;
     graph_.nodes.push_back(std::move(node));
   }
@@ -84,9 +84,9 @@ class Fuser {
     const auto waiting = groups_.extract(group);
     if (waiting.empty()) return;
     for (const int32_t earlier : waiting.mapped().after) flush(earlier);
-    std::vector<Graph::Node> members = std::move(waiting.mapped().nodes);
+    std::vector<TypedNode> members = std::move(waiting.mapped().nodes);
     PoolVector<ValueId> inputs;
-    for (const Graph::Node& node : members) {
+    for (const TypedNode& node : members) {
       for (const ValueId input : node.inputs) {
         if (values_[input].group == group) {
           --uses_[input];
@@ -96,12 +96,12 @@ class Fuser {
         }
       }
     }
-    for (const Graph::Node& node : members) values_[node.first_result].group = none;
+    for (const TypedNode& node : members) values_[node.first_result].group = none;
     members.size() == 1 ? emit(std::move(members[0])) : emit_fused(std::move(members), inputs);
     for (const ValueId input : inputs) values_[input].in_body = none;
   }
 
-  void emit_fused(std::vector<Graph::Node> members, const PoolVector<ValueId>& inputs) {
+  void emit_fused(std::vector<TypedNode> members, const PoolVector<ValueId>& inputs) {
     Graph body;
     std::map<int32_t, int32_t> shapes;
     const auto add_to_body = [&](ValueId value) {
@@ -113,7 +113,7 @@ class Fuser {
     for (const ValueId input : inputs) body.parameters.push_back(add_to_body(input));
     const auto first_result = static_cast<ValueId>(graph_.values.size());
     std::vector<ValueId> results;
-    for (Graph::Node& member : members) {
+    for (TypedNode& member : members) {
       const ValueId result = results.emplace_back(member.first_result);
       for (ValueId& input : member.inputs) input = values_[input].in_body;
       member.first_result = add_to_body(result);
@@ -124,7 +124,7 @@ class Fuser {
     }
     for (const ValueId result : results) values_[result].in_body = none;
     body.nodes = std::move(members);
-    Graph::Node node = fused_node(std::move(body));
+    TypedNode node = fused_node(std::move(body));
     node.inputs = inputs;
     node.first_result = first_result;
     node.result_count = static_cast<int32_t>(graph_.values.size()) - first_result;
@@ -134,7 +134,7 @@ class Fuser {
   Graph& graph_;
   std::vector<int32_t> uses_;  // outside the value's own group
   std::vector<Value> values_;
-  std::vector<Graph::Node> nodes_;
+  std::vector<TypedNode> nodes_;
   std::map<int32_t, Group> groups_;
 };
 

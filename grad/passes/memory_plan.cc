@@ -15,7 +15,7 @@ MemoryPlan::MemoryPlan(const Graph& graph)
   std::vector<bool> is_parameter(graph.values.size());
   for (const ValueId parameter : graph.parameters) is_parameter[parameter] = true;
   for (int32_t n = 0; n < std::ssize(graph.nodes); ++n) {
-    const Graph::Node& node = graph.nodes[n];
+    const TypedNode& node = graph.nodes[n];
     for (int32_t i = 0; i < std::ssize(node.inputs); ++i) {
       const ValueId input = node.inputs[i];
       const bool overwritable =

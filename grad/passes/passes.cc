@@ -11,9 +11,9 @@ void optimise(Graph& graph) {
   }
 }
 
-std::vector<const Graph::Node*> makers_in(const Graph& graph) {
-  std::vector<const Graph::Node*> makers(graph.values.size());
-  for (const Graph::Node& node : graph.nodes) std::fill_n(makers.begin() + node.first_result, node.result_count, &node);
+std::vector<const TypedNode*> makers_in(const Graph& graph) {
+  std::vector<const TypedNode*> makers(graph.values.size());
+  for (const TypedNode& node : graph.nodes) std::fill_n(makers.begin() + node.first_result, node.result_count, &node);
   return makers;
 }
 

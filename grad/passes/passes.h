@@ -2,7 +2,7 @@
 
 // No pass changes a bit of a result, and none drops, merges or reorders a node that has an effect.
 
-#include "runtime/graph.h"
+#include "runtime/graph/graph.h"
 
 namespace topcell::passes {
 
@@ -41,18 +41,18 @@ template <class Visit>
 void rewrite(Graph& graph, const Visit& visit) {
   std::vector<ValueId> current(graph.values.size());
   for (size_t value = 0; value < current.size(); ++value) current[value] = static_cast<ValueId>(value);
-  for (Graph::Node& node : graph.nodes) {
+  for (TypedNode& node : graph.nodes) {
     for (ValueId& input : node.inputs) input = current[input];
     const ValueId first = visit(node);
     if (first == node.first_result) continue;
     for (int32_t k = 0; k < node.result_count; ++k) current[node.first_result + k] = first + k;
     node.definition = nullptr;
   }
-  std::erase_if(graph.nodes, [](const Graph::Node& node) { return !node.definition; });
+  std::erase_if(graph.nodes, [](const TypedNode& node) { return !node.definition; });
   for (ValueId& output : graph.outputs) output = current[output];
 }
 
 /// For each value, the node that makes it, or null.
-std::vector<const Graph::Node*> makers_in(const Graph& graph);
+std::vector<const TypedNode*> makers_in(const Graph& graph);
 
 }  // namespace topcell::passes

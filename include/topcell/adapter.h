@@ -26,7 +26,7 @@ namespace topcell {
 template <class Host>
 struct HostValuesAndIndices {
   Host values;   ///< The picked elements.
-  Host indices;  ///< Their places.
+  Host indices;  ///< Their positions.
 };
 
 /// `lift`, for ops with several results.

@@ -228,7 +228,7 @@ enum {
   TOPCELL_INDEX_SLICE = 1,     ///< `start:end:step`
   TOPCELL_INDEX_NEW_AXIS = 2,  ///< `None`
   TOPCELL_INDEX_ELLIPSIS = 3,  ///< `...`
-  TOPCELL_INDEX_TENSOR = 4     ///< `tensor`: places or a mask
+  TOPCELL_INDEX_TENSOR = 4     ///< `tensor`: positions or a mask
 };
 /// A slice's bound that is left out.
 #define TOPCELL_OPEN INT64_MIN

@@ -55,6 +55,8 @@ struct Miss {
     backed_off,      ///< Too many new paths in a row; the cell has stopped saving them.
     over_budget,     ///< The path's graph is larger than the cell's whole budget.
     outside_tensor,  ///< A gradient rule reads a tensor that its op was not given, so no graph can stand for it.
+    new_state,       ///< Of a jitted function: a mode, a tensor that it captures, or whether a tape is open.
+    needs_function,  ///< Of a jitted function: no graph can stand for this call, for the reason in `is`.
   };
 
   std::string cell;                 ///< The cell's name.

@@ -31,7 +31,7 @@ class Gradients {
   const Tensors& reached_values() const { return values_; }
   /// Every gradient, in order.
   Tensors values() const;
-  /// The first place of `source` among `sources()`, if it has one.
+  /// The first position of `source` among `sources()`, if it has one.
   std::optional<size_t> find(const Tensor& source) const;
 
   /// A gradient that was not reached, as when its parameter was frozen at each use, reads as zeros.
@@ -63,7 +63,7 @@ class Gradients {
 
   Tensors sources_;
   Tensors values_;
-  detail::PoolVector<uint32_t> places_;  // of the sources, by the hash of their ids; empty for a short list
+  detail::PoolVector<uint32_t> positions_;  // of the sources, by the hash of their ids; empty for a short list
 };
 
 }  // namespace topcell

@@ -13,6 +13,12 @@ namespace detail {
 class JitState;
 }
 
+/// For `jit`.
+struct JitOptions {
+  /// Past this many saved bytes, the least recently used phases go.
+  int64_t budget = CellOptions().budget;
+};
+
 /// What every jitted function has.
 class Jit {
  public:
@@ -30,12 +36,17 @@ class Jit {
   void set_inputs(std::vector<Spec> inputs);
   /// How many graph phases have been traced so far.
   int64_t traces() const;
-  /// Forgets what was traced, and so reads host numbers and captured variables again.
+  /// Its counts so far, as for a cell: a step is a call, and a top cell is a phase. A call that no saved graph serves,
+  /// and for which none is saved, counts as interpreted.
+  CellStats stats() const;
+  /// Why calls did not reuse a graph.
+  Explanation explain() const;
+  /// Forgets what was traced, and so reads host numbers and captured variables again. Forgets `stats` and misses too.
   void clear();
 
  protected:
   /// \private
-  explicit Jit(std::string_view name);
+  explicit Jit(std::string_view name, JitOptions options = {});
   /// \private `grouping` says how the tensors make up the function's arguments.
   Tensors run(const Tensors& arguments, const Ints& grouping, const Function& function) const;
 
@@ -50,7 +61,8 @@ template <class F>
 class Jitted : public Jit {
  public:
   /// `name` begins its messages.
-  Jitted(F function, std::string_view name) : Jit(name), function_(std::move(function)) {}
+  Jitted(F function, std::string_view name, JitOptions options = {})
+      : Jit(name, options), function_(std::move(function)) {}
 
   /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`.
   template <std::convertible_to<Tensors>... Arguments>
@@ -103,8 +115,8 @@ class Jitted : public Jit {
 /// - `copy_from` on a buffer is repeated at each call. Any other write is an error.
 /// - Where no graph could give what the function gives, as while an `OpOverride` is open, the function is called.
 template <class F>
-Jitted<F> jit(F function, std::string_view name = "jit") {
-  return {std::move(function), name};
+Jitted<F> jit(F function, std::string_view name = "jit", JitOptions options = {}) {
+  return {std::move(function), name, options};
 }
 
 }  // namespace topcell

@@ -73,11 +73,11 @@ Tensor bernoulli(Input input, const RandomOptions& options = {});
 
 /// For `multinomial`.
 struct MultinomialOptions {
-  bool replacement = false;                 ///< Whether a place may be drawn twice.
+  bool replacement = false;                 ///< Whether a position may be drawn twice.
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
-/// `int64` places in a vector of weights, or in each row of a matrix, drawn in proportion to those weights.
+/// `int64` positions in a vector of weights, or in each row of a matrix, drawn in proportion to those weights.
 Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options = {});
 
 /// For `dropout`.

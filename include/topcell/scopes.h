@@ -37,7 +37,7 @@ struct StandIn {
 /// Those of one scope, which the closures that are made inside it share.
 struct StandIns {
   PoolVector<StandIn> entries;
-  PoolVector<std::pair<uint64_t, size_t>> places;  // sorted by the original's id
+  PoolVector<std::pair<uint64_t, size_t>> positions;  // sorted by the original's id
   bool is_whole;  // they also take the host's reads, writes and freezing, as in `call_with`
 };
 

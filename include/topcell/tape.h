@@ -56,9 +56,10 @@ class Tape {
   /// The primitive ops recorded so far, as `Miss::node` counts them. A composed op is several.
   int64_t node_count() const;
 
- private:
+  /// \private
   detail::TapeState& state() const;
 
+ private:
   std::unique_ptr<detail::TapeState> state_;
 };
 

@@ -32,12 +32,12 @@ using HostsTensor = decltype(Adapter<Host>::to_tensor(std::declval<const Host&>(
 
 }  // namespace detail
 
-/// A place in the caller's source. It appears in messages and is never part of the node check.
+/// A location in the caller's source. It appears in messages and is never part of the node check.
 struct Location {
-  const char* file = "";  ///< Empty if the place is not known.
+  const char* file = "";  ///< Empty if the location is not known.
   int line = 0;           ///< From 1.
 
-  /// As a default argument: the caller's place.
+  /// As a default argument: the caller's location.
   static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }

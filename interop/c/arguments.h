@@ -1,7 +1,7 @@
 #pragma once
 
 #include "interop/c/boundary.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 
 namespace topcell::c {
 

@@ -80,7 +80,7 @@ const topcell_op* op_called(const char* name) {
 
 void call_op(const topcell_op& op, const topcell_argument* arguments, size_t argument_count, topcell_tensor** results,
              size_t room, size_t* result_count) {
-  const std::span places = array(results, room, "results");
+  const std::span destinations = array(results, room, "results");
   const Tensors made = run_op(op, bind_arguments(op.entry, op.names, arguments, argument_count));
   if (result_count) *result_count = made.size();
   if (result_count ? made.size() > room : made.size() != room) {
@@ -88,7 +88,7 @@ void call_op(const topcell_op& op, const topcell_argument* arguments, size_t arg
         op.entry.name + (" gives " + op::to_text(made.size())) + " results, but there is room for " + op::to_text(room),
         TOPCELL_WRONG_COUNT);
   }
-  std::ranges::transform(made, places.begin(), give);
+  std::ranges::transform(made, destinations.begin(), give);
 }
 
 Index index_from(const topcell_index_entry& entry) {

@@ -81,7 +81,7 @@ topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* 
     constexpr uint32_t known = TOPCELL_GRADIENT_KEEP | TOPCELL_GRADIENT_DIFFERENTIABLE | TOPCELL_GRADIENT_ZEROS |
                                TOPCELL_GRADIENT_ALLOW_UNREACHED;
     if (flags & ~known) reject(op::to_text(flags & ~known) + " is no flag");
-    const std::span places = array(gradients, wrt_count, "gradients");
+    const std::span destinations = array(gradients, wrt_count, "gradients");
     const GradientOptions options{.seeds = optional_tensors_from(seeds, seeds ? output_count : 0, "seeds"),
                                   .keep = (flags & TOPCELL_GRADIENT_KEEP) != 0,
                                   .differentiable = (flags & TOPCELL_GRADIENT_DIFFERENTIABLE) != 0,
@@ -89,8 +89,8 @@ topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* 
     const Gradients found = checked(tape, "tape")
                                 ->gradient(tensors_from(outputs, output_count, "outputs"),
                                            tensors_from(wrt, wrt_count, "wrt"), options, Location{});
-    std::ranges::transform(flags & TOPCELL_GRADIENT_ZEROS ? found.values() : found.reached_values(), places.begin(),
-                           give);
+    std::ranges::transform(flags & TOPCELL_GRADIENT_ZEROS ? found.values() : found.reached_values(),
+                           destinations.begin(), give);
   });
 }
 
@@ -137,7 +137,7 @@ topcell_status topcell_custom_gradient(topcell_tensor* const* inputs, size_t inp
     const Context owned = own(context, release);
     checked(forward, "forward");
     checked(backward, "backward");
-    const std::span places = array(outputs, output_count, "outputs");
+    const std::span destinations = array(outputs, output_count, "outputs");
     const auto run_forward = [&](const Tensors& given) {
       Tensors made = call_host(forward, owned, given, output_count);
       if (!std::ranges::all_of(made, &Tensor::defined)) reject("forward left an output null");
@@ -147,6 +147,6 @@ topcell_status topcell_custom_gradient(topcell_tensor* const* inputs, size_t inp
       return call_host(backward, owned, join(step.inputs, step.outputs, step.seeds), step.inputs.size());
     };
     const Tensors given = tensors_from(inputs, input_count, "inputs");
-    std::ranges::transform(custom_gradient(given, run_forward, run_backward, Location{}), places.begin(), give);
+    std::ranges::transform(custom_gradient(given, run_forward, run_backward, Location{}), destinations.begin(), give);
   });
 }

@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "interop/c/boundary.h"
-#include "runtime/audit.h"
-#include "runtime/host_reads.h"
-#include "runtime/storage.h"
+#include "runtime/dispatch/audit.h"
+#include "runtime/host/host_reads.h"
+#include "runtime/tensor/storage.h"
 
 using namespace topcell;
 using namespace topcell::c;

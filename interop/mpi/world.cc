@@ -34,8 +34,8 @@ int share_of_cores(MPI_Comm communicator) {
   return rivals == 0 ? 1 : std::max<int>(1, CPU_COUNT(&own) / rivals);
 }
 
-std::string label_of(const Tensor& source, size_t place) {
-  return source.name().empty() ? "entry " + op::to_text(place) : std::string(source.name());
+std::string label_of(const Tensor& source, size_t position) {
+  return source.name().empty() ? "entry " + op::to_text(position) : std::string(source.name());
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {

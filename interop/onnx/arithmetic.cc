@@ -51,7 +51,7 @@ Tensor raised(const Tensor& base, const Tensor& exponent) {
   return where(is_whole, exact, truncated);
 }
 
-Operator bind_mod(Node& node) {
+Operator bind_mod(NodeReader& node) {
   return [has_sign_of_dividend = node.flag("fmod")](const Operands& in) -> Tensors {
     if (!has_sign_of_dividend || in[0].dtype() == uint8) return remainder(in[0], in[1]);
     const Tensor magnitude = abs(in[1]);
@@ -60,7 +60,7 @@ Operator bind_mod(Node& node) {
   };
 }
 
-Operator bind_cast(Node& node) {
+Operator bind_cast(NodeReader& node) {
   node.flag("saturate");  // of 8-bit floats alone
   const Supported<DType> target = dtype_numbered(node.required<int64_t>("to"));
   if (const auto* unsupported = std::get_if<Unsupported>(&target)) {
@@ -70,7 +70,7 @@ Operator bind_cast(Node& node) {
   return [dtype = std::get<DType>(target)](const Operands& in) -> Tensors { return in_dtype(in[0], dtype); };
 }
 
-Operator bind_clip(Node& node) {
+Operator bind_clip(NodeReader& node) {
   const auto is_limit = [&](size_t i, double value) {
     const Tensor limit = node.constant(i);
     return limit.defined() && is_floating(limit.dtype()) && limit.item<double>() == value;
@@ -88,7 +88,7 @@ Operator bind_clip(Node& node) {
   };
 }
 
-Operator bind_is_inf(Node& node) {
+Operator bind_is_inf(NodeReader& node) {
   return [below = node.flag("detect_negative", true), above = node.flag("detect_positive", true)](const Operands& in) {
     const Tensor is_wanted = where(in[0] < 0, below, above);
     return Tensors(isinf(in[0]) & is_wanted);
@@ -96,14 +96,14 @@ Operator bind_is_inf(Node& node) {
 }
 
 // PyTorch writes `expand` as Where(Equal(sizes, -1), 1, sizes), so these two keep symbols.
-Operator bind_equal(Node& /*node*/) {
+Operator bind_equal(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const Tensor decided = decided_equality(in[0], in[1]);
     return decided.defined() ? decided : in[0] == in[1];
   };
 }
 
-Operator bind_where(Node& /*node*/) {
+Operator bind_where(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const bool picks_symbols = !is_traced(in[0]) && is_traced(in[2]) && is_list_of_sizes(in[2]);
     if (!picks_symbols) return where(in[0], in[1], in[2]);
@@ -113,7 +113,7 @@ Operator bind_where(Node& /*node*/) {
   };
 }
 
-Operator bind_range(Node& /*node*/) {
+Operator bind_range(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const Tensor start = reshape(in[0], {}), limit = reshape(in[1], {}), delta = reshape(in[2], {});
     const Tensor count =
@@ -122,7 +122,7 @@ Operator bind_range(Node& /*node*/) {
   };
 }
 
-Operator bind_reduction(Node& node, Tensor (*reduce)(Input, const Ints&, bool), int64_t axes_input_since) {
+Operator bind_reduction(NodeReader& node, Tensor (*reduce)(Input, const Ints&, bool), int64_t axes_input_since) {
   const bool none_means_none = node.opset >= axes_input_since && node.flag("noop_with_empty_axes");
   return [=, axes = node.list("axes", 1, axes_input_since), keep = node.flag("keepdims", true)](const Operands& in) {
     const Ints dims = setting_list(axes(in), "axes");
@@ -133,7 +133,7 @@ Operator bind_reduction(Node& node, Tensor (*reduce)(Input, const Ints&, bool), 
   };
 }
 
-Operator bind_arg(Node& node, Tensor (*pick)(Input, std::optional<int64_t>, bool)) {
+Operator bind_arg(NodeReader& node, Tensor (*pick)(Input, std::optional<int64_t>, bool)) {
   const bool last = node.opset >= 12 && node.flag("select_last_index");
   return [=, axis = node.integer("axis", 0), keep = node.flag("keepdims", true)](const Operands& in) -> Tensors {
     if (!last) return pick(in[0], axis, keep);
@@ -142,7 +142,7 @@ Operator bind_arg(Node& node, Tensor (*pick)(Input, std::optional<int64_t>, bool
   };
 }
 
-Operator bind_cumsum(Node& node) {
+Operator bind_cumsum(NodeReader& node) {
   return [exclusive = node.flag("exclusive"), reverse = node.flag("reverse")](const Operands& in) -> Tensors {
     const int dim = dim_named(in[0], setting(in[1], "axis").item<int64_t>());
     Tensor x = reverse ? flip(in[0], dim) : in[0];
@@ -152,7 +152,7 @@ Operator bind_cumsum(Node& node) {
   };
 }
 
-Operator bind_top_k(Node& node) {
+Operator bind_top_k(NodeReader& node) {
   node.flag("sorted");  // if not, any order will do
   return [axis = node.integer("axis", -1), largest = node.flag("largest", true)](const Operands& in) -> Tensors {
     const auto [values, indices] = topk(in[0], reshape(in[1], {}), axis, {largest});

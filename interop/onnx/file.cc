@@ -6,12 +6,12 @@
 #include <topcell/op/shape.h>
 #include <topcell/ops/copies.h>
 
+#include <topcell/detail/messages.h>
 #include <charconv>
 #include <filesystem>
 #include <fstream>
 #include <set>
-#include "runtime/limits.h"
-#include "runtime/messages.h"
+#include "interop/onnx/limits.h"
 
 namespace topcell::onnx {
 namespace {
@@ -93,7 +93,7 @@ Supported<Tensor> read_tensor(const TensorProto& proto, const fs::path& model) t
                                   : from_memory(raw.data(), bytes / item_size(dtype), stored, shape);
   return stored == dtype ? read : to(read, dtype);
 } catch (const Error& error) {
-  rethrow_at("tensor '" + proto.name() + "'", error);
+  detail::rethrow_at("tensor '" + proto.name() + "'", error);
 }
 
 Supported<Spec> read_type(const ::onnx::TypeProto& type) {
@@ -132,9 +132,10 @@ File::Attribute read_attribute(const AttributeProto& proto, const fs::path& mode
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-File::Node read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
-  File::Node node{proto.name(), is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-                  texts_of(proto.input()), texts_of(proto.output())};
+File::StoredNode read_node(const ::onnx::NodeProto& proto, const fs::path& model) {
+  File::StoredNode node{proto.name(),
+                        is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                        texts_of(proto.input()), texts_of(proto.output())};
   for (const AttributeProto& attribute : proto.attribute()) {
     if (!node.attributes.emplace(attribute.name(), read_attribute(attribute, model)).second) {
       op::fail("{} has attribute {} twice", node.label(), attribute.name());
@@ -171,7 +172,7 @@ void read_export_notes(const ::onnx::GraphProto& graph, File& file) {
 
 }  // namespace
 
-std::string File::Node::label() const {
+std::string File::StoredNode::label() const {
   return op + " node '" + (name.empty() && !outputs.empty() ? outputs[0] : name) + "'";
 }
 

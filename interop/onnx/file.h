@@ -22,7 +22,7 @@ using Supported = std::variant<Unsupported, T>;
 enum class Use : uint8_t {
   constant,
   buffer,
-  /// A frozen parameter that no gradient reaches. As a buffer it would shift the places of the others, by which a
+  /// A frozen parameter that no gradient reaches. As a buffer it would shift the positions of the others, by which a
   /// stored optimizer finds them.
   fixed,
   /// A parameter that stands for other tensors too, so that its gradient is none of the exported model's.
@@ -34,7 +34,7 @@ struct File {
   /// A list of reals is a tensor.
   using Attribute = std::variant<Unsupported, int64_t, double, std::string, Ints, std::vector<std::string>, Tensor>;
 
-  struct Node {
+  struct StoredNode {
     std::string name;
     std::string op;                   // with its domain, unless that is ONNX's own
     std::vector<std::string> inputs;  // an empty name is one that is left out
@@ -52,7 +52,7 @@ struct File {
   bool from_pytorch = false;
   std::vector<std::pair<std::string, Supported<Spec>>> inputs = {};
   std::vector<std::pair<std::string, Supported<Tensor>>> initializers = {};
-  std::vector<Node> nodes = {};
+  std::vector<StoredNode> nodes = {};
   std::vector<std::string> outputs = {};
   /// That exporter's list of the module's tensors and the inputs, one on each line.
   std::string signature = {};

@@ -41,7 +41,7 @@ bool spans_row(const Tensor& factor, int dims) {
 
 }  // namespace
 
-Operator bind_gemm(Node& node) {
+Operator bind_gemm(NodeReader& node) {
   return [alpha = node.real("alpha", 1), beta = node.real("beta", 1), transpose_a = node.flag("transA"),
           transpose_b = node.flag("transB")](const Operands& in) -> Tensors {
     op::require(in[0].rank() == 2 && in[1].rank() == 2, "needs two matrices, not {} and {}", in[0], in[1]);
@@ -53,7 +53,7 @@ Operator bind_gemm(Node& node) {
   };
 }
 
-Operator bind_batch_norm(Node& node) {
+Operator bind_batch_norm(NodeReader& node) {
   const bool trains = node.opset >= 14 ? node.flag("training_mode") : node.output_count() > 1;
   const bool gives_statistics = node.wants(1) || node.wants(2);
   node.reads_mode = true;
@@ -67,7 +67,7 @@ Operator bind_batch_norm(Node& node) {
   };
 }
 
-Operator bind_layer_norm(Node& node) {
+Operator bind_layer_norm(NodeReader& node) {
   node.accept_only("stash_type", 1);
   const bool gives_statistics = node.wants(1) || node.wants(2);
   return [=, axis = node.integer("axis", -1), eps = node.real("epsilon", 1e-5F)](const Operands& in) -> Tensors {
@@ -83,20 +83,20 @@ Operator bind_layer_norm(Node& node) {
   };
 }
 
-Operator bind_instance_norm(Node& node) {
+Operator bind_instance_norm(NodeReader& node) {
   return [eps = node.real("epsilon", 1e-5F)](const Operands& in) -> Tensors {
     return group_norm(in[0], size_of(in[0], 1), in[1], in[2], {eps});
   };
 }
 
-Operator bind_group_norm(Node& node) {
+Operator bind_group_norm(NodeReader& node) {
   node.accept_only("stash_type", 1);
   return [groups = node.required<int64_t>("num_groups"), eps = node.real("epsilon", 1e-5F)](const Operands& in) {
     return Tensors(group_norm(in[0], groups, in[1], in[2], {eps}));
   };
 }
 
-Operator bind_dropout(Node& node) {
+Operator bind_dropout(NodeReader& node) {
   if (node.opset < 12) node.real("ratio", 0);  // those opsets never train
   DropoutOptions options;
   if (const int64_t* seed = node.opset >= 12 ? node.find<int64_t>("seed") : nullptr) options.generator.emplace(*seed);
@@ -110,14 +110,14 @@ Operator bind_dropout(Node& node) {
   };
 }
 
-Operator bind_gelu(Node& node) {
+Operator bind_gelu(NodeReader& node) {
   const bool is_exact = node.choice("approximate", {"none", "tanh"}) == "none";
   return [options = GeluOptions{is_exact ? Approximation::none : Approximation::tanh}](const Operands& in) -> Tensors {
     return gelu(in[0], options);
   };
 }
 
-Operator bind_softmax(Node& node, Tensor (*function)(Input, int64_t)) {
+Operator bind_softmax(NodeReader& node, Tensor (*function)(Input, int64_t)) {
   const bool takes_later_dims_too = node.opset < 13;
   return [=, axis = node.integer("axis", takes_later_dims_too ? 1 : -1)](const Operands& in) -> Tensors {
     const int dim = dim_named(in[0], axis);

@@ -9,7 +9,7 @@
 namespace topcell::onnx {
 namespace {
 
-Tensor constant_value(Node& node) {
+Tensor constant_value(NodeReader& node) {
   for (const char* name : {"value", "value_floats"}) {
     if (const auto* value = node.find<Tensor>(name)) return *value;
   }
@@ -44,7 +44,7 @@ Tensor with_zeros_copied(const Tensor& shape, const Tensor& x) {
 }
 
 /// Indices that may count from the end, counted from the front.
-Tensor places_along(const Tensor& x, int dim, const Tensor& indices) {
+Tensor positions_along(const Tensor& x, int dim, const Tensor& indices) {
   const Tensor from_end = indices + size_of(x, dim);
   return where(indices < 0, from_end, indices);
 }
@@ -73,18 +73,18 @@ Tensor amounts_from_last(const Tensor& pads, const Ints& dims, int rank, bool is
 
 }  // namespace
 
-Operator bind_constant(Node& node) {
+Operator bind_constant(NodeReader& node) {
   return [value = constant_value(node)](const Operands&) -> Tensors { return value; };
 }
 
-Operator bind_constant_of_shape(Node& node) {
+Operator bind_constant_of_shape(NodeReader& node) {
   const Tensor value = node.get("value", scalar(0.0));
   return [number = only_number(value), dtype = value.dtype()](const Operands& in) -> Tensors {
     return full(in[0], number, {dtype});
   };
 }
 
-Operator bind_shape(Node& node) {
+Operator bind_shape(NodeReader& node) {
   const int64_t start = node.opset >= 15 ? node.integer("start", 0) : 0;
   const int64_t end = node.opset >= 15 ? node.integer("end", INT64_MAX) : INT64_MAX;
   return [=](const Operands& in) -> Tensors {
@@ -92,13 +92,13 @@ Operator bind_shape(Node& node) {
   };
 }
 
-Operator bind_reshape(Node& node) {
+Operator bind_reshape(NodeReader& node) {
   return [zero_copies = node.opset < 14 || !node.flag("allowzero")](const Operands& in) -> Tensors {
     return reshape(in[0], zero_copies ? with_zeros_copied(in[1], in[0]) : in[1]);
   };
 }
 
-Operator bind_flatten(Node& node) {
+Operator bind_flatten(NodeReader& node) {
   return [axis = node.integer("axis", 1)](const Operands& in) -> Tensors {
     const int rank = in[0].rank();
     const int dim = axis == rank ? rank : dim_named(in[0], axis);
@@ -106,7 +106,7 @@ Operator bind_flatten(Node& node) {
   };
 }
 
-Operator bind_squeeze(Node& node) {
+Operator bind_squeeze(NodeReader& node) {
   return [axes = node.list("axes", 1, 13)](const Operands& in) -> Tensors {
     const Ints dims = dims_named(axes(in), in[0].rank(), 0);
     for (const int64_t dim : dims) op::require_same(size_at(in[0], dim), 1, "a dropped size and 1");
@@ -114,7 +114,7 @@ Operator bind_squeeze(Node& node) {
   };
 }
 
-Operator bind_unsqueeze(Node& node) {
+Operator bind_unsqueeze(NodeReader& node) {
   const ListOperand axes = node.list("axes", 1, 13);
   op::require(axes.attribute.defined() || node.has_input(1), "needs axes");
   return [axes](const Operands& in) -> Tensors {
@@ -130,7 +130,7 @@ Operator bind_unsqueeze(Node& node) {
   };
 }
 
-Operator bind_transpose(Node& node) {
+Operator bind_transpose(NodeReader& node) {
   return [order = node.ints("perm")](const Operands& in) -> Tensors {
     Ints reversed;
     for (int dim = in[0].rank(); order.empty() && dim-- > 0;) reversed.push_back(dim);
@@ -139,7 +139,7 @@ Operator bind_transpose(Node& node) {
 }
 
 /// Unlike `expand`, it broadcasts both ways.
-Operator bind_expand(Node& /*node*/) {
+Operator bind_expand(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const Tensor everywhere = expand(scalar(true), in[1]);
     return where(everywhere, in[0], scalar(0, {in[0].dtype()}));
@@ -147,14 +147,14 @@ Operator bind_expand(Node& /*node*/) {
 }
 
 /// A few fixed entries of a list are taken one by one, which keeps sizes symbolic.
-Operator bind_gather(Node& node) {
+Operator bind_gather(NodeReader& node) {
   const Tensor fixed = node.constant(1);
   const bool is_short = fixed.defined() && fixed.rank() == 1 && fixed.numel() <= max_rank;
   return [axis = node.integer("axis", 0), listed = is_short ? setting_list(fixed, "") : Ints()](const Operands& in) {
     const int dim = dim_named(in[0], axis);
     if (in[1].rank() == 0) return Tensors(select(in[0], dim, in[1]));
     if (listed.empty() || in[0].dtype() != int64 || in[0].rank() != 1) {
-      return Tensors(picked(in[0], dim, places_along(in[0], dim, in[1])));
+      return Tensors(picked(in[0], dim, positions_along(in[0], dim, in[1])));
     }
     Tensors sizes;
     for (const int64_t i : listed) sizes.push_back(entry(in[0], i));
@@ -162,14 +162,14 @@ Operator bind_gather(Node& node) {
   };
 }
 
-Operator bind_gather_elements(Node& node) {
+Operator bind_gather_elements(NodeReader& node) {
   return [axis = node.integer("axis", 0)](const Operands& in) -> Tensors {
     const int dim = dim_named(in[0], axis);
-    return gather(in[0], dim, places_along(in[0], dim, in[1]));
+    return gather(in[0], dim, positions_along(in[0], dim, in[1]));
   };
 }
 
-Operator bind_slice(Node& /*node*/) {
+Operator bind_slice(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const Ints dims = dims_named(in[3], in[0].rank(), in[1].numel());
     const Ints steps = setting_list(in[4], "steps");
@@ -186,7 +186,7 @@ Operator bind_slice(Node& /*node*/) {
   };
 }
 
-Operator bind_split(Node& node) {
+Operator bind_split(NodeReader& node) {
   const auto count = static_cast<int64_t>(node.output_count());
   if (node.opset >= 18) op::require_same(node.integer("num_outputs", count), count, "num_outputs and the outputs");
   return [count, axis = node.integer("axis", 0), sizes = node.list("split", 1, 13)](const Operands& in) {
@@ -201,7 +201,7 @@ Operator bind_split(Node& node) {
   };
 }
 
-Operator bind_piece(Node& node) {
+Operator bind_piece(NodeReader& node) {
   node.flag("keepdims");  // of a split without sizes alone
   return [axis = node.integer("axis", 0)](const Operands& in) -> Tensors {
     const int dim = dim_named(in[0], axis);
@@ -218,7 +218,7 @@ Operator bind_piece(Node& node) {
   };
 }
 
-Operator bind_pad(Node& node) {
+Operator bind_pad(NodeReader& node) {
   const std::string_view name = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const PadMode mode = name == "constant"  ? PadMode::constant
                        : name == "reflect" ? PadMode::reflect
@@ -238,7 +238,7 @@ Operator bind_pad(Node& node) {
   };
 }
 
-Operator bind_trilu(Node& node) {
+Operator bind_trilu(NodeReader& node) {
   return [triangle = node.flag("upper", true) ? triu : tril](const Operands& in) -> Tensors {
     return triangle(in[0], in.has(1) ? reshape(in[1], {}) : scalar(0));
   };

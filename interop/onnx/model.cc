@@ -3,11 +3,11 @@
 #include <topcell/detail/tracing.h>
 #include <topcell/onnx.h>
 
+#include <topcell/detail/messages.h>
+#include "interop/onnx/limits.h"
 #include "interop/onnx/program.h"
 #include "interop/onnx/training.h"
 #include "interop/onnx/wiring.h"
-#include "runtime/limits.h"
-#include "runtime/messages.h"
 
 namespace topcell::onnx {
 namespace {
@@ -17,7 +17,7 @@ template <class Action>
 auto naming(const std::string& path, const Action& action) try {
   return action();
 } catch (const Error& error) {
-  rethrow_at(path, error);
+  detail::rethrow_at(path, error);
 }
 
 File prepared(const std::string& path, const ModelOptions& options) {
@@ -69,13 +69,13 @@ struct Model::State {
     std::set<std::string> names;
     for (const Program::Weight& weight : program.weights) names.insert(weight.name);
     parts[""] = &root;
-    std::vector<std::pair<nn::Module*, std::string>> places;
-    places.reserve(program.weights.size());
+    std::vector<std::pair<nn::Module*, std::string>> homes;
+    homes.reserve(program.weights.size());
     for (const Program::Weight& weight : program.weights) {
-      places.push_back(fits_tree(weight.name, names) ? place_of(weight.name) : std::pair(&root, weight.name));
+      homes.push_back(fits_tree(weight.name, names) ? home_of(weight.name) : std::pair(&root, weight.name));
     }
-    for (size_t i = 0; i < places.size(); ++i) {
-      auto& [module, leaf] = places[i];
+    for (size_t i = 0; i < homes.size(); ++i) {
+      auto& [module, leaf] = homes[i];
       if (leaf.find('.') != std::string::npos) {
         std::ranges::replace(leaf, '.', '_');
         while (parts.contains(leaf) || !names.insert(leaf).second) leaf += '_';
@@ -96,7 +96,7 @@ struct Model::State {
     return true;
   }
 
-  std::pair<nn::Module*, std::string> place_of(const std::string& name) {
+  std::pair<nn::Module*, std::string> home_of(const std::string& name) {
     nn::Module* module = parts[""];
     size_t begin = 0;
     for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', begin = dot + 1)) {

@@ -35,9 +35,10 @@ struct ListOperand {
 using Lacks = std::set<std::string>;
 
 /// A node while it is loaded. It knows which attributes were read, so that none is ignored.
-class Node {
+class NodeReader {
  public:
-  Node(const File& file, const File::Node& node, std::vector<Tensor> constants, std::vector<bool> wanted, Lacks& lacks)
+  NodeReader(const File& file, const File::StoredNode& node, std::vector<Tensor> constants, std::vector<bool> wanted,
+             Lacks& lacks)
       : opset(file.opset),
         from_pytorch(file.from_pytorch),
         node_(node),
@@ -94,7 +95,7 @@ class Node {
   [[noreturn]] static void fail_for_type(std::string_view name);
   [[noreturn]] static void fail_for_absence(std::string_view name);
 
-  const File::Node& node_;
+  const File::StoredNode& node_;
   std::vector<Tensor> constants_;
   std::vector<bool> wanted_;
   Lacks& lacks_;

@@ -24,7 +24,7 @@ Tensors apply_binary(In in) {
 
 /// For an op without attributes.
 template <Tensors (*Function)(In)>
-Operator plain(Node& /*node*/) {
+Operator plain(NodeReader& /*node*/) {
   return Function;
 }
 
@@ -53,25 +53,25 @@ Tensors apply_global_average(In in) {
   return mean(in[0], counting(2, in[0].rank()), true);
 }
 
-Operator bind_cast_like(Node& node) {
+Operator bind_cast_like(NodeReader& node) {
   node.flag("saturate");  // of 8-bit floats alone
   return [](In in) -> Tensors { return to(in[0], in[1].dtype()); };
 }
-Operator bind_concat(Node& node) {
+Operator bind_concat(NodeReader& node) {
   return [axis = node.required<int64_t>("axis")](In in) -> Tensors { return cat(in.tensors, axis); };
 }
-Operator bind_einsum(Node& node) {
+Operator bind_einsum(NodeReader& node) {
   return [equation = node.required<std::string>("equation")](In in) -> Tensors { return einsum(equation, in.tensors); };
 }
-Operator bind_elu(Node& node) {
+Operator bind_elu(NodeReader& node) {
   return [alpha = node.real("alpha", 1)](In in) -> Tensors { return elu(in[0], alpha); };
 }
-Operator bind_hard_sigmoid(Node& node) {
+Operator bind_hard_sigmoid(NodeReader& node) {
   return [alpha = node.real("alpha", 0.2F), beta = node.real("beta", 0.5)](In in) -> Tensors {
     return hard_sigmoid(in[0], alpha, beta);
   };
 }
-Operator bind_leaky_relu(Node& node) {
+Operator bind_leaky_relu(NodeReader& node) {
   return [alpha = node.real("alpha", 0.01F)](In in) -> Tensors { return leaky_relu(in[0], alpha); };
 }
 
@@ -91,8 +91,8 @@ constexpr OperatorEntry operators[] = {
     {"Acos", 7, 1, 1, unary<acos>},
     {"Add", 7, 2, 2, binary<add>},
     {"And", 7, 2, 2, binary<logical_and>},
-    {"ArgMax", 11, 1, 1, [](Node& node) { return bind_arg(node, argmax); }},
-    {"ArgMin", 11, 1, 1, [](Node& node) { return bind_arg(node, argmin); }},
+    {"ArgMax", 11, 1, 1, [](NodeReader& node) { return bind_arg(node, argmax); }},
+    {"ArgMin", 11, 1, 1, [](NodeReader& node) { return bind_arg(node, argmin); }},
     {"Asin", 7, 1, 1, unary<asin>},
     {"Atan", 7, 1, 1, unary<atan>},
     {"AveragePool", 11, 1, 1, bind_average_pool},
@@ -140,7 +140,7 @@ constexpr OperatorEntry operators[] = {
     {"Less", 9, 2, 2, binary<lt>},
     {"LessOrEqual", 12, 2, 2, binary<le>},
     {"Log", 6, 1, 1, unary<log>},
-    {"LogSoftmax", 11, 1, 1, [](Node& node) { return bind_softmax(node, log_softmax); }},
+    {"LogSoftmax", 11, 1, 1, [](NodeReader& node) { return bind_softmax(node, log_softmax); }},
     {"MatMul", 9, 2, 2, plain<apply_matmul>},
     {"Max", 8, 1, many, binary<maximum>},
     {"MaxPool", 11, 1, 1, bind_max_pool, 2},
@@ -155,16 +155,16 @@ constexpr OperatorEntry operators[] = {
     {"Pow", 7, 2, 2, plain<apply_pow>},
     {"Range", 11, 3, 3, bind_range},
     {"Reciprocal", 6, 1, 1, unary<reciprocal>},
-    {"ReduceL1", 11, 1, 2, [](Node& node) { return bind_reduction(node, l1_norm); }},
-    {"ReduceL2", 11, 1, 2, [](Node& node) { return bind_reduction(node, l2_norm); }},
-    {"ReduceLogSum", 11, 1, 2, [](Node& node) { return bind_reduction(node, log_of_sum); }},
-    {"ReduceLogSumExp", 11, 1, 2, [](Node& node) { return bind_reduction(node, log_of_sum_of_exps); }},
-    {"ReduceMax", 11, 1, 2, [](Node& node) { return bind_reduction(node, amax); }},
-    {"ReduceMean", 11, 1, 2, [](Node& node) { return bind_reduction(node, any_mean); }},
-    {"ReduceMin", 11, 1, 2, [](Node& node) { return bind_reduction(node, amin); }},
-    {"ReduceProd", 11, 1, 2, [](Node& node) { return bind_reduction(node, prod); }},
-    {"ReduceSum", 11, 1, 2, [](Node& node) { return bind_reduction(node, sum, 13); }},
-    {"ReduceSumSquare", 11, 1, 2, [](Node& node) { return bind_reduction(node, sum_of_squares); }},
+    {"ReduceL1", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, l1_norm); }},
+    {"ReduceL2", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, l2_norm); }},
+    {"ReduceLogSum", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, log_of_sum); }},
+    {"ReduceLogSumExp", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, log_of_sum_of_exps); }},
+    {"ReduceMax", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, amax); }},
+    {"ReduceMean", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, any_mean); }},
+    {"ReduceMin", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, amin); }},
+    {"ReduceProd", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, prod); }},
+    {"ReduceSum", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, sum, 13); }},
+    {"ReduceSumSquare", 11, 1, 2, [](NodeReader& node) { return bind_reduction(node, sum_of_squares); }},
     {"Relu", 6, 1, 1, unary<relu>},
     {"Reshape", 5, 2, 2, bind_reshape},
     {"Resize", 11, 1, 4, bind_resize},
@@ -177,7 +177,7 @@ constexpr OperatorEntry operators[] = {
     {"Sinh", 9, 1, 1, unary<sinh>},
     {"Size", 1, 1, 1, plain<apply_size>},
     {"Slice", 11, 3, 5, bind_slice},
-    {"Softmax", 11, 1, 1, [](Node& node) { return bind_softmax(node, softmax); }},
+    {"Softmax", 11, 1, 1, [](NodeReader& node) { return bind_softmax(node, softmax); }},
     {"Softplus", 1, 1, 1, plain<apply_softplus>},
     {"Split", 11, 1, 2, bind_split, many},
     {"Sqrt", 6, 1, 1, unary<sqrt>},

@@ -7,14 +7,14 @@
 #include <algorithm>
 #include <ranges>
 
+#include <topcell/detail/messages.h>
 #include "interop/onnx/operators.h"
-#include "runtime/messages.h"
 
 namespace topcell::onnx {
 namespace {
 
 /// Of several uses, the greatest decides.
-Use use_of(const File::Node& node, size_t input) {
+Use use_of(const File::StoredNode& node, size_t input) {
   if (node.op == "BatchNormalization" && input >= 3) return Use::buffer;
   return (node.op == "Resize" || node.op == "Dropout") && input >= 1 ? Use::constant : Use::parameter;
 }
@@ -25,7 +25,7 @@ bool takes_halves(std::string_view op) {
   return op == "Cast" || op == "CastLike" || op == "Identity" || op == "Shape" || op == "Size";
 }
 
-void require_inputs(const File::Node& node, const OperatorEntry& entry) {
+void require_inputs(const File::StoredNode& node, const OperatorEntry& entry) {
   const size_t count = node.inputs.size();
   if (count > entry.most_inputs) op::fail("takes at most {} inputs, but has {}", entry.most_inputs, count);
   const size_t needed = std::max(entry.least_inputs, entry.most_inputs == OperatorEntry::many ? count : 0);
@@ -41,7 +41,7 @@ class Program::Builder {
  public:
   Builder(Program& program, const File& file) : program_(program), file_(file) {
     for (const std::string& output : file.outputs) uses_[output] = Use::parameter;
-    for (const File::Node& node : file.nodes) {
+    for (const File::StoredNode& node : file.nodes) {
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         Use& use = uses_[node.inputs[i]];
         use = std::max(use, use_of(node, i));
@@ -57,17 +57,17 @@ class Program::Builder {
     for (const auto& [name, value] : file_.initializers) {
       if (const Tensor* tensor = supported(value)) add_initializer(name, *tensor);
     }
-    for (const File::Node& node : file_.nodes) {
+    for (const File::StoredNode& node : file_.nodes) {
       try {
         add_node(node);
       } catch (const OutOfMemory& shortage) {
-        rethrow_at(node.label(), shortage);
+        detail::rethrow_at(node.label(), shortage);
       } catch (const Error& error) {
         faults_.push_back(node.label() + ": " + error.what());
       }
     }
     report();
-    for (const std::string& output : file_.outputs) program_.outputs_.push_back(slot(output));
+    for (const std::string& output : file_.outputs) program_.outputs_.push_back(number_of(output));
     plan_lifetimes();
   }
 
@@ -78,8 +78,8 @@ class Program::Builder {
     return std::get_if<T>(&value);
   }
 
-  Slot slot(const std::string& name) {
-    const auto [entry, is_new] = slots_.try_emplace(name, program_.names_.size());
+  ValueNumber number_of(const std::string& name) {
+    const auto [entry, is_new] = numbers_.try_emplace(name, program_.names_.size());
     if (is_new) {
       program_.names_.push_back(name);
       program_.constants_.emplace_back();
@@ -89,59 +89,59 @@ class Program::Builder {
 
   void add_input(const std::string& name, const Spec& spec) {
     program_.inputs.push_back({name, spec});
-    program_.arguments_.push_back(slot(name));
+    program_.arguments_.push_back(number_of(name));
     dtypes_[name] = spec.dtype();
   }
 
   void add_initializer(const std::string& name, const Tensor& value) {
     Use use = uses_.contains(name) ? uses_[name] : Use::parameter;
     if (file_.uses.contains(name)) use = std::min(use, file_.uses.at(name));
-    const Slot place = slot(name);
+    const ValueNumber position = number_of(name);
     dtypes_[name] = value.dtype();
     if (!is_floating(value.dtype()) || use == Use::constant) {
-      program_.constants_[place] = value;
+      program_.constants_[position] = value;
     } else {
       program_.weights.push_back({name, value, use});
-      program_.arguments_.push_back(place);
+      program_.arguments_.push_back(position);
     }
   }
 
-  void add_node(const File::Node& source) {
+  void add_node(const File::StoredNode& source) {
     const OperatorEntry* entry = find_operator(source.op);
     if (!entry || file_.opset < entry->since) {
       lacks_.insert(source.op + (entry ? " at opset " + op::to_text(file_.opset) : ""));
       return;
     }
     require_inputs(source, *entry);
-    Step step{source.label(), {}};
+    Instruction instruction{source.label(), {}};
     std::vector<Tensor> constants;
     std::vector<bool> wanted;
     for (const std::string& name : source.inputs) {
-      step.inputs.push_back(slot(name));
-      constants.push_back(program_.constants_[step.inputs.back()]);
+      instruction.inputs.push_back(number_of(name));
+      constants.push_back(program_.constants_[instruction.inputs.back()]);
     }
     for (const std::string& name : source.outputs) {
-      step.outputs.push_back(uses_.contains(name) ? slot(name) : absent);
-      wanted.push_back(step.outputs.back() != absent);
+      instruction.outputs.push_back(uses_.contains(name) ? number_of(name) : absent);
+      wanted.push_back(instruction.outputs.back() != absent);
     }
-    Node node(file_, source, std::move(constants), std::move(wanted), lacks_);
-    step.apply = entry->bind(node);
+    NodeReader node(file_, source, std::move(constants), std::move(wanted), lacks_);
+    instruction.apply = entry->bind(node);
     node.lack_unread_attributes();
     for (size_t k = entry->most_outputs; k < node.output_count(); ++k) {
       if (node.wants(k)) node.lack("output " + op::to_text(k));
     }
     follow_halves(source, node);
 
-    const auto varies = [&](Slot input) { return input != absent && !program_.constants_[input].defined(); };
-    if (lacks_.empty() && !node.reads_mode && std::ranges::none_of(step.inputs, varies)) {
-      step.run(program_.constants_, false);
+    const auto varies = [&](ValueNumber input) { return input != absent && !program_.constants_[input].defined(); };
+    if (lacks_.empty() && !node.reads_mode && std::ranges::none_of(instruction.inputs, varies)) {
+      instruction.run(program_.constants_, false);
     } else {
-      program_.steps_.push_back(std::move(step));
+      program_.instructions_.push_back(std::move(instruction));
     }
   }
 
   /// The 16-bit floats are stored and cast only, so this follows them from where they enter to any other op.
-  void follow_halves(const File::Node& source, Node& node) {
+  void follow_halves(const File::StoredNode& source, NodeReader& node) {
     const auto dtype_of = [&](const std::string& name) { return dtypes_.contains(name) ? dtypes_[name] : float32; };
     for (const std::string& name : source.inputs) {
       if (is_half(dtype_of(name)) && !takes_halves(source.op)) node.lack("dtype " + op::to_text(dtype_of(name)));
@@ -168,22 +168,22 @@ class Program::Builder {
   /// Each value is freed after its last use.
   void plan_lifetimes() {
     std::vector<bool> is_needed(program_.names_.size());
-    for (const Slot output : program_.outputs_) is_needed[output] = true;
-    for (Step& step : std::views::reverse(program_.steps_)) {
-      for (const Slot input : step.inputs) {
-        if (!is_needed[input]) step.dying.push_back(input);
+    for (const ValueNumber output : program_.outputs_) is_needed[output] = true;
+    for (Instruction& instruction : std::views::reverse(program_.instructions_)) {
+      for (const ValueNumber input : instruction.inputs) {
+        if (!is_needed[input]) instruction.dying.push_back(input);
         is_needed[input] = true;
       }
     }
-    for (Slot place = 0; place < is_needed.size(); ++place) {
-      if (!is_needed[place]) program_.constants_[place] = {};
+    for (ValueNumber position = 0; position < is_needed.size(); ++position) {
+      if (!is_needed[position]) program_.constants_[position] = {};
     }
   }
 
   Program& program_;
   const File& file_;
   std::map<std::string, Use> uses_;  // of each value that is read
-  std::map<std::string, Slot> slots_{{"", absent}};
+  std::map<std::string, ValueNumber> numbers_{{"", absent}};
   std::map<std::string, DType> dtypes_;  // where they are known without inference
   Lacks lacks_;
   std::vector<std::string> faults_;
@@ -194,15 +194,15 @@ Program::Program(const File& file) {
   Builder(*this, file).build();
 }
 
-void Program::Step::run(std::vector<Tensor>& values, bool training) const {
+void Program::Instruction::run(std::vector<Tensor>& values, bool training) const {
   std::vector<Tensor> operands;
   operands.reserve(inputs.size());
-  for (const Slot input : inputs) operands.push_back(values[input]);
+  for (const ValueNumber input : inputs) operands.push_back(values[input]);
   const Tensors results = apply({operands, training});
   for (size_t k = 0; k < outputs.size(); ++k) {
     if (outputs[k] != absent) values[outputs[k]] = results[k];
   }
-  for (const Slot input : dying) values[input] = {};
+  for (const ValueNumber input : dying) values[input] = {};
 }
 
 Tensors Program::run(const Tensors& arguments, bool training, NamedTensors* named) const {
@@ -213,18 +213,18 @@ Tensors Program::run(const Tensors& arguments, bool training, NamedTensors* name
     Tensor& weight = values[arguments_[inputs.size() + i]];
     if (weights[i].use == Use::fixed) weight = detach(weight);
   }
-  for (const Step& step : steps_) {
+  for (const Instruction& instruction : instructions_) {
     try {
-      step.run(values, training);
+      instruction.run(values, training);
     } catch (const Error& error) {
-      rethrow_at(step.label, error);
+      detail::rethrow_at(instruction.label, error);
     }
-    for (const Slot output : step.outputs) {
+    for (const ValueNumber output : instruction.outputs) {
       if (named && output != absent) named->push_back({names_[output], values[output]});
     }
   }
   Tensors results;
-  for (const Slot output : outputs_) results.push_back(values[output]);
+  for (const ValueNumber output : outputs_) results.push_back(values[output]);
   return results;
 }
 

@@ -27,25 +27,25 @@ class Program {
 
  private:
   class Builder;
-  /// A value's place, or `absent`.
-  using Slot = size_t;
-  static constexpr Slot absent = 0;
+  /// A value's position, or `absent`.
+  using ValueNumber = size_t;
+  static constexpr ValueNumber absent = 0;
 
-  struct Step {
+  struct Instruction {
     std::string label;
     Operator apply;
-    std::vector<Slot> inputs = {};
-    std::vector<Slot> outputs = {};
-    std::vector<Slot> dying = {};
+    std::vector<ValueNumber> inputs = {};
+    std::vector<ValueNumber> outputs = {};
+    std::vector<ValueNumber> dying = {};
 
     void run(std::vector<Tensor>& values, bool training) const;
   };
 
   std::vector<std::string> names_{""};
   std::vector<Tensor> constants_{Tensor()};
-  std::vector<Slot> arguments_;
-  std::vector<Step> steps_;
-  std::vector<Slot> outputs_;
+  std::vector<ValueNumber> arguments_;
+  std::vector<Instruction> instructions_;
+  std::vector<ValueNumber> outputs_;
 };
 
 }  // namespace topcell::onnx

@@ -45,8 +45,8 @@ class Timeline {
 
 class RecurrentLayer {
  public:
-  /// `gates` gives, for each gate in PyTorch's order, its place in ONNX's.
-  RecurrentLayer(Node& node, Recurrent kind, Ints gates, const std::vector<std::string>& activations)
+  /// `gates` gives, for each gate in PyTorch's order, its position in ONNX's.
+  RecurrentLayer(NodeReader& node, Recurrent kind, Ints gates, const std::vector<std::string>& activations)
       : kind_(kind),
         gates_(std::move(gates)),
         hidden_(node.required<int64_t>("hidden_size")),
@@ -112,13 +112,13 @@ class RecurrentLayer {
 
 }  // namespace
 
-Operator bind_lstm(Node& node) {
+Operator bind_lstm(NodeReader& node) {
   node.accept_only("input_forget", 0);
   if (node.has_input(7)) node.lack("peepholes");
   return RecurrentLayer(node, Recurrent::lstm, {0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"});
 }
 
-Operator bind_gru(Node& node) {
+Operator bind_gru(NodeReader& node) {
   node.accept_only("linear_before_reset", 1, 0);
   return RecurrentLayer(node, Recurrent::gru, {1, 0, 2}, {"Sigmoid", "Tanh"});
 }

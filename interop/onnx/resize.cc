@@ -29,7 +29,7 @@ Tensor scaled_count(const Tensor& size, double scale, DType precision) {
 
 class Resampler {
  public:
-  explicit Resampler(Node& node)
+  explicit Resampler(NodeReader& node)
       : mode_(node.choice("mode", {"nearest", "linear", "cubic"})),
         rounding_(node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
         coordinates_(node.choice("coordinate_transformation_mode", {"half_pixel", "pytorch_half_pixel", "asymmetric",
@@ -46,7 +46,7 @@ class Resampler {
   Tensor resampled(const Tensor& x, int dim, const Tensor& count, double scale) const {
     const Tensor size = size_of(x, dim);
     const Tensor last = size - 1;
-    const auto entries_at = [&](const Tensor& places) { return picked(x, dim, clamp(to(places, int64), 0, last)); };
+    const auto entries_at = [&](const Tensor& indices) { return picked(x, dim, clamp(to(indices, int64), 0, last)); };
     if (mode_ == "nearest") return entries_at(nearest(positions(size, count, scale, float32)));
     op::require_floating(x.dtype());
     const Tensor position = positions(size, count, scale, x.dtype());
@@ -54,9 +54,10 @@ class Resampler {
     const int half = mode_ == "linear" ? 1 : 2;
     Tensor y;
     for (int tap = 1 - half; tap <= half; ++tap) {
-      const Tensor place = below + tap;
-      const Tensor share = with_trailing_dims(weight(abs(position - place), tap == 0 || tap == 1), x.rank() - dim - 1);
-      const Tensor term = entries_at(place) * share;
+      const Tensor neighbour = below + tap;
+      const Tensor share =
+          with_trailing_dims(weight(abs(position - neighbour), tap == 0 || tap == 1), x.rank() - dim - 1);
+      const Tensor term = entries_at(neighbour) * share;
       y = y.defined() ? y + term : term;
     }
     return y;
@@ -105,7 +106,7 @@ class Resampler {
 
 }  // namespace
 
-Operator bind_resize(Node& node) {
+Operator bind_resize(NodeReader& node) {
   node.accept_only("antialias", 0);
   node.accept_only("exclude_outside", 0);
   node.choice("keep_aspect_ratio_policy", {"stretch"});

@@ -33,7 +33,7 @@ class InitializerClassifier {
  public:
   explicit InitializerClassifier(const File& file) : file_(file) {
     read_signature();
-    for (const File::Node& node : file.nodes) add_node(node);
+    for (const File::StoredNode& node : file.nodes) add_node(node);
     Names absent = parameters_;
     for (const auto& [name, value] : file.initializers) absent.erase(name);
     hides_folding_ = !absent.empty() && file.folded_from.empty();
@@ -60,7 +60,7 @@ class InitializerClassifier {
     }
   }
 
-  void add_node(const File::Node& node) {
+  void add_node(const File::StoredNode& node) {
     static const Names layers{"Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul"};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       readers_[node.inputs[i]].push_back(&node);
@@ -108,7 +108,7 @@ class InitializerClassifier {
       if (targets == tensors_.end()) return !computed_.contains(argument);
       return std::ranges::any_of(targets->second, is_origin);
     };
-    return std::ranges::any_of(readers->second, [&](const File::Node* reader) {
+    return std::ranges::any_of(readers->second, [&](const File::StoredNode* reader) {
       const size_t arguments = reader->call.find("(args = ");
       if (arguments == std::string::npos) return false;
       return std::ranges::none_of(pieces_of(reader->call.substr(arguments), '%', ",)]}"), may_stand_for_it);
@@ -121,7 +121,7 @@ class InitializerClassifier {
   Names buffers_;
   Names layer_weights_;
   Names computed_;
-  std::map<std::string, std::vector<const File::Node*>> readers_;
+  std::map<std::string, std::vector<const File::StoredNode*>> readers_;
   bool hides_folding_ = false;
 };
 

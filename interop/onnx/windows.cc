@@ -29,7 +29,7 @@ struct Axis {
   bool is_even() const { return !is_automatic() && before == after; }
 
   /// Of the entries of `count` windows, counted from the first one's start.
-  Tensor places(const Tensor& count) const {
+  Tensor positions(const Tensor& count) const {
     const Tensor starts = unsqueeze(arange(count) * stride, 1);
     return starts + arange(kernel) * dilation;
   }
@@ -56,7 +56,7 @@ Ints each(std::span<const Axis> axes, int64_t Axis::* field) {
 /// The attributes that all these ops have.
 class Sliding {
  public:
-  explicit Sliding(Node& node)
+  explicit Sliding(NodeReader& node)
       : kernel_(node.ints("kernel_shape")),
         strides_(node.ints("strides")),
         dilations_(node.ints("dilations")),
@@ -101,7 +101,7 @@ class Sliding {
   std::string_view auto_pad_;
 };
 
-/// The windows along one axis, which becomes two dimensions: the window, and the place within it.
+/// The windows along one axis, which becomes two dimensions: the window, and the position within it.
 class Windows {
  public:
   /// In `ceil_mode` the last one may reach beyond the padding, but starts before the input's end.
@@ -115,8 +115,8 @@ class Windows {
       last_start = minimum(last_start + (axis.stride - 1), within_input);
     }
     const Tensor count = floor_divide(last_start + margins.before, axis.stride) + 1;
-    places_ = axis.places(count) - margins.before;
-    nearest_ = clamp(places_, 0, size_ - 1);
+    positions_ = axis.positions(count) - margins.before;
+    nearest_ = clamp(positions_, 0, size_ - 1);
   }
 
   /// Of a tensor with the input's shape.
@@ -124,15 +124,15 @@ class Windows {
     const Tensor nearest = picked(x, dim_, nearest_);
     return where(is_inside(), nearest, padding);
   }
-  Tensor is_inside() const { return aligned(places_ == nearest_); }
-  Tensor is_inside_padding() const { return aligned(places_ < padded_end_); }
+  Tensor is_inside() const { return aligned(positions_ == nearest_); }
+  Tensor is_inside_padding() const { return aligned(positions_ < padded_end_); }
 
  private:
   Tensor aligned(const Tensor& mask) const { return with_trailing_dims(mask, rank_ - dim_ - 1); }
 
   int dim_;
   int rank_;
-  Tensor size_, padded_end_, places_, nearest_;
+  Tensor size_, padded_end_, positions_, nearest_;
 };
 
 /// Whether the library's pools take these windows.
@@ -160,7 +160,7 @@ Axes plane_of(const Axes& axes) {
   return plane;
 }
 
-/// The windows along the depth join the batch, and the places within them join the channels.
+/// The windows along the depth join the batch, and the positions within them join the channels.
 Tensor convolved_in_depth(const Tensor& x, const Tensor& weight, const Tensor& bias, const Axes& axes, int64_t groups) {
   const Tensor windows = permute(Windows(x, axes[0], false).entries(x, 0), {0, 2, 1, 3, 4, 5});
   const Tensor images = flatten(flatten(windows, 2, 3), 0, 1);
@@ -171,7 +171,7 @@ Tensor convolved_in_depth(const Tensor& x, const Tensor& weight, const Tensor& b
 /// With nothing cut from either end.
 Tensor whole_transpose(const Tensor& x, const Tensor& weight, const Axes& axes, int64_t groups) {
   if (axes.size() == 3) {
-    // Each layer of the depth gives one layer for each place of its window, and those that meet add up.
+    // Each layer of the depth gives one layer for each position of its window, and those that meet add up.
     const Axis& depth = axes[0];
     const Tensor images = flatten(transpose(x, 1, 2), 0, 1);
     const Tensor y = whole_transpose(images, flatten(weight, 1, 2), plane_of(axes), groups);
@@ -179,7 +179,7 @@ Tensor whole_transpose(const Tensor& x, const Tensor& weight, const Axes& axes, 
     const Tensor channels = size_of(weight, 1) * groups;
     const Tensor layers = flatten(transpose(reshape(y, {batch, count, channels, depth.kernel, plane}), 1, 2), 2, 3);
     const Tensor total = zeros({batch, channels, (count - 1) * depth.stride + depth.reach(), plane}, {x.dtype()});
-    return index_add(total, 2, flatten(depth.places(count)), layers);
+    return index_add(total, 2, flatten(depth.positions(count)), layers);
   }
   const ConvTransposeOptions options{
       .stride = each(axes, &Axis::stride), .groups = groups, .dilation = each(axes, &Axis::dilation)};
@@ -190,7 +190,7 @@ Tensor whole_transpose(const Tensor& x, const Tensor& weight, const Axes& axes, 
 
 }  // namespace
 
-Operator bind_conv(Node& node) {
+Operator bind_conv(NodeReader& node) {
   const Sliding sliding(node);
   if (sliding.declared_axes() > 3) node.lack("more than 3 axes");
   return [sliding, groups = node.integer("group", 1)](const Operands& in) -> Tensors {
@@ -200,7 +200,7 @@ Operator bind_conv(Node& node) {
   };
 }
 
-Operator bind_conv_transpose(Node& node) {
+Operator bind_conv_transpose(NodeReader& node) {
   const Sliding sliding(node);
   if (sliding.declared_axes() > 3) node.lack("more than 3 axes");
   return [sliding, groups = node.integer("group", 1), extra = node.ints("output_padding"),
@@ -229,7 +229,7 @@ Operator bind_conv_transpose(Node& node) {
   };
 }
 
-Operator bind_max_pool(Node& node) {
+Operator bind_max_pool(NodeReader& node) {
   node.required<Ints>("kernel_shape");
   const bool gives_indices = node.wants(1);
   if (node.flag("storage_order") && gives_indices) node.lack("storage_order=1");
@@ -250,15 +250,15 @@ Operator bind_max_pool(Node& node) {
     for (const Axis& axis : std::views::reverse(axes)) {
       const Windows windows(x, axis, ceil_mode);
       const int within = axis.dim + 1;
-      const auto [largest, places] = max(windows.entries(x, -INFINITY), within, true);
-      if (gives_indices) indices = select(gather(windows.entries(indices, 0), within, places), within, 0);
+      const auto [largest, positions] = max(windows.entries(x, -INFINITY), within, true);
+      if (gives_indices) indices = select(gather(windows.entries(indices, 0), within, positions), within, 0);
       x = select(largest, within, 0);
     }
     return {in_dtype(x, in[0].dtype()), indices};
   };
 }
 
-Operator bind_average_pool(Node& node) {
+Operator bind_average_pool(NodeReader& node) {
   node.required<Ints>("kernel_shape");
   const Sliding sliding(node);
   const bool ceil_mode = node.flag("ceil_mode") && sliding.has_explicit_pads();

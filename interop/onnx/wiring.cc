@@ -42,7 +42,7 @@ class Producers {
 /// The values that these are made from, themselves included.
 std::set<std::string> sources_of(const File& file, const std::vector<std::string>& values) {
   std::set<std::string> sources(values.begin(), values.end());
-  for (const File::Node& node : std::views::reverse(file.nodes)) {
+  for (const File::StoredNode& node : std::views::reverse(file.nodes)) {
     const auto is_source = [&](const std::string& name) { return !name.empty() && sources.contains(name); };
     if (std::ranges::any_of(node.outputs, is_source)) sources.insert(node.inputs.begin(), node.inputs.end());
   }
@@ -50,7 +50,7 @@ std::set<std::string> sources_of(const File& file, const std::vector<std::string
   return sources;
 }
 
-bool gives_any(const File::Node& node, const std::set<std::string>& values) {
+bool gives_any(const File::StoredNode& node, const std::set<std::string>& values) {
   return std::ranges::any_of(node.outputs, [&](const std::string& name) { return values.contains(name); });
 }
 
@@ -61,7 +61,7 @@ void sort_nodes(File& file) {
   for (const std::string& output : file.outputs) producers[output];
   enum class Visit : uint8_t { ahead, open, done };
   std::vector<Visit> visits(file.nodes.size(), Visit::ahead);
-  std::vector<File::Node> sorted;
+  std::vector<File::StoredNode> sorted;
   std::vector<std::pair<size_t, size_t>> trail;  // open nodes, each with its next input
   const auto open = [&](size_t node) {
     if (node == no_node || visits[node] == Visit::done) return;
@@ -91,7 +91,7 @@ void separate_equal_initializers(File& file) {
   for (const auto& [name, value] : file.initializers) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) tensors[name] = *tensor;
   }
-  std::erase_if(file.nodes, [&](const File::Node& node) {
+  std::erase_if(file.nodes, [&](const File::StoredNode& node) {
     const bool is_alias = node.op == "Identity" && node.name.starts_with("Identity_") && node.inputs.size() == 1 &&
                           node.outputs.size() == 1 && !outputs.contains(node.outputs[0]) &&
                           tensors.contains(node.inputs[0]);
@@ -103,21 +103,23 @@ void separate_equal_initializers(File& file) {
 }
 
 void bypass_sequences(File& file) {
-  const auto is_split = [](const File::Node& node) { return node.op == "SplitToSequence" && node.inputs.size() == 2; };
+  const auto is_split = [](const File::StoredNode& node) {
+    return node.op == "SplitToSequence" && node.inputs.size() == 2;
+  };
   const Producers producers(file);
   std::set<std::string> read(file.outputs.begin(), file.outputs.end());
-  for (File::Node& node : file.nodes) {
+  for (File::StoredNode& node : file.nodes) {
     const bool picks = node.op == "SequenceAt" && node.inputs.size() == 2 && !node.inputs[0].empty();
     if (const size_t source = picks ? producers[node.inputs[0]] : no_node;
         source != no_node && is_split(file.nodes[source])) {
-      const File::Node& split = file.nodes[source];
+      const File::StoredNode& split = file.nodes[source];
       node.op = "SequenceAt of SplitToSequence";
       node.inputs = {split.inputs[0], split.inputs[1], node.inputs[1]};
       node.attributes.insert(split.attributes.begin(), split.attributes.end());
     }
     read.insert(node.inputs.begin(), node.inputs.end());
   }
-  std::erase_if(file.nodes, [&](const File::Node& node) { return is_split(node) && !gives_any(node, read); });
+  std::erase_if(file.nodes, [&](const File::StoredNode& node) { return is_split(node) && !gives_any(node, read); });
 }
 
 std::string head_input(const File& file) {
@@ -126,7 +128,7 @@ std::string head_input(const File& file) {
   for (const auto& [name, type] : file.inputs) from_inputs.insert(name);
   const auto varies = [&](const std::string& name) { return !name.empty() && from_inputs.contains(name); };
   std::string last;
-  for (const File::Node& node : file.nodes) {
+  for (const File::StoredNode& node : file.nodes) {
     if (std::ranges::any_of(node.inputs, varies)) from_inputs.insert(node.outputs.begin(), node.outputs.end());
     const bool is_layer = (node.op == "Gemm" || node.op == "MatMul" || node.op == "Conv") && node.inputs.size() > 1 &&
                           varies(node.inputs[0]) && !varies(node.inputs[1]);
@@ -140,7 +142,7 @@ void cut_at(File& file, const std::vector<std::string>& outputs) {
   const Producers producers(file);
   for (const std::string& output : outputs) producers[output];
   const std::set<std::string> sources = sources_of(file, outputs);
-  std::erase_if(file.nodes, [&](const File::Node& node) { return !gives_any(node, sources); });
+  std::erase_if(file.nodes, [&](const File::StoredNode& node) { return !gives_any(node, sources); });
   std::erase_if(file.initializers, [&](const auto& initializer) { return !sources.contains(initializer.first); });
   file.outputs = outputs;
 }

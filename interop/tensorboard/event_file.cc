@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <locale>
 
-#include "runtime/output_file.h"
+#include "runtime/io/output_file.h"
 
 namespace topcell::tensorboard {
 namespace {

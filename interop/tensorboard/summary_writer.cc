@@ -10,7 +10,7 @@
 
 #include "interop/tensorboard/event_file.h"
 #include "interop/tensorboard/values.h"
-#include "runtime/summary_sink.h"
+#include "runtime/host/summary_sink.h"
 
 namespace topcell {
 

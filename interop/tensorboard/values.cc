@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell::tensorboard {
 namespace {

@@ -1,10 +1,10 @@
-#include "kernels/wide/attention.h"
+#include "kernels/families/attention_table.h"
 
-#include "kernels/careful.h"
-#include "kernels/scratch.h"
-#include "kernels/threads.h"
+#include "kernels/families/careful.h"
+#include "kernels/families/product_table.h"
+#include "kernels/machine/scratch.h"
+#include "kernels/machine/threads.h"
 #include "kernels/wide/packet_math.h"
-#include "kernels/wide/product.h"
 #include "kernels/wide/tile.h"
 
 // A band of queries meets all the keys that it sees at once. Its scores are kept transposed, as [keys, queries], so
@@ -52,7 +52,7 @@ class Band {
     multiply<T>({count_, extents_.value_width, keys_, out, scores.transposed(), of(attention_.value)});
     for (int64_t i = 0; i < count_; ++i) {
       T* row = out.at(i);
-      for_packets<T>(extents_.value_width, [&](auto place) { place.store(row, place.load(row) * factors[i]); });
+      for_packets<T>(extents_.value_width, [&](auto cursor) { cursor.store(row, cursor.load(row) * factors[i]); });
     }
     if (is_finite(out, extents_.value_width)) return;
     redo_product<T>(count_, extents_.value_width, keys_, out, scores.transposed(), of(attention_.value), factors);
@@ -85,7 +85,7 @@ class Band {
     P total{};
     for (int64_t i = 0; i < count_; ++i) {
       P of_row{};
-      for_packets<T>(width, [&](auto place) { of_row += place.load(rows.at(i)); });
+      for_packets<T>(width, [&](auto cursor) { of_row += cursor.load(rows.at(i)); });
       total += of_row;
     }
     return std::isfinite(sum_of_lanes(total));
@@ -163,7 +163,7 @@ template <class T>
 void clear(const View& view, int64_t head) {
   const Matrix<T> matrix = matrix_of<T>(view, view, head);
   for (int64_t i = 0; i < view.sizes[view.rank - 2]; ++i) {
-    for_packets<T>(view.sizes[view.rank - 1], [&](auto place) { place.store(matrix.at(i), Packet<T>{}); });
+    for_packets<T>(view.sizes[view.rank - 1], [&](auto cursor) { cursor.store(matrix.at(i), Packet<T>{}); });
   }
 }
 

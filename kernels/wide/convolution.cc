@@ -1,12 +1,12 @@
-#include "kernels/wide/convolution.h"
+#include "kernels/families/convolution_table.h"
 
-#include "kernels/threads.h"
+#include "kernels/machine/threads.h"
 #include "kernels/wide/patches.h"
 
 namespace topcell::kernels {
 namespace {
 
-// to[i * step] = from[i], where a whole packet may be read at any place of `from`. What lies between keeps its bits.
+// to[i * step] = from[i], where a whole packet may be read at any position of `from`. What lies between keeps its bits.
 template <class T>
 void spread(T* to, int64_t step, const T* from, int64_t count) {
   if (step != 2) {
@@ -14,10 +14,10 @@ void spread(T* to, int64_t step, const T* from, int64_t count) {
     for (int64_t i = 0; i < count; ++i) to[i * step] = from[i];
     return;
   }
-  for_packets<T>(2 * count - 1, [&](auto place) {
+  for_packets<T>(2 * count - 1, [&](auto cursor) {
     [&]<int... i>(std::integer_sequence<int, i...>) {
-      const Packet<T> values = load(from + place.at / 2), old = place.load(to);
-      place.store(to, __builtin_shufflevector(values, old, (i % 2 ? lanes<T> + i : i / 2)...));
+      const Packet<T> values = load(from + cursor.at / 2), old = cursor.load(to);
+      cursor.store(to, __builtin_shufflevector(values, old, (i % 2 ? lanes<T> + i : i / 2)...));
     }(std::make_integer_sequence<int, lanes<T>>{});
   });
 }
@@ -146,13 +146,13 @@ class Correlator {
                   *pixel_offsets = patches_.pixel_offsets();
     for (int64_t pixel = 0, column = 0; pixel < patch.plane();) {
       const T* from[together];
-      PartPacket<T> places[together];
+      PartPacket<T> cursors[together];
       Packet<T> sums[together][most_channels] = {};
       unrolled<together>([&](int s) {
         const bool is_left = pixel < patch.plane();
         from[s] = source + (is_left ? pixel_offsets[pixel] : 0);
-        places[s] = {pixel, is_left ? std::min<int64_t>(lanes<T>, patch.columns - column) : 0};
-        pixel += places[s].count;
+        cursors[s] = {pixel, is_left ? std::min<int64_t>(lanes<T>, patch.columns - column) : 0};
+        pixel += cursors[s].count;
         column = column + lanes<T> < patch.columns ? column + lanes<T> : 0;
       });
       for (int64_t t = 0; t < taps; ++t) {
@@ -166,7 +166,7 @@ class Correlator {
         const int s = i % together, c = i / together;
         if (c >= channels) return;
         const Packet<T> sum = sums[s][c] + weights.at(taps)[c];
-        places[s].count == lanes<T> ? store(out.at(c) + places[s].at, sum) : places[s].store(out.at(c), sum);
+        cursors[s].count == lanes<T> ? store(out.at(c) + cursors[s].at, sum) : cursors[s].store(out.at(c), sum);
       });
     }
   }
@@ -201,7 +201,7 @@ class WeightGradient {
     });
     for (int64_t share = 1; share < shares; ++share) {
       const T* other = others.as<T>() + (share - 1) * size;
-      for_packets<T>(size, [&](auto place) { place.store(d_weight, place.load(d_weight) + place.load(other)); });
+      for_packets<T>(size, [&](auto cursor) { cursor.store(d_weight, cursor.load(d_weight) + cursor.load(other)); });
     }
   }
 
@@ -292,10 +292,10 @@ class WeightGradient {
       for (int64_t image = 0; image < patch.images; ++image) {
         const T* row = d_out_of(patch, image, channel).data;
         for (int64_t y = 0; y < patch.rows; ++y, row += patch.columns, offset += patch.columns) {
-          for_packets<T>(patch.columns, [&](auto place) {
-            const Packet<T> d = place.load(row);
+          for_packets<T>(patch.columns, [&](auto cursor) {
+            const Packet<T> d = cursor.load(row);
             unrolled<taps_together>(
-                [&](int t) { partial[t] = multiply_add(d, place.load(from[t] + *offset), partial[t]); });
+                [&](int t) { partial[t] = multiply_add(d, cursor.load(from[t] + *offset), partial[t]); });
           });
         }
       }

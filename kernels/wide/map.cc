@@ -1,9 +1,9 @@
-#include "kernels/wide/map.h"
+#include "kernels/layout/map_table.h"
 
 #include <functional>
 #include <tuple>
 
-#include "kernels/matrix.h"
+#include "kernels/layout/matrix.h"
 #include "kernels/wide/packet_trigonometry.h"
 
 namespace topcell::kernels {
@@ -22,10 +22,10 @@ class Operand {
     }
   }
 
-  template <class Place>
-  Packet<T> at(Place place) const {
-    place.at &= moves_;
-    return place.load(data_);
+  template <class Cursor>
+  Packet<T> at(Cursor cursor) const {
+    cursor.at &= moves_;
+    return cursor.load(data_);
   }
 
  private:
@@ -50,13 +50,13 @@ template <class To, class Vector>
 }
 
 // A function that returns a mask gives bools.
-template <class T, class Place, class Result>
-[[gnu::always_inline]] inline void store_result(void* out, Place place, Result result) {
+template <class T, class Cursor, class Result>
+[[gnu::always_inline]] inline void store_result(void* out, Cursor cursor, Result result) {
   if constexpr (std::is_same_v<LaneOf<Result>, T>) {
-    place.store(static_cast<T*>(out), result);
+    cursor.store(static_cast<T*>(out), result);
   } else {
     const Bools<T> bools = resize_lanes<int8_t>(result & 1);
-    std::memcpy(static_cast<bool*>(out) + place.at, &bools, place.count);
+    std::memcpy(static_cast<bool*>(out) + cursor.at, &bools, cursor.count);
   }
 }
 
@@ -65,10 +65,10 @@ template <class T, class Function>
   T copies[2][lanes<T>];
   const Operand<T> a(inputs, repeated, 0, copies[0]);
   if constexpr (arity<Function, Packet<T>> == 1) {
-    for_packets<T>(count, [=](auto place) { store_result<T>(out, place, Function{}(a.at(place))); });
+    for_packets<T>(count, [=](auto cursor) { store_result<T>(out, cursor, Function{}(a.at(cursor))); });
   } else {
     const Operand<T> b(inputs, repeated, 1, copies[1]);
-    for_packets<T>(count, [=](auto place) { store_result<T>(out, place, Function{}(a.at(place), b.at(place))); });
+    for_packets<T>(count, [=](auto cursor) { store_result<T>(out, cursor, Function{}(a.at(cursor), b.at(cursor))); });
   }
 }
 
@@ -83,10 +83,10 @@ template <class T, class Function>
     for (int64_t i = 0, end = rows.count; i < end; ++i) {
       const auto left = read_a(a.at(i));
       const auto right = read_b(b.at(i));
-      for_packets<T>(count, [&](auto place) { place.store(to.at(i), Function{}(left(place), right(place))); });
+      for_packets<T>(count, [&](auto cursor) { cursor.store(to.at(i), Function{}(left(cursor), right(cursor))); });
     }
   };
-  const auto each = [](const T* row) { return [=](auto place) { return place.load(row); }; };
+  const auto each = [](const T* row) { return [=](auto cursor) { return cursor.load(row); }; };
   const auto first = [](const T* row) { return [copies = broadcast(*row)](auto) { return copies; }; };
   if (repeated & 1) return repeated & 2 ? run(first, first) : run(first, each);
   repeated & 2 ? run(each, first) : run(each, each);
@@ -107,10 +107,10 @@ template <class T>
   T copies[2][lanes<T>];
   const Operand<T> a(inputs, repeated, 1, copies[0]), b(inputs, repeated, 2, copies[1]);
   const auto* condition = static_cast<const int8_t*>(inputs[0]);
-  for_packets<T>(count, [=](auto place) {
+  for_packets<T>(count, [=](auto cursor) {
     Bools<T> bools = Bools<T>{} + *condition;
-    if (!(repeated & 1)) std::memcpy(&bools, condition + place.at, place.count);
-    place.store(static_cast<T*>(out), resize_lanes<T>(bools) != 0 ? a.at(place) : b.at(place));
+    if (!(repeated & 1)) std::memcpy(&bools, condition + cursor.at, cursor.count);
+    cursor.store(static_cast<T*>(out), resize_lanes<T>(bools) != 0 ? a.at(cursor) : b.at(cursor));
   });
 }
 
@@ -268,7 +268,7 @@ using AddMask = std::remove_const_t<decltype(add_mask)>;
 constexpr auto larger_of = [](auto a, auto b) { return maximum(a, b); };
 constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
 
-// A dtype that a function lacks here falls to its row in kernels/map_functions.cc.
+// A dtype that a function lacks here falls to its row in kernels/families/map_functions.cc.
 constexpr MapRow map_rows[] = {
     {},
     floats("neg", [](auto x) { return -x; }),

@@ -1,4 +1,4 @@
-#include "kernels/wide/move.h"
+#include "kernels/layout/move_table.h"
 
 #include "kernels/wide/tile.h"
 
@@ -117,12 +117,12 @@ void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t colum
   if (from.column_stride == 1) {
     if (to.row_stride == columns && from.row_stride == columns) columns *= std::exchange(rows, 1);
     for (int64_t i = 0; i < rows; ++i) {
-      for_packets<T>(columns, [&](auto place) { place.store(to.at(i), place.load(from.at(i))); });
+      for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), cursor.load(from.at(i))); });
     }
   } else if (from.column_stride == 0) {
     for (int64_t i = 0; i < rows; ++i) {
       const Packet<T> copies = repeated_bits(from.at(i));
-      for_packets<T>(columns, [&](auto place) { place.store(to.at(i), copies); });
+      for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), copies); });
     }
   } else if (from.row_stride == 1 && rows >= short_side<T> && columns >= long_side<T>) {
     transpose(to, from, rows, columns);
@@ -145,7 +145,7 @@ template <class T>
 void pack_rows(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
   if (from.column_stride == 1) {
     for (int64_t i = 0; i < rows; ++i) {
-      for_packets<T>(columns, [&](auto place) { store(to.at(i) + place.at, place.load(from.at(i))); });
+      for_packets<T>(columns, [&](auto cursor) { store(to.at(i) + cursor.at, cursor.load(from.at(i))); });
     }
     return;
   }

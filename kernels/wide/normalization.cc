@@ -1,26 +1,26 @@
-#include "kernels/wide/normalization.h"
+#include "kernels/families/normalization_table.h"
 
 #include <cmath>
 
-#include "kernels/careful.h"
-#include "kernels/matrix.h"
-#include "kernels/scratch.h"
-#include "kernels/threads.h"
+#include "kernels/families/careful.h"
+#include "kernels/layout/matrix.h"
+#include "kernels/machine/scratch.h"
+#include "kernels/machine/threads.h"
 #include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
 namespace {
 
-// The mean of `term(place)` over a row. Long rows are summed in runs, so that rounding errors stay small.
+// The mean of `term(cursor)` over a row. Long rows are summed in runs, so that rounding errors stay small.
 template <class T, class Term>
 [[gnu::always_inline]] inline T row_mean(int64_t width, Term term) {
   constexpr int64_t run = 64 * lanes<T>;
   Packet<T> total{};
   for (int64_t first = 0; first < width; first += run) {
     Packet<T> sum{};
-    for_packets<T>(std::min(run, width - first), [&](auto place) {
-      place.at += first;
-      sum += term(place);
+    for_packets<T>(std::min(run, width - first), [&](auto cursor) {
+      cursor.at += first;
+      sum += term(cursor);
     });
     total += sum;
   }
@@ -43,9 +43,9 @@ struct NormalRow {
     return std::abs(mean) * inverse <= T{far_from_zero} && inverse > 1 / limit && inverse < limit;
   }
 
-  template <class Place>
-  Packet<T> operator()(Place place) const {
-    return (place.load(x, mean) - mean) * inverse;
+  template <class Cursor>
+  Packet<T> operator()(Cursor cursor) const {
+    return (cursor.load(x, mean) - mean) * inverse;
   }
 };
 
@@ -75,10 +75,11 @@ template <class T>
   const Matrix<const T> x{static_cast<const T*>(norm.x), width};
   const T* weight = static_cast<const T*>(norm.weight);
   T *means = static_cast<T*>(norm.mean), *inverses = static_cast<T*>(norm.inverse_deviation);
-  for (int64_t i = top; i < bottom; ++i) means[i] = row_mean<T>(width, [&](auto place) { return place.load(x.at(i)); });
+  for (int64_t i = top; i < bottom; ++i)
+    means[i] = row_mean<T>(width, [&](auto cursor) { return cursor.load(x.at(i)); });
   for (int64_t i = top; i < bottom; ++i) {
-    const T variance = row_mean<T>(width, [&, mean = means[i]](auto place) {
-      const Packet<T> centred = place.load(x.at(i), mean) - mean;
+    const T variance = row_mean<T>(width, [&, mean = means[i]](auto cursor) {
+      const Packet<T> centred = cursor.load(x.at(i), mean) - mean;
       return centred * centred;
     });
     inverses[i] = 1 / std::sqrt(variance + static_cast<T>(epsilon));
@@ -88,10 +89,10 @@ template <class T>
     if (!row.is_sound()) [[unlikely]] {
       row = measure_again<T>({x.at(i), static_cast<size_t>(width)}, means[i], inverses[i], epsilon, out + i * width);
     }
-    for_packets<T>(width, [&, normal = row](auto place) {
-      Packet<T> y = normal(place);
-      if (weight) y *= place.load(weight);
-      place.store(out + i * width, bias ? y + place.load(bias) : y);
+    for_packets<T>(width, [&, normal = row](auto cursor) {
+      Packet<T> y = normal(cursor);
+      if (weight) y *= cursor.load(weight);
+      cursor.store(out + i * width, bias ? y + cursor.load(bias) : y);
     });
   }
 }
@@ -113,23 +114,23 @@ template <class T>
   for (NormalRow<T>* row = rows; unsound > 0; ++row) {
     if (!row->is_sound()) *row = centre_again(*row, width, room.as<T>() + --unsound * width);
   }
-  const auto weighted = [&](int64_t i, auto place) {
-    return weight ? place.load(d_out + i * width) * place.load(weight) : place.load(d_out + i * width);
+  const auto weighted = [&](int64_t i, auto cursor) {
+    return weight ? cursor.load(d_out + i * width) * cursor.load(weight) : cursor.load(d_out + i * width);
   };
   T shifts[band] = {}, slopes[band] = {};
   for (int64_t i = top; d_x && i < bottom; ++i) {
-    shifts[i - top] = row_mean<T>(width, [&](auto place) { return weighted(i, place); });
+    shifts[i - top] = row_mean<T>(width, [&](auto cursor) { return weighted(i, cursor); });
     slopes[i - top] =
-        row_mean<T>(width, [&, normal = rows[i - top]](auto place) { return weighted(i, place) * normal(place); });
+        row_mean<T>(width, [&, normal = rows[i - top]](auto cursor) { return weighted(i, cursor) * normal(cursor); });
   }
   for (int64_t i = top; i < bottom; ++i) {
     const T shift = shifts[i - top], slope = slopes[i - top], inverse = inverses[i];
-    for_packets<T>(width, [&, normal = rows[i - top]](auto place) {
-      const Packet<T> n = normal(place), d = place.load(d_out + i * width);
-      if (d_x) place.store(d_x + i * width, (weighted(i, place) - shift - n * slope) * inverse);
+    for_packets<T>(width, [&, normal = rows[i - top]](auto cursor) {
+      const Packet<T> n = normal(cursor), d = cursor.load(d_out + i * width);
+      if (d_x) cursor.store(d_x + i * width, (weighted(i, cursor) - shift - n * slope) * inverse);
       if (!sums) return;
-      store(sums + place.at, multiply_add(d, n, load(sums + place.at)));
-      store(sums + padded + place.at, load(sums + padded + place.at) + d);
+      store(sums + cursor.at, multiply_add(d, n, load(sums + cursor.at)));
+      store(sums + padded + cursor.at, load(sums + padded + cursor.at) + d);
     });
   }
 }
@@ -150,10 +151,10 @@ void differentiate(const LayerNorm& norm, T* d_x, T* d_weight, T* d_bias, const 
     }
   });
   const auto add_shares = [&](T* to, int64_t column) {
-    for_packets<T>(norm.width, [&](auto place) {
+    for_packets<T>(norm.width, [&](auto cursor) {
       Packet<T> total{};
-      for (int64_t share = 0; share < shares; ++share) total += load(sums.at(share, column + place.at));
-      place.store(to, total);
+      for (int64_t share = 0; share < shares; ++share) total += load(sums.at(share, column + cursor.at));
+      cursor.store(to, total);
     });
   };
   if (d_weight) add_shares(d_weight, 0);

@@ -243,7 +243,7 @@ struct PartPacket {
   [[gnu::always_inline]] void store(T* array, Packet<T> packet) const { store_first(array + at, packet, count); }
 };
 
-/// Calls `body(place)` for each packet of `count` elements. One generic body serves the tail too, with the same bits.
+/// Calls `body(cursor)` for each packet of `count` elements. One generic body serves the tail too, with the same bits.
 template <class T, class Body>
 [[gnu::always_inline]] inline void for_packets(int64_t count, Body body) {
   int64_t at = 0;

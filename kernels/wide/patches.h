@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/convolution.h"
-#include "kernels/scratch.h"
+#include "kernels/families/convolution.h"
+#include "kernels/machine/scratch.h"
 #include "kernels/wide/tile.h"
 
 // Note [Patches]

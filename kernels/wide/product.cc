@@ -1,6 +1,6 @@
-#include "kernels/wide/product.h"
+#include "kernels/families/product_table.h"
 
-#include "kernels/scratch.h"
+#include "kernels/machine/scratch.h"
 #include "kernels/wide/tile.h"
 
 namespace topcell::kernels {
@@ -20,9 +20,9 @@ template <class T>
   constexpr int together = 4;
   for (int64_t j = 0; j < n; j += together) {
     Packet<T> partial[together] = {};
-    for_packets<T>(k, [&](auto place) {
+    for_packets<T>(k, [&](auto cursor) {
       unrolled<together>([&](int c) {
-        partial[c] = multiply_add(place.load(x), place.load(matrix.at(0, std::min(j + c, n - 1))), partial[c]);
+        partial[c] = multiply_add(cursor.load(x), cursor.load(matrix.at(0, std::min(j + c, n - 1))), partial[c]);
       });
     });
     unrolled<together>([&](int c) {
@@ -42,10 +42,10 @@ template <class T>
     const Matrix<const T> rows{matrix.at(p), lanes<T> * matrix.row_stride};
     Packet<T> factors[count];
     unrolled<count>([&](int t) { factors[t] = broadcast(x[p + t * lanes<T>]); });
-    for_packets<T>(n, [&](auto place) {
-      Packet<T> sum = p < lanes<T> ? Packet<T>{} : load(to + place.at);
-      unrolled<count>([&](int t) { sum = multiply_add(factors[t], place.load(rows.at(t)), sum); });
-      store(to + place.at, sum);
+    for_packets<T>(n, [&](auto cursor) {
+      Packet<T> sum = p < lanes<T> ? Packet<T>{} : load(to + cursor.at);
+      unrolled<count>([&](int t) { sum = multiply_add(factors[t], cursor.load(rows.at(t)), sum); });
+      store(to + cursor.at, sum);
     });
   };
   int64_t p = 0;
@@ -187,11 +187,11 @@ void multiply_vector(const Product<T>& product) {
       }
     }
     for (int64_t i = 0; !is_dense && i < count; ++i) product.finish(first + i, 0, sums[i]);
-    for_packets<T>(is_dense ? count : 0, [&](auto place) {
-      Packet<T> sum = place.load(sums);
-      place.at += first;
-      if (product.bias) sum += is_row ? place.load(product.bias) : broadcast(*product.bias);
-      place.store(product.out.data, product.accumulate ? sum + place.load(product.out.data) : sum);
+    for_packets<T>(is_dense ? count : 0, [&](auto cursor) {
+      Packet<T> sum = cursor.load(sums);
+      cursor.at += first;
+      if (product.bias) sum += is_row ? cursor.load(product.bias) : broadcast(*product.bias);
+      cursor.store(product.out.data, product.accumulate ? sum + cursor.load(product.out.data) : sum);
     });
   }
 }

@@ -1,7 +1,7 @@
 // Loops of a fixed length over integers and exactly rounded arithmetic: compilers vectorise them, and every
 // instruction set gives the same bits.
 
-#include "kernels/wide/random.h"
+#include "kernels/families/random_table.h"
 
 #include <array>
 #include <bit>

@@ -1,7 +1,7 @@
-#include "kernels/wide/reduce.h"
+#include "kernels/families/reduce_table.h"
 
-#include "kernels/lines.h"
-#include "kernels/scratch.h"
+#include "kernels/families/lines.h"
+#include "kernels/machine/scratch.h"
 #include "kernels/wide/packet.h"
 
 namespace topcell::kernels {
@@ -67,8 +67,8 @@ template <class T, Reduction reduction>
     Four<T, reduction> four;
     for (int64_t at = 0; at < body; at += step) four.take(row + at);
     P result = body > 0 ? both(both(four.a, four.b), both(four.c, four.d)) : four.a;
-    for_packets<T>(length - body, [&](auto place) {
-      result = both(result, term_of<reduction>(place.load(row + body, identity<T, reduction>)));
+    for_packets<T>(length - body, [&](auto cursor) {
+      result = both(result, term_of<reduction>(cursor.load(row + body, identity<T, reduction>)));
     });
     static_cast<T*>(out)[i] = fold_lanes(result, both)[0];
   }
@@ -88,12 +88,12 @@ template <class T, Reduction reduction>
     store(out + 2 * lanes<T>, four.c);
     store(out + 3 * lanes<T>, four.d);
   }
-  for_packets<T>(count, [=](auto place) {
+  for_packets<T>(count, [=](auto cursor) {
     Packet<T> result = broadcast(identity<T, reduction>);
     for (int64_t i = 0; i < length; ++i) {
-      result = combine<reduction>(result, term_of<reduction>(place.load(in + i * stride)));
+      result = combine<reduction>(result, term_of<reduction>(cursor.load(in + i * stride)));
     }
-    place.store(out, result);
+    cursor.store(out, result);
   });
 }
 
@@ -109,43 +109,43 @@ template <class T, Reduction reduction>
   for (int i = 0; body > 0 && i < step; ++i) {
     columns<T, reduction>(partial.as<T>() + i * width, in + i * stride, count, body / step, step * stride);
   }
-  for_packets<T>(count, [&](auto place) {
+  for_packets<T>(count, [&](auto cursor) {
     P results[lanes<T>];
     for (int lane = 0; lane < lanes<T>; ++lane) {
-      const auto part = [&](int k) { return place.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
+      const auto part = [&](int k) { return cursor.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
       P result = body > 0 ? both(both(part(0), part(1)), both(part(2), part(3))) : broadcast(identity<T, reduction>);
       for (int64_t i = body + lane; i < length; i += lanes<T>) {
-        result = both(result, term_of<reduction>(place.load(in + i * stride)));
+        result = both(result, term_of<reduction>(cursor.load(in + i * stride)));
       }
       results[lane] = result;
     }
     for (int half = lanes<T> / 2; half > 0; half /= 2) {
       for (int lane = 0; lane < half; ++lane) results[lane] = both(results[lane], results[lane + half]);
     }
-    place.store(static_cast<T*>(out), results[0]);
+    cursor.store(static_cast<T*>(out), results[0]);
   });
 }
 
 // The smallest is the largest of the negated elements.
 template <class T>
-[[gnu::flatten]] void places_in_columns(bool largest, int64_t* out, const void* from, int64_t count, int64_t length,
-                                        int64_t stride) {
+[[gnu::flatten]] void positions_in_columns(bool largest, int64_t* out, const void* from, int64_t count, int64_t length,
+                                           int64_t stride) {
   using Mask = MaskOf<Packet<T>>;
   const T* in = static_cast<const T*>(from);
   const T sign = largest ? 1 : -1;
   Packet<T> bests[widest_line_block / lanes<T>];
-  Mask places[widest_line_block / lanes<T>] = {};
+  Mask positions[widest_line_block / lanes<T>] = {};
   for (Packet<T>& best : bests) best = broadcast(-infinity<T>);
   for (int64_t i = 0; i < length; ++i) {
-    for_packets<T>(count, [&](auto place) {
-      const int64_t k = place.at / lanes<T>;
-      const Packet<T> x = place.load(in + i * stride) * sign, best = bests[k];
+    for_packets<T>(count, [&](auto cursor) {
+      const int64_t k = cursor.at / lanes<T>;
+      const Packet<T> x = cursor.load(in + i * stride) * sign, best = bests[k];
       const Mask stays = (x <= best) | is_nan(best);
       bests[k] = stays ? best : x;
-      places[k] = stays ? places[k] : Mask{} + static_cast<LaneOf<Mask>>(i);
+      positions[k] = stays ? positions[k] : Mask{} + static_cast<LaneOf<Mask>>(i);
     });
   }
-  for (int64_t j = 0; j < count; ++j) out[j] = places[j / lanes<T>][j % lanes<T>];
+  for (int64_t j = 0; j < count; ++j) out[j] = positions[j / lanes<T>][j % lanes<T>];
 }
 
 template <class T, Reduction reduction>
@@ -156,7 +156,7 @@ constexpr ReduceLoops loops{rows<T, reduction>, columns<T, reduction>, turned_ro
 TOPCELL_DEFINE_WIDE(ReduceTable, reduce){
     {loops<float, sum>, loops<float, prod>, loops<float, max>, loops<float, min>, loops<float, sum_of_squares>},
     {loops<double, sum>, loops<double, prod>, loops<double, max>, loops<double, min>, loops<double, sum_of_squares>},
-    places_in_columns<float>,
-    places_in_columns<double>};
+    positions_in_columns<float>,
+    positions_in_columns<double>};
 
 }  // namespace topcell::kernels

@@ -1,6 +1,6 @@
-#include "kernels/wide/softmax.h"
+#include "kernels/families/softmax_table.h"
 
-#include "kernels/scratch.h"
+#include "kernels/machine/scratch.h"
 #include "kernels/wide/packet_math.h"
 
 namespace topcell::kernels {
@@ -16,7 +16,7 @@ struct Line {
   int64_t stride;
   int64_t width;
 
-  auto place(int64_t i) const {
+  auto cursor(int64_t i) const {
     if constexpr (across) {
       return PartPacket<T>{start + i * stride, width};
     } else {
@@ -27,7 +27,7 @@ struct Line {
 
   template <class Body>
   void each(Body body) const {
-    for (int64_t i = 0; i < leading; ++i) body(place(i));
+    for (int64_t i = 0; i < leading; ++i) body(cursor(i));
     body(last());
   }
 
@@ -35,18 +35,18 @@ struct Line {
   P largest(const T* x) const {
     const auto larger = [](P a, P b) { return a > b ? a : b; };
     P result = last().load(x, -infinity<T>);
-    for (int64_t i = 0; i < leading; ++i) result = larger(result, place(i).load(x));
+    for (int64_t i = 0; i < leading; ++i) result = larger(result, cursor(i).load(x));
     return across ? result : broadcast(fold_lanes(result, larger)[0]);
   }
 
-  // `last_term` plus `term(place)` of each leading packet, in blocks, so that a long line stays accurate.
+  // `last_term` plus `term(cursor)` of each leading packet, in blocks, so that a long line stays accurate.
   template <class Term>
   P sum(P last_term, Term term) const {
     constexpr int64_t block = 256;
     P total = last_term;
     for (int64_t begin = 0; begin < leading; begin += block) {
       P part{};
-      for (int64_t i = begin; i < leading && i < begin + block; ++i) part += term(place(i));
+      for (int64_t i = begin; i < leading && i < begin + block; ++i) part += term(cursor(i));
       total += part;
     }
     return across ? total : broadcast(sum_of_lanes(total));
@@ -104,16 +104,16 @@ constexpr auto softmax = []<class T, bool across>(Arrays<T> a, Group<T, across> 
   PerLine<T, across> totals;
   group.each([&](auto line, int64_t k) {
     lasts[k] = packet_exp(line.last().load(a.values, -infinity<T>) - shifts[k]);
-    totals.set(k, line.sum(lasts[k], [&](auto place) {
-      const P e = packet_exp(place.load(a.values) - shifts[k]);
-      place.store(a.out, e);
+    totals.set(k, line.sum(lasts[k], [&](auto cursor) {
+      const P e = packet_exp(cursor.load(a.values) - shifts[k]);
+      cursor.store(a.out, e);
       return e;
     }));
   });
   const PerLine<T, across> scales{totals.all == 0 ? P{} : 1 / totals.all};
   group.each([&](auto line, int64_t k) {
     const P scale = scales[k];
-    for (int64_t i = 0; i < line.leading; ++i) line.place(i).store(a.out, line.place(i).load(a.out) * scale);
+    for (int64_t i = 0; i < line.leading; ++i) line.cursor(i).store(a.out, line.cursor(i).load(a.out) * scale);
     line.last().store(a.out, lasts[k] * scale);
   });
 };
@@ -123,28 +123,28 @@ constexpr auto log_softmax = []<class T, bool across>(Arrays<T> a, Group<T, acro
   group.each([&](auto line, int64_t k) { shifts[k] = line.largest(a.values); });
   PerLine<T, across> totals;
   group.each([&](auto line, int64_t k) {
-    totals.set(k, line.sum([&](auto place) { return packet_exp(place.load(a.values, -infinity<T>) - shifts[k]); }));
+    totals.set(k, line.sum([&](auto cursor) { return packet_exp(cursor.load(a.values, -infinity<T>) - shifts[k]); }));
   });
   const PerLine<T, across> logs{packet_log(totals.all)};
   group.each([&](auto line, int64_t k) {
     const Packet<T> shift = shifts[k], log_total = logs[k];
-    line.each([&](auto place) { place.store(a.out, place.load(a.values) - shift - log_total); });
+    line.each([&](auto cursor) { cursor.store(a.out, cursor.load(a.values) - shift - log_total); });
   });
 };
 
 constexpr auto softmax_backward = []<class T>(Arrays<T> a, auto group) {
   group.each([&](auto line, int64_t) {
-    const Packet<T> dot = line.sum([&](auto place) { return weighed(place.load(a.values), place.load(a.dy)); });
-    line.each([&](auto place) { place.store(a.out, weighed(place.load(a.values), place.load(a.dy) - dot)); });
+    const Packet<T> dot = line.sum([&](auto cursor) { return weighed(cursor.load(a.values), cursor.load(a.dy)); });
+    line.each([&](auto cursor) { cursor.store(a.out, weighed(cursor.load(a.values), cursor.load(a.dy) - dot)); });
   });
 };
 
 constexpr auto log_softmax_backward = []<class T>(Arrays<T> a, auto group) {
   group.each([&](auto line, int64_t) {
-    const Packet<T> total = line.sum([&](auto place) { return place.load(a.dy); });
-    line.each([&](auto place) {
+    const Packet<T> total = line.sum([&](auto cursor) { return cursor.load(a.dy); });
+    line.each([&](auto cursor) {
       // A line that nothing depends on gets zeros, even if it has no softmax.
-      place.store(a.out, place.load(a.dy) - weighed(total, packet_exp(place.load(a.values))));
+      cursor.store(a.out, cursor.load(a.dy) - weighed(total, packet_exp(cursor.load(a.values))));
     });
   });
 };
@@ -167,19 +167,21 @@ void across_copied_columns(Arrays<T> arrays, int64_t start, int64_t length, int6
   const Arrays<T> copies{values.as<T>(), values.as<T>(), dy.as<T>(), arrays.zero_if_masked};
   for (const int64_t end = start + width; start < end; start += strip) {
     const int64_t count = std::min(strip, end - start);
-    // Calls `body(place in a row, that row's start, where the packet's copy starts)`.
+    // Calls `body(cursor in a row, that row's start, where the packet's copy starts)`.
     const auto for_copies = [&](auto body) {
       for (int64_t i = 0; i < length; ++i) {
-        for_packets<T>(count, [&](auto place) { body(place, start + i * stride, place.at * length + i * lanes<T>); });
+        for_packets<T>(count,
+                       [&](auto cursor) { body(cursor, start + i * stride, cursor.at * length + i * lanes<T>); });
       }
     };
-    for_copies([&](auto place, int64_t row, int64_t copy) {
-      store(values.as<T>() + copy, place.load(arrays.values + row));
-      if (arrays.dy) store(dy.as<T>() + copy, place.load(arrays.dy + row));
+    for_copies([&](auto cursor, int64_t row, int64_t copy) {
+      store(values.as<T>() + copy, cursor.load(arrays.values + row));
+      if (arrays.dy) store(dy.as<T>() + copy, cursor.load(arrays.dy + row));
     });
     for (int64_t at = 0; at < count; at += lanes<T>)
       across_columns<T, rule>(copies, at * length, length, lanes<T>, lanes<T>);
-    for_copies([&](auto place, int64_t row, int64_t copy) { place.store(arrays.out + row, load(copies.out + copy)); });
+    for_copies(
+        [&](auto cursor, int64_t row, int64_t copy) { cursor.store(arrays.out + row, load(copies.out + copy)); });
   }
 }
 

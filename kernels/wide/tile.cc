@@ -10,11 +10,11 @@ template <class T>
 [[gnu::noinline]] void finish_ragged(const Block<T>& block, int64_t i, int64_t j, int rows, const T* sums) {
   const int64_t columns = block.columns - j;
   for (int64_t row = i; row < i + rows; ++row, sums += panel_width<T>) {
-    for_packets<T>(columns, [&](auto place) {
-      Packet<T> sum = load(sums + place.at);
+    for_packets<T>(columns, [&](auto cursor) {
+      Packet<T> sum = load(sums + cursor.at);
       for (int n = 0; n < block.addend_count; ++n)
-        sum += place.load(block.addends[n] + row * block.addend_strides[n] + j);
-      place.store(block.out.at(row) + j, sum);
+        sum += cursor.load(block.addends[n] + row * block.addend_strides[n] + j);
+      cursor.store(block.out.at(row) + j, sum);
     });
   }
 }

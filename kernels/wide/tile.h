@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/wide/move.h"
+#include "kernels/layout/move_table.h"
 #include "kernels/wide/packet.h"
 
 namespace topcell::kernels {

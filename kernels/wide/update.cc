@@ -1,8 +1,8 @@
-#include "kernels/wide/update.h"
+#include "kernels/families/update_table.h"
 
 #include <cmath>
 
-#include "kernels/careful.h"
+#include "kernels/families/careful.h"
 #include "kernels/wide/packet_math.h"
 
 namespace topcell::kernels {
@@ -13,7 +13,7 @@ T* from(void* array, int64_t begin) {
   return array ? static_cast<T*>(array) + begin : nullptr;
 }
 
-// Calls `rule(place, weight, gradient)` for each packet, with L2 decay in the gradient, and stores the new weight.
+// Calls `rule(cursor, weight, gradient)` for each packet, with L2 decay in the gradient, and stores the new weight.
 template <class T, class Rule>
 [[gnu::always_inline]] inline void update(Weights weights, double weight_decay, int64_t begin, int64_t end,
                                           const Rule& rule) {
@@ -21,10 +21,10 @@ template <class T, class Rule>
   const T* gradient = static_cast<const T*>(weights.gradient) + begin;
   const Packet<T> decay = broadcast<T>(weight_decay);
   const auto loop = [&](auto decays) {
-    for_packets<T>(end - begin, [&](auto place) {
-      const Packet<T> w = place.load(values);
-      const Packet<T> g = place.load(gradient);
-      place.store(values, rule(place, w, decays ? multiply_add(w, decay, g) : g));
+    for_packets<T>(end - begin, [&](auto cursor) {
+      const Packet<T> w = cursor.load(values);
+      const Packet<T> g = cursor.load(gradient);
+      cursor.store(values, rule(cursor, w, decays ? multiply_add(w, decay, g) : g));
     });
   };
   weight_decay != 0 ? loop(std::true_type()) : loop(std::false_type());
@@ -116,11 +116,11 @@ template <class T>
   const P eps = broadcast<T>(step.eps);
   const Averaging<T, false> averaging(step.beta1, step.beta2, step.eps);
   const P shrink = broadcast<T>(step.decoupled ? 1 - step.lr * step.weight_decay : 1);
-  update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [&](auto place, P w, P g) {
-    const auto [m, square, root] = averaging.next(place.load(means), place.load(squares), g);
+  update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [&](auto cursor, P w, P g) {
+    const auto [m, square, root] = averaging.next(cursor.load(means), cursor.load(squares), g);
     // Under zero gradients the mean would decay to a denormal, stay there, and slow every later step.
-    place.store(means, packet_abs(m) < std::numeric_limits<T>::min() ? P{} : m);
-    place.store(squares, square);
+    cursor.store(means, packet_abs(m) < std::numeric_limits<T>::min() ? P{} : m);
+    cursor.store(squares, square);
     return multiply_add(rate, m / multiply_add(root, unbias, eps), w * shrink);
   });
 }
@@ -131,10 +131,10 @@ template <class T>
   T* velocities = step.momentum != 0 ? from<T>(velocity, begin) : nullptr;
   const P rate = broadcast<T>(-step.lr), momentum = broadcast<T>(step.momentum);
   const P gain = broadcast<T>(1 - step.dampening);
-  update<T>(weights, step.weight_decay, begin, end, [=](auto place, P w, P g) {
+  update<T>(weights, step.weight_decay, begin, end, [=](auto cursor, P w, P g) {
     if (velocities) {
-      const P v = step.first ? g : multiply_add(gain, g, momentum * place.load(velocities));
-      place.store(velocities, v);
+      const P v = step.first ? g : multiply_add(gain, g, momentum * cursor.load(velocities));
+      cursor.store(velocities, v);
       g = step.nesterov ? multiply_add(momentum, v, g) : v;
     }
     return multiply_add(rate, g, w);
@@ -150,14 +150,14 @@ template <class T, bool centred>
   T* velocities = step.momentum != 0 ? from<T>(velocity, begin) : nullptr;
   const P rate = broadcast<T>(-step.lr), momentum = broadcast<T>(step.momentum), eps = broadcast<T>(step.eps);
   const Averaging<T, centred> averaging(step.alpha, step.alpha, step.eps);
-  update<T>(weights, step.weight_decay, begin, end, [=](auto place, P w, P g) {
-    const auto [m, square, root] = averaging.next(centred ? place.load(means) : P{}, place.load(squares), g);
-    if (centred) place.store(means, m);
-    place.store(squares, square);
+  update<T>(weights, step.weight_decay, begin, end, [=](auto cursor, P w, P g) {
+    const auto [m, square, root] = averaging.next(centred ? cursor.load(means) : P{}, cursor.load(squares), g);
+    if (centred) cursor.store(means, m);
+    cursor.store(squares, square);
     P change = g / (root + eps);
     if (velocities) {
-      change = multiply_add(momentum, place.load(velocities), change);
-      place.store(velocities, change);
+      change = multiply_add(momentum, cursor.load(velocities), change);
+      cursor.store(velocities, change);
     }
     return multiply_add(rate, change, w);
   });

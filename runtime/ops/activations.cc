@@ -4,9 +4,9 @@
 
 #include <numbers>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -153,10 +153,10 @@ struct Elu : Binary {
 
 template <class Op>
 Tensor call_with_number(const Input& input, double number) {
-  const Call scope(Op::name, input, number);
-  if (is_overridden(scope)) return redirect(scope, input, number);
-  require_floating(input->dtype());
-  return call(Op{}, *input, promoted(number, input->dtype()));
+  return public_op(Op::name, input, number).run([&] {
+    require_floating(input->dtype());
+    return call(Op{}, *input, promoted(number, input->dtype()));
+  });
 }
 
 Approximation approximation_named(std::string_view name) {
@@ -180,18 +180,18 @@ Tensor leaky_relu(Input input, double negative_slope) { return call_with_number<
 Tensor elu(Input input, double alpha) { return call_with_number<Elu>(input, alpha); }
 
 Tensor gelu(Input input, GeluOptions options) {
-  const Call scope("gelu", input);
-  if (is_overridden(scope)) return redirect(scope, input, options.approximate == Approximation::tanh ? "tanh" : "none");
-  return options.approximate == Approximation::tanh ? call(GeluTanh{}, *input) : call(Gelu{}, *input);
+  return public_op("gelu", input).with(options.approximate == Approximation::tanh ? "tanh" : "none").run([&] {
+    return options.approximate == Approximation::tanh ? call(GeluTanh{}, *input) : call(Gelu{}, *input);
+  });
 }
 
 Tensor softplus(Input input, SoftplusOptions options) {
-  const Call scope("softplus", input);
-  if (is_overridden(scope)) return redirect(scope, input, options.beta, options.threshold);
-  require_floating(input->dtype());
-  const Tensor scaled = *input * options.beta;
-  const Tensor smooth = log1p_exp(scaled) / options.beta;
-  return where(scaled > options.threshold, *input, smooth);
+  return public_op("softplus", input).with(options.beta, options.threshold).run([&] {
+    require_floating(input->dtype());
+    const Tensor scaled = *input * options.beta;
+    const Tensor smooth = log1p_exp(scaled) / options.beta;
+    return where(scaled > options.threshold, *input, smooth);
+  });
 }
 
 OpFamily activation_ops() {

@@ -1,10 +1,10 @@
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/logic.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -128,13 +128,13 @@ using namespace op;
 
 Tensor add(Operand input, Operand other) { return call_elementwise(detail::definition<Add>, input, other); }
 Tensor sub(Operand input, Operand other) {
-  const Call scope("sub", input, other);
-  if (is_overridden(scope)) return redirect(scope, input, other);
-  const auto is_bool = [](const Operand& x) {
-    return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
-  };
-  if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
-  return call_elementwise(detail::definition<Sub>, input, other);
+  return public_op("sub", input, other).run([&] {
+    const auto is_bool = [](const Operand& x) {
+      return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
+    };
+    if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
+    return call_elementwise(detail::definition<Sub>, input, other);
+  });
 }
 Tensor mul(Operand input, Operand other) { return call_elementwise(detail::definition<Mul>, input, other); }
 Tensor div(Operand input, Operand other) {
@@ -149,11 +149,11 @@ Tensor gt(Operand input, Operand other) { return call_elementwise(detail::defini
 Tensor ge(Operand input, Operand other) { return call_elementwise(detail::definition<Ge>, input, other); }
 
 Tensor where(Input condition, Operand input, Operand other) {
-  const Call scope("where", condition, input, other);
-  if (is_overridden(scope)) return redirect(scope, condition, input, other);
-  const DType dtype = result_type({input, other});
-  const Tensor chosen = fitted(input, dtype);
-  return call(Where{}, *condition, chosen, fitted(other, dtype));
+  return public_op("where", condition, input, other).run([&] {
+    const DType dtype = result_type({input, other});
+    const Tensor chosen = fitted(input, dtype);
+    return call(Where{}, *condition, chosen, fitted(other, dtype));
+  });
 }
 
 OpFamily arithmetic_ops() {

@@ -1,4 +1,4 @@
-#include "kernels/attention.h"
+#include "kernels/families/attention.h"
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
@@ -9,13 +9,13 @@
 
 #include <cmath>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/ops/softmax.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -196,21 +196,23 @@ using namespace op;
 
 Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  const Call scope("scaled_dot_product_attention", query, key, value);
-  if (is_overridden(scope))
-    return redirect(scope, query, key, value, options.attn_mask, options.dropout_p, options.is_causal, options.scale,
-                    Unlisted{options.generator});
-  const Tensor& mask = options.attn_mask;
-  require_floating(query->dtype());
-  Tensors operands{*query, key, value};
-  if (options.scale) operands.push_back(scalar(*options.scale, {query->dtype()}));
-  if (!mask.defined() && !options.dropout_p) return call(Attend{{options.is_causal}}, operands)[0];
+  return public_op("scaled_dot_product_attention", query, key, value)
+      .with(options.attn_mask, options.dropout_p, options.is_causal, options.scale, Unlisted{options.generator})
+      .run([&] {
+        const Tensor& mask = options.attn_mask;
+        require_floating(query->dtype());
+        Tensors operands{*query, key, value};
+        if (options.scale) operands.push_back(scalar(*options.scale, {query->dtype()}));
+        if (!mask.defined() && !options.dropout_p) return call(Attend{{options.is_causal}}, operands)[0];
 
-  require_matrices({query->rank(), key.rank(), value.rank()});
-  require(!mask.defined() || mask.dtype() == boolean || is_floating(mask.dtype()), "the mask must be bool or floating");
-  const Tensor weights = Weights(operands, options.is_causal, mask).tensor();
-  return weighed_product(
-      options.dropout_p ? dropout(weights, *options.dropout_p, {.generator = options.generator}) : weights, value);
+        require_matrices({query->rank(), key.rank(), value.rank()});
+        require(!mask.defined() || mask.dtype() == boolean || is_floating(mask.dtype()),
+                "the mask must be bool or floating");
+        const Tensor weights = Weights(operands, options.is_causal, mask).tensor();
+        return weighed_product(
+            options.dropout_p ? dropout(weights, *options.dropout_p, {.generator = options.generator}) : weights,
+            value);
+      });
 }
 
 OpFamily attention_ops() {

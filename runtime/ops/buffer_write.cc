@@ -1,8 +1,8 @@
 #include <topcell/op.h>
 
+#include "runtime/host/writes.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/storage.h"
-#include "runtime/writes.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {

@@ -4,14 +4,14 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/losses.h"
+#include "kernels/families/losses.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/losses.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/ops/softmax.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -153,23 +153,22 @@ Tensor smoothed_loss(const Tensor& logits, const Tensor& target, const NllLossOp
 using namespace op;
 
 Tensor nll_loss(Input input, const Tensor& target, const NllLossOptions& options) {
-  const Call scope("nll_loss", input, target);
-  if (is_overridden(scope))
-    return redirect(scope, input, target, options.weight, options.ignore_index, reduction_name(options.reduction));
-  return class_loss(input, target, options, false);
+  return public_op("nll_loss", input, target)
+      .with(options.weight, options.ignore_index, reduction_name(options.reduction))
+      .run([&] { return class_loss(input, target, options, false); });
 }
 
 Tensor cross_entropy(Input input, const Tensor& target, const CrossEntropyOptions& options) {
-  const Call scope("cross_entropy", input, target);
-  if (is_overridden(scope))
-    return redirect(scope, input, target, options.weight, options.ignore_index, reduction_name(options.reduction),
-                    options.label_smoothing);
-  const double smoothing = options.label_smoothing.value_or(0);
-  require(smoothing >= 0 && smoothing <= 1, "label_smoothing must be between 0 and 1, not {}", smoothing);
-  if (is_floating(target.dtype())) return probability_loss(input, target, options);
-  const NllLossOptions picking{options.weight, options.ignore_index, options.reduction};
-  return options.label_smoothing ? smoothed_loss(input, target, picking, smoothing)
-                                 : class_loss(input, target, picking, true);
+  return public_op("cross_entropy", input, target)
+      .with(options.weight, options.ignore_index, reduction_name(options.reduction), options.label_smoothing)
+      .run([&] {
+        const double smoothing = options.label_smoothing.value_or(0);
+        require(smoothing >= 0 && smoothing <= 1, "label_smoothing must be between 0 and 1, not {}", smoothing);
+        if (is_floating(target.dtype())) return probability_loss(input, target, options);
+        const NllLossOptions picking{options.weight, options.ignore_index, options.reduction};
+        return options.label_smoothing ? smoothed_loss(input, target, picking, smoothing)
+                                       : class_loss(input, target, picking, true);
+      });
 }
 
 OpFamily class_loss_ops() {

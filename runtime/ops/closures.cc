@@ -5,10 +5,10 @@
 #include <topcell/detail/whole_substitution.h>
 #include <topcell/ops/copies.h>
 
-#include "runtime/audit.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/audit.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/graph/tracer.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/tracer.h"
 
 namespace topcell {
 namespace op {
@@ -41,7 +41,10 @@ PoolVector<std::shared_ptr<detail::StandIns>> stand_ins_for_closure() {
   for (const Substitution* scope = thread_state.substitution; scope; scope = scope->outer()) {
     if (scope->stand_ins()->is_whole) all.push_back(scope->stand_ins());
   }
-  if (Tracer* tracer = thread_state.tracer) all.empty() ? tracer->require_identities() : tracer->require_function();
+  if (Tracer* tracer = thread_state.tracer) {
+    tracer->require_identities();
+    if (!all.empty()) tracer->require_function("makes a closure inside call_with");
+  }
   return all;
 }
 

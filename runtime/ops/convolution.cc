@@ -1,15 +1,15 @@
 // A convolution is bilinear, so it and its two transposes are each other's gradients.
 
-#include "kernels/convolution.h"
+#include "kernels/families/convolution.h"
 
 #include <topcell/ops/convolution.h>
 #include <topcell/ops/sums.h>
 
-#include "kernels/copy.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/windows.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -227,10 +227,12 @@ OpEntry convolution_entry(const char* name) {
           }};
 }
 
-Tensor redirect_convolution(const Call& scope, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                            const ConvOptions& options) {
-  const Argument padding = options.same_padding ? Argument(std::string("same")) : options.padding;
-  return redirect(scope, input, weight, bias, options.stride, padding, options.dilation, options.groups);
+Tensor convolution(const char* name, int axes, const Input& input, const Tensor& weight, const Tensor& bias,
+                   const ConvOptions& options) {
+  const auto padding = [&] { return options.same_padding ? Argument(std::string("same")) : options.padding; };
+  return public_op(name, input, weight).with(bias, options.stride, padding, options.dilation, options.groups).run([&] {
+    return convolve(input, weight, bias, options, axes);
+  });
 }
 
 }  // namespace
@@ -239,26 +241,23 @@ Tensor redirect_convolution(const Call& scope, const Tensor& input, const Tensor
 using namespace op;
 
 Tensor conv1d(Input input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  const Call scope("conv1d", input, weight);
-  if (is_overridden(scope)) return redirect_convolution(scope, input, weight, bias, options);
-  return convolve(input, weight, bias, options, 1);
+  return convolution("conv1d", 1, input, weight, bias, options);
 }
 
 Tensor conv2d(Input input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  const Call scope("conv2d", input, weight);
-  if (is_overridden(scope)) return redirect_convolution(scope, input, weight, bias, options);
-  return convolve(input, weight, bias, options, 2);
+  return convolution("conv2d", 2, input, weight, bias, options);
 }
 
 Tensor conv_transpose2d(Input input, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
-  const Call scope("conv_transpose2d", input, weight);
-  if (is_overridden(scope))
-    return redirect(scope, input, weight, bias, options.stride, options.padding, options.output_padding, options.groups,
-                    options.dilation);
-  ConvolveTransposed op{geometry_of(options, weight, 2)};
-  op.output_padding = per_axis(options.output_padding, 2, 0, "output_padding");
-  const Sizes least;
-  return bias.defined() ? call(op, *input, weight, least.tensor(), bias) : call(op, *input, weight, least.tensor());
+  return public_op("conv_transpose2d", input, weight)
+      .with(bias, options.stride, options.padding, options.output_padding, options.groups, options.dilation)
+      .run([&] {
+        ConvolveTransposed op{geometry_of(options, weight, 2)};
+        op.output_padding = per_axis(options.output_padding, 2, 0, "output_padding");
+        const Sizes least;
+        return bias.defined() ? call(op, *input, weight, least.tensor(), bias)
+                              : call(op, *input, weight, least.tensor());
+      });
 }
 
 OpFamily convolution_ops() {

@@ -1,12 +1,12 @@
 #include <topcell/ops/copies.h>
 
-#include "kernels/copy.h"
-#include "runtime/fitting.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/fitting.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -83,27 +83,19 @@ const detail::Definition& detach_definition() { return detail::definition<Detach
 using namespace op;
 
 Tensor to(Input input, DType dtype) {
-  const Call scope("to", input, dtype);
-  if (is_overridden(scope)) return redirect(scope, input, dtype);
-  return call(Cast{dtype}, *input);
+  return public_op("to", input, dtype).run([&] { return call(Cast{dtype}, *input); });
 }
 
 Tensor clone(Input input) {
-  const Call scope("clone", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return call(Clone{}, *input);
+  return public_op("clone", input).run([&] { return call(Clone{}, *input); });
 }
 
 Tensor contiguous(Input input) {
-  const Call scope("contiguous", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return call(Contiguous{}, *input);
+  return public_op("contiguous", input).run([&] { return call(Contiguous{}, *input); });
 }
 
 Tensor detach(Input input) {
-  const Call scope("detach", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return call(Detach{}, *input);
+  return public_op("detach", input).run([&] { return call(Detach{}, *input); });
 }
 
 Tensor Tensor::to(DType dtype, Location at) const { return topcell::to({*this, at}, dtype); }

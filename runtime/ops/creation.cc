@@ -1,10 +1,117 @@
-// The table's entries for the tensors of one value, which `runtime/creation.cc` makes.
-
 #include "runtime/ops/creation.h"
 
 #include <topcell/creation.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/views.h>
+
+#include <cstring>
+
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/public_op.h"
+#include "runtime/host/host_reads.h"
+#include "runtime/modes/observer.h"
+#include "runtime/tensor/fitting.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
+namespace {
+
+DType default_dtype(Scalar value) { return value.dtype() == float64 ? float32 : value.dtype(); }
+
+Tensor filled(Extents sizes, const Tensor& value) {
+  Tensor result = empty(value.dtype(), sizes);
+  kernels::copy(view_of(result), view_of(value));
+  return result;
+}
+
+void flatten_into(const detail::Nested& values, const Ints& shape, size_t depth, std::vector<Scalar>& numbers) {
+  if (values.is_list != (depth < shape.size()) || (values.is_list && std::ssize(values.items) != shape[depth])) {
+    op::fail("the lists must be equally long and deep, but the first ones make shape {}", shape);
+  }
+  if (!values.is_list) numbers.push_back(values.number);
+  for (const detail::Nested& item : values.items) flatten_into(item, shape, depth + 1, numbers);
+}
+
+Tensor of_numbers(Extents sizes, std::span<const Scalar> numbers, DType dtype) {
+  for (const Scalar number : numbers) require_fit(number, dtype);
+  if (dtype == float16 || dtype == bfloat16) return dense_copy(of_numbers(sizes, numbers, float32), dtype);
+  Tensor result = empty(dtype, sizes);
+  kernels::with_type(dtype, [&]<class T>() {
+    for (size_t i = 0; i < numbers.size(); ++i) view_of(result).as<T>()[i] = numbers[i].as<T>();
+  });
+  return result;
+}
+
+}  // namespace
+
+Tensor scalar(Scalar value, TensorOptions options) {
+  const auto make = [&] { return of_numbers({}, {&value, 1}, options.dtype.value_or(default_dtype(value))); };
+  // Every number that an op is given comes through here, so the op's scope is opened only when it may matter.
+  if (!thread_state.overrides) return make();
+  return public_op("scalar", Location{}, value).with(options.dtype).run(make);
+}
+
+Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
+  return public_op("full", Location{}, shape).with(value, options.dtype).run([&] {
+    const Tensor element = scalar(value, options);
+    if (is_placeholder(shape.tensor())) {
+      const Pause pause;
+      return clone(expand(element, shape));
+    }
+    const op::TensorType type{element.dtype(), values_of(read_on_host(shape.tensor()))};
+    Tensor result = empty(type);
+    kernels::copy(view_of(result), view_of(element));
+    return result;
+  });
+}
+
+Tensor zeros(const Sizes& shape, TensorOptions options) {
+  return public_op("zeros", Location{}, shape).with(options.dtype).run([&] { return full(shape, 0.0, options); });
+}
+
+Tensor ones(const Sizes& shape, TensorOptions options) {
+  return public_op("ones", Location{}, shape).with(options.dtype).run([&] { return full(shape, 1.0, options); });
+}
+
+Tensor full_like(Input input, Scalar value, TensorOptions options) {
+  return public_op("full_like", input).with(value, options.dtype).run([&] {
+    options.dtype = options.dtype.value_or(input->dtype());
+    if (!is_placeholder(input)) return filled(sizes_of(input), scalar(value, options));
+    const Pause pause;
+    return full(shape_of(input), value, options);
+  });
+}
+
+Tensor zeros_like(Input input, TensorOptions options) {
+  return public_op("zeros_like", input).with(options.dtype).run([&] { return full_like(input, 0, options); });
+}
+
+Tensor ones_like(Input input, TensorOptions options) {
+  return public_op("ones_like", input).with(options.dtype).run([&] { return full_like(input, 1, options); });
+}
+
+Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options) {
+  const op::Call call("tensor", Location{}, shape);
+  op::require_same(op::SizeList(shape.data(), std::ssize(shape)).product(), count, "the shape's size and the elements");
+  Tensor result = empty(dtype, {shape.data(), shape.size()});
+  if (count != 0) std::memcpy(result.body().data, elements, count * item_size(dtype));
+  const DType wanted = options.dtype.value_or(dtype);
+  return wanted != dtype ? fitting_copy(result, wanted) : result;
+}
+
+Tensor tensor(const detail::Nested& values, TensorOptions options) {
+  const op::Call call("tensor", Location{});
+  Ints shape;
+  for (const detail::Nested* first = &values; first && first->is_list;) {
+    shape.push_back(std::ssize(first->items));
+    first = first->items.empty() ? nullptr : &first->items.front();
+  }
+  std::vector<Scalar> numbers;
+  flatten_into(values, shape, 0, numbers);
+  DType dtype = numbers.empty() ? float32 : boolean;
+  for (const Scalar number : numbers) dtype = std::max(dtype, default_dtype(number));
+  return of_numbers({shape.data(), shape.size()}, numbers, options.dtype.value_or(dtype));
+}
 
 OpFamily creation_ops() {
   using A = const Arguments&;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 
 namespace topcell {
 

@@ -5,11 +5,11 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -194,17 +194,17 @@ PoolVector<Labels> operand_labels(std::string_view terms, const Tensors& operand
 using namespace op;
 
 Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
-  const Call scope("einsum", at, equation, operands);
-  if (is_overridden(scope)) return redirect(scope, equation, operands);
-  const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
-  const Labels result = result_labels(equation, labels);
-  Term total(operands[0], labels[0]);
-  PoolVector<LabelSet> needed_after(operands.size(), set_of(result));
-  for (size_t i = operands.size() - 1; i > 0; --i) needed_after[i - 1] = needed_after[i] | set_of(labels[i]);
-  for (size_t i = 1; i < operands.size(); ++i)
-    total = contract(std::move(total), {operands[i], labels[i]}, needed_after[i]);
-  total.sum_all_but(set_of(result));
-  return permute(total.tensor, total.dims_of(result));
+  return public_op("einsum", at, equation, operands).run([&] {
+    const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
+    const Labels result = result_labels(equation, labels);
+    Term total(operands[0], labels[0]);
+    PoolVector<LabelSet> needed_after(operands.size(), set_of(result));
+    for (size_t i = operands.size() - 1; i > 0; --i) needed_after[i - 1] = needed_after[i] | set_of(labels[i]);
+    for (size_t i = 1; i < operands.size(); ++i)
+      total = contract(std::move(total), {operands[i], labels[i]}, needed_after[i]);
+    total.sum_all_but(set_of(result));
+    return permute(total.tensor, total.dims_of(result));
+  });
 }
 
 OpFamily einsum_ops() {

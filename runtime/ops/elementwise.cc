@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "runtime/fitting.h"
-#include "runtime/overrides.h"
+#include "runtime/dispatch/public_op.h"
+#include "runtime/tensor/fitting.h"
 
 namespace topcell::op {
 namespace {
@@ -71,27 +71,27 @@ Tensor fitted(const Operand& operand, DType dtype) {
 }
 
 Tensor call_elementwise(const detail::Definition& definition, const Input& input, Promotion promotion) {
-  const Call scope(definition.name, input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  const DType dtype = promote(input->dtype(), promotion);
-  return dtype == input->dtype() ? execute_on(definition, *input) : execute_on(definition, to(input, dtype));
+  return public_op(definition.name, input).run([&] {
+    const DType dtype = promote(input->dtype(), promotion);
+    return dtype == input->dtype() ? execute_on(definition, *input) : execute_on(definition, to(input, dtype));
+  });
 }
 
 Tensor call_elementwise(const detail::Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
-  const Call scope(definition.name, a, b);
-  if (is_overridden(scope)) return redirect(scope, a, b);
-  if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&
-      a.tensor()->dtype() == b.tensor()->dtype()) {
-    return execute_on(definition, *a.tensor(), *b.tensor());
-  }
-  const DType dtype = promote(result_type({a, b}), promotion);
-  const bool compares = definition.gives_boolean;
-  const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
-  const DType working = !widens ? dtype : is_floating(dtype) ? float64 : int64;
-  const Tensor left = fitted(a, working);
-  Tensor result = execute_on(definition, left, fitted(b, working));
-  if (widens && !compares) result = fitted(result, dtype);
-  return result;
+  return public_op(definition.name, a, b).run([&] {
+    if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&
+        a.tensor()->dtype() == b.tensor()->dtype()) {
+      return execute_on(definition, *a.tensor(), *b.tensor());
+    }
+    const DType dtype = promote(result_type({a, b}), promotion);
+    const bool compares = definition.gives_boolean;
+    const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
+    const DType working = !widens ? dtype : is_floating(dtype) ? float64 : int64;
+    const Tensor left = fitted(a, working);
+    Tensor result = execute_on(definition, left, fitted(b, working));
+    if (widens && !compares) result = fitted(result, dtype);
+    return result;
+  });
 }
 
 }  // namespace topcell::op

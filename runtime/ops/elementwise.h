@@ -1,6 +1,6 @@
 #pragma once
 
-// An elementwise op has no `compute`: its kernel is the function of the same name in `kernels/map.h`.
+// An elementwise op has no `compute`: its kernel is the function of the same name in `kernels/layout/map.h`.
 
 #include <topcell/op.h>
 

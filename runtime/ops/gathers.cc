@@ -6,13 +6,13 @@
 #include <topcell/ops/gathers.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "kernels/gather.h"
-#include "runtime/op_table.h"
+#include "kernels/families/gather.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -29,15 +29,17 @@ void require_addable(DType input, DType source) {
   require(input != float16 && input != bfloat16, "{} is stored and cast only; convert it with to(float32)", input);
 }
 
-kernels::Places places_in(const Tensor& index) { return {index.data<int64_t>(), static_cast<size_t>(index.numel())}; }
+kernels::Positions positions_in(const Tensor& index) {
+  return {index.data<int64_t>(), static_cast<size_t>(index.numel())};
+}
 
 Tensor dense_int64(const Tensor& index) { return index.dtype() == int64 ? dense(index) : dense_copy(index, int64); }
 
 /// `index` as contiguous `int64`; fails unless each is in [0, size).
 Tensor checked(const Tensor& index, int64_t size) {
-  Tensor places = dense_int64(index);
-  if (kernels::all_below(places_in(places), size)) return places;
-  const auto [lowest, highest] = std::ranges::minmax(places_in(places));
+  Tensor positions = dense_int64(index);
+  if (kernels::all_below(positions_in(positions), size)) return positions;
+  const auto [lowest, highest] = std::ranges::minmax(positions_in(positions));
   fail("index {} is out of range for size {}", lowest < 0 ? lowest : highest, size);
 }
 
@@ -58,13 +60,13 @@ struct IndexSelect {
   void attributes(Fields& f) { f("dim", dim); }
   TensorType infer(Shaped x, Shaped index) const { return {x.dtype, shape_with(x, dim, index)}; }
   Tensor produce(const TensorType& type, const Tensor& x, const Tensor& index) const {
-    const Tensor places = checked(index, x.size(dim));
+    const Tensor positions = checked(index, x.size(dim));
     Tensor out = empty(type);
     constexpr int64_t elements_a_call = 128;
-    if (x.is_contiguous() || x.numel() < out.numel() + elements_a_call * places.numel()) {
-      kernels::select_rows(out.body().data, dense(x).body().data, lines_of(x, dim), places_in(places));
+    if (x.is_contiguous() || x.numel() < out.numel() + elements_a_call * positions.numel()) {
+      kernels::select_rows(out.body().data, dense(x).body().data, lines_of(x, dim), positions_in(positions));
     } else if (out.numel() != 0) {
-      copy_each_entry(out, x, places_in(places));
+      copy_each_entry(out, x, positions_in(positions));
     }
     return out;
   }
@@ -73,14 +75,14 @@ struct IndexSelect {
   }
 
   /// For a few entries of a large strided tensor, which is not worth a contiguous copy.
-  void copy_each_entry(const Tensor& out, const Tensor& x, kernels::Places places) const {
+  void copy_each_entry(const Tensor& out, const Tensor& x, kernels::Positions positions) const {
     Layout from(x.body());
     Layout to = from;
-    to.sizes[dim] = std::ssize(places);
+    to.sizes[dim] = std::ssize(positions);
     for (int64_t d = to.rank, stride = 1; d-- > 0; stride *= to.sizes[d]) to.strides[d] = stride;
     from.sizes[dim] = to.sizes[dim] = 1;
-    for (const int64_t place : places) {
-      from.offset = place * from.strides[dim];
+    for (const int64_t position : positions) {
+      from.offset = position * from.strides[dim];
       kernels::copy(view_of(view(out, to)), view_of(view(x, from)));
       to.offset += to.strides[dim];
     }
@@ -114,10 +116,10 @@ struct IndexUpdate {
   }
 
   void write(const Tensor& out, const Tensor& index, const Tensor& source) const {
-    const Tensor places = checked(index, out.size(dim));
+    const Tensor positions = checked(index, out.size(dim));
     if (source.numel() == 0) return;
     const auto kernel = accumulate ? kernels::add_rows : kernels::put_rows;
-    kernel(out.body().data, dense(source).body().data, lines_of(out, dim), places_in(places));
+    kernel(out.body().data, dense(source).body().data, lines_of(out, dim), positions_in(positions));
   }
   /// Whether no later source overwrites this one, in a shape that broadcasts to the source's.
   Tensor is_last(const Tensor& x, const Tensor& index) const {
@@ -216,19 +218,19 @@ struct OneHot {
   }
   Tensor produce(TensorType type, Inputs in) const {
     if (in.size() == 1) {
-      type.shape[-1] = Size(std::ranges::max(places_in(checked(in[0], INT64_MAX)))) + 1;
+      type.shape[-1] = Size(std::ranges::max(positions_in(checked(in[0], INT64_MAX)))) + 1;
     }
     const int64_t classes = type.shape[-1].raw();
-    const Tensor places = checked(in[0], classes);
+    const Tensor positions = checked(in[0], classes);
     Tensor out = empty(type);
     clear(out);
     int64_t* row = mutable_data<int64_t>(out);
-    for (const int64_t place : places_in(places)) std::exchange(row, row + classes)[place] = 1;
+    for (const int64_t position : positions_in(positions)) std::exchange(row, row + classes)[position] = 1;
     return out;
   }
 };
 
-/// Gives `int64[count, rank]`; or, if it is given the shape that its input must have, row-major places.
+/// Gives `int64[count, rank]`; or, if it is given the shape that its input must have, row-major positions.
 struct Nonzero {
   static constexpr const char* name = "nonzero";
   static constexpr bool differentiable = false;
@@ -244,14 +246,14 @@ struct Nonzero {
     const int64_t count = kernels::count_true(flags.data<bool>(), numel);
     type.shape[0] = count;
     Tensor out = empty(type);
-    kernels::places_of_true(mutable_data<int64_t>(out), count, flags.data<bool>(),
-                            in.size() == 1 ? sizes_of(flags) : Extents(&numel, 1));
+    kernels::positions_of_true(mutable_data<int64_t>(out), count, flags.data<bool>(),
+                               in.size() == 1 ? sizes_of(flags) : Extents(&numel, 1));
     return out;
   }
 };
 
-struct FlatPlaces {
-  static constexpr const char* name = "flat_places";
+struct FlatPositions {
+  static constexpr const char* name = "flat_positions";
   static constexpr bool differentiable = false;
 
   TensorType infer(Values sizes, ShapedList indices) const {
@@ -273,9 +275,9 @@ struct FlatPlaces {
       const int64_t size = values_of(in[0])[i - 1].raw();
       kernels::copy(view_of(spread), view_of(in[i]));
       int64_t* flat = mutable_data<int64_t>(out);
-      for (const int64_t place : places_in(spread)) {
-        if (place < -size || place >= size) fail("index {} is out of range for size {}", int64_t{place}, size);
-        *flat = *flat * size + place + (place < 0 ? size : 0);
+      for (const int64_t position : positions_in(spread)) {
+        if (position < -size || position >= size) fail("index {} is out of range for size {}", int64_t{position}, size);
+        *flat = *flat * size + position + (position < 0 ? size : 0);
         ++flat;
       }
     }
@@ -305,79 +307,77 @@ void write_entries(const Tensor& target, int dim, const Tensor& index, const Ten
   op.write(target, index, source);
 }
 
-Tensor flat_places(const Sizes& sizes, const Tensors& indices) {
-  return call(FlatPlaces{}, join(sizes.tensor(), indices));
+Tensor flat_positions(const Sizes& sizes, const Tensors& indices) {
+  return call(FlatPositions{}, join(sizes.tensor(), indices));
 }
 
-Tensor true_places(const Tensor& mask, const Sizes& shape) { return call(Nonzero{}, mask, shape.tensor()); }
+Tensor true_positions(const Tensor& mask, const Sizes& shape) { return call(Nonzero{}, mask, shape.tensor()); }
 
 }  // namespace op
 
 using namespace op;
 
 Tensor gather(Input input, int64_t dim, const Tensor& index) {
-  const Call scope("gather", input, dim, index);
-  if (is_overridden(scope)) return redirect(scope, input, dim, index);
-  return call(Gather{wrap_dim(dim, input->rank())}, *input, index);
+  return public_op("gather", input, dim, index).run([&] {
+    return call(Gather{wrap_dim(dim, input->rank())}, *input, index);
+  });
 }
 
 Tensor scatter_add(Input input, int64_t dim, const Tensor& index, const Tensor& src) {
-  const Call scope("scatter_add", input, dim, index, src);
-  if (is_overridden(scope)) return redirect(scope, input, dim, index, src);
-  return call(ScatterAdd{wrap_dim(dim, input->rank())}, *input, index, src);
+  return public_op("scatter_add", input, dim, index, src).run([&] {
+    return call(ScatterAdd{wrap_dim(dim, input->rank())}, *input, index, src);
+  });
 }
 
 Tensor index_select(Input input, int64_t dim, const Tensor& index) {
-  const Call scope("index_select", input, dim, index);
-  if (is_overridden(scope)) return redirect(scope, input, dim, index);
-  const int along = wrap_dim(dim, input->rank());
-  if (input->rank() == 0) return squeeze_dims(index_select(unsqueeze(input, 0), 0, index), {1});
-  return select_entries(input, along, listed(index));
+  return public_op("index_select", input, dim, index).run([&] {
+    const int along = wrap_dim(dim, input->rank());
+    if (input->rank() == 0) return squeeze_dims(index_select(unsqueeze(input, 0), 0, index), {1});
+    return select_entries(input, along, listed(index));
+  });
 }
 
 Tensor index_add(Input input, int64_t dim, const Tensor& index, const Tensor& source) {
-  const Call scope("index_add", input, dim, index, source);
-  if (is_overridden(scope)) return redirect(scope, input, dim, index, source);
-  const int along = wrap_dim(dim, input->rank());
-  if (input->rank() == 0) return squeeze_dims(index_add(unsqueeze(input, 0), 0, index, source), {1});
-  return update_entries(input, along, listed(index), source.rank() == 0 ? unsqueeze(source, 0) : source, true);
+  return public_op("index_add", input, dim, index, source).run([&] {
+    const int along = wrap_dim(dim, input->rank());
+    if (input->rank() == 0) return squeeze_dims(index_add(unsqueeze(input, 0), 0, index, source), {1});
+    return update_entries(input, along, listed(index), source.rank() == 0 ? unsqueeze(source, 0) : source, true);
+  });
 }
 
 Tensor embedding(Input input, const Tensor& weight) {
-  const Call scope("embedding", input, weight);
-  if (is_overridden(scope)) return redirect(scope, input, weight);
-  if (weight.rank() != 2) fail("the weight must have two dimensions");
-  return select_entries(weight, 0, input);
+  return public_op("embedding", input, weight).run([&] {
+    if (weight.rank() != 2) fail("the weight must have two dimensions");
+    return select_entries(weight, 0, input);
+  });
 }
 
 Tensor embedding(Input input, const Tensor& weight, Integer padding_idx) {
-  const Call scope("embedding", input, weight, padding_idx);
-  if (is_overridden(scope)) return redirect(scope, input, weight, padding_idx);
-  const Tensor rows = embedding(input, weight);
-  const Tensor padding = flat_places({size_of(weight, 0)}, reshape(Sizes{padding_idx}.tensor(), {}));
-  return where(unsqueeze(to(input, int64) == padding, -1), detach(rows), rows);
+  return public_op("embedding", input, weight, padding_idx).run([&] {
+    const Tensor rows = embedding(input, weight);
+    const Tensor padding = flat_positions({size_of(weight, 0)}, reshape(Sizes{padding_idx}.tensor(), {}));
+    return where(unsqueeze(to(input, int64) == padding, -1), detach(rows), rows);
+  });
 }
 
 Tensor one_hot(Input input, Integer num_classes) {
-  const Call scope("one_hot", input, num_classes);
-  if (is_overridden(scope)) return redirect(scope, input, num_classes);
-  if (!num_classes.tensor() && num_classes.number() == -1) return call(OneHot{}, *input);
-  return call(OneHot{}, *input, Sizes{num_classes}.tensor());
+  return public_op("one_hot", input, num_classes).run([&] {
+    if (!num_classes.tensor() && num_classes.number() == -1) return call(OneHot{}, *input);
+    return call(OneHot{}, *input, Sizes{num_classes}.tensor());
+  });
 }
 
 Tensor masked_select(Input input, const Tensor& mask) {
-  const Call scope("masked_select", input, mask);
-  if (is_overridden(scope)) return redirect(scope, input, mask);
-  if (mask.dtype() != boolean) fail("the mask must be bool");
-  const Tensor whole_mask = where(mask, true, expanded_zeros(boolean, shape_of(input)));
-  const Tensor shape = shape_of(whole_mask);
-  return select_entries(flatten(expand(input, shape)), 0, true_places(whole_mask, shape));
+  return public_op("masked_select", input, mask).run([&] {
+    if (mask.dtype() != boolean) fail("the mask must be bool");
+    const Tensor whole_mask = where(mask, true, expanded_zeros(boolean, shape_of(input)));
+    const Tensor shape = shape_of(whole_mask);
+    return select_entries(flatten(expand(input, shape)), 0, true_positions(whole_mask, shape));
+  });
 }
 
 Tensor nonzero(Input input) {
-  const Call scope("nonzero", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return call(Nonzero{}, *input);
+  return public_op("nonzero", input).run([&] { return call(Nonzero{}, *input); });
 }
 
 OpFamily gather_ops() {
@@ -397,7 +397,7 @@ OpFamily gather_ops() {
        {"one_hot", "input, num_classes", [](A a) -> Tensors { return one_hot(a.tensor(0), a.index(1, -1)); }},
        {"masked_select", "input, mask", [](A a) -> Tensors { return masked_select(a.tensor(0), a.tensor(1)); }},
        unary_entry<nonzero>("nonzero")},
-      primitives<IndexSelect, IndexUpdate, Gather, ScatterAdd, OneHot, Nonzero, FlatPlaces>()};
+      primitives<IndexSelect, IndexUpdate, Gather, ScatterAdd, OneHot, Nonzero, FlatPositions>()};
 }
 
 }  // namespace topcell

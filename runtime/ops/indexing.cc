@@ -6,15 +6,16 @@
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "runtime/audit.h"
-#include "runtime/host_memory.h"
-#include "runtime/observer.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/audit.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/modes/observer.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/host_memory.h"
+#include "runtime/host/writes.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -191,18 +192,18 @@ class Subscript {
     return count == 1 ? gathered : flatten(gathered, dim(), dim() + count - 1);
   }
   /// The entries of that dimension which the tensors pick.
-  Tensor places_in(const Tensor& region) const {
+  Tensor positions_in(const Tensor& region) const {
     Tensors sizes;
     Tensors indices;
     for (const auto& [tensor, first] : picks_) {
       const bool masks = tensor.dtype() == boolean;
       Ints dims;
       for (int d = 0; d < (masks ? tensor.rank() : 1); ++d) dims.push_back(first + d);
-      indices.push_back(masks ? true_places(tensor, narrow(shape_of(region), 0, first, dims.size())) : tensor);
+      indices.push_back(masks ? true_positions(tensor, narrow(shape_of(region), 0, first, dims.size())) : tensor);
       if (masks && picks_.size() == 1) return indices[0];
       sizes.push_back(size_of(region, dims));
     }
-    return flat_places(sizes.size() == 1 ? sizes[0] : stack(sizes), indices);
+    return flat_positions(sizes.size() == 1 ? sizes[0] : stack(sizes), indices);
   }
 
  private:
@@ -263,10 +264,10 @@ Tensor spread(const Tensor& values, const Sizes& shape) {
   return expand(extra > 0 ? squeeze_dims(values, DimSet::all(extra)) : values, shape);
 }
 
-/// The shape of `select_entries(x, dim, places)`.
-Sizes selected_shape(const Tensor& x, int dim, const Tensor& places) {
+/// The shape of `select_entries(x, dim, positions)`.
+Sizes selected_shape(const Tensor& x, int dim, const Tensor& positions) {
   const Tensor shape = shape_of(x);
-  return {slice(shape, 0, 0, dim), shape_of(places), slice(shape, 0, dim + 1)};
+  return {slice(shape, 0, 0, dim), shape_of(positions), slice(shape, 0, dim + 1)};
 }
 
 /// What a region that no tensor indexes is replaced by.
@@ -285,8 +286,8 @@ Tensor index(Input input, Indices indices) {
   const Subscript subscript(input->rank(), indices);
   Tensor region = subscript.region_of(input);
   if (!subscript.has_tensors()) return region;
-  const Tensor places = subscript.places_in(region);
-  Tensor copy = select_entries(subscript.merged(subscript.gathered(region)), subscript.dim(), places);
+  const Tensor positions = subscript.positions_in(region);
+  Tensor copy = select_entries(subscript.merged(subscript.gathered(region)), subscript.dim(), positions);
   if (!is_placeholder(copy) && !thread_state.tracer) copy.body().owner->role = Role::index_copy;
   return copy;
 }
@@ -298,11 +299,11 @@ Tensor index_update(Input input, Indices indices, Operand values, IndexPutOption
   const Tensor region = subscript.region_of(input);
   if (!subscript.has_tensors()) return subscript.with_region(input, new_region(region, source, options.accumulate));
   const int dim = subscript.dim();
-  const Tensor places = subscript.places_in(region);
+  const Tensor positions = subscript.positions_in(region);
   const Tensor gathered = subscript.gathered(region);
   const Tensor merged = subscript.merged(gathered);
-  const Tensor updated =
-      update_entries(merged, dim, places, spread(source, selected_shape(merged, dim, places)), options.accumulate);
+  const Tensor updated = update_entries(merged, dim, positions, spread(source, selected_shape(merged, dim, positions)),
+                                        options.accumulate);
   return subscript.with_region(input, subscript.ungathered(reshape(updated, shape_of(gathered))));
 }
 
@@ -315,7 +316,7 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   require_writable(written);
   if (thread_state.audit) thread_state.audit->write(written, source);
   const Pause pause;
-  const ScopedValue<const Substitution*> already_resolved(thread_state.substitution, nullptr);
+  const Unsubstituted already_resolved;
   const Subscript subscript(target->rank(), indices);
   source = may_overlap(source, written) ? dense_copy(source, target->dtype()) : promoted(source, target->dtype());
   const Tensor region = subscript.writable_region_of(written);
@@ -325,10 +326,10 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
     return kernels::copy(view_of(region), view_of(part));
   }
   const int dim = subscript.dim();
-  const Tensor places = subscript.places_in(region);
+  const Tensor positions = subscript.positions_in(region);
   const Tensor gathered = subscript.gathered(region);
   const Tensor merged = subscript.merged(dense(gathered));
-  write_entries(merged, dim, places, spread(source, selected_shape(merged, dim, places)), options.accumulate);
+  write_entries(merged, dim, positions, spread(source, selected_shape(merged, dim, positions)), options.accumulate);
   // Counted only now, since a bad index leaves the target as it was.
   begin_write(written);
   if (!gathered.is_contiguous()) kernels::copy(view_of(gathered), view_of(reshape(merged, shape_of(gathered))));

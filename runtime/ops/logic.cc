@@ -4,9 +4,9 @@
 #include <topcell/ops/sums.h>
 #include <topcell/scopes.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
 
 namespace topcell {
 namespace op {
@@ -43,10 +43,10 @@ struct BitwiseNot : Unary {
 
 template <class Op>
 Tensor call_logical(const char* name, const Operand& a, const Operand& b) {
-  const Call scope(name, a, b);
-  if (is_overridden(scope)) return redirect(scope, a, b);
-  const Tensor left = promoted(a, boolean);
-  return call(Op{}, left, promoted(b, boolean));
+  return public_op(name, a, b).run([&] {
+    const Tensor left = promoted(a, boolean);
+    return call(Op{}, left, promoted(b, boolean));
+  });
 }
 
 bool is_all_true(const Tensor& flags) { return sum(~flags).item<int64_t>() == 0; }
@@ -76,17 +76,15 @@ Tensor logical_or(Operand input, Operand other) { return call_logical<BitwiseOr>
 Tensor logical_xor(Operand input, Operand other) { return call_logical<BitwiseXor>("logical_xor", input, other); }
 
 Tensor logical_not(Input input) {
-  const Call scope("logical_not", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return ~promoted(*input, boolean);
+  return public_op("logical_not", input).run([&] { return ~promoted(*input, boolean); });
 }
 
 Tensor masked_fill(Input input, const Tensor& mask, Operand value) {
-  const Call scope("masked_fill", input, mask, value);
-  if (is_overridden(scope)) return redirect(scope, input, mask, value);
-  require(mask.dtype() == boolean, "the mask must be bool, not {}", mask.dtype());
-  require(!value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
-  return where(mask, fitted(value, input->dtype()), *input);
+  return public_op("masked_fill", input, mask, value).run([&] {
+    require(mask.dtype() == boolean, "the mask must be bool, not {}", mask.dtype());
+    require(!value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
+    return where(mask, fitted(value, input->dtype()), *input);
+  });
 }
 
 bool equal(Input input, const Tensor& other) {

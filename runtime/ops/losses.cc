@@ -5,13 +5,13 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "kernels/losses.h"
+#include "kernels/families/losses.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -111,60 +111,61 @@ std::string_view reduction_name(Reduction reduction) {
 using namespace op;
 
 Tensor mse_loss(Input input, const Tensor& target, LossOptions options) {
-  const Call scope("mse_loss", input, target);
-  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction));
-  require_plain(options.reduction);
-  if (options.reduction == Reduction::none) return square(floating_difference(input, target));
-  const DType dtype = result_type({*input, target});
-  const Tensor left = promoted(*input, dtype);
-  return call(SquaredError{options.reduction == Reduction::mean}, left, promoted(target, dtype));
+  return public_op("mse_loss", input, target).with(reduction_name(options.reduction)).run([&] {
+    require_plain(options.reduction);
+    if (options.reduction == Reduction::none) return square(floating_difference(input, target));
+    const DType dtype = result_type({*input, target});
+    const Tensor left = promoted(*input, dtype);
+    return call(SquaredError{options.reduction == Reduction::mean}, left, promoted(target, dtype));
+  });
 }
 
 Tensor l1_loss(Input input, const Tensor& target, LossOptions options) {
-  const Call scope("l1_loss", input, target);
-  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction));
-  return reduced(abs(*input - target), options.reduction);
+  return public_op("l1_loss", input, target).with(reduction_name(options.reduction)).run([&] {
+    return reduced(abs(*input - target), options.reduction);
+  });
 }
 
 Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options) {
-  const Call scope("huber_loss", input, target);
-  if (is_overridden(scope)) return redirect(scope, input, target, reduction_name(options.reduction), options.delta);
-  require(options.delta > 0, "delta must be positive, not {}", options.delta);
-  const Tensor difference = floating_difference(input, target);
-  const Tensor slope = clamp(difference, -options.delta, options.delta);
-  return reduced(slope * (difference - slope / 2), options.reduction);
+  return public_op("huber_loss", input, target).with(reduction_name(options.reduction), options.delta).run([&] {
+    require(options.delta > 0, "delta must be positive, not {}", options.delta);
+    const Tensor difference = floating_difference(input, target);
+    const Tensor slope = clamp(difference, -options.delta, options.delta);
+    return reduced(slope * (difference - slope / 2), options.reduction);
+  });
 }
 
 Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
-  const Call scope("kl_div", input, target);
-  if (is_overridden(scope))
-    return redirect(scope, input, target, reduction_name(options.reduction), options.log_target);
-  require_floating(input->dtype());
-  require_floating(target.dtype());
-  const Tensor shares = options.log_target ? exp(target) : target;
-  const Tensor logs = options.log_target ? target : log(where(target == 0, 1, target));
-  const Tensor losses = weigh(shares, logs - *input);
-  if (options.reduction != Reduction::batchmean) return reduced(losses, options.reduction);
-  return input->rank() == 0 ? sum(losses) : divided_sum(losses, DimSet::all(losses.rank()), false, size_of(input, 0));
+  return public_op("kl_div", input, target).with(reduction_name(options.reduction), options.log_target).run([&] {
+    require_floating(input->dtype());
+    require_floating(target.dtype());
+    const Tensor shares = options.log_target ? exp(target) : target;
+    const Tensor logs = options.log_target ? target : log(where(target == 0, 1, target));
+    const Tensor losses = weigh(shares, logs - *input);
+    if (options.reduction != Reduction::batchmean) return reduced(losses, options.reduction);
+    return input->rank() == 0 ? sum(losses) : divided_sum(losses, DimSet::all(losses.rank()), false, size_of(input, 0));
+  });
 }
 
 Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
-  const Call scope("binary_cross_entropy_with_logits", input, target);
-  if (is_overridden(scope))
-    return redirect(scope, input, target, options.weight, reduction_name(options.reduction), options.pos_weight);
-  require_floating(input->dtype());
-  require_floating(target.dtype());
-  const Tensor shape = shape_of(input);
-  const Tensor shares = with_shape(target, shape, Checked::target);
-  const Tensor positive_shares = options.pos_weight.defined()
-                                     ? weigh(shares, broadcasting_to(options.pos_weight, shape, Checked::pos_weight))
-                                     : shares;
-  // -log(sigmoid(x)) = log(1 + e⁻ˣ), and -log(1 - sigmoid(x)) = log(1 + eˣ).
-  const Tensor if_positive = weigh(positive_shares, log1p_exp(-input));
-  const Tensor negative_shares = 1 - shares;
-  Tensor losses = if_positive + weigh(negative_shares, log1p_exp(input));
-  if (options.weight.defined()) losses = weigh(broadcasting_to(options.weight, shape, Checked::weight), losses);
-  return reduced(losses, options.reduction);
+  return public_op("binary_cross_entropy_with_logits", input, target)
+      .with(options.weight, reduction_name(options.reduction), options.pos_weight)
+      .run([&] {
+        require_floating(input->dtype());
+        require_floating(target.dtype());
+        const Tensor shape = shape_of(input);
+        const Tensor shares = with_shape(target, shape, Checked::target);
+        const Tensor positive_shares =
+            options.pos_weight.defined()
+                ? weigh(shares, broadcasting_to(options.pos_weight, shape, Checked::pos_weight))
+                : shares;
+        // -log(sigmoid(x)) = log(1 + e⁻ˣ), and -log(1 - sigmoid(x)) = log(1 + eˣ).
+        const Tensor if_positive = weigh(positive_shares, log1p_exp(-input));
+        const Tensor negative_shares = 1 - shares;
+        Tensor losses = if_positive + weigh(negative_shares, log1p_exp(input));
+        if (options.weight.defined()) losses = weigh(broadcasting_to(options.weight, shape, Checked::weight), losses);
+        return reduced(losses, options.reduction);
+      });
 }
 
 OpFamily loss_ops() {

@@ -2,7 +2,7 @@
 
 #include <topcell/ops/losses.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 
 namespace topcell::op {
 

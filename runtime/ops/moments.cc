@@ -13,11 +13,11 @@
 
 #include <cmath>
 
-#include "kernels/moments.h"
-#include "runtime/op_table.h"
+#include "kernels/families/moments.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -107,11 +107,11 @@ Tensor dispersion(const Tensor& x, const Dispersion& op, const Tensor& divisor, 
 }
 
 Tensor variance_or_root(const char* name, bool root, const Input& input, const Ints& dims, VarianceOptions options) {
-  const Call scope(name, input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, options.correction, options.keepdim);
-  require_floating(input->dtype());
-  const Tensor freedom = maximum(to(size_of(input, dims), input->dtype()) - options.correction, 0);
-  return dispersion(input, {{reduced_dims(dims, input->rank()), true}, root}, freedom, options.keepdim);
+  return public_op(name, input, dims).with(options.correction, options.keepdim).run([&] {
+    require_floating(input->dtype());
+    const Tensor freedom = maximum(to(size_of(input, dims), input->dtype()) - options.correction, 0);
+    return dispersion(input, {{reduced_dims(dims, input->rank()), true}, root}, freedom, options.keepdim);
+  });
 }
 
 /// `pow`, but with a gradient of 0 where `x` is 0.
@@ -171,16 +171,16 @@ Tensor stddev(Input input, const Ints& dims, VarianceOptions options) {
 }
 
 Tensor vector_norm(Input input, double ord, const Ints& dims, bool keepdim) {
-  const Call scope("vector_norm", input, ord, dims);
-  if (is_overridden(scope)) return redirect(scope, input, ord, dims, keepdim);
-  require_floating(input->dtype());
-  const DimSet reduced = reduced_dims(dims, input->rank());
-  if (ord == 2) return dispersion(input, {{reduced, false}, true}, scalar(1, {input->dtype()}), keepdim);
-  if (ord == 1) return sum(abs(input), dims, keepdim);
-  // With `sign` in place of 0 the count is tracked, and has a gradient of zeros.
-  if (ord == 0) return sum(where(*input == 0, sign(input), 1), dims, keepdim);
-  if (std::isinf(ord)) return dropping(reduced, keepdim, extreme_element(abs(input), reduced, ord > 0));
-  return norm_of_any_order(input, ord, dims, keepdim);
+  return public_op("vector_norm", input, ord, dims).with(keepdim).run([&] {
+    require_floating(input->dtype());
+    const DimSet reduced = reduced_dims(dims, input->rank());
+    if (ord == 2) return dispersion(input, {{reduced, false}, true}, scalar(1, {input->dtype()}), keepdim);
+    if (ord == 1) return sum(abs(input), dims, keepdim);
+    // With `sign` in place of 0 the count is tracked, and has a gradient of zeros.
+    if (ord == 0) return sum(where(*input == 0, sign(input), 1), dims, keepdim);
+    if (std::isinf(ord)) return dropping(reduced, keepdim, extreme_element(abs(input), reduced, ord > 0));
+    return norm_of_any_order(input, ord, dims, keepdim);
+  });
 }
 
 OpFamily moment_ops() {

@@ -1,4 +1,4 @@
-#include "kernels/normalization.h"
+#include "kernels/families/normalization.h"
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
@@ -10,13 +10,13 @@
 
 #include <cfloat>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/moments.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -181,34 +181,35 @@ void move_towards(const Tensor& running, const Tensor& statistic, const Operand&
 
 Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                        const Tensor& bias, const BatchNormOptions& options, bool update) {
-  const Call scope("batch_norm", input);
-  if (is_overridden(scope))
-    return redirect(scope, input, running_mean, running_var, weight, bias, options.training, options.momentum,
-                    options.eps, Unlisted{.writes_statistics = update});
-  const Tensor& x = input;
-  require_floating(x.dtype());
-  require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
-  require(options.training || running_mean.defined(), "needs running statistics unless it is training");
-  const Tensor count = call(ChannelSize{options.training}, x);
-  if (x.rank() < 2) return clone(x);
-  const Tensor factor = per_channel(weight, x, Checked::weight);
-  const Tensor offset = per_channel(bias, x, Checked::bias);
-  const Tensor centre = per_channel(running_mean, x, Checked::running_mean);
-  const Tensor variance = per_channel(running_var, x, Checked::running_var);
-  if (!options.training) {
-    const Tensor centred = x - centre;
-    return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
-  }
+  return public_op("batch_norm", input)
+      .with(running_mean, running_var, weight, bias, options.training, options.momentum, options.eps,
+            Unlisted{.writes_statistics = update})
+      .run([&] {
+        const Tensor& x = input;
+        require_floating(x.dtype());
+        require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
+        require(options.training || running_mean.defined(), "needs running statistics unless it is training");
+        const Tensor count = call(ChannelSize{options.training}, x);
+        if (x.rank() < 2) return clone(x);
+        const Tensor factor = per_channel(weight, x, Checked::weight);
+        const Tensor offset = per_channel(bias, x, Checked::bias);
+        const Tensor centre = per_channel(running_mean, x, Checked::running_mean);
+        const Tensor variance = per_channel(running_var, x, Checked::running_var);
+        if (!options.training) {
+          const Tensor centred = x - centre;
+          return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
+        }
 
-  const DimSet all_but_channels{DimSet::all(x.rank()).bits & ~2U};
-  const Standardized batch = standardize(x, all_but_channels, true, scalar(options.eps, {float64}));
-  if (update && running_mean.defined()) {
-    const Pause pause;
-    const Tensor samples = to(maximum(count, 2), x.dtype());
-    move_towards(running_mean, batch.mean, 1, count, options.momentum);
-    move_towards(running_var, batch.variance, samples / (samples - 1), count, options.momentum);
-  }
-  return shifted(scaled(batch.normal, factor), offset);
+        const DimSet all_but_channels{DimSet::all(x.rank()).bits & ~2U};
+        const Standardized batch = standardize(x, all_but_channels, true, scalar(options.eps, {float64}));
+        if (update && running_mean.defined()) {
+          const Pause pause;
+          const Tensor samples = to(maximum(count, 2), x.dtype());
+          move_towards(running_mean, batch.mean, 1, count, options.momentum);
+          move_towards(running_var, batch.variance, samples / (samples - 1), count, options.momentum);
+        }
+        return shifted(scaled(batch.normal, factor), offset);
+      });
 }
 
 }  // namespace
@@ -218,33 +219,34 @@ using namespace op;
 
 Tensor layer_norm(Input input, const Ints& normalized_shape, const Tensor& weight, const Tensor& bias,
                   NormOptions options) {
-  const Call scope("layer_norm", input, normalized_shape);
-  if (is_overridden(scope)) return redirect(scope, input, normalized_shape, weight, bias, options.eps);
-  return normalize_rows(input, static_cast<int>(normalized_shape.size()), normalized_shape, options.eps, weight, bias);
+  return public_op("layer_norm", input, normalized_shape).with(weight, bias, options.eps).run([&] {
+    return normalize_rows(input, static_cast<int>(normalized_shape.size()), normalized_shape, options.eps, weight,
+                          bias);
+  });
 }
 
 Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight, RmsNormOptions options) {
-  const Call scope("rms_norm", input, normalized_shape);
-  if (is_overridden(scope)) return redirect(scope, input, normalized_shape, weight, options.eps);
-  require_floating(input->dtype());
-  require(!normalized_shape.empty(), "normalized_shape needs at least one size");
-  const Sizes sizes = normalized_shape;
-  const Tensor x = ending_with(input, sizes, Checked::input);
-  const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
-  Tensor normal = standardize(x, last_dims(x, std::ssize(normalized_shape)), false, scalar(eps, {float64})).normal;
-  if (!weight.defined()) return normal;
-  require_same(x.dtype(), weight.dtype(), "the input and the weight");
-  return normal * with_shape(weight, sizes, Checked::weight);
+  return public_op("rms_norm", input, normalized_shape).with(weight, options.eps).run([&] {
+    require_floating(input->dtype());
+    require(!normalized_shape.empty(), "normalized_shape needs at least one size");
+    const Sizes sizes = normalized_shape;
+    const Tensor x = ending_with(input, sizes, Checked::input);
+    const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
+    Tensor normal = standardize(x, last_dims(x, std::ssize(normalized_shape)), false, scalar(eps, {float64})).normal;
+    if (!weight.defined()) return normal;
+    require_same(x.dtype(), weight.dtype(), "the input and the weight");
+    return normal * with_shape(weight, sizes, Checked::weight);
+  });
 }
 
 Tensor group_norm(Input input, Integer num_groups, const Tensor& weight, const Tensor& bias, NormOptions options) {
-  const Call scope("group_norm", input, num_groups);
-  if (is_overridden(scope)) return redirect(scope, input, num_groups, weight, bias, options.eps);
-  const Tensor groups = call(GroupChannels{}, *input, Sizes{num_groups}.tensor());
-  const Tensor rows = normalize_rows(groups, 1, {size_of(groups, -1)}, options.eps);
-  const Tensor normal = reshape(rows, shape_of(input));
-  const Tensor offset = per_channel(bias, input, Checked::bias);
-  return shifted(scaled(normal, per_channel(weight, input, Checked::weight)), offset);
+  return public_op("group_norm", input, num_groups).with(weight, bias, options.eps).run([&] {
+    const Tensor groups = call(GroupChannels{}, *input, Sizes{num_groups}.tensor());
+    const Tensor rows = normalize_rows(groups, 1, {size_of(groups, -1)}, options.eps);
+    const Tensor normal = reshape(rows, shape_of(input));
+    const Tensor offset = per_channel(bias, input, Checked::bias);
+    return shifted(scaled(normal, per_channel(weight, input, Checked::weight)), offset);
+  });
 }
 
 Tensor batch_norm(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,

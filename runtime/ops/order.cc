@@ -2,17 +2,17 @@
 #include <topcell/ops/order.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/sort.h"
-#include "runtime/op_table.h"
+#include "kernels/families/sort.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
 namespace {
 
-/// The places of the `count` largest or smallest along `dim`, the most extreme first.
+/// The positions of the `count` largest or smallest along `dim`, the most extreme first.
 struct Ranking {
   static constexpr const char* name = "ranking";
   static constexpr bool differentiable = false;
@@ -34,7 +34,7 @@ struct Ranking {
   }
 };
 
-/// The place of the largest or the smallest along `dim`, which is kept. Unlike in a `Ranking`, NaN is both.
+/// The position of the largest or the smallest along `dim`, which is kept. Unlike in a `Ranking`, NaN is both.
 struct ArgExtreme {
   static constexpr const char* name = "arg_extreme";
   static constexpr bool differentiable = false;
@@ -53,39 +53,34 @@ struct ArgExtreme {
 
 Tensor without(const Tensor& kept, int64_t dim) { return squeeze_dims(kept, DimSet::of(dim, kept.rank())); }
 
-ValuesAndIndices pair_of(const Tensors& given) {
-  require(given.size() == 2, "its override must give values and indices, but gave {}", given);
-  return {given[0], given[1]};
-}
-
 template <bool largest>
-Tensor place_of_extreme(const Input& input, std::optional<int64_t> dim, bool keepdim) {
-  const Call scope(largest ? "argmax" : "argmin", input);
-  if (is_overridden(scope)) return redirect(scope, input, dim, keepdim);
-  require(input->dtype() != boolean, "is not defined for bool");
-  if (!dim) {
-    const Tensor place = without(call(ArgExtreme{0, largest}, flatten(input)), 0);
-    return keepdim ? unsqueeze_dims(place, DimSet::all(input->rank())) : place;
-  }
-  const Tensor places = call(ArgExtreme{wrap_dim(*dim, input->rank()), largest}, *input);
-  return keepdim ? places : without(places, *dim);
+Tensor position_of_extreme(const Input& input, std::optional<int64_t> dim, bool keepdim) {
+  return public_op(largest ? "argmax" : "argmin", input).with(dim, keepdim).run([&] {
+    require(input->dtype() != boolean, "is not defined for bool");
+    if (!dim) {
+      const Tensor position = without(call(ArgExtreme{0, largest}, flatten(input)), 0);
+      return keepdim ? unsqueeze_dims(position, DimSet::all(input->rank())) : position;
+    }
+    const Tensor positions = call(ArgExtreme{wrap_dim(*dim, input->rank()), largest}, *input);
+    return keepdim ? positions : without(positions, *dim);
+  });
 }
 
 template <bool largest>
 ValuesAndIndices extreme_along(const Input& input, int64_t dim, bool keepdim) {
-  const Call scope(largest ? "max" : "min", input, dim);
-  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, dim, keepdim));
-  const Tensor places = call(ArgExtreme{wrap_dim(dim, input->rank()), largest}, *input);
-  const Tensor values = gather(input, dim, places);
-  if (keepdim) return {values, places};
-  return {without(values, dim), without(places, dim)};
+  return public_op(largest ? "max" : "min", input, dim).with(keepdim).run([&]() -> ValuesAndIndices {
+    const Tensor positions = call(ArgExtreme{wrap_dim(dim, input->rank()), largest}, *input);
+    const Tensor values = gather(input, dim, positions);
+    if (keepdim) return {values, positions};
+    return {without(values, dim), without(positions, dim)};
+  });
 }
 
 Tensors both(const ValuesAndIndices& picked) { return {picked.values, picked.indices}; }
 
 template <bool largest>
-Tensors call_place_of_extreme(const Arguments& a) {
-  return place_of_extreme<largest>(a.tensor(0), a.has(1) ? std::optional(a.integer(1)) : std::nullopt, a.flag(2));
+Tensors call_position_of_extreme(const Arguments& a) {
+  return position_of_extreme<largest>(a.tensor(0), a.has(1) ? std::optional(a.integer(1)) : std::nullopt, a.flag(2));
 }
 
 template <bool largest>
@@ -100,11 +95,11 @@ Tensors call_extreme(const Arguments& a) {
 using namespace op;
 
 Tensor argmax(Input input, std::optional<int64_t> dim, bool keepdim) {
-  return place_of_extreme<true>(input, dim, keepdim);
+  return position_of_extreme<true>(input, dim, keepdim);
 }
 
 Tensor argmin(Input input, std::optional<int64_t> dim, bool keepdim) {
-  return place_of_extreme<false>(input, dim, keepdim);
+  return position_of_extreme<false>(input, dim, keepdim);
 }
 
 ValuesAndIndices max(Input input, detail::AnyInt dim, bool keepdim) { return extreme_along<true>(input, dim, keepdim); }
@@ -113,30 +108,30 @@ ValuesAndIndices min(Input input, detail::AnyInt dim, bool keepdim) {
 }
 
 Tensor argsort(Input input, int64_t dim, SortOptions options) {
-  const Call scope("argsort", input, dim);
-  if (is_overridden(scope)) return redirect(scope, input, dim, options.descending);
-  return call(Ranking{wrap_dim(dim, input->rank()), options.descending}, *input, size_of(input, dim));
+  return public_op("argsort", input, dim).with(options.descending).run([&] {
+    return call(Ranking{wrap_dim(dim, input->rank()), options.descending}, *input, size_of(input, dim));
+  });
 }
 
 ValuesAndIndices sort(Input input, int64_t dim, SortOptions options) {
-  const Call scope("sort", input, dim);
-  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, dim, options.descending));
-  const Tensor places = argsort(input, dim, options);
-  return {gather(input, dim, places), places};
+  return public_op("sort", input, dim).with(options.descending).run([&]() -> ValuesAndIndices {
+    const Tensor positions = argsort(input, dim, options);
+    return {gather(input, dim, positions), positions};
+  });
 }
 
 ValuesAndIndices topk(Input input, Integer k, int64_t dim, TopkOptions options) {
-  const Call scope("topk", input, k, dim);
-  if (is_overridden(scope)) return pair_of(redirect<Tensors>(scope, input, k, dim, options.largest));
-  const Tensor places = call(Ranking{wrap_dim(dim, input->rank()), options.largest}, *input, Sizes::joined(&k, 1));
-  return {gather(input, dim, places), places};
+  return public_op("topk", input, k, dim).with(options.largest).run([&]() -> ValuesAndIndices {
+    const Tensor positions = call(Ranking{wrap_dim(dim, input->rank()), options.largest}, *input, Sizes::joined(&k, 1));
+    return {gather(input, dim, positions), positions};
+  });
 }
 
 OpFamily order_ops() {
   using A = const Arguments&;
   return {
-      {{"argmax", "input, dim, keepdim", call_place_of_extreme<true>},
-       {"argmin", "input, dim, keepdim", call_place_of_extreme<false>},
+      {{"argmax", "input, dim, keepdim", call_position_of_extreme<true>},
+       {"argmin", "input, dim, keepdim", call_position_of_extreme<false>},
        {"max", "input, dim, keepdim", call_extreme<true>},
        {"min", "input, dim, keepdim", call_extreme<false>},
        {"argsort", "input, dim, descending",

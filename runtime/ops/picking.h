@@ -13,10 +13,10 @@ Tensor update_entries(const Tensor& input, int dim, const Tensor& index, const T
 /// The same into a contiguous `target`, which shares no memory with the others. It is no op, and counts no write.
 void write_entries(const Tensor& target, int dim, const Tensor& index, const Tensor& source, bool accumulate);
 
-/// Row-major places among dimensions of `sizes`, from an index for each. They broadcast, and may count from the end.
-Tensor flat_places(const Sizes& sizes, const Tensors& indices);
-/// The row-major places of the true elements of `mask`, which must have that shape.
-Tensor true_places(const Tensor& mask, const Sizes& shape);
+/// Row-major positions among dimensions of `sizes`, from an index for each. They broadcast, and may count from the end.
+Tensor flat_positions(const Sizes& sizes, const Tensors& indices);
+/// The row-major positions of the true elements of `mask`, which must have that shape.
+Tensor true_positions(const Tensor& mask, const Sizes& shape);
 
 /// The main `diagonal` of two dimensions, which must have one size.
 Tensor square_diagonal(const Tensor& input, int dim1, int dim2);

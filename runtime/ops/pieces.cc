@@ -4,12 +4,12 @@
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -115,13 +115,13 @@ struct Cat {
     for (size_t i = 0; i < pieces.size(); ++i) pieces[i].append_to(out);
   }
   void compute(Tensor& out, Inputs pieces) const {
-    kernels::View place = view_of(out);
+    kernels::View position = view_of(out);
     for (size_t i = 0; i < pieces.size(); ++i) {
       const Body& piece = pieces[i].body();
       if (piece.numel == 0) continue;
-      place.sizes = piece.sizes;
-      kernels::copy(place, view_of(pieces[i]));
-      place.data = place.as<char>() + piece.sizes[dim] * place.strides[dim] * item_size(place.dtype);
+      position.sizes = piece.sizes;
+      kernels::copy(position, view_of(pieces[i]));
+      position.data = position.as<char>() + piece.sizes[dim] * position.strides[dim] * item_size(position.dtype);
     }
   }
   void gradient(GradBuilder& g, const Tensor& dy) const {
@@ -149,71 +149,71 @@ int piece_count(int64_t count) {
 using namespace op;
 
 Tensors split(Input input, const Sizes& sizes, int64_t dim) {
-  const Call scope("split", input, sizes, dim);
-  if (is_overridden(scope)) return redirect<Tensors>(scope, input, sizes, dim);
-  return call(Split{existing_dim(input, dim), piece_count(sizes.tensor().numel())}, *input, sizes.tensor());
+  return public_op("split", input, sizes, dim).run([&] {
+    return call(Split{existing_dim(input, dim), piece_count(sizes.tensor().numel())}, *input, sizes.tensor());
+  });
 }
 
 Tensors detail::split_every(Input input, int64_t size, int64_t dim) {
-  const Call scope("split", input, size, dim);
-  if (is_overridden(scope)) return redirect<Tensors>(scope, input, size, dim);
-  const int along = existing_dim(input, dim);
-  const int64_t total = input->size(along);
-  if (size < 0 || (size == 0 && total != 0)) fail("the size must be positive");
-  const int count = piece_count(std::max<int64_t>(ceil_div(total, size).raw(), 1));
-  PoolVector<int64_t> sizes(count, size);
-  sizes.back() = total - size * (count - 1);
-  return split(input, sizes_tensor(sizes), along);
+  return public_op("split", input, size, dim).run([&] {
+    const int along = existing_dim(input, dim);
+    const int64_t total = input->size(along);
+    if (size < 0 || (size == 0 && total != 0)) fail("the size must be positive");
+    const int count = piece_count(std::max<int64_t>(ceil_div(total, size).raw(), 1));
+    PoolVector<int64_t> sizes(count, size);
+    sizes.back() = total - size * (count - 1);
+    return split(input, sizes_tensor(sizes), along);
+  });
 }
 
 Tensors chunk(Input input, int64_t chunks, int64_t dim) {
-  const Call scope("chunk", input, chunks, dim);
-  if (is_overridden(scope)) return redirect<Tensors>(scope, input, chunks, dim);
-  if (chunks <= 0) fail("the number of chunks must be positive");
-  const int along = existing_dim(input, dim);
-  const int64_t total = input->size(along);
-  const int64_t size = ceil_div(total, chunks).raw();
-  // Where that makes fewer pieces than `chunks`, their size is still the total over their count, rounded up.
-  return call(Split{along, piece_count(total == 0 ? chunks : ceil_div(total, size).raw())}, *input);
+  return public_op("chunk", input, chunks, dim).run([&] {
+    if (chunks <= 0) fail("the number of chunks must be positive");
+    const int along = existing_dim(input, dim);
+    const int64_t total = input->size(along);
+    const int64_t size = ceil_div(total, chunks).raw();
+    // Where that makes fewer pieces than `chunks`, their size is still the total over their count, rounded up.
+    return call(Split{along, piece_count(total == 0 ? chunks : ceil_div(total, size).raw())}, *input);
+  });
 }
 
 Tensors unbind(Input input, int64_t dim) {
-  const Call scope("unbind", input, dim);
-  if (is_overridden(scope)) return redirect<Tensors>(scope, input, dim);
-  const int along = existing_dim(input, dim);
-  return call(Unbind{along, piece_count(input->size(along))}, *input);
+  return public_op("unbind", input, dim).run([&] {
+    const int along = existing_dim(input, dim);
+    return call(Unbind{along, piece_count(input->size(along))}, *input);
+  });
 }
 
 Tensor cat(const Tensors& tensors, int64_t dim, Location at) {
-  const Call scope("cat", at, tensors, dim);
-  if (is_overridden(scope)) return redirect(scope, tensors, dim);
-  if (tensors.empty()) fail("needs at least one tensor");
-  const Tensor* widest = tensors.begin();
-  DType dtype = widest->dtype();
-  bool mixed = false;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.rank() > widest->rank()) widest = &tensor;
-    mixed |= tensor.dtype() != dtype;
-    dtype = promote_types(dtype, tensor.dtype());
-  }
-  const auto is_empty = [](const Tensor& tensor) { return tensor.numel() == 0; };
-  const bool any_dim_will_do = widest->rank() == 1 && dim != 0 && dim != -1 && std::ranges::all_of(tensors, is_empty);
-  const Cat op{any_dim_will_do ? 0 : existing_dim(*widest, dim)};
-  if (!mixed) return call(op, tensors);
-  Tensors converted;
-  for (const Tensor& tensor : tensors) converted.push_back(promoted(tensor, dtype));
-  return call(op, converted);
+  return public_op("cat", at, tensors, dim).run([&] {
+    if (tensors.empty()) fail("needs at least one tensor");
+    const Tensor* widest = tensors.begin();
+    DType dtype = widest->dtype();
+    bool mixed = false;
+    for (const Tensor& tensor : tensors) {
+      if (tensor.rank() > widest->rank()) widest = &tensor;
+      mixed |= tensor.dtype() != dtype;
+      dtype = promote_types(dtype, tensor.dtype());
+    }
+    const auto is_empty = [](const Tensor& tensor) { return tensor.numel() == 0; };
+    const bool any_dim_will_do = widest->rank() == 1 && dim != 0 && dim != -1 && std::ranges::all_of(tensors, is_empty);
+    const Cat op{any_dim_will_do ? 0 : existing_dim(*widest, dim)};
+    if (!mixed) return call(op, tensors);
+    Tensors converted;
+    for (const Tensor& tensor : tensors) converted.push_back(promoted(tensor, dtype));
+    return call(op, converted);
+  });
 }
 
 Tensor stack(const Tensors& tensors, int64_t dim, Location at) {
-  const Call scope("stack", at, tensors, dim);
-  if (is_overridden(scope)) return redirect(scope, tensors, dim);
-  Tensors widened;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.rank() != tensors.begin()->rank()) fail("the tensors must have one rank");
-    widened.push_back(unsqueeze(tensor, dim));
-  }
-  return cat(widened, dim);
+  return public_op("stack", at, tensors, dim).run([&] {
+    Tensors widened;
+    for (const Tensor& tensor : tensors) {
+      if (tensor.rank() != tensors.begin()->rank()) fail("the tensors must have one rank");
+      widened.push_back(unsqueeze(tensor, dim));
+    }
+    return cat(widened, dim);
+  });
 }
 
 OpFamily piece_ops() {

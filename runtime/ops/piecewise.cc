@@ -7,12 +7,12 @@
 
 #include <cmath>
 
-#include "kernels/reduce.h"
-#include "runtime/executor.h"
-#include "runtime/op_table.h"
+#include "kernels/families/reduce.h"
+#include "runtime/dispatch/executor.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -25,22 +25,22 @@ struct Abs : Unary {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * sign(x)); }
 };
 
-struct Step : Unary {
+struct Staircase : Unary {
   static constexpr std::array keeps{nothing};
 
   void gradient(GradBuilder& g, const Tensor& /*dy*/, Value x) const { g.give(x, {}); }
 };
 
-struct Sign : Step {
+struct Sign : Staircase {
   static constexpr const char* name = "sign";
 };
-struct Floor : Step {
+struct Floor : Staircase {
   static constexpr const char* name = "floor";
 };
-struct Ceil : Step {
+struct Ceil : Staircase {
   static constexpr const char* name = "ceil";
 };
-struct Round : Step {
+struct Round : Staircase {
   static constexpr const char* name = "round";
 };
 
@@ -143,33 +143,33 @@ Tensor minimum(Operand input, Operand other) {
 }
 
 Tensor round(Input input, int64_t decimals) {
-  const Call scope("round", input, decimals);
-  if (is_overridden(scope)) return redirect(scope, input, decimals);
-  require_floating(input->dtype());
-  // A negative power of ten is inexact, so the scale is a fraction of two whole ones.
-  const auto places = static_cast<double>(decimals);
-  const double up = std::pow(10, std::max(places, 0.0));
-  const double down = std::pow(10, std::max(-places, 0.0));
-  const Tensor rounded = round(*input * up / down) * down / up;
-  // A number that the scale makes infinite has no digits so far behind the point.
-  return where(isfinite(*input * up), rounded, detach(input));
+  return public_op("round", input, decimals).run([&] {
+    require_floating(input->dtype());
+    // A negative power of ten is inexact, so the scale is a fraction of two whole ones.
+    const auto positions = static_cast<double>(decimals);
+    const double up = std::pow(10, std::max(positions, 0.0));
+    const double down = std::pow(10, std::max(-positions, 0.0));
+    const Tensor rounded = round(*input * up / down) * down / up;
+    // A number that the scale makes infinite has no digits so far behind the point.
+    return where(isfinite(*input * up), rounded, detach(input));
+  });
 }
 
 Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional<Operand>& max) {
   const Operand low = min.value_or(*input);
   const Operand high = max.value_or(*input);
-  const Call scope("clamp", input);
-  if (is_overridden(scope)) return redirect(scope, input, min, max);
-  require(min || max, "needs a lower or an upper limit");
-  const DType dtype = result_type({*input, low, high});
-  Tensor x = promoted(*input, dtype);
-  if (min) {
-    Tensor limit = limit_in(low, dtype);
-    // As in PyTorch, a lower limit that equals the upper one gets no gradient.
-    if (max && low.tensor() && is_floating(dtype)) limit = where(limit == high, detach(limit), limit);
-    x = call(Limit<true>{}, x, limit);
-  }
-  return max ? call(Limit<false>{}, x, limit_in(high, dtype)) : x;
+  return public_op("clamp", input).with(min, max).run([&] {
+    require(min || max, "needs a lower or an upper limit");
+    const DType dtype = result_type({*input, low, high});
+    Tensor x = promoted(*input, dtype);
+    if (min) {
+      Tensor limit = limit_in(low, dtype);
+      // As in PyTorch, a lower limit that equals the upper one gets no gradient.
+      if (max && low.tensor() && is_floating(dtype)) limit = where(limit == high, detach(limit), limit);
+      x = call(Limit<true>{}, x, limit);
+    }
+    return max ? call(Limit<false>{}, x, limit_in(high, dtype)) : x;
+  });
 }
 
 OpFamily piecewise_ops() {

@@ -1,13 +1,13 @@
-#include "kernels/pooling.h"
+#include "kernels/families/pooling.h"
 
 #include <topcell/ops/copies.h>
 #include <topcell/ops/pooling.h>
 #include <topcell/ops/views.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/windows.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -56,50 +56,50 @@ void require_same_planes(const SizeList& x, const SizeList& y) {
   require_same(x.part(0, x.count() - 2), y.part(0, y.count() - 2), "the planes of an input and a result");
 }
 
-void require_places(const Shaped& values, const Shaped& places) {
+void require_positions(const Shaped& values, const Shaped& positions) {
   require_floating(values.dtype);
-  require(places.dtype == int32, "places must be int32");
+  require(positions.dtype == int32, "places must be int32");
 }
 
-/// Adds each of `y` to zeros, at its place in its plane.
-struct ScatterToPlaces {
-  static constexpr const char* name = "scatter_to_places";
+/// Adds each of `y` to zeros, at its position in its plane.
+struct ScatterToPositions {
+  static constexpr const char* name = "scatter_to_positions";
   static constexpr std::array keeps{input(1), nothing};
 
-  TensorType infer(Shaped y, Shaped places, Values x) const {
-    require_places(y, places);
-    require_same(y, places, "the shapes of the values and their places");
+  TensorType infer(Shaped y, Shaped positions, Values x) const {
+    require_positions(y, positions);
+    require_same(y, positions, "the shapes of the values and their places");
     require_same_planes(x, y);
     return {y.dtype, x};
   }
-  void compute(Tensor& x, const Tensor& y, const Tensor& places, const Tensor& /*shape*/) const {
-    kernels::scatter_to_places(Window().for_kernel(x, y), x.body().data, y.body().data, places.data<int32_t>());
+  void compute(Tensor& x, const Tensor& y, const Tensor& positions, const Tensor& /*shape*/) const {
+    kernels::scatter_to_positions(Window().for_kernel(x, y), x.body().data, y.body().data, positions.data<int32_t>());
   }
-  void gradient(GradBuilder& g, const Tensor& dx, Value y, Value places, Value /*shape*/) const;
+  void gradient(GradBuilder& g, const Tensor& dx, Value y, Value positions, Value /*shape*/) const;
 };
 
-struct GatherFromPlaces {
-  static constexpr const char* name = "gather_from_places";
+struct GatherFromPositions {
+  static constexpr const char* name = "gather_from_positions";
   static constexpr std::array keeps{input(1), nothing};
 
-  TensorType infer(Shaped x, Shaped places) const {
-    require_places(x, places);
-    require_same_planes(x, places);
-    return {x.dtype, places};
+  TensorType infer(Shaped x, Shaped positions) const {
+    require_positions(x, positions);
+    require_same_planes(x, positions);
+    return {x.dtype, positions};
   }
-  void compute(Tensor& y, const Tensor& x, const Tensor& places) const {
-    kernels::gather_from_places(Window().for_kernel(x, y), y.body().data, x.body().data, places.data<int32_t>());
+  void compute(Tensor& y, const Tensor& x, const Tensor& positions) const {
+    kernels::gather_from_positions(Window().for_kernel(x, y), y.body().data, x.body().data, positions.data<int32_t>());
   }
-  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value places) const {
-    g.give(x, call(ScatterToPlaces{}, dy, places, shape_of(x)));
+  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value positions) const {
+    g.give(x, call(ScatterToPositions{}, dy, positions, shape_of(x)));
   }
 };
 
-void ScatterToPlaces::gradient(GradBuilder& g, const Tensor& dx, Value y, Value places, Value /*shape*/) const {
-  g.give(y, call(GatherFromPlaces{}, dx, places));
+void ScatterToPositions::gradient(GradBuilder& g, const Tensor& dx, Value y, Value positions, Value /*shape*/) const {
+  g.give(y, call(GatherFromPositions{}, dx, positions));
 }
 
-/// Gives the maxima and their places.
+/// Gives the maxima and their positions.
 struct MaxPool : Window {
   static constexpr const char* name = "max_pool";
   static constexpr std::array keeps{result};
@@ -120,7 +120,7 @@ struct MaxPool : Window {
     kernels::max_pool(for_kernel(x, out[0]), out[0].body().data, mutable_data<int32_t>(out[1]), x.body().data);
   }
   void gradient(GradBuilder& g) const {
-    g.give(g.input(0), call(ScatterToPlaces{}, g.seed(0), g.result(1), shape_of(g.input(0))));
+    g.give(g.input(0), call(ScatterToPositions{}, g.seed(0), g.result(1), shape_of(g.input(0))));
   }
 };
 
@@ -203,29 +203,30 @@ Tensor pooled_as_reals(const Tensor& x, const Pool& pool) {
 using namespace op;
 
 Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
-  const Call scope("max_pool2d", input, kernel_size);
-  if (is_overridden(scope))
-    return redirect(scope, input, kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode);
-  const MaxPool op{window_of(kernel_size, options)};
-  return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x)[0]; });
+  return public_op("max_pool2d", input, kernel_size)
+      .with(options.stride, options.padding, options.dilation, options.ceil_mode)
+      .run([&] {
+        const MaxPool op{window_of(kernel_size, options)};
+        return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x)[0]; });
+      });
 }
 
 Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
-  const Call scope("avg_pool2d", input, kernel_size);
-  if (is_overridden(scope))
-    return redirect(scope, input, kernel_size, options.stride, options.padding, options.ceil_mode,
-                    options.count_include_pad);
-  const AveragePool op{
-      {window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}), options.count_include_pad}};
-  return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
+  return public_op("avg_pool2d", input, kernel_size)
+      .with(options.stride, options.padding, options.ceil_mode, options.count_include_pad)
+      .run([&] {
+        const AveragePool op{{window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}),
+                              options.count_include_pad}};
+        return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
+      });
 }
 
 Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size) {
-  const Call scope("adaptive_avg_pool2d", input, output_size);
-  if (is_overridden(scope)) return redirect(scope, input, output_size);
-  AveragePool op;
-  op.adaptive = true;
-  return call(op, *input, output_size.tensor());
+  return public_op("adaptive_avg_pool2d", input, output_size).run([&] {
+    AveragePool op;
+    op.adaptive = true;
+    return call(op, *input, output_size.tensor());
+  });
 }
 
 OpFamily pooling_ops() {
@@ -240,7 +241,7 @@ OpFamily pooling_ops() {
             }},
            {"adaptive_avg_pool2d", "input, output_size",
             [](A a) -> Tensors { return adaptive_avg_pool2d(a.tensor(0), a.sizes(1)); }}},
-          primitives<MaxPool, ScatterToPlaces, GatherFromPlaces, AveragePool, AveragePoolGradient>()};
+          primitives<MaxPool, ScatterToPositions, GatherFromPositions, AveragePool, AveragePoolGradient>()};
 }
 
 }  // namespace topcell

@@ -4,10 +4,10 @@
 
 #include <numbers>
 
-#include "runtime/fitting.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
+#include "runtime/tensor/fitting.h"
 
 namespace topcell {
 namespace op {
@@ -118,24 +118,24 @@ Tensor log2(Input input) { return call_real(detail::definition<Log2>, input); }
 Tensor erf(Input input) { return call_real(detail::definition<Erf>, input); }
 
 Tensor square(Input input) {
-  const Call scope("square", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return input->dtype() == boolean ? call(Square{}, promoted(*input, int64)) : call(Square{}, *input);
+  return public_op("square", input).run([&] {
+    return input->dtype() == boolean ? call(Square{}, promoted(*input, int64)) : call(Square{}, *input);
+  });
 }
 
 Tensor pow(Operand input, Operand other) {
-  const Call scope("pow", input, other);
-  if (is_overridden(scope)) return redirect(scope, input, other);
-  if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
-    fail("an integer cannot be raised to a negative integer power");
-  }
-  // A power would wrap even in `int64`.
-  if (const DType dtype = result_type({input, other}); !is_floating(dtype)) {
-    for (const Operand& operand : {input, other}) {
-      if (!operand.tensor()) require_fit(operand.number(), dtype);
+  return public_op("pow", input, other).run([&] {
+    if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
+      fail("an integer cannot be raised to a negative integer power");
     }
-  }
-  return call_elementwise(detail::definition<Pow>, input, other);
+    // A power would wrap even in `int64`.
+    if (const DType dtype = result_type({input, other}); !is_floating(dtype)) {
+      for (const Operand& operand : {input, other}) {
+        if (!operand.tensor()) require_fit(operand.number(), dtype);
+      }
+    }
+    return call_elementwise(detail::definition<Pow>, input, other);
+  });
 }
 
 OpFamily power_ops() {

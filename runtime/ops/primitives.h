@@ -4,19 +4,14 @@
 
 #include <topcell/detail/definition.h>
 
-#include "kernels/reduce.h"
+#include "kernels/families/reduce.h"
 
 namespace topcell::op {
 
 const detail::Definition& add_definition();
 const detail::Definition& clone_definition();
-const detail::Definition& detach_definition();
 const detail::Definition& hook_definition();
 const detail::Definition& write_definition();
-
-/// `value`, as one that also depends on `sources`, in a way that has no derivative. `are_captured` says that the
-/// forward function of a custom gradient captured them; otherwise recorded code read them.
-Tensor underivable(const Tensor& value, const Tensors& sources, bool are_captured);
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);
@@ -28,7 +23,7 @@ Tensor transposed_product(const Tensor& left, const Tensor& right);
 /// `copy_from`, as an op.
 void write_buffer(const Tensor& target, const Tensor& source);
 
-/// Inserts dimensions of size 1, at these places of the result.
+/// Inserts dimensions of size 1, at these positions of the result.
 Tensor unsqueeze_dims(const Tensor& input, DimSet dims);
 /// Drops dimensions, which must have size 1. Unlike `squeeze` it reads no size.
 Tensor squeeze_dims(const Tensor& input, DimSet dims);

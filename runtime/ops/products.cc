@@ -2,12 +2,12 @@
 #include <topcell/ops/products.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "kernels/product.h"
-#include "runtime/op_table.h"
+#include "kernels/families/product.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -141,24 +141,24 @@ Tensor transposed_product(const Tensor& left, const Tensor& right) { return call
 using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
-  const Call scope("matmul", input, other);
-  if (is_overridden(scope)) return redirect(scope, input, other);
-  require_dimensions(input, other);
-  if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
-  if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
-  return call(MatMul{}, *input, other);
+  return public_op("matmul", input, other).run([&] {
+    require_dimensions(input, other);
+    if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
+    if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
+    return call(MatMul{}, *input, other);
+  });
 }
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
-  const Call scope("linear", input, weight);
-  if (is_overridden(scope)) return redirect(scope, input, weight, bias);
-  require_dimensions(input, weight);
-  if (weight.rank() > 2) fail("the weight must have one or two dimensions");
-  if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;
-  if (weight.rank() == 1) return matmul(input, weight);
-  if (input->rank() == 1) return drop(linear(unsqueeze(input, 0), weight, bias), 2);
-  const MatMul op{.transpose_b = true};
-  return bias.defined() ? call(op, *input, weight, bias) : call(op, *input, weight);
+  return public_op("linear", input, weight).with(bias).run([&] {
+    require_dimensions(input, weight);
+    if (weight.rank() > 2) fail("the weight must have one or two dimensions");
+    if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;
+    if (weight.rank() == 1) return matmul(input, weight);
+    if (input->rank() == 1) return drop(linear(unsqueeze(input, 0), weight, bias), 2);
+    const MatMul op{.transpose_b = true};
+    return bias.defined() ? call(op, *input, weight, bias) : call(op, *input, weight);
+  });
 }
 
 OpFamily product_ops() {

@@ -9,12 +9,12 @@
 
 #include <cmath>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
+#include "runtime/host/thread_streams.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
-#include "runtime/thread_streams.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -216,74 +216,73 @@ RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a,
 using namespace op;
 
 Tensor rand(const Sizes& shape, const RandomOptions& options) {
-  const Call scope("rand", Location{}, shape);
-  if (is_overridden(scope)) return redirect(scope, shape, options.dtype, Unlisted{options.generator});
-  return random_reals(false, shape, options, float32);
+  return public_op("rand", Location{}, shape).with(options.dtype, Unlisted{options.generator}).run([&] {
+    return random_reals(false, shape, options, float32);
+  });
 }
 
 Tensor randn(const Sizes& shape, const RandomOptions& options) {
-  const Call scope("randn", Location{}, shape);
-  if (is_overridden(scope)) return redirect(scope, shape, options.dtype, Unlisted{options.generator});
-  return random_reals(true, shape, options, float32);
+  return public_op("randn", Location{}, shape).with(options.dtype, Unlisted{options.generator}).run([&] {
+    return random_reals(true, shape, options, float32);
+  });
 }
 
 Tensor randint(Integer low, Integer high, const Sizes& shape, const RandomOptions& options) {
-  const Call scope("randint", Location{}, low, high, shape);
-  if (is_overridden(scope)) return redirect(scope, low, high, shape, options.dtype, Unlisted{options.generator});
-  const Pause pause;
-  const DType dtype = options.dtype.value_or(int64);
-  return drawn(RandomIntegers{dtype}, options.generator, dtype, shape.tensor(), Sizes{low, high}.tensor());
+  return public_op("randint", Location{}, low, high, shape).with(options.dtype, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    const DType dtype = options.dtype.value_or(int64);
+    return drawn(RandomIntegers{dtype}, options.generator, dtype, shape.tensor(), Sizes{low, high}.tensor());
+  });
 }
 
 Tensor rand_like(Input input, const RandomOptions& options) {
-  const Call scope("rand_like", input);
-  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
-  const Pause pause;
-  return random_reals(false, shape_of(input), options, input->dtype());
+  return public_op("rand_like", input).with(options.dtype, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    return random_reals(false, shape_of(input), options, input->dtype());
+  });
 }
 
 Tensor randn_like(Input input, const RandomOptions& options) {
-  const Call scope("randn_like", input);
-  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
-  const Pause pause;
-  return random_reals(true, shape_of(input), options, input->dtype());
+  return public_op("randn_like", input).with(options.dtype, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    return random_reals(true, shape_of(input), options, input->dtype());
+  });
 }
 
 Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions& options) {
-  const Call scope("randint_like", input, low, high);
-  if (is_overridden(scope)) return redirect(scope, input, low, high, options.dtype, Unlisted{options.generator});
-  const Pause pause;
-  return randint(low, high, shape_of(input), {options.dtype.value_or(input->dtype()), options.generator});
+  return public_op("randint_like", input, low, high).with(options.dtype, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    return randint(low, high, shape_of(input), {options.dtype.value_or(input->dtype()), options.generator});
+  });
 }
 
 Tensor randperm(Integer n, const RandomOptions& options) {
-  const Call scope("randperm", Location{}, n);
-  if (is_overridden(scope)) return redirect(scope, n, options.dtype, Unlisted{options.generator});
-  const Pause pause;
-  const DType dtype = options.dtype.value_or(int64);
-  return drawn(RandomPermutation{dtype}, options.generator, dtype, Sizes{n}.tensor());
+  return public_op("randperm", Location{}, n).with(options.dtype, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    const DType dtype = options.dtype.value_or(int64);
+    return drawn(RandomPermutation{dtype}, options.generator, dtype, Sizes{n}.tensor());
+  });
 }
 
 Tensor bernoulli(Input input, const RandomOptions& options) {
-  const Call scope("bernoulli", input);
-  if (is_overridden(scope)) return redirect(scope, input, options.dtype, Unlisted{options.generator});
-  return drawn(Bernoulli{}, options.generator, options.dtype.value_or(input->dtype()), *input);
+  return public_op("bernoulli", input).with(options.dtype, Unlisted{options.generator}).run([&] {
+    return drawn(Bernoulli{}, options.generator, options.dtype.value_or(input->dtype()), *input);
+  });
 }
 
 Tensor multinomial(Input input, Integer num_samples, const MultinomialOptions& options) {
-  const Call scope("multinomial", input, num_samples);
-  if (is_overridden(scope))
-    return redirect(scope, input, num_samples, options.replacement, Unlisted{options.generator});
-  const Pause pause;
-  return drawn(Multinomial{options.replacement}, options.generator, int64, *input, Sizes{num_samples}.tensor());
+  return public_op("multinomial", input, num_samples).with(options.replacement, Unlisted{options.generator}).run([&] {
+    const Pause pause;
+    return drawn(Multinomial{options.replacement}, options.generator, int64, *input, Sizes{num_samples}.tensor());
+  });
 }
 
 Tensor dropout(Input input, Operand p, const DropoutOptions& options) {
-  const Call scope("dropout", input, p);
-  if (is_overridden(scope)) return redirect(scope, input, p, options.training, Unlisted{options.generator});
-  if (!p.tensor()) probability(p.number().as<double>());
-  if (!options.training) return input;
-  return call(Dropout{}, *input, draw_key(options.generator), promoted(p, float64));
+  return public_op("dropout", input, p).with(options.training, Unlisted{options.generator}).run([&] {
+    if (!p.tensor()) probability(p.number().as<double>());
+    if (!options.training) return *input;
+    return call(Dropout{}, *input, draw_key(options.generator), promoted(p, float64));
+  });
 }
 
 OpFamily random_ops() {

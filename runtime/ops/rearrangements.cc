@@ -2,13 +2,13 @@
 #include <topcell/ops/rearrangements.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "kernels/triangle.h"
-#include "runtime/op_table.h"
+#include "kernels/families/triangle.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -236,46 +236,43 @@ Tensor square_diagonal(const Tensor& input, int dim1, int dim2) {
 using namespace op;
 
 Tensor flip(Input input, const Ints& dims) {
-  const Call scope("flip", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims);
-  return call(Flip{DimSet::of(dims, input->rank())}, *input);
+  return public_op("flip", input, dims).run([&] { return call(Flip{DimSet::of(dims, input->rank())}, *input); });
 }
 
 Tensor roll(Input input, const Sizes& shifts, const Ints& dims) {
-  const Call scope("roll", input, shifts, dims);
-  if (is_overridden(scope)) return redirect(scope, input, shifts, dims);
-  if (dims.empty()) return reshape(roll(flatten(input), shifts, 0), shape_of(input));
-  Tensor result = input;
-  const auto count = static_cast<int>(dims.size());
-  for (int i = 0; i < count; ++i) result = call(Roll{existing_dim(input, dims[i]), i, count}, result, shifts.tensor());
-  return result;
+  return public_op("roll", input, shifts, dims).run([&] {
+    if (dims.empty()) return reshape(roll(flatten(input), shifts, 0), shape_of(input));
+    Tensor result = input;
+    const auto count = static_cast<int>(dims.size());
+    for (int i = 0; i < count; ++i)
+      result = call(Roll{existing_dim(input, dims[i]), i, count}, result, shifts.tensor());
+    return result;
+  });
 }
 
 Tensor tile(Input input, const Sizes& dims) {
-  const Call scope("tile", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims);
-  const int64_t count = dims.tensor().numel();
-  if (count > max_rank) fail("a tensor has at most {} dimensions", max_rank);
-  const int added = static_cast<int>(count) - input->rank();
-  return call(Tile{}, added > 0 ? unsqueeze_dims(input, DimSet::all(added)) : *input, dims.tensor());
+  return public_op("tile", input, dims).run([&] {
+    const int64_t count = dims.tensor().numel();
+    if (count > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    const int added = static_cast<int>(count) - input->rank();
+    return call(Tile{}, added > 0 ? unsqueeze_dims(input, DimSet::all(added)) : *input, dims.tensor());
+  });
 }
 
 Tensor diagonal(Input input, Integer offset, int64_t dim1, int64_t dim2) {
-  const Call scope("diagonal", input, offset, dim1, dim2);
-  if (is_overridden(scope)) return redirect(scope, input, offset, dim1, dim2);
-  return call(Diagonal{wrap_dim(dim1, input->rank()), wrap_dim(dim2, input->rank())}, *input, Sizes{offset}.tensor());
+  return public_op("diagonal", input, offset, dim1, dim2).run([&] {
+    return call(Diagonal{wrap_dim(dim1, input->rank()), wrap_dim(dim2, input->rank())}, *input, Sizes{offset}.tensor());
+  });
 }
 
 Tensor tril(Input input, Integer diagonal) {
-  const Call scope("tril", input, diagonal);
-  if (is_overridden(scope)) return redirect(scope, input, diagonal);
-  return call(Triangle{false}, *input, Sizes{diagonal}.tensor());
+  return public_op("tril", input, diagonal).run([&] {
+    return call(Triangle{false}, *input, Sizes{diagonal}.tensor());
+  });
 }
 
 Tensor triu(Input input, Integer diagonal) {
-  const Call scope("triu", input, diagonal);
-  if (is_overridden(scope)) return redirect(scope, input, diagonal);
-  return call(Triangle{true}, *input, Sizes{diagonal}.tensor());
+  return public_op("triu", input, diagonal).run([&] { return call(Triangle{true}, *input, Sizes{diagonal}.tensor()); });
 }
 
 OpFamily rearrangement_ops() {

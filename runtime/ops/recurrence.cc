@@ -5,8 +5,8 @@
 #include <topcell/ops.h>
 #include <topcell/scopes.h>
 
-#include "runtime/observer.h"
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/modes/observer.h"
 
 namespace topcell {
 namespace op {

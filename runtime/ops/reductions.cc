@@ -8,12 +8,12 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/recurrence.h"
-#include "runtime/op_table.h"
+#include "kernels/families/recurrence.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -143,24 +143,22 @@ struct LogSumExp {
 };
 
 Tensor test_elements(const char* name, bool some, const Input& input, const Ints& dims, bool keepdim) {
-  const Call scope(name, input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  const TightBound op{reduced_dims(dims, input->rank()), some};
-  const Tensor answer = dropping(op.dims, keepdim, call(op, promoted(*input, boolean)));
-  return input->dtype() == uint8 ? to(answer, uint8) : answer;
+  return public_op(name, input, dims).with(keepdim).run([&] {
+    const TightBound op{reduced_dims(dims, input->rank()), some};
+    const Tensor answer = dropping(op.dims, keepdim, call(op, promoted(*input, boolean)));
+    return input->dtype() == uint8 ? to(answer, uint8) : answer;
+  });
 }
 
 Tensor extreme(const char* name, Extreme op, const Input& input, const Ints& dims, bool keepdim) {
-  const Call scope(name, input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  op.dims = reduced_dims(dims, input->rank());
-  return dropping(op.dims, keepdim, call(op, *input));
+  return public_op(name, input, dims).with(keepdim).run([&] {
+    op.dims = reduced_dims(dims, input->rank());
+    return dropping(op.dims, keepdim, call(op, *input));
+  });
 }
 
 Tensor extreme_of_all(const char* name, bool largest, const Input& input) {
-  const Call scope(name, input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return extreme(name, {{{}, largest}, true}, input, {}, false);
+  return public_op(name, input).run([&] { return extreme(name, {{{}, largest}, true}, input, {}, false); });
 }
 
 Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
@@ -188,35 +186,35 @@ Tensor max(Input input) { return extreme_of_all("max", true, input); }
 Tensor min(Input input) { return extreme_of_all("min", false, input); }
 
 Tensor prod(Input input, const Ints& dims, bool keepdim) {
-  const Call scope("prod", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  const DimSet reduced = reduced_dims(dims, input->rank());
-  const Tensor x = accumulable(input);
-  const Ints list = x.rank() == 0 ? Ints(0) : dim_list(reduced);
-  if (list.size() == 1) return dropping(reduced, keepdim, call(Prod{static_cast<int>(list[0])}, x));
-  // The dimensions become one, since a product along some of them may be out of range where the whole is not.
-  Ints order = dim_list({DimSet::all(x.rank()).bits & ~reduced.bits});
-  const auto last = static_cast<int>(order.size());
-  for (const int64_t dim : list) order.push_back(dim);
-  const Tensor product = squeeze_dims(call(Prod{last}, flatten(permute(x, order), last)), {1U << last});
-  return keepdim ? unsqueeze_dims(product, reduced) : product;
+  return public_op("prod", input, dims).with(keepdim).run([&] {
+    const DimSet reduced = reduced_dims(dims, input->rank());
+    const Tensor x = accumulable(input);
+    const Ints list = x.rank() == 0 ? Ints(0) : dim_list(reduced);
+    if (list.size() == 1) return dropping(reduced, keepdim, call(Prod{static_cast<int>(list[0])}, x));
+    // The dimensions become one, since a product along some of them may be out of range where the whole is not.
+    Ints order = dim_list({DimSet::all(x.rank()).bits & ~reduced.bits});
+    const auto last = static_cast<int>(order.size());
+    for (const int64_t dim : list) order.push_back(dim);
+    const Tensor product = squeeze_dims(call(Prod{last}, flatten(permute(x, order), last)), {1U << last});
+    return keepdim ? unsqueeze_dims(product, reduced) : product;
+  });
 }
 
 Tensor cumsum(Input input, int64_t dim) {
-  const Call scope("cumsum", input, dim);
-  if (is_overridden(scope)) return redirect(scope, input, dim);
-  return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
+  return public_op("cumsum", input, dim).run([&] {
+    return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
+  });
 }
 
 Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
-  const Call scope("logsumexp", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  const DimSet reduced = reduced_dims(dims, input->rank());
-  const Tensor x = promoted(*input, as_floating(input->dtype()));
-  const Tensor largest = call(TightBound{reduced}, x);
-  const Tensor shift = where(isinf(largest), 0, largest);
-  const Tensor total = log(sum(exp(detach(x) - shift), dims, true)) + shift;
-  return dropping(reduced, keepdim, call(LogSumExp{}, x, total));
+  return public_op("logsumexp", input, dims).with(keepdim).run([&] {
+    const DimSet reduced = reduced_dims(dims, input->rank());
+    const Tensor x = promoted(*input, as_floating(input->dtype()));
+    const Tensor largest = call(TightBound{reduced}, x);
+    const Tensor shift = where(isinf(largest), 0, largest);
+    const Tensor total = log(sum(exp(detach(x) - shift), dims, true)) + shift;
+    return dropping(reduced, keepdim, call(LogSumExp{}, x, total));
+  });
 }
 
 OpFamily reduction_ops() {

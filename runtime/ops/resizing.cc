@@ -1,4 +1,5 @@
-// Apart from a constant border, these ops select along one dimension at a time, by places that a small primitive lists.
+// Apart from a constant border, these ops select along one dimension at a time, by positions that a small primitive
+// lists.
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
@@ -8,13 +9,13 @@
 
 #include <cmath>
 
-#include "kernels/copy.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -74,9 +75,9 @@ struct PadConstant {
   }
 };
 
-/// The place in `x` of each entry of the dimension that pair number `pair` of the amounts pads.
-struct PadPlaces {
-  static constexpr const char* name = "pad_places";
+/// The position in `x` of each entry of the dimension that pair number `pair` of the amounts pads.
+struct PadPositions {
+  static constexpr const char* name = "pad_positions";
   static constexpr bool differentiable = false;
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
@@ -101,20 +102,20 @@ struct PadPlaces {
   void compute(Tensor& out, const Tensor& x, const Tensor& amounts) const {
     const int64_t last = x.size(-1 - pair) - 1;
     const Border border(last + 1, values_of(amounts), pair);
-    int64_t* places = mutable_data<int64_t>(out);
+    int64_t* indices = mutable_data<int64_t>(out);
     for (int64_t i = 0; i < out.numel(); ++i) {
-      const int64_t place = (i - border.before).raw();
-      places[i] = circular  ? (border.first_kept + remainder_of(place - border.first_kept, border.kept)).raw()
-                  : reflect ? last - std::abs(last - std::abs(place))
-                            : std::clamp<int64_t>(place, 0, last);
+      const int64_t index = (i - border.before).raw();
+      indices[i] = circular  ? (border.first_kept + remainder_of(index - border.first_kept, border.kept)).raw()
+                   : reflect ? last - std::abs(last - std::abs(index))
+                             : std::clamp<int64_t>(index, 0, last);
     }
   }
 };
 
-/// Where each new entry of `dim` lies in `x`: the nearest place; or, if `linear`, the two around it and the weight of
-/// the second. It takes the new size, and the scale factor that led to it, or 0.
-struct SamplePlaces {
-  static constexpr const char* name = "sample_places";
+/// Where each new entry of `dim` lies in `x`: the nearest position; or, if `linear`, the two around it and the weight
+/// of the second. It takes the new size, and the scale factor that led to it, or 0.
+struct SamplePositions {
+  static constexpr const char* name = "sample_positions";
   static constexpr bool differentiable = false;
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
@@ -133,7 +134,7 @@ struct SamplePlaces {
     results[2].dtype = x.dtype;
   }
   void compute(std::span<Tensor> results, const Tensor& x, const Tensor& /*size*/, const Tensor& scale) const {
-    // As in PyTorch, places are rounded in single precision unless the weights are double.
+    // As in PyTorch, positions are rounded in single precision unless the weights are double.
     kernels::with_float_type(linear ? x.dtype() : float32,
                              [&]<class T>() { list<T>(results, x.size(dim), scale.item<double>()); });
   }
@@ -141,7 +142,7 @@ struct SamplePlaces {
   template <class T>
   void list(std::span<Tensor> results, int64_t size, double scale) const {
     const int64_t count = results[0].numel();
-    // As in PyTorch, a factor is ignored where it keeps the size, or doubles it for the nearest place.
+    // As in PyTorch, a factor is ignored where it keeps the size, or doubles it for the nearest position.
     const bool by_scale = scale > 0 && count != size && (linear || count != 2 * size);
     const T step = align_corners ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
                    : by_scale    ? static_cast<T>(1 / scale)
@@ -168,13 +169,13 @@ struct ScaledSize {
   }
 };
 
-Tensor resampled(const Tensor& x, const SamplePlaces& op, const Tensor& size, const Tensor& scale) {
-  const Tensors places = call(op, x, size, scale);
-  Tensor low = select_entries(x, op.dim, places[0]);
+Tensor resampled(const Tensor& x, const SamplePositions& op, const Tensor& size, const Tensor& scale) {
+  const Tensors indices = call(op, x, size, scale);
+  Tensor low = select_entries(x, op.dim, indices[0]);
   if (!op.linear) return low;
-  const Tensor weight = op.dim + 1 == x.rank() ? places[2] : unsqueeze(places[2], 1);
+  const Tensor weight = op.dim + 1 == x.rank() ? indices[2] : unsqueeze(indices[2], 1);
   const Tensor from_low = weigh(1 - weight, low);
-  const Tensor from_high = weigh(weight, select_entries(x, op.dim, places[1]));
+  const Tensor from_high = weigh(weight, select_entries(x, op.dim, indices[1]));
   return from_low + from_high;
 }
 
@@ -201,50 +202,7 @@ ScaleFactors factors_in(const Arguments& a, size_t i) {
   return each;
 }
 
-Tensor redirect_interpolation(const Call& scope, const Tensor& input, const InterpolateOptions& options) {
-  const Tensor& size = options.size.tensor();
-  const auto& factors = options.scale_factor.factors;
-  Argument scale;
-  if (!factors.empty()) scale = factors.size() == 1 ? Argument(Scalar(factors[0])) : tensor(factors);
-  return redirect(scope, input, size.numel() == 0 ? Tensor() : size, scale,
-                  interpolations[static_cast<int>(options.mode)], options.align_corners);
-}
-
-Tensors interpolate_entry(const Arguments& a) {
-  return interpolate(a.tensor(0), {.size = a.has(1) ? a.sizes(1) : Sizes(),
-                                   .scale_factor = factors_in(a, 2),
-                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), interpolations),
-                                   .align_corners = a.flag(4)});
-}
-
-}  // namespace
-}  // namespace op
-
-using namespace op;
-
-Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
-  const Call scope("pad", input, pad);
-  if (is_overridden(scope))
-    return redirect(scope, input, pad, pad_modes[static_cast<int>(options.mode)], options.value);
-  const Tensor& amounts = pad.tensor();
-  const int64_t count = amounts.numel();
-  if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
-  if (options.mode == PadMode::constant) {
-    return call(PadConstant{}, *input, amounts, scalar(options.value, {input->dtype()}));
-  }
-  if (options.value.as<double>() != 0) fail("only the constant mode takes a value");
-  if (count == 0) fail("needs amounts for at least one dimension");
-  Tensor result = input;
-  for (int pair = 0; pair < count / 2; ++pair) {
-    const PadPlaces op{pair, options.mode == PadMode::reflect, options.mode == PadMode::circular};
-    result = select_entries(result, input->rank() - 1 - pair, call(op, *input, amounts));
-  }
-  return result;
-}
-
-Tensor interpolate(Input input, const InterpolateOptions& options) {
-  const Call scope("interpolate", input);
-  if (is_overridden(scope)) return redirect_interpolation(scope, input, options);
+Tensor interpolated(const Input& input, const InterpolateOptions& options) {
   const bool linear = options.mode == Interpolation::bilinear;
   const int spatial = input->rank() - 2;
   if (linear ? spatial != 2 : spatial < 1 || spatial > 3)
@@ -268,10 +226,56 @@ Tensor interpolate(Input input, const InterpolateOptions& options) {
   return result;
 }
 
+/// The scale factors as the table of ops has them.
+Argument scale_argument(const InterpolateOptions& options) {
+  const auto& factors = options.scale_factor.factors;
+  if (factors.empty()) return {};
+  return factors.size() == 1 ? Argument(Scalar(factors[0])) : tensor(factors);
+}
+
+Tensors interpolate_entry(const Arguments& a) {
+  return interpolate(a.tensor(0), {.size = a.has(1) ? a.sizes(1) : Sizes(),
+                                   .scale_factor = factors_in(a, 2),
+                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), interpolations),
+                                   .align_corners = a.flag(4)});
+}
+
+}  // namespace
+}  // namespace op
+
+using namespace op;
+
+Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
+  return public_op("pad", input, pad).with(pad_modes[static_cast<int>(options.mode)], options.value).run([&] {
+    const Tensor& amounts = pad.tensor();
+    const int64_t count = amounts.numel();
+    if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
+    if (options.mode == PadMode::constant) {
+      return call(PadConstant{}, *input, amounts, scalar(options.value, {input->dtype()}));
+    }
+    if (options.value.as<double>() != 0) fail("only the constant mode takes a value");
+    if (count == 0) fail("needs amounts for at least one dimension");
+    Tensor result = input;
+    for (int pair = 0; pair < count / 2; ++pair) {
+      const PadPositions op{pair, options.mode == PadMode::reflect, options.mode == PadMode::circular};
+      result = select_entries(result, input->rank() - 1 - pair, call(op, *input, amounts));
+    }
+    return result;
+  });
+}
+
+Tensor interpolate(Input input, const InterpolateOptions& options) {
+  const auto size = [&] { return options.size.tensor().numel() == 0 ? Tensor() : options.size.tensor(); };
+  const auto scale_factor = [&] { return scale_argument(options); };
+  return public_op("interpolate", input)
+      .with(size, scale_factor, interpolations[static_cast<int>(options.mode)], options.align_corners)
+      .run([&] { return interpolated(input, options); });
+}
+
 OpFamily resizing_ops() {
   return {{{"pad", "input, pad, mode, value", pad_entry},
            {"interpolate", "input, size, scale_factor, mode, align_corners", interpolate_entry}},
-          primitives<PadConstant, PadPlaces, SamplePlaces, ScaledSize>()};
+          primitives<PadConstant, PadPositions, SamplePositions, ScaledSize>()};
 }
 
 }  // namespace topcell

@@ -10,11 +10,11 @@
 #include <cfloat>
 #include <cmath>
 
-#include "runtime/fitting.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/fitting.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -146,59 +146,54 @@ Tensor real_arange(double start, double end, double step, DType dtype) {
 using namespace op;
 
 Tensor arange(Operand end, TensorOptions options) {
-  const Call scope("arange", end);
-  if (is_overridden(scope)) return redirect(scope, 0, end, 1, options.dtype);
+  const TransparentCall scope("arange", end);
   return arange(0, end, 1, options);
 }
 
 Tensor arange(Operand start, Operand end, TensorOptions options) {
-  const Call scope("arange", start, end);
-  if (is_overridden(scope)) return redirect(scope, start, end, 1, options.dtype);
-  return arange(start, end, 1, options);
+  return public_op("arange", start, end).with(1, options.dtype).run([&] { return arange(start, end, 1, options); });
 }
 
 Tensor arange(Operand start, Operand end, Operand step, TensorOptions options) {
-  const Call scope("arange", start, end, step);
-  if (is_overridden(scope)) return redirect(scope, start, end, step, options.dtype);
-  const Pause pause;
-  if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
-    return real_arange(real_of(start), real_of(end), real_of(step), options.dtype.value_or(float32));
-  }
-  const Sizes bounds{integer_of(start), integer_of(end), integer_of(step)};
-  return narrowed(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
+  return public_op("arange", start, end, step).with(options.dtype).run([&] {
+    const Pause pause;
+    if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
+      return real_arange(real_of(start), real_of(end), real_of(step), options.dtype.value_or(float32));
+    }
+    const Sizes bounds{integer_of(start), integer_of(end), integer_of(step)};
+    return narrowed(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
+  });
 }
 
 Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options) {
-  const Call scope("linspace", start, end, steps);
-  if (is_overridden(scope)) return redirect(scope, start, end, steps, options.dtype);
-  const Pause pause;
-  const DType dtype = options.dtype.value_or(float32);
-  const Tensor count = Sizes{steps}.tensor();
-  const bool is_whole = !is_floating(dtype) && dtype != boolean;
-  const auto end_of = [&](const Operand& bound) {
-    return promoted(bound, is_whole && !is_real(bound) ? int64 : float64);
-  };
-  const Tensor first = end_of(start);
-  const Tensor last = end_of(end);
-  return narrowed(is_whole ? call(IntegerLinspace{}, count, first, last) : call(Linspace{true}, count, first, last),
-                  dtype);
+  return public_op("linspace", start, end, steps).with(options.dtype).run([&] {
+    const Pause pause;
+    const DType dtype = options.dtype.value_or(float32);
+    const Tensor count = Sizes{steps}.tensor();
+    const bool is_whole = !is_floating(dtype) && dtype != boolean;
+    const auto end_of = [&](const Operand& bound) {
+      return promoted(bound, is_whole && !is_real(bound) ? int64 : float64);
+    };
+    const Tensor first = end_of(start);
+    const Tensor last = end_of(end);
+    return narrowed(is_whole ? call(IntegerLinspace{}, count, first, last) : call(Linspace{true}, count, first, last),
+                    dtype);
+  });
 }
 
 Tensor eye(Integer n, TensorOptions options) {
-  const Call scope("eye", Location{}, n);
-  if (is_overridden(scope)) return redirect(scope, n, n, options.dtype);
-  return eye(n, n, options);
+  return public_op("eye", Location{}, n).with(n, options.dtype).run([&] { return eye(n, n, options); });
 }
 
 Tensor eye(Integer n, Integer m, TensorOptions options) {
-  const Call scope("eye", Location{}, n, m);
-  if (is_overridden(scope)) return redirect(scope, n, m, options.dtype);
-  const Pause pause;
-  const auto counted = [](Integer count) {
-    if (count.number() < 0) fail("sizes must not be negative");
-    return call(Arange{}, Sizes{0, count, 1}.tensor());
-  };
-  return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(float32));
+  return public_op("eye", Location{}, n, m).with(options.dtype).run([&] {
+    const Pause pause;
+    const auto counted = [](Integer count) {
+      if (count.number() < 0) fail("sizes must not be negative");
+      return call(Arange{}, Sizes{0, count, 1}.tensor());
+    };
+    return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(float32));
+  });
 }
 
 OpFamily sequence_ops() {

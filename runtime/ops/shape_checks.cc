@@ -2,9 +2,9 @@
 
 #include <topcell/ops/views.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {

@@ -4,7 +4,7 @@
 #include <topcell/ops/views.h>
 
 #include "runtime/ops/elementwise.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 

@@ -2,11 +2,11 @@
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/copy.h"
-#include "runtime/op_table.h"
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -114,28 +114,28 @@ Tensor bounds(std::initializer_list<Integer> parts) {
 using namespace op;
 
 Tensor slice(Input input, int64_t dim, Integer start, Integer end, Integer step) {
-  const Call scope("slice", input, dim, start, end, step);
-  if (is_overridden(scope)) return redirect(scope, input, dim, start, end, step);
-  return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, end, step}));
+  return public_op("slice", input, dim, start, end, step).run([&] {
+    return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, end, step}));
+  });
 }
 
 Tensor narrow(Input input, int64_t dim, Integer start, Integer length) {
-  const Call scope("narrow", input, dim, start, length);
-  if (is_overridden(scope)) return redirect(scope, input, dim, start, length);
-  return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, length}));
+  return public_op("narrow", input, dim, start, length).run([&] {
+    return call(SliceOf{existing_dim(input, dim)}, *input, bounds({start, length}));
+  });
 }
 
 Tensor select(Input input, int64_t dim, Integer index) {
-  const Call scope("select", input, dim, index);
-  if (is_overridden(scope)) return redirect(scope, input, dim, index);
-  return call(SliceOf{existing_dim(input, dim)}, *input, bounds({index}));
+  return public_op("select", input, dim, index).run([&] {
+    return call(SliceOf{existing_dim(input, dim)}, *input, bounds({index}));
+  });
 }
 
 Tensor slice_scatter(Input input, const Tensor& src, int64_t dim, Integer start, Integer end, Integer step) {
-  const Call scope("slice_scatter", input, src, dim, start, end, step);
-  if (is_overridden(scope)) return redirect(scope, input, src, dim, start, end, step);
-  const Tensor part = src.dtype() == input->dtype() ? src : to(src, input->dtype());
-  return call(SliceScatter{existing_dim(input, dim)}, *input, part, bounds({start, end, step}));
+  return public_op("slice_scatter", input, src, dim, start, end, step).run([&] {
+    const Tensor part = src.dtype() == input->dtype() ? src : to(src, input->dtype());
+    return call(SliceScatter{existing_dim(input, dim)}, *input, part, bounds({start, end, step}));
+  });
 }
 
 OpFamily slice_ops() {

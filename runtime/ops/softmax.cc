@@ -8,12 +8,12 @@
 
 #include <cmath>
 
-#include "kernels/softmax.h"
-#include "runtime/op_table.h"
+#include "kernels/families/softmax.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -97,15 +97,13 @@ Tensor log_softmax_gradient(const Tensor& dy, const Tensor& y, int dim) {
 using namespace op;
 
 Tensor softmax(Input input, int64_t dim) {
-  const Call scope("softmax", input, dim);
-  if (is_overridden(scope)) return redirect(scope, input, dim);
-  return call(Softmax{wrap_dim(dim, input->rank())}, *input);
+  return public_op("softmax", input, dim).run([&] { return call(Softmax{wrap_dim(dim, input->rank())}, *input); });
 }
 
 Tensor log_softmax(Input input, int64_t dim) {
-  const Call scope("log_softmax", input, dim);
-  if (is_overridden(scope)) return redirect(scope, input, dim);
-  return call(LogSoftmax{wrap_dim(dim, input->rank())}, *input);
+  return public_op("log_softmax", input, dim).run([&] {
+    return call(LogSoftmax{wrap_dim(dim, input->rank())}, *input);
+  });
 }
 
 OpFamily softmax_ops() {

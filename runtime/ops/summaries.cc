@@ -1,11 +1,11 @@
 #include <topcell/creation.h>
 #include <topcell/summary.h>
 
-#include "runtime/observer.h"
-#include "runtime/op_table.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
-#include "runtime/summary_sink.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
+#include "runtime/host/summary_sink.h"
+#include "runtime/modes/observer.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -41,16 +41,13 @@ struct Summary {
 
 template <SummaryKind kind>
 void summarise(std::string_view tag, const Operand& value) {
-  const Call scope(Summary<kind>::name, value.location(), tag, value);
-  if (is_overridden(scope)) {
-    redirect<Tensors>(scope, tag, value);
-    return;
-  }
-  const Pause pause;
-  // A loss that has diverged beyond float32 is still worth a summary.
-  const Scalar number = value.number().dtype() == float64 ? Scalar(value.number().as<float>()) : value.number();
-  call(Summary<kind>{}, from_memory(tag.data(), std::ssize(tag), uint8, tag.size()),
-       value.tensor() ? *value.tensor() : scalar(number));
+  public_op(Summary<kind>::name, value.location(), tag, value).run([&] {
+    const Pause pause;
+    // A loss that has diverged beyond float32 is still worth a summary.
+    const Scalar number = value.number().dtype() == float64 ? Scalar(value.number().as<float>()) : value.number();
+    call(Summary<kind>{}, from_memory(tag.data(), std::ssize(tag), uint8, tag.size()),
+         value.tensor() ? *value.tensor() : scalar(number));
+  });
 }
 
 template <SummaryKind kind>

@@ -3,12 +3,12 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "kernels/moments.h"
-#include "runtime/op_table.h"
+#include "kernels/families/moments.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -114,22 +114,22 @@ Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadc
 using namespace op;
 
 Tensor sum(Input input, const Ints& dims, bool keepdim) {
-  const Call scope("sum", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  return call(Sum{reduced_dims(dims, input->rank()), keepdim}, *input);
+  return public_op("sum", input, dims).with(keepdim).run([&] {
+    return call(Sum{reduced_dims(dims, input->rank()), keepdim}, *input);
+  });
 }
 
 Tensor mean(Input input, const Ints& dims, bool keepdim) {
-  const Call scope("mean", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims, keepdim);
-  require_floating(input->dtype());
-  return divided_sum(input, reduced_dims(dims, input->rank()), keepdim, size_of(input, dims));
+  return public_op("mean", input, dims).with(keepdim).run([&] {
+    require_floating(input->dtype());
+    return divided_sum(input, reduced_dims(dims, input->rank()), keepdim, size_of(input, dims));
+  });
 }
 
 Tensor sum_to_size(Input input, const Sizes& shape) {
-  const Call scope("sum_to_size", input, shape);
-  if (is_overridden(scope)) return redirect(scope, input, shape);
-  return call(SumTo{}, promoted(*input, is_floating(input->dtype()) ? input->dtype() : int64), shape.tensor());
+  return public_op("sum_to_size", input, shape).run([&] {
+    return call(SumTo{}, promoted(*input, is_floating(input->dtype()) ? input->dtype() : int64), shape.tensor());
+  });
 }
 
 Tensor Tensor::sum(const Ints& dims, bool keepdim, Location at) const {

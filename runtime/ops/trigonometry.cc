@@ -5,7 +5,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 #include "runtime/ops/elementwise.h"
 
 namespace topcell {

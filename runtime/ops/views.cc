@@ -2,10 +2,10 @@
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/overrides.h"
-#include "runtime/storage.h"
+#include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
@@ -214,77 +214,69 @@ Tensor expanded_zeros(DType dtype, const Sizes& shape) { return expand(scalar(0,
 using namespace op;
 
 Tensor shape_of(Input input) {
-  const Call scope("shape_of", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  return call(ShapeOf{}, *input);
+  return public_op("shape_of", input).run([&] { return call(ShapeOf{}, *input); });
 }
 
 Tensor size_of(Input input, const Ints& dims) {
-  const Call scope("size_of", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims);
-  return call(SizeOf{reduced_dims(dims, input->rank())}, *input);
+  return public_op("size_of", input, dims).run([&] { return call(SizeOf{reduced_dims(dims, input->rank())}, *input); });
 }
 
 Tensor reshape(Input input, const Sizes& shape) {
-  const Call scope("reshape", input, shape);
-  if (is_overridden(scope)) return redirect(scope, input, shape);
-  return call(Reshape{}, *input, shape.tensor());
+  return public_op("reshape", input, shape).run([&] { return call(Reshape{}, *input, shape.tensor()); });
 }
 
 Tensor flatten(Input input, int64_t start_dim, int64_t end_dim) {
-  const Call scope("flatten", input, start_dim, end_dim);
-  if (is_overridden(scope)) return redirect(scope, input, start_dim, end_dim);
-  const int first = wrap_dim(start_dim, input->rank());
-  const int last = wrap_dim(end_dim, input->rank());
-  if (first > last) fail("start_dim must not come after end_dim");
-  return call(Flatten{{}, first, std::min(last + 1, input->rank())}, *input);
+  return public_op("flatten", input, start_dim, end_dim).run([&] {
+    const int first = wrap_dim(start_dim, input->rank());
+    const int last = wrap_dim(end_dim, input->rank());
+    if (first > last) fail("start_dim must not come after end_dim");
+    return call(Flatten{{}, first, std::min(last + 1, input->rank())}, *input);
+  });
 }
 
 Tensor squeeze(Input input) {
-  const Call scope("squeeze", input);
-  if (is_overridden(scope)) return redirect(scope, input);
-  Ints all;
-  for (int dim = 0; dim < input->rank(); ++dim) all.push_back(dim);
-  return squeeze(input, all);
+  return public_op("squeeze", input).run([&] {
+    Ints all;
+    for (int dim = 0; dim < input->rank(); ++dim) all.push_back(dim);
+    return squeeze(input, all);
+  });
 }
 
 Tensor squeeze(Input input, const Ints& dims) {
-  const Call scope("squeeze", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims);
-  DimSet dropped = DimSet::of(dims, input->rank());
-  for (int dim = 0; dim < input->rank(); ++dim) {
-    if (dropped.has(dim) && input->size(dim) != 1) dropped.bits ^= 1U << dim;
-  }
-  return squeeze_dims(input, dropped);
+  return public_op("squeeze", input, dims).run([&] {
+    DimSet dropped = DimSet::of(dims, input->rank());
+    for (int dim = 0; dim < input->rank(); ++dim) {
+      if (dropped.has(dim) && input->size(dim) != 1) dropped.bits ^= 1U << dim;
+    }
+    return squeeze_dims(input, dropped);
+  });
 }
 
 Tensor unsqueeze(Input input, int64_t dim) {
-  const Call scope("unsqueeze", input, dim);
-  if (is_overridden(scope)) return redirect(scope, input, dim);
-  return unsqueeze_dims(input, {1U << wrap_dim(dim, input->rank() + 1)});
+  return public_op("unsqueeze", input, dim).run([&] {
+    return unsqueeze_dims(input, {1U << wrap_dim(dim, input->rank() + 1)});
+  });
 }
 
 Tensor expand(Input input, const Sizes& shape) {
-  const Call scope("expand", input, shape);
-  if (is_overridden(scope)) return redirect(scope, input, shape);
-  return call(Expand{}, *input, shape.tensor());
+  return public_op("expand", input, shape).run([&] { return call(Expand{}, *input, shape.tensor()); });
 }
 
 Tensor permute(Input input, const Ints& dims) {
-  const Call scope("permute", input, dims);
-  if (is_overridden(scope)) return redirect(scope, input, dims);
-  if (std::ssize(dims) != input->rank()) fail("needs {} dims", input->rank());
-  Permute op;
-  for (size_t i = 0; i < dims.size(); ++i) op.order[i] = wrap_dim(dims[i], input->rank());
-  return call(op, *input);
+  return public_op("permute", input, dims).run([&] {
+    if (std::ssize(dims) != input->rank()) fail("needs {} dims", input->rank());
+    Permute op;
+    for (size_t i = 0; i < dims.size(); ++i) op.order[i] = wrap_dim(dims[i], input->rank());
+    return call(op, *input);
+  });
 }
 
 Tensor transpose(Input input, int64_t dim0, int64_t dim1) {
-  const Call scope("transpose", input, dim0, dim1);
-  if (is_overridden(scope)) return redirect(scope, input, dim0, dim1);
-  Permute op;
-  std::swap(op.order[wrap_dim(dim0, input->rank())], op.order[wrap_dim(dim1, input->rank())]);
-  return call(op, *input);
+  return public_op("transpose", input, dim0, dim1).run([&] {
+    Permute op;
+    std::swap(op.order[wrap_dim(dim0, input->rank())], op.order[wrap_dim(dim1, input->rank())]);
+    return call(op, *input);
+  });
 }
 
 Tensor Tensor::reshape(const Sizes& shape, Location at) const { return topcell::reshape({*this, at}, shape); }

@@ -4,7 +4,7 @@
 
 #include <topcell/detail/definition.h>
 
-#include "kernels/window.h"
+#include "kernels/families/window.h"
 
 namespace topcell::op {
 

@@ -181,6 +181,15 @@ TEST(KeptTapes, Substitution) {
   EXPECT_TRUE(holds(w * 2, {10}));
 }
 
+TEST(KeptTapes, JitBudgetAndMisses) {
+  const auto doubled = [](const tc::Tensor& x) { return x * 2; };
+  const auto function = tc::jit(doubled, "doubled", tc::JitOptions{.budget = 1 << 20});
+  function(tc::ones({2}));
+  EXPECT_EQ(function.stats().recorded, 1);
+  EXPECT_EQ(function.explain().misses.at(0).cause, tc::Miss::Cause::first_step);
+  static_assert(tc::Miss::Cause::needs_function > tc::Miss::Cause::new_state);
+}
+
 TEST(KeptTapes, Jit) {
   tc::Mode doubling(false);
   auto function = tc::jit([&](const tc::Tensor& x) { return doubling.get() ? x * 2 : x + 1; }, "function");

@@ -7,6 +7,8 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(PREPEND pages ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md)
 add_test(NAME Docs.LinksAndLanguages COMMAND ${python} ${here}/check_pages.py ${pages})
+add_test(NAME Docs.IncludesFollowTheDiagram COMMAND ${python} ${PROJECT_SOURCE_DIR}/tools/check-includes)
+add_test(NAME Docs.TheIncludeCheckFindsEachFault COMMAND ${python} ${here}/check_includes_test.py)
 
 if(NOT TOPCELL_MPI)
   list(FILTER pages EXCLUDE REGEX "/distributed\\.md$")

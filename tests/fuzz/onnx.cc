@@ -5,7 +5,7 @@
 #include <random>
 
 #include "tests/fuzz/support/programs.h"
-#include "tests/onnx/model_files.h"
+#include "tests/interop/onnx/model_files.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* bytes, size_t size, size_t room);
 

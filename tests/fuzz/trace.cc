@@ -1,9 +1,9 @@
 #include <topcell/recording.h>
 
+#include "command/answer.h"
+#include "command/report/page.h"
+#include "command/table.h"
 #include "tests/fuzz/support/programs.h"
-#include "tools/answer.h"
-#include "tools/report/page.h"
-#include "tools/table.h"
 
 namespace topcell::fuzz {
 namespace {
@@ -37,7 +37,7 @@ std::string step_with_stand_in(const std::string& size, const std::string& setti
 }
 
 /// A step's error may be that of any exception, and the standard library's name what threw them.
-void require_own_error(const tools::StepResult& result, const std::string& input) {
+void require_own_error(const command::StepResult& result, const std::string& input) {
   const std::string error = result.error.value_or("");
   const size_t scope = error.find("::");
   const bool may_be_quoted = input.find("::") != std::string::npos || input.find(R"(\u)") != std::string::npos;
@@ -45,15 +45,15 @@ void require_own_error(const tools::StepResult& result, const std::string& input
 }
 
 void replay(const std::string& path, const std::string& input, bool jit) {
-  tools::TraceReader trace(path);
-  tools::Player player(jit);
-  while (const std::optional<tools::Step> step = trace.next()) {
-    const tools::StepResult result = player.play(*step);
+  command::TraceReader trace(path);
+  command::Player player(jit);
+  while (const std::optional<command::TraceLine> step = trace.next()) {
+    const command::StepResult result = player.play(*step);
     require_own_error(result, input);
-    tools::answer_line(result);
+    command::answer_line(result);
   }
   for (const Cell& cell : player.cells()) {
-    tools::cell_summary(cell);
+    command::cell_summary(cell);
     for (const auto& [forward, gradient] : graphs_of(cell, {.optimize = true})) graph_text({forward, gradient});
   }
 }
@@ -82,8 +82,8 @@ void feed(const std::string& input) {
   succeeds_in_small([&] {
     replay(path, input, false);
     if (input.find(R"("version":2)") == std::string::npos) replay(path, input, true);
-    tools::TraceReader trace(path);
-    const std::string page = tools::report_page("", tools::examine(trace));
+    command::TraceReader trace(path);
+    const std::string page = command::report_page("", command::examine(trace));
     require(page.find("<script") == std::string::npos, "the page has no script");
   });
 }

@@ -2,7 +2,7 @@
 
 #include <topcell/op.h>
 
-#include "dynamic/dynamic_shape.h"
+#include "dynamic/cell/dynamic_shape.h"
 #include "tests/support/checked_cell.h"
 
 namespace topcell::testing {
@@ -14,26 +14,26 @@ class GeneralStep {
   GeneralStep(const Ints& a, const Ints& b, Tensor (*forward)(const Tensor&, const Tensor&),
               std::vector<Spec> specs = {})
       : arguments_{parameter(ones(a)), parameter(ones(b))} {
-    record_.open();
-    output_ = record_.find(forward(arguments_[0], arguments_[1]));
-    record_.close();
+    journal_.open();
+    output_ = journal_.find(forward(arguments_[0], arguments_[1]));
+    journal_.close();
     const Declaration declaration{share(std::move(specs)), 0};
     shape_ = std::make_unique<DynamicShape>(
-        record_, Widening{.width = Width::general, .declarations = {&declaration, declaration.specs ? 1U : 0U}});
+        journal_, Widening{.width = Width::general, .declarations = {&declaration, declaration.specs ? 1U : 0U}});
   }
 
-  std::string output_shape() const { return op::to_text(shape_->sizes(record_.slots()[output_])); }
+  std::string output_shape() const { return op::to_text(shape_->sizes(journal_.slots()[output_])); }
 
   int64_t broadcasts_undone() {
-    const GradientGraph built(record_, {{{output_, true}}, {0, 1}}, shape_->emitter(), shape_->sizes());
+    const GradientGraph built(journal_, {{{output_, true}}, {0, 1}}, shape_->emitter(), shape_->sizes());
     return std::ranges::count(built.graph().nodes, std::string_view("sum_to_size"),
-                              [](const Graph::Node& node) { return node.definition->name; });
+                              [](const TypedNode& node) { return node.definition->name; });
   }
 
  private:
   op::Call call_{"test", Location{}};
   Tensors arguments_;
-  Record record_{arguments_};
+  Journal journal_{arguments_};
   int32_t output_;
   std::unique_ptr<DynamicShape> shape_;
 };

@@ -2,7 +2,7 @@
 
 #include <oneapi/tbb/parallel_for.h>
 
-#include "kernels/handover.h"
+#include "kernels/machine/handover.h"
 
 namespace topcell::testing {
 

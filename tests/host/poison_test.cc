@@ -1,9 +1,9 @@
-#include "kernels/poison.h"
+#include "kernels/machine/poison.h"
 
 #include <gtest/gtest.h>
 #include <topcell/topcell.h>
 
-#include "kernels/scratch.h"
+#include "kernels/machine/scratch.h"
 
 namespace topcell::testing {
 namespace {

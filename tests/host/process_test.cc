@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "kernels/threads.h"
+#include "kernels/machine/threads.h"
 #include "tests/host/host_tasks.h"
 #include "tests/host/programs/guest.h"
 #include "tests/host/training.h"

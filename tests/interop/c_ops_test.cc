@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 #include "tests/interop/c_fixture.h"
 
 namespace topcell::testing {

@@ -1,4 +1,4 @@
-#include "kernels/attention.h"
+#include "kernels/families/attention.h"
 
 #include "tests/kernels/float_array.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/convolution.h"
+#include "kernels/families/convolution.h"
 
 #include "tests/kernels/float_array.h"
 

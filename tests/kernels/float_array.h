@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "kernels/view.h"
+#include "kernels/layout/view.h"
 #include "tests/kernels/each_isa.h"
 
 namespace topcell::kernels {

@@ -1,4 +1,4 @@
-#include "kernels/gather.h"
+#include "kernels/families/gather.h"
 
 #include "tests/kernels/float_array.h"
 

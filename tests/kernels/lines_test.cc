@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/softmax.h"
+#include "kernels/families/softmax.h"
 #include "tests/kernels/float_array.h"
 
 namespace topcell::kernels {

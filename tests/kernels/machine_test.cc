@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/scratch.h"
-#include "kernels/threads.h"
+#include "kernels/machine/scratch.h"
+#include "kernels/machine/threads.h"
 #include "tests/kernels/each_isa.h"
 
 namespace topcell::kernels {

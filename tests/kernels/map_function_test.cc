@@ -6,7 +6,7 @@
 #include <iomanip>
 #include <numbers>
 
-#include "kernels/map.h"
+#include "kernels/layout/map.h"
 #include "tests/kernels/float_array.h"
 
 namespace topcell::kernels {

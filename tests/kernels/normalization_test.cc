@@ -1,4 +1,4 @@
-#include "kernels/normalization.h"
+#include "kernels/families/normalization.h"
 
 #include "tests/kernels/float_array.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/pooling.h"
+#include "kernels/families/pooling.h"
 
 #include "tests/kernels/float_array.h"
 
@@ -65,8 +65,8 @@ TEST(MaxPool, PicksAndRoutesAsPyTorchDoes) {
       FloatArray x(dtype, {ins}, in), y(dtype, {outs}), dx(dtype, {ins}), again(dtype, {outs});
       std::vector<int32_t> at(outs);
       max_pool(p, y.data(), at.data(), x.data());
-      scatter_to_places(p, dx.data(), FloatArray(dtype, {outs}, d_out).data(), at.data());
-      gather_from_places(p, again.data(), x.data(), at.data());
+      scatter_to_positions(p, dx.data(), FloatArray(dtype, {outs}, d_out).data(), at.data());
+      gather_from_positions(p, again.data(), x.data(), at.data());
       return joined({y.values(), Numbers(at.begin(), at.end()), dx.values(), again.values()});
     });
   }

@@ -1,4 +1,4 @@
-#include "kernels/product.h"
+#include "kernels/families/product.h"
 
 #include "tests/kernels/float_array.h"
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <bit>
 
-#include "kernels/copy.h"
-#include "kernels/map.h"
-#include "kernels/reduce.h"
+#include "kernels/families/reduce.h"
+#include "kernels/layout/copy.h"
+#include "kernels/layout/map.h"
 #include "tests/kernels/float_array.h"
 
 namespace topcell::kernels {

@@ -1,4 +1,4 @@
-#include "kernels/update.h"
+#include "kernels/families/update.h"
 
 #include <array>
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <topcell/op/dependence.h>
 
-#include "dynamic/shape_program.h"
-#include "runtime/tracer.h"
+#include "dynamic/widening/shape_program.h"
+#include "runtime/graph/tracer.h"
 #include "tests/support/tensors.h"
 
 namespace topcell::testing {

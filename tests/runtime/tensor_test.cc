@@ -3,7 +3,7 @@
 #include <cmath>
 #include <thread>
 
-#include "runtime/pool.h"
+#include "runtime/tensor/pool.h"
 #include "tests/support/checked_cell.h"
 
 namespace topcell::testing {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/view.h"
+#include "kernels/layout/view.h"
 
 namespace topcell::testing {
 

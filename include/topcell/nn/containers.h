@@ -10,8 +10,8 @@
 
 namespace topcell::nn {
 
-/// Applies modules and functions of one tensor in turn. Each is named by its place, so functions keep PyTorch's names
-/// in step: `Sequential(Linear(4, 8), tc::relu, Linear(8, 2))` has `0.weight` and `2.weight`.
+/// Applies modules and functions of one tensor in turn. Each is named by its position, so functions keep PyTorch's
+/// names in step: `Sequential(Linear(4, 8), tc::relu, Linear(8, 2))` has `0.weight` and `2.weight`.
 class Sequential : public Module {
  public:
   Sequential() = default;
@@ -52,7 +52,7 @@ class Sequential : public Module {
   std::vector<std::function<Tensor(Input)>> steps_;
 };
 
-/// Modules of one type, each named by its place.
+/// Modules of one type, each named by its position.
 template <std::derived_from<Module> Child>
 class ModuleList : public Module {
  public:
@@ -60,12 +60,12 @@ class ModuleList : public Module {
   struct Iterator {
     ///@{
     /// As for any iterator.
-    Child& operator*() const { return **place; }
-    Iterator& operator++() { return *this = {place + 1}; }
+    Child& operator*() const { return **position; }
+    Iterator& operator++() { return *this = {position + 1}; }
     bool operator==(const Iterator&) const = default;
     ///@}
 
-    Child* const* place;  ///< \private
+    Child* const* position;  ///< \private
   };
 
   ModuleList() = default;

@@ -20,15 +20,15 @@ Tensor rows_of(const Tensor& tensor, const Ints& rows);
 void set_before_sharded_seed(void (*function)(int64_t shards));
 
 /// Where a sampler or a loop is.
-struct BatchPlace {
+struct Bookmark {
   int64_t epoch = 0;
   int64_t position = 0;
 
-  bool operator==(const BatchPlace&) const = default;
+  bool operator==(const Bookmark&) const = default;
 };
 
 /// One loop over a loader. The outermost leads: it moves the loader's state, and ends the epoch when it is left.
-/// Any other goes by its own place.
+/// Any other goes by its own position.
 struct BatchLoop {
   BatchLoop() = default;
   BatchLoop(const BatchLoop&) = delete;
@@ -38,9 +38,9 @@ struct BatchLoop {
   bool leads() const { return epoch.defined(); }
   void leave();
 
-  Tensor epoch, position;           // the loader's, while this loop leads
-  std::optional<BatchPlace> place;  // after its latest batch
-  bool is_running = false;          // it has asked for its end, as a mere look at the first batch does not
+  Tensor epoch, position;            // the loader's, while this loop leads
+  std::optional<Bookmark> bookmark;  // after its latest batch
+  bool is_running = false;           // it has asked for its end, as a mere look at the first batch does not
 };
 
 }  // namespace topcell::detail
@@ -67,13 +67,13 @@ struct LoaderOptions {
   Shard shard = {};
 };
 
-/// Deals out row numbers in batches, epoch after epoch, and remembers its place.
+/// Deals out row numbers in batches, epoch after epoch, and remembers its position.
 class Sampler {
  public:
   /// For the row numbers below `rows`.
   explicit Sampler(int64_t rows, const LoaderOptions& options = {});
   ///@{
-  /// Takes over the other's place.
+  /// Takes over the other's position.
   Sampler(Sampler&&) noexcept = default;
   Sampler& operator=(Sampler&&) noexcept = default;
   ///@}
@@ -96,7 +96,7 @@ class Sampler {
   std::optional<Ints> next_in(detail::BatchLoop& loop);
 
  private:
-  std::optional<Ints> deal(detail::BatchPlace& place);
+  std::optional<Ints> deal(detail::Bookmark& bookmark);
 
   int64_t rows_;
   LoaderOptions options_;

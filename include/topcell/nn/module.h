@@ -59,7 +59,7 @@ class Module {
   friend std::ostream& operator<<(std::ostream& out, const Module& module);
 
  private:
-  struct Slot;
+  struct Registration;
   struct Branch;
 
   Module& adopt(std::string_view name, std::unique_ptr<Module> child);
@@ -68,11 +68,11 @@ class Module {
   void set_prefix(std::string prefix);
   void print(std::ostream& out, const std::string& indent) const;
   template <class Visit>
-  void for_slots(const Visit& visit) const;
+  void for_registrations(const Visit& visit) const;
   template <class Visit>
   void for_distinct_parameters(const Visit& visit) const;
 
-  std::vector<std::unique_ptr<Slot>> slots_;
+  std::vector<std::unique_ptr<Registration>> registrations_;
   std::vector<Branch> branches_;
   std::unordered_set<std::string> names_;  // of the slots and the branches
   std::string prefix_;                     // the path from the root, such as `blocks.0.`

@@ -3,6 +3,7 @@
 /// \file
 /// How an op reports a mistake.
 
+#include <topcell/detail/thread_state.h>
 #include <topcell/tensor.h>
 
 #include <string>
@@ -20,7 +21,7 @@ std::string to_text(const Sizes& sizes);
 std::string to_text(const Ints& ints);
 std::string to_text(const Scalar& number);
 std::string to_text(DType dtype);
-/// ` (model.cc:31)`, or nothing if the place is not known.
+/// ` (model.cc:31)`, or nothing if the location is not known.
 std::string to_text(Location at);
 std::string to_text(std::string_view text);
 inline std::string to_text(const std::string& text) { return text; }
@@ -58,16 +59,14 @@ class Shown {
 /// Says for a scope whether the ops that are called are the library's own work, which no `OpOverride` reaches.
 class Internal {
  public:
-  explicit Internal(bool is_internal = true) : before_(std::exchange(now_, is_internal)) {}
+  explicit Internal(bool is_internal = true) : before_(std::exchange(thread_state.is_internal, is_internal)) {}
   Internal(const Internal&) = delete;
   Internal& operator=(const Internal&) = delete;
-  ~Internal() { now_ = before_; }
+  ~Internal() { thread_state.is_internal = before_; }
 
   bool before() const { return before_; }
 
  private:
-  [[gnu::visibility("default")]] static inline constinit thread_local bool now_ = false;
-
   bool before_;
 };
 
@@ -93,20 +92,20 @@ class Call {
   template <class... Operands>
   Call(const char* name, Location at, const Operands&... operands) : name_(name) {
     static_assert(sizeof...(operands) <= std::size(decltype(operands_){}));
-    if (outermost_) return;
+    if (detail::thread_state.call) return;
     at_ = at;
     count_ = 0;
     ((operands_[count_++] = detail::Shown(operands)), ...);
-    outermost_ = this;
+    detail::thread_state.call = this;
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() {
-    if (outermost_ == this) outermost_ = nullptr;
+    if (detail::thread_state.call == this) detail::thread_state.call = nullptr;
   }
 
   /// \private
-  static const Call* outermost() { return outermost_; }
+  static const Call* outermost() { return detail::thread_state.call; }
   /// \private
   const char* name() const { return name_; }
   /// \private
@@ -120,10 +119,10 @@ class Call {
   /// Surrounds a call back into the user's code, whose ops then speak for themselves.
   class Suspension {
    public:
-    Suspension() : call_(std::exchange(outermost_, nullptr)) {}
+    Suspension() : call_(std::exchange(detail::thread_state.call, nullptr)) {}
     Suspension(const Suspension&) = delete;
     Suspension& operator=(const Suspension&) = delete;
-    ~Suspension() { outermost_ = call_; }
+    ~Suspension() { detail::thread_state.call = call_; }
 
    private:
     const Call* call_;
@@ -132,9 +131,6 @@ class Call {
   /// \endcond
 
  private:
-  // A host that hides its own symbols must still share this one with the library.
-  [[gnu::visibility("default")]] static inline constinit thread_local const Call* outermost_ = nullptr;
-
   const char* name_;
   Location at_;
   int count_;

@@ -15,7 +15,7 @@ class GradBuilder;
 class Value {
  public:
   /// \private
-  Value(op::GradBuilder& builder, int place) : builder_(&builder), place_(place) {}
+  Value(op::GradBuilder& builder, int position) : builder_(&builder), position_(position) {}
 
   /// Its elements.
   operator const Tensor&() const;
@@ -26,11 +26,11 @@ class Value {
   /// Its shape as an `int64` tensor, which needs nothing kept.
   friend Tensor shape_of(Value value);
   /// \private Among the op's inputs, which its results follow.
-  int place() const { return place_; }
+  int position() const { return position_; }
 
  private:
   op::GradBuilder* builder_;
-  int place_;
+  int position_;
 };
 
 /// The shape of a value, as an `int64` tensor.
@@ -85,19 +85,19 @@ class GradBuilder {
  private:
   friend Value;
   friend Tensor topcell::shape_of(Value value);
-  virtual const Tensor& tensor_at(int place) = 0;
-  virtual Tensor shape_at(int place) = 0;
-  virtual DType dtype_at(int place) const = 0;
-  virtual int rank_at(int place) const = 0;
+  virtual const Tensor& tensor_at(int position) = 0;
+  virtual Tensor shape_at(int position) = 0;
+  virtual DType dtype_at(int position) const = 0;
+  virtual int rank_at(int position) const = 0;
 };
 
 }  // namespace op
 
 /// \cond
-inline Value::operator const Tensor&() const { return builder_->tensor_at(place_); }
-inline DType Value::dtype() const { return builder_->dtype_at(place_); }
-inline int Value::rank() const { return builder_->rank_at(place_); }
-inline Tensor shape_of(Value value) { return value.builder_->shape_at(value.place_); }
+inline Value::operator const Tensor&() const { return builder_->tensor_at(position_); }
+inline DType Value::dtype() const { return builder_->dtype_at(position_); }
+inline int Value::rank() const { return builder_->rank_at(position_); }
+inline Tensor shape_of(Value value) { return value.builder_->shape_at(value.position_); }
 /// \endcond
 
 }  // namespace topcell

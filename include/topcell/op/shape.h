@@ -43,7 +43,7 @@ class SizeList {
 
   /// The number of entries.
   int64_t count() const { return count_; }
-  /// A negative place counts from the end.
+  /// A negative position counts from the end.
   Size operator[](int64_t i) const {
     if (i < -count_ || i >= count_) fail("there is no dim {} among {}", i, count_);
     if (i < 0) i += count_;

@@ -9,13 +9,13 @@
 
 namespace topcell {
 
-/// Picked elements, and their `int64` places along the dimension.
+/// Picked elements, and their `int64` positions along the dimension.
 struct ValuesAndIndices {
   Tensor values;   ///< The elements.
-  Tensor indices;  ///< Their places.
+  Tensor indices;  ///< Their positions.
 };
 
-/// The place of the largest element along `dim`, or with none in the flattened tensor. NaN wins.
+/// The position of the largest element along `dim`, or with none in the flattened tensor. NaN wins.
 Tensor argmax(Input input, std::optional<int64_t> dim = {}, bool keepdim = false);
 /// The same for the smallest.
 Tensor argmin(Input input, std::optional<int64_t> dim = {}, bool keepdim = false);

@@ -12,7 +12,7 @@ enum class PadMode : uint8_t { constant, reflect, replicate, circular };
 
 /// For `pad`.
 struct PadOptions {
-  /// What fills the new places.
+  /// What fills the new positions.
   PadMode mode = PadMode::constant;
   /// For `constant` alone.
   Scalar value = 0;

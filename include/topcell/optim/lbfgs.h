@@ -65,7 +65,7 @@ class LBFGS {
   LBFGSResult step(Objective&& objective) {
     return minimize(std::ref(objective));
   }
-  /// `moves`, the count of those remembered; and `K.s`, `K.y` and `K.sy` for each place K of the history.
+  /// `moves`, the count of those remembered; and `K.s`, `K.y` and `K.sy` for each position K of the history.
   /// Where several parameters have names, the two vectors come in pieces, such as `K.s.[head.weight]`.
   NamedTensors state() const;
 
@@ -86,7 +86,7 @@ class LBFGS {
   LBFGSOptions options_;
   Tensor moves_;                         // since the history was last dropped
   mutable Tensors trained_;              // the parameters that the history is about
-  mutable std::vector<Secant> history_;  // a ring, whose places are made when first needed
+  mutable std::vector<Secant> history_;  // a ring, whose positions are made when first needed
 };
 
 }  // namespace topcell::optim

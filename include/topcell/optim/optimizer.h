@@ -72,7 +72,7 @@ class Optimizer {
     Tensor lr;
     std::vector<std::string> state_names;
   };
-  struct Slot {
+  struct Member {
     Tensor parameter;
     size_t group;
     Tensor step;
@@ -83,12 +83,12 @@ class Optimizer {
   const Group& group_at(size_t group) const;
   void change_lr(size_t group, double lr, const RateListener* author);
   std::vector<std::string> group_labels() const;
-  void prepare_state(const Slot& slot) const;
-  const Tensor* checked_gradient(size_t slot, const Gradients& gradients, size_t& cursor) const;
+  void prepare_state(const Member& member) const;
+  const Tensor* checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const;
 
   const char* name_;
   std::vector<Group> groups_;
-  std::vector<Slot> slots_;
+  std::vector<Member> members_;
   std::unordered_map<uint64_t, size_t> group_of_;  // by a parameter's id
   std::vector<std::weak_ptr<const RateListener>> listeners_;
 };

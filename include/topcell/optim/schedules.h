@@ -26,7 +26,7 @@ class Schedule {
  public:
   /// Sets the rates of step 0.
   Schedule(Optimizer& optimizer, Curve curve);
-  /// Takes over the other's place on the curve.
+  /// Takes over the other's position on the curve.
   Schedule(Schedule&&) = default;
 
   /// Call it after the optimizer's step, or after each epoch.

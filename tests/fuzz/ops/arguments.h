@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 #include "tests/fuzz/ops/tensors.h"
 
 namespace topcell::fuzz {

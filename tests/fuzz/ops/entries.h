@@ -5,7 +5,7 @@
 #include <topcell/detail/recurrence.h>
 #include <topcell/topcell.h>
 
-#include "runtime/op_table.h"
+#include "runtime/dispatch/op_table.h"
 
 namespace topcell::fuzz {
 

@@ -2,13 +2,13 @@
 
 // A graph file may call any primitive on any tensors. Those of a real call, with one thing changed, pass most checks.
 
-#include "runtime/attributes.h"
-#include "runtime/tracer.h"
+#include "runtime/graph/tracer.h"
+#include "runtime/shapes/attributes.h"
 #include "tests/fuzz/ops/tensors.h"
 
 namespace topcell::fuzz {
 
-inline void spoil_attribute(Dice& dice, Graph::Node& node) {
+inline void spoil_attribute(Dice& dice, TypedNode& node) {
   std::vector<Attribute> attributes = attributes_of(node.primitive());
   if (attributes.empty()) return;
   Attribute& attribute = attributes[dice.below(attributes.size())];
@@ -42,8 +42,8 @@ inline void run_spoiled(Dice dice, Graph graph, const Tensors& arguments) {
   values.reserve(graph.values.size());
   for (const Graph::Value& value : graph.values) values.push_back(value.constant);
   for (size_t i = 0; i < arguments.size(); ++i) values[graph.parameters[i]] = arguments[i];
-  const Graph::Node* victim = graph.nodes.empty() ? nullptr : &graph.nodes[dice.below(graph.nodes.size())];
-  for (Graph::Node& node : graph.nodes) {
+  const TypedNode* victim = graph.nodes.empty() ? nullptr : &graph.nodes[dice.below(graph.nodes.size())];
+  for (TypedNode& node : graph.nodes) {
     std::vector<Tensor> inputs;
     inputs.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) inputs.push_back(values[input]);

@@ -6,7 +6,7 @@
 #include <topcell/ops/math.h>
 #include <topcell/tape.h>
 
-#include "runtime/observer.h"
+#include "runtime/modes/observer.h"
 
 namespace topcell::fuzz {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 class SizeGuard final : public Observer {
  public:
   SizeGuard() {
-    const ScopedValue beyond_any_pause(thread_state.opened, UINT64_MAX - 1);
+    const ScopedValue beyond_any_pause(thread_state.last_serial, UINT64_MAX - 1);
     open();
   }
 

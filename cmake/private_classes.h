@@ -1,0 +1,23 @@
+#pragma once
+
+// The classes that a public header names but does not define. The library's sources read this first, or the shared
+// library would export their members. See Note [Exports].
+
+namespace topcell {
+class [[gnu::visibility("hidden")]] SizeEmitter;
+
+namespace detail {
+class [[gnu::visibility("hidden")]] Audit;
+class [[gnu::visibility("hidden")]] CellState;
+struct [[gnu::visibility("hidden")]] FuncGraphBody;
+class [[gnu::visibility("hidden")]] JitState;
+class [[gnu::visibility("hidden")]] Observer;
+struct [[gnu::visibility("hidden")]] OpCallState;
+struct [[gnu::visibility("hidden")]] OverrideLink;
+class [[gnu::visibility("hidden")]] OverrideScope;
+class [[gnu::visibility("hidden")]] ProfileLog;
+class [[gnu::visibility("hidden")]] ProfileSpan;
+class [[gnu::visibility("hidden")]] TapeState;
+class [[gnu::visibility("hidden")]] Tracer;
+}  // namespace detail
+}  // namespace topcell

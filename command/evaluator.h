@@ -1,0 +1,39 @@
+#pragma once
+
+#include <topcell/tape.h>
+
+#include <set>
+
+#include "command/made_up_ops.h"
+
+namespace topcell::command {
+
+/// The values that a step of version 1 differentiates by, at its end or in a `grad`. They must be tracked from the
+/// start. A recording has none, since it says itself what is watched and what is frozen.
+std::set<ValueId> sources_of(const TraceLine& line);
+
+/// Runs one step of either version on a tape.
+class Evaluator {
+ public:
+  Evaluator(const TraceLine& line, Tape& tape, const Tensors& leaves, StandInOps& stand_ins);
+
+  /// Gives the step's outputs.
+  Tensors run_ops();
+  /// Gives the gradients of those outputs by the step's `wrt`, and lets go of the other values.
+  Tensors gradients(const Tensors& outputs);
+
+ private:
+  void define(const Tensors& tensors);
+  Tensors call_public_op(const TraceOp& op);
+  Tensors play_recorded_op(const TraceOp& op);
+  Tensors seeds_for(const Tensors& outputs) const;
+  Tensors differentiate(const Tensors& outputs, const Tensors& seeds, const Tensors& wrt, bool differentiable);
+
+  const TraceLine& line_;
+  std::set<ValueId> sources_;
+  Tape& tape_;
+  StandInOps& stand_ins_;
+  Tensors values_;
+};
+
+}  // namespace topcell::command

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "dynamic/cell/node_dynamic_detect.h"
+#include "dynamic/cell/unknown_shape_detect.h"
+#include "dynamic/widening/backoff.h"
+#include "dynamic/widening/miss_log.h"
+
+namespace topcell::detail {
+
+/// What a `Cell` and its tapes share. One mutex guards it; graphs are immutable, and run outside the lock.
+class CellState {
+ public:
+  /// A step that asks for a gradient.
+  struct Query {
+    Journal& journal;
+    const Request& request;
+    std::span<const Declaration> declarations;
+    bool is_counted;  // it gave a gradient before, so meeting its path again is no repeat
+  };
+
+  struct Selection {
+    std::shared_ptr<const GradientGraph> graph;  // null if the step must be interpreted
+    Outcome outcome;
+  };
+
+  CellState(std::string_view name, CellOptions options) : name_(name), options_(options) {}
+
+  /// Finds or builds the step's gradient graph, and reports a miss.
+  Selection select(const Query& query);
+  /// Counts a step under `now` instead of `before`.
+  void count(Outcome before, Outcome now);
+
+  const std::string& name() const { return name_; }
+  const CellOptions& options() const { return options_; }
+  Specs specs() const;
+  void set_specs(Specs specs);
+  Abstract abstract(size_t argument) const;
+  void seal(SealOptions options);
+  void clear();
+  CellStats stats() const;
+  Explanation explain() const;
+  void on_miss(std::function<void(const Miss&)> callback);
+  /// Holds the lock meanwhile.
+  void visit_top_cells(const std::function<void(const TopCell&)>& visit) const;
+
+ private:
+  using TopCellIndex = std::map<std::pair<const Branch*, uint64_t>, TopCells::iterator>;
+
+  /// All that a cell has learnt of its steps.
+  struct Saved {
+    PathTree paths;
+    TopCells top_cells;     // the most recently used comes first
+    TopCellIndex by_sizes;  // those that will not widen, by their path and a hash of their sizes
+    size_t top_cell_bytes = 0;
+    TopCellUnknownShapeDetect shapes;
+    Backoff backoff;
+    std::optional<SealOptions> seal;
+
+    size_t bytes() const { return paths.bytes() + top_cell_bytes; }
+  };
+
+  TopCell* find_serving(const Query& query, const Branch& path);
+  Selection handle_miss(const Query& query, const NodeDynamicDetect& check, TopCell* serving,
+                        std::optional<Miss>& miss);
+  int32_t describe(const Query& query, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const;
+  std::shared_ptr<const GradientGraph> build(const Query& query, Branch* path, TopCell* serving);
+  bool widens(const Query& query) const { return options_.unknown_shapes || !query.declarations.empty(); }
+  void optimise(TopCell& top, TopCell::Saved& saved);
+  void recount(TopCell& top);
+  void remove(TopCells::iterator top);
+  bool shrink_to_budget(TopCell& top, const Request& kept);
+  void evict();
+
+  const std::string name_;
+  const CellOptions options_;
+  mutable std::mutex mutex_;
+  Specs specs_;
+  std::shared_ptr<const std::function<void(const Miss&)>> callback_;
+  Saved saved_;
+  CellStats counts_;
+  MissLog misses_;
+};
+
+}  // namespace topcell::detail

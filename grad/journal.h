@@ -1,0 +1,153 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "grad/node_info.h"
+#include "grad/segments.h"
+#include "runtime/modes/observer.h"
+#include "runtime/tensor/growing_array.h"
+#include "runtime/tensor/id_map.h"
+
+namespace topcell {
+
+/// Tensors that one op has saved for its gradient, which an opaque result of that op carries.
+struct SavedBundle {
+  PoolVector<Tensor> tensors;
+  PoolVector<uint64_t> versions;
+};
+
+/// One step: its path, the sizes of its values, and the tensors that its gradient rules will read.
+class Journal : public Observer {
+ public:
+  struct Slot {
+    NodeInfo info;
+    uint32_t first_size;
+    int32_t saved_since = INT32_MAX;  // earlier nodes saw elements that have been overwritten
+    uint64_t version = 0;
+    Tensor saved = Tensor();
+
+    bool is_kept() const { return saved_since != INT32_MAX; }
+  };
+
+  struct Entry {
+    uint32_t first_word;
+    int32_t first_result;
+    const char* call;  // what the user called, and where
+    Location at;
+  };
+
+  /// A view of a parameter that was made before the step, so that the journal does not have the op.
+  struct EarlyView {
+    int32_t slot;
+    uint64_t parameter;
+  };
+
+  /// Nodes without results, which only put something into the path. The first node is always the arguments.
+  static const detail::Definition arguments_marker;
+  static const detail::Definition watch_marker;
+  static const detail::Definition declaration_marker;
+  static const detail::Definition checkpoint_marker;
+  static const detail::Definition checkpoint_end_marker;
+  static const detail::Definition refill_marker;
+
+  explicit Journal(const Tensors& arguments);
+  ~Journal() override;
+
+  void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override;
+  bool computed(uint64_t id) const override;
+  bool tracks(const Tensor& tensor) const override;
+
+  void mark(const detail::Definition& marker, const Tensors& tensors);
+  void watch(const Tensor& tensor);
+  /// Holds a tensor that the step has met, whether or not a rule reads it.
+  void keep(const Tensor& tensor);
+  /// Says that a result of the latest op carries a `SavedBundle`.
+  void note_bundle(const Tensor& carrier) { bundles_.push_back(find(carrier)); }
+  void begin_checkpoint();
+  void end_checkpoint();
+  /// Replaces by copies what it has saved of the storage of `shared`, which a host is about to get.
+  void copy_saved(const Tensor& shared);
+  /// `IdMap::absent` for a tensor that the step has not met. A parameter is another value while it is frozen.
+  int32_t find(const Tensor& tensor) const { return slot_numbers_.find(key_of(tensor.body())); }
+  /// The slot of those uses of a tensor that a gradient flows through, if there are any.
+  int32_t find_tracked(const Tensor& tensor) const;
+  /// Whether the slot stands for a parameter as it was used while frozen.
+  bool was_frozen(int32_t slot, const Tensor& parameter) const { return slot_numbers_.find(~parameter.id()) == slot; }
+  /// Fails if an op could not be recorded, for want of memory.
+  void require_whole() const;
+
+  std::span<const uint64_t> path() const { return path_; }
+  std::span<const Entry> entries() const { return entries_; }
+  /// The nodes that are not markers.
+  int64_t op_count() const { return std::ssize(entries_) - marker_count_; }
+  DynamicDetectNodeInfo info(int32_t node) const { return DynamicDetectNodeInfo(&path_[entries_[node].first_word]); }
+  std::span<const Slot> slots() const { return slots_; }
+  /// The sizes of every slot, in order.
+  Extents sizes() const { return sizes_; }
+  Extents sizes(int32_t slot) const { return sizes().subspan(slots_[slot].first_size, slots_[slot].info.rank); }
+
+  const Segments& segments() const { return segments_; }
+  std::span<const EarlyView> early_views() const { return early_views_; }
+
+  /// The slot that has saved the elements of `slot` as `node` saw them. That is another if a host has refilled them.
+  int32_t holder_of(int32_t slot, int32_t node) const { return refills_.empty() ? slot : find_refill(slot, node); }
+  /// What the rule of `node` reads. Fails, naming the op, if it was written since.
+  const Tensor& saved(int32_t slot, int32_t node) const {
+    const Slot& entry = slots_[slot];
+    if (!entry.saved.defined() || !is_unchanged(entry.saved, entry.version) || node < entry.saved_since) {
+      fail_to_read(slot, node);
+    }
+    return entry.saved;
+  }
+  Tensor take_saved(int32_t slot) { return std::move(slots_[slot].saved); }
+  /// `mul (model.cc:31)`
+  std::string call_text(int32_t node) const;
+
+ private:
+  static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? ~body.id : body.id; }
+  int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
+  int32_t add_outside(const Tensor& tensor);
+  int32_t slot_for(const Tensor& tensor);
+  int32_t first_user(int32_t slot);
+  bool can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const;
+  void save(int32_t slot, const Tensor& tensor);
+  void save_with_care(int32_t slot, const Tensor& tensor);
+  void save_in_segment(op::Inputs inputs, std::span<const Tensor> results, unsigned keeps);
+  void mark_refills();
+  void index_saved();
+  int32_t find_refill(int32_t slot, int32_t node) const;
+  [[noreturn]] void fail_to_read(int32_t slot, int32_t node) const;
+
+  GrowingArray<uint64_t> path_;
+  GrowingArray<Entry> entries_;
+  GrowingArray<Slot> slots_;
+  GrowingArray<int64_t> sizes_;
+  IdMap slot_numbers_;
+  PoolVector<int32_t> first_users_;  // for each slot, among the nodes searched
+  Segments segments_;
+  PoolVector<EarlyView> early_views_;
+  std::map<std::pair<int32_t, int32_t>, int32_t>
+      refills_;                  // for a slot and the first node to see a filling: its holder
+  PoolVector<Tensor> refilled_;  // by the node that is being recorded
+  PoolVector<int32_t> bundles_;  // the slots that carry one
+  std::set<std::pair<const Body*, int32_t>> saved_by_owner_;  // the slots of the nodes indexed
+  int32_t indexed_nodes_ = 0;
+  uint64_t first_id_ = next_id();
+  int32_t searched_nodes_ = 0;
+  int32_t marker_count_ = 0;
+  bool whole_ = true;
+};
+
+/// Calls `visit` with the journal of each tape of this thread that is recording.
+template <class Visit>
+void for_recording_tapes(const Visit& visit) {
+  for_recording_observers([&](Observer& observer) {
+    if (auto* journal = dynamic_cast<Journal*>(&observer)) visit(*journal);
+  });
+}
+
+/// `Journal::copy_saved` for each open tape of this thread.
+void copy_saved_elements(const Tensor& shared);
+
+}  // namespace topcell

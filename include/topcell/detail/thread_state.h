@@ -1,0 +1,80 @@
+#pragma once
+
+// Note [Modes]
+// A mode is something besides its operands that decides what an op does. All of a thread's modes stand in its
+// `ThreadState`, and each is changed by a scope, which puts back what it found. An op meets them in this order:
+//
+//   1. Overrides.     The public function hands its arguments to the op's override, if it has one, unless the call is
+//                     internal. The ops that the override calls go through these steps in their turn.
+//   2. Substitution.  Each input is replaced by its stand-in, so that every later step sees only the stand-ins.
+//   3. Profiler.      The op is timed from here on, unless it is traced.
+//   4. Tracer.        With a tracer the op becomes a node of a graph. Otherwise its kernel runs.
+//   5. Observers.     Each tape that is not paused records the op, whether it ran or was traced.
+//   6. Audit.         The audit notes what the results depend on.
+//
+// Some scopes switch other modes off:
+//
+//   - A tracer pauses the tapes that were open, and hides the audit and the overrides. Tapes that are opened inside the
+//     trace record its placeholders.
+//   - A backward pass hides the overrides and the substitution. Unless it is differentiable, it also pauses the tapes
+//     and hides the audit.
+//   - A kernel runs with no substitution and no audit, since its inputs have been through both.
+
+#include <cstdint>
+
+namespace topcell {
+class Substitution;
+
+namespace op {
+class Call;
+}
+
+namespace detail {
+
+class Audit;
+class Observer;
+struct OverrideLink;
+class OverrideScope;
+class ProfileSpan;
+class Tracer;
+class WholeSubstitution;
+
+/// Each comment ends with the scopes that change the member. Those that are not public are in `runtime/modes/`.
+struct ThreadState {
+  /// The op that the user called, which errors and nodes name. `op::Call`, `op::Call::Suspension`.
+  const op::Call* call;
+  /// Whether ops are called for the library's own ends, so that no override reaches them. `op::Call`, `Internal`.
+  bool is_internal;
+
+  /// The overrides that apply, with the latest first. `OpOverride`, `OverrideScope`.
+  OverrideLink* overrides;
+  /// The innermost scope that hides some overrides. `OverrideScope`.
+  OverrideScope* override_scope;
+
+  /// The innermost substitution. `Substitution`, `Unsubstituted`.
+  const Substitution* substitution;
+  /// The `call_with` whose result is being copied out. `WholeSubstitution::Returning`.
+  const WholeSubstitution* returning_from;
+
+  /// The innermost stretch that is being timed. `ProfileSpan`.
+  ProfileSpan* profile_span;
+
+  /// What turns ops into the nodes of a graph. `Tracer`, `Untraced`.
+  Tracer* tracer;
+
+  /// The open tapes, with the latest first. `Observer::open` and `Observer::close`.
+  Observer* observers;
+  /// The serial number of the latest observer, tracer or audit. These numbers only rise.
+  uint64_t last_serial;
+  /// Whatever has a serial number up to this one is paused. `Pause`.
+  uint64_t paused_up_to;
+
+  /// What follows the user's code that is running. `Audited`, `Unaudited`.
+  Audit* audit;
+};
+
+// A host that hides its own symbols must still share this one with the library.
+[[gnu::visibility("default")]] inline constinit thread_local ThreadState thread_state{};
+
+}  // namespace detail
+}  // namespace topcell

@@ -1,0 +1,248 @@
+#include "kernels/families/fused.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/families/moments.h"
+#include "kernels/families/reduce.h"
+#include "kernels/layout/dense.h"
+#include "kernels/layout/walk.h"
+#include "kernels/machine/threads.h"
+
+namespace topcell::kernels {
+namespace {
+
+constexpr int64_t block_elements = 1024;
+constexpr int64_t largest_piece = int64_t{64} << 10;
+constexpr int64_t widest_item = sizeof(double);
+
+/// Hands out parts of one scratch buffer. Each is padded, so that neighbours do not share cache sets.
+class Arena {
+ public:
+  static int64_t room(int64_t bytes) { return (bytes + 127) / 64 * 64; }
+
+  explicit Arena(int64_t bytes) : memory_(bytes), next_(memory_.as<char>()) {}
+  char* take(int64_t bytes) { return std::exchange(next_, next_ + room(bytes)); }
+
+ private:
+  Scratch memory_;
+  char* next_;
+};
+
+/// A sum as lines, and the pieces of its input that `reduce` sums apart. `piece` is 0 if they are not consecutive.
+struct SumPlan {
+  Lines lines;
+  int64_t piece = 0;
+
+  SumPlan(const FusedSum& sum, const View& shape) : lines{sum.dtype, 1, 1, 1} {
+    for (int d = 0; d < shape.rank; ++d) {
+      if (shape.sizes[d] == 1) continue;
+      const bool summed = sum.dims >> d & 1;
+      if (summed && lines.inner > 1) return;
+      (summed ? lines.length : lines.length > 1 ? lines.inner : lines.outer) *= shape.sizes[d];
+    }
+    const int64_t block = block_length(lines);
+    if (lines.length > 1 && lines.length <= block && lines.inner == 1) piece = block / lines.length * lines.length;
+    if (lines.length > block && lines.outer == 1 && block * lines.inner <= largest_piece) piece = block * lines.inner;
+  }
+
+  /// Whether each piece gives partial sums, and not whole ones.
+  bool has_partials() const { return lines.length > block_length(lines); }
+  int64_t results_in(int64_t elements) const { return has_partials() ? lines.inner : elements / lines.length; }
+
+  /// Sums [rows, inner] by columns if there are partial sums, and otherwise [results, length] by rows.
+  void sum(void* out, void* in, int64_t elements) const {
+    const int64_t width = has_partials() ? lines.inner : lines.length;
+    const int64_t sizes[] = {elements / width, width};
+    const int64_t strides[] = {width, 1};
+    reduce(Reduction::sum, out, {in, lines.dtype, 2, sizes, strides}, has_partials() ? 1 : 2);
+  }
+};
+
+/// Copies elements [begin, begin + count) of an input, in the row-major order of the shape that it broadcasts to.
+void gather(char* out, const View& input, const View& shape, int64_t begin, int64_t count) {
+  const Walk walk(shape, {&input, 1});
+  const int64_t item = item_size(input.dtype);
+  const int64_t width = walk.columns().size;
+  for (const int64_t end = begin + count; begin < end;) {
+    char* from = input.as<char>();
+    int64_t rest = begin;
+    for (int axis = 0; axis < walk.rank && rest != 0; rest /= walk.axes[axis++].size) {
+      from += rest % walk.axes[axis].size * walk.axes[axis].strides[1];
+    }
+    const int64_t columns = std::min(width - begin % width, end - begin);
+    const int64_t rows =
+        columns < width ? 1 : std::min((end - begin) / width, walk.rows().size - begin / width % walk.rows().size);
+    move_grid({out, columns * item, item}, {from, walk.rows().strides[1], walk.columns().strides[1]}, rows, columns,
+              item);
+    out += rows * columns * item;
+    begin += rows * columns;
+  }
+}
+
+class FusedRun {
+ public:
+  FusedRun(const FusedProgram& program, const View& shape, std::span<const View> inputs, std::span<const View> outputs,
+           std::span<const FusedSum> sums, bool may_sum_pieces)
+      : program_(program),
+        shape_(shape),
+        inputs_(inputs),
+        sums_(sums),
+        count_(element_count(shape)),
+        first_summed_(static_cast<int32_t>(inputs.size() + outputs.size())),
+        buffer_count_(first_summed_ + program.summed_slots + program.temporary_slots),
+        piece_(may_sum_pieces ? common_piece() : 0),
+        shared_(Arena::room(buffer_count_ * int64_t{sizeof(Buffer)}) +
+                std::ssize(sums) * 2 * Arena::room(bytes_for_a_sum()) +
+                Arena::room(std::ssize(sums) * int64_t{sizeof(char*)})),
+        buffers_(reinterpret_cast<Buffer*>(shared_.take(buffer_count_ * int64_t{sizeof(Buffer)}))),
+        partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
+    Buffer* buffer = buffers_;
+    for (const View& input : inputs) {
+      *buffer++ = buffer_for(input);
+      if (buffer[-1].kind == Buffer::repeated) repeated_end_ = static_cast<int32_t>(buffer - buffers_);
+    }
+    for (const View& output : outputs) *buffer++ = {output.as<char>(), item_size(output.dtype), Buffer::whole};
+    std::fill(buffer, buffers_ + buffer_count_, Buffer{nullptr, 0, Buffer::temporary});
+    for (size_t i = 0; i < sums.size(); ++i) {
+      partials_[i] = shared_.take(bytes_for_a_sum());
+      Buffer& summed = buffers_[sums[i].buffer];
+      if (summed.kind != Buffer::temporary) continue;
+      summed = {nullptr, item_size(sums[i].dtype), piece_ ? Buffer::piece : Buffer::whole};
+      if (!piece_) summed.data = is_no_sum(sums[i]) ? static_cast<char*>(sums[i].out) : shared_.take(bytes_for_a_sum());
+    }
+    for (int32_t s = 0; s < buffer_count_; ++s)
+      own_bytes_ += buffer_bytes(buffers_[s]) ? Arena::room(buffer_bytes(buffers_[s])) : 0;
+  }
+
+  /// Gives false if a sum of pieces may have overflowed, since its terms are then gone and it cannot be mended.
+  bool run() const {
+    constexpr double nanoseconds_for_an_element = 0.2;
+    const double work =
+        double(count_) * double(program_.instructions.size() + sums_.size()) * nanoseconds_for_an_element;
+    for_ranges(count_, piece_ ? piece_ : serial_map_limit, work,
+               [&](int64_t begin, int64_t end) { run_piece(begin, end); });
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const FusedSum& sum = sums_[i];
+      if (buffers_[sum.buffer].data == sum.out) continue;
+      if (!piece_) {
+        careful_sum(sum.out, {buffers_[sum.buffer].data, sum.dtype, shape_.rank, shape_.sizes, shape_.strides},
+                    sum.dims);
+        continue;
+      }
+      const SumPlan plan(sum, shape_);
+      if (plan.has_partials()) plan.sum(sum.out, partials_[i], pieces(count_, piece_) * plan.lines.inner);
+      if (!have_finite_total(sum.dtype, sum.out, count_ / plan.lines.length)) return false;
+    }
+    return true;
+  }
+
+ private:
+  struct Buffer {
+    enum Kind : uint8_t { whole, repeated, gathered, piece, temporary };
+
+    char* data;
+    int64_t item;
+    Kind kind;
+  };
+
+  /// 0 unless every sum can be made from the same pieces; then the summed values are written whole and summed after.
+  int64_t common_piece() const {
+    const int64_t piece = sums_.empty() || count_ <= block_elements ? 0 : SumPlan(sums_[0], shape_).piece;
+    const auto agrees = [&](const FusedSum& sum) { return SumPlan(sum, shape_).piece == piece; };
+    return piece != 0 && std::ranges::all_of(sums_, agrees) ? piece : 0;
+  }
+
+  /// A broadcast that was left to run time may turn out to be none.
+  bool is_no_sum(const FusedSum& sum) const {
+    for (int d = 0; d < shape_.rank; ++d) {
+      if (sum.dims >> d & 1 && shape_.sizes[d] != 1) return false;
+    }
+    return true;
+  }
+
+  /// A partial sum stands for at least 16 elements, but for those of the last piece.
+  int64_t bytes_for_a_sum() const { return (piece_ ? count_ / 16 + piece_ : count_) * widest_item; }
+
+  Buffer buffer_for(const View& input) const {
+    bool dense = true;
+    bool single = true;
+    int64_t count = 1;
+    for (int d = input.rank; d-- > 0; count *= input.sizes[d]) {
+      dense &= input.sizes[d] == 1 || input.strides[d] == count;
+      single &= input.sizes[d] == 1 || input.strides[d] == 0;
+    }
+    if (dense && count == count_) return {input.as<char>(), item_size(input.dtype), Buffer::whole};
+    return {input.as<char>(), 0, single ? Buffer::repeated : Buffer::gathered};
+  }
+
+  int64_t buffer_bytes(const Buffer& buffer) const {
+    return buffer.kind <= Buffer::repeated
+               ? 0
+               : std::min(buffer.kind == Buffer::piece ? piece_ : block_elements, count_) * widest_item;
+  }
+
+  void run_piece(int64_t begin, int64_t end) const {
+    Arena own(own_bytes_ + Arena::room(buffer_count_ * int64_t{sizeof(char*)}));
+    auto* const at = reinterpret_cast<char**>(own.take(buffer_count_ * int64_t{sizeof(char*)}));
+    for (int32_t s = 0; s < buffer_count_; ++s) {
+      at[s] = buffers_[s].kind <= Buffer::repeated ? buffers_[s].data + begin * buffers_[s].item
+                                                   : own.take(buffer_bytes(buffers_[s]));
+    }
+    int64_t first = begin;
+    for (;; first += block_elements) {
+      run_block(at, first, std::min(block_elements, end - first));
+      if (end - first <= block_elements) break;
+      for (int32_t s = 0; s < buffer_count_; ++s) at[s] += block_elements * buffers_[s].item;
+    }
+    for (size_t i = 0; piece_ && i < sums_.size(); ++i) {
+      const FusedSum& sum = sums_[i];
+      const SumPlan plan(sum, shape_);
+      const int64_t item = item_size(sum.dtype);
+      char* out = plan.has_partials() ? partials_[i] : static_cast<char*>(sum.out);
+      plan.sum(out + begin / piece_ * plan.results_in(piece_) * item, at[sum.buffer] - (first - begin) * item,
+               end - begin);
+    }
+  }
+
+  void run_block(char* const* at, int64_t first, int64_t count) const {
+    for (size_t s = 0; s < inputs_.size(); ++s) {
+      if (buffers_[s].kind == Buffer::gathered) gather(at[s], inputs_[s], shape_, first, count);
+    }
+    const Buffer* buffers = buffers_;
+    const bool same_isa = program_.isa == isa();
+    const int32_t repeated_end = repeated_end_;
+    for (const FusedProgram::Instruction& instruction : program_.instructions) {
+      const auto [a, b, c] = instruction.inputs;
+      const void* operands[] = {at[a], at[b], at[c]};
+      const auto bit = [&](int32_t buffer) { return unsigned{buffers[buffer].kind == Buffer::repeated}; };
+      const unsigned repeated = std::min({a, b, c}) < repeated_end ? bit(a) | bit(b) << 1 | bit(c) << 2 : 0;
+      (same_isa ? instruction.loop : map_loop(instruction.function, instruction.operands))(at[instruction.out],
+                                                                                           operands, repeated, count);
+    }
+  }
+
+  const FusedProgram& program_;
+  View shape_;
+  std::span<const View> inputs_;
+  std::span<const FusedSum> sums_;
+  int64_t count_;
+  int32_t first_summed_;
+  int32_t buffer_count_;
+  int64_t piece_;
+  Arena shared_;
+  Buffer* buffers_;
+  char** partials_;
+  int32_t repeated_end_ = 0;  // no buffer from here on is repeated
+  int64_t own_bytes_ = 0;     // that each task needs
+};
+
+}  // namespace
+
+void run_fused(const FusedProgram& program, View shape, std::span<const View> inputs, std::span<const View> outputs,
+               std::span<const FusedSum> sums) {
+  if (FusedRun(program, shape, inputs, outputs, sums, true).run()) return;
+  FusedRun(program, shape, inputs, outputs, sums, false).run();
+}
+
+}  // namespace topcell::kernels

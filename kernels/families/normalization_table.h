@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernels/families/normalization.h"
+#include "kernels/machine/isa.h"
+
+namespace topcell::kernels {
+
+struct NormalizationTable {
+  decltype(&layer_norm) forward;
+  decltype(&layer_norm_gradient) gradient;
+};
+
+TOPCELL_DECLARE_WIDE(NormalizationTable, normalization);
+
+}  // namespace topcell::kernels

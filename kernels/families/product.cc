@@ -1,0 +1,146 @@
+#include "kernels/families/product.h"
+
+#include "kernels/families/careful.h"
+#include "kernels/families/moments.h"
+#include "kernels/families/product_table.h"
+#include "kernels/machine/threads.h"
+
+namespace topcell::kernels {
+namespace {
+
+void run(const Product<float>& product) { product_table().floats(product); }
+void run(const Product<double>& product) { product_table().doubles(product); }
+
+// Integers are multiplied as unsigned ones, which wrap.
+template <class T>
+void run(const Product<T>& product) {
+  for (int64_t i = 0; i < product.m; ++i) {
+    for (int64_t j = 0; j < product.n; ++j) {
+      T sum = 0;
+      for (int64_t p = 0; p < product.k; ++p) sum += *product.a.at(i, p) * *product.b.at(p, j);
+      product.finish(i, j, sum);
+    }
+  }
+}
+
+// An extent cut at multiples of `unit`. The last piece takes the remainder, so no cut makes a piece of size 1.
+struct Cuts {
+  int64_t extent;
+  int64_t unit;
+  int64_t count;
+
+  int64_t piece() const { return extent / count; }
+  bool can_double() const { return 2 * count * unit <= extent; }
+  int64_t start(int64_t index) const { return index == count ? extent : extent / unit * index / count * unit; }
+};
+
+// Thin products are bound by memory, so each extent counts for a few more than it has.
+double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
+  return 20 +
+         static_cast<double>(m + 3) * static_cast<double>(n + 3) * static_cast<double>((k + 3) * item_bytes) * 0.005;
+}
+
+// Each piece of rows packs b anew, and each piece of columns reads a anew. So pieces stay as large as the threads
+// allow. No cut changes the order of a sum, so here they may depend on the thread count.
+template <class T, class Item>
+void run_in_pieces(const Product<T>& shape, int64_t batch, double nanoseconds, const Item& item) {
+  // a is read in place, where fewer rows keep more of it in the cache.
+  Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
+  for (const int64_t threads = thread_count(); threads > 1;) {
+    const int64_t count = batch * rows.count * columns.count;
+    const bool is_small = rows.piece() * columns.piece() <= 512 * 512;
+    if (count >= 4 * threads || (count % threads == 0 && is_small)) break;
+    Cuts& cuts = columns.can_double() && (columns.piece() >= rows.piece() || !rows.can_double()) ? columns : rows;
+    if (!cuts.can_double()) break;
+    cuts.count *= 2;
+  }
+  const int64_t pieces = rows.count * columns.count;
+  for_tasks(batch * pieces, nanoseconds, [&](int64_t task) {
+    const int64_t row = task % pieces / columns.count, column = task % columns.count;
+    const int64_t i = rows.start(row), j = columns.start(column);
+    run(item(task / pieces).part(i, j, rows.start(row + 1) - i, columns.start(column + 1) - j));
+  });
+}
+
+// Whether every matrix of `a` meets the same b, and their rows follow each other as those of one matrix.
+bool stacks(const View& a, const View& b) {
+  int64_t stride = a.strides[a.rank - 2];
+  for (int d = a.rank - 3; d >= 0; --d) {
+    stride *= a.sizes[d + 1];
+    if (a.sizes[d] != 1 && a.strides[d] != stride) return false;
+  }
+  for (int d = 0; d < b.rank - 2; ++d) {
+    if (b.sizes[d] != 1 && b.strides[d] != 0) return false;
+  }
+  return true;
+}
+
+// From one matrix to the next along the last of the leading dimensions. An empty view may have no memory to step in.
+int64_t matrix_step(const View& view) {
+  return view.data && view.rank > 2 && view.sizes[view.rank - 3] != 1 ? view.strides[view.rank - 3] : 0;
+}
+
+template <class T>
+void run_batch(const View& out, const View& a, const View& b, ProductOptions options) {
+  int64_t batch = matrix_count(out), m = out.sizes[out.rank - 2];
+  const int64_t n = out.sizes[out.rank - 1], k = a.sizes[a.rank - 1];
+  if (batch == 0 || m == 0 || n == 0) return;
+  // Single rows are summed in another order than a matrix's, so stacking them would make bits depend on strides.
+  if (batch > 1 && m > 1 && matrix_count(a) == batch && stacks(a, b)) {
+    m *= batch;
+    batch = 1;
+  }
+  const auto item = [&](int64_t index) {
+    return Product<T>{m,
+                      n,
+                      k,
+                      {out.as<T>() + index * m * n, n},
+                      matrix_of<const T>(a, out, index),
+                      matrix_of<const T>(b, out, index),
+                      options.accumulate,
+                      static_cast<const T*>(options.bias)};
+  };
+  const double each = nanoseconds_of(m, n, k, sizeof(T)), all = each * static_cast<double>(batch);
+  if (all >= parallel_nanoseconds && each >= parallel_nanoseconds / 4) return run_in_pieces(item(0), batch, all, item);
+  if (batch == 1) return run(item(0));
+  // Along the last of the leading dimensions, each product is a step from the one before.
+  const int64_t line = out.sizes[out.rank - 3], a_step = matrix_step(a), b_step = matrix_step(b);
+  const auto grain = static_cast<int64_t>(parallel_nanoseconds / 16 / each) + 1;
+  for_ranges(batch, grain, all, [&](int64_t index, int64_t end) {
+    while (index < end) {
+      Product<T> next = item(index);
+      const int64_t stop = std::min(end, index - index % line + line);
+      for (run(next); ++index < stop; run(next)) {
+        next.out.data += m * n;
+        next.a.data += a_step;
+        next.b.data += b_step;
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void product(View out, View a, View b, ProductOptions options) {
+  switch (out.dtype) {
+    case float32: return run_batch<float>(out, a, b, options);
+    case float64: return run_batch<double>(out, a, b, options);
+    case int64: return run_batch<uint64_t>(out, a, b, options);
+    case int32: return run_batch<uint32_t>(out, a, b, options);
+    default: return run_batch<uint8_t>(out, a, b, options);
+  }
+}
+
+void careful_product(View out, View a, View b) {
+  product(out, a, b);
+  if (have_finite_total(out.dtype, out.data, element_count(out))) return;
+  const int64_t m = out.sizes[out.rank - 2], n = out.sizes[out.rank - 1], k = a.sizes[a.rank - 1];
+  with_float_type(out.dtype, [&]<class T>() {
+    for_tasks(matrix_count(out), static_cast<double>(element_count(out)), [&](int64_t index) {
+      redo_product<T>(m, n, k, matrix_of<T>(out, out, index), matrix_of<const T>(a, out, index),
+                      matrix_of<const T>(b, out, index));
+    });
+  });
+}
+
+}  // namespace topcell::kernels

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "kernels/layout/matrix.h"
+#include "kernels/machine/isa.h"
+
+namespace topcell::kernels {
+
+/// out[m, n] = a[m, k] b[k, n], with the `ProductOptions`. The rows of `out` are contiguous.
+template <class T>
+struct Product {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix<T> out;
+  Matrix<const T> a;
+  Matrix<const T> b;
+  bool accumulate = false;
+  const T* bias = nullptr;
+
+  /// The product that gives that many rows and columns of this one, from element (i, j).
+  Product part(int64_t i, int64_t j, int64_t rows, int64_t columns) const {
+    return {rows, columns, k, out.from(i, j), a.from(i), b.from(0, j), accumulate, bias ? bias + j : nullptr};
+  }
+
+  /// Stores one element's finished sum.
+  void finish(int64_t i, int64_t j, T sum) const {
+    if (bias) sum += bias[j];
+    out.at(i)[j] = accumulate ? sum + out.at(i)[j] : sum;
+  }
+};
+
+/// Runs on the calling thread. The order of each sum depends only on k, on whether m is 1, and on n if it is below 5.
+/// Wide files call their own build's directly; others go through the table.
+template <class T>
+void multiply(const Product<T>& product);
+
+struct ProductTable {
+  void (*floats)(const Product<float>&);
+  void (*doubles)(const Product<double>&);
+};
+
+TOPCELL_DECLARE_WIDE(ProductTable, product);
+
+}  // namespace topcell::kernels

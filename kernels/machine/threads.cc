@@ -1,0 +1,116 @@
+#include "kernels/machine/threads.h"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
+#include <topcell/error.h>
+#include <topcell/machine.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "kernels/machine/handover.h"
+#include "kernels/machine/task_scratch.h"
+
+namespace topcell {
+namespace {
+
+// 0 until TOPCELL_THREADS has been read.
+constinit std::atomic<int> chosen_threads = 0;
+constinit thread_local bool in_task = false;
+
+// A child has none of its parent's workers, and oneTBB would wait for them. The host may have started them, so the
+// handler is set at load time.
+constinit bool forked = false;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+int threads_in_environment() {
+  const char* variable = std::getenv("TOPCELL_THREADS");
+  if (!variable || !*variable) return forked ? 1 : tbb::info::default_concurrency();
+  const std::string_view text = variable;
+  int count = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), count).ptr != text.data() + text.size() || count < 1) {
+    throw Error("TOPCELL_THREADS must be a whole number from 1 up, but is '" + std::string(text) + "'");
+  }
+  return count;
+}
+
+// Asking oneTBB for more threads than it allows would print a warning.
+int usable_threads() {
+  if (in_task || forked || thread_count() == 1) return 1;
+  const size_t allowed = tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+  return static_cast<int>(std::min<size_t>(thread_count(), allowed));
+}
+
+// A thread outside any arena is in one of the default width, so any other width is the host's own choice.
+bool stays_in_callers_arena(int threads) {
+  const int width = tbb::this_task_arena::max_concurrency();
+  return width == threads || width != tbb::info::default_concurrency();
+}
+
+// Never destroyed, since a global's destructor may still run an op.
+tbb::task_arena& arena_of(int threads) {
+  static std::mutex mutex;
+  static auto& arenas = *new std::map<int, tbb::task_arena>;
+  const std::lock_guard lock(mutex);
+  return arenas.try_emplace(threads, threads).first->second;
+}
+
+class TaskScope {
+ public:
+  TaskScope(kernels::Handover& start, kernels::Handover& end) : end_(end) {
+    start.acquire();
+    in_task = true;
+  }
+  ~TaskScope() {
+    in_task = was_in_task_;
+    end_.release();
+  }
+
+ private:
+  kernels::Handover& end_;
+  bool was_in_task_ = in_task;
+};
+
+}  // namespace
+
+int thread_count() {
+  if (chosen_threads == 0) chosen_threads = threads_in_environment();
+  return chosen_threads;
+}
+
+void set_thread_count(int count) {
+  if (count < 1) throw Error("set_thread_count(" + std::to_string(count) + "): the count must be at least 1");
+  chosen_threads = count;
+}
+
+void kernels::run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context) {
+  const int threads = count > 1 ? usable_threads() : 1;
+  if (threads == 1) {
+    for (int64_t i = 0; i < count; ++i) task(context, i);
+    return;
+  }
+  Handover start, end;
+  const auto run_range = [&](const tbb::blocked_range<int64_t>& range) {
+    const TaskScope scope(start, end);
+    const TaskScratch scratch;
+    for (int64_t i = range.begin(); i < range.end(); ++i) task(context, i);
+  };
+  // Made on this thread, so that it carries the caller's rounding and denormal modes to the workers.
+  tbb::task_group_context group(tbb::task_group_context::isolated, tbb::task_group_context::fp_settings);
+  const auto run_all = [&] {
+    // Without isolation, a thread that waits here could enter another caller's task.
+    tbb::this_task_arena::isolate([&] { tbb::parallel_for(tbb::blocked_range<int64_t>(0, count), run_range, group); });
+  };
+  start.release();
+  stays_in_callers_arena(threads) ? run_all() : arena_of(threads).execute(run_all);
+}
+
+}  // namespace topcell

@@ -1,0 +1,133 @@
+#include "runtime/func_graph/evaluation.h"
+
+#include "runtime/func_graph/literals.h"
+#include "runtime/graph/tracer.h"
+#include "runtime/io/limits.h"
+
+namespace topcell::ir {
+namespace {
+
+const Tensor& as_tensor(const Argument& value, std::string_view what) {
+  const auto* list = std::get_if<Tensors>(&value);
+  if (list && list->size() == 1) return *list->begin();
+  if (list) op::fail("{} must be one tensor, but is a tuple of {}", what, list->size());
+  if (!std::holds_alternative<Tensor>(value)) op::fail("{} must be a tensor, such as float32[]{{1.0}}", what);
+  return std::get<Tensor>(value);
+}
+
+Tensors as_tensors(const Argument& value, std::string_view what) {
+  const auto* list = std::get_if<Tensors>(&value);
+  return list ? *list : as_tensor(value, what);
+}
+
+}  // namespace
+
+op::TensorType type_of(const Tensor& tensor) {
+  return is_placeholder(tensor) ? tracer_of(tensor).type_of(tensor) : op::TensorType{tensor.dtype(), shaped(tensor)};
+}
+
+Evaluation::Evaluation(FuncGraph graph, bool infers, int depth)
+    : graph_(std::move(graph)), infers_(infers), depth_(depth), values_(graph_.body().nodes.size()) {
+  if (depth > limits::call_depth) op::fail("calls nest more than {} deep", limits::call_depth);
+}
+
+Tensors Evaluation::run(const Tensors& arguments) {
+  if (const size_t count = graph_.parameters().size(); arguments.size() != count) {
+    op::fail("@{} takes {} arguments, but is given {}", name_text(graph_.name()), count, arguments.size());
+  }
+  return run_on({arguments.begin(), arguments.end()});
+}
+
+Tensors Evaluation::run_on(std::vector<Argument> arguments) {
+  std::vector<int32_t> uses(values_.size(), int{infers_});
+  ++uses[index_of(graph_.output())];
+  for (const NodeId id : graph_.nodes()) {
+    for (const FuncGraph::Argument& argument : graph_.node(id).arguments) ++uses[index_of(argument.node)];
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) values_[index_of(graph_.parameters()[i])] = std::move(arguments[i]);
+  for (const NodeId id : graph_.nodes()) {
+    const Node& node = graph_.node(id);
+    locating(graph_, id, [this, id] {
+      values_[index_of(id)] = evaluate(id);
+      if (const std::optional<Spec>& type = graph_.node(id).type) check_type(*type, value(id));
+    });
+    for (const FuncGraph::Argument& argument : node.arguments) {
+      if (--uses[index_of(argument.node)] == 0) values_[index_of(argument.node)] = {};
+    }
+  }
+  Tensors results;
+  locating(graph_, graph_.output(), [&] { results = as_tensors(value(graph_.output()), "what a function returns"); });
+  return results;
+}
+
+Argument Evaluation::evaluate(NodeId id) const {
+  const Node& node = graph_.node(id);
+  Tensors list;
+  switch (node.kind) {
+    case Kind::parameter: return value(id);
+    case Kind::value: return std::visit([](const auto& held) { return Argument(held); }, node.value);
+    case Kind::call: list = call(node); return list.size() == 1 ? Argument(list[0]) : Argument(std::move(list));
+    case Kind::item: {
+      const Argument& tuple = value(node.arguments[0].node);
+      const auto index = std::get<Scalar>(node.value).as<size_t>();
+      const auto* items = std::get_if<Tensors>(&tuple);
+      return items ? (*items)[index] : as_tensors(tuple, "what has items")[index];
+    }
+    default:
+      for (const FuncGraph::Argument& item : node.arguments) list.push_back(as_tensor(value(item.node), "an item"));
+      return list;
+  }
+}
+
+std::vector<Argument> Evaluation::values_for(const Binding& binding) const {
+  std::vector<Argument> arguments;
+  for (const std::optional<NodeId>& id : binding) arguments.push_back(id ? value(*id) : Argument());
+  return arguments;
+}
+
+Tensors Evaluation::call(const Node& node) const {
+  if (node.callee) return Evaluation(*node.callee, false, depth_ + 1).run_on(values_for(ir::bind(node, *node.callee)));
+  if (node.op.starts_with(primitive_prefix)) return call_primitive(node);
+  const OpEntry& op = op_named(node.op);
+  return op.call(values_for(ir::bind(node, op)));
+}
+
+Tensors Evaluation::call_primitive(const Node& node) const {
+  const PrimitiveCall bound = bind_primitive(graph_, node);
+  if (!bound.definition) {
+    op::fail("{} works on a closure or a buffer of the program that recorded it, so it can be neither run nor inferred",
+             node.op);
+  }
+  PoolVector<const Tensor*> inputs;
+  for (const NodeId input : bound.inputs) inputs.push_back(&as_tensor(value(input), "a primitive's input"));
+  PoolVector<Tensor> results(bound.result_count);
+  detail::execute({bound.definition, bound.attributes.data()}, op::Inputs(inputs), results);
+  return Tensors(std::move(results));
+}
+
+/// But for inference, a trace assumes nothing from a type, since its graph would not check it.
+void Evaluation::check_type(const Spec& type, const Argument& value) {
+  const op::TensorType actual = type_of(as_tensor(value, "what has a type"));
+  const bool has_form = actual.dtype == type.dtype() && actual.shape.rank() == std::ssize(type.dims());
+  if (!has_form) op::fail("the tensor is declared as {}, but is {}", type_text(type), actual);
+  for (int dim = 0; dim < actual.shape.rank(); ++dim) {
+    const Spec::Dim& declared = type.dims()[dim];
+    const op::Size size = actual.shape[dim];
+    const bool is_named = !declared.symbol.empty();
+    if (!is_named && declared.size == unknown) continue;
+    const op::Size wanted = is_named ? symbols_.try_emplace(declared.symbol, size).first->second : declared.size;
+    const op::Size equal = same(wanted, size).bit;
+    if (infers_ && equal.emitter() && equal.emitter()->is_opaque(size)) equal.emitter()->assume_same(size, wanted);
+    if (equal.emitter() || equal.raw()) continue;
+    const std::string where = is_named ? ", where " + name_text(declared.symbol) + " is " + op::to_text(wanted) : "";
+    op::fail("the tensor is declared as {}{}, but is {}", type_text(type), where, actual);
+  }
+}
+
+}  // namespace topcell::ir
+
+namespace topcell {
+
+Tensors FuncGraph::operator()(const Tensors& arguments) const { return ir::Evaluation(*this).run(arguments); }
+
+}  // namespace topcell

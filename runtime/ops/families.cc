@@ -1,0 +1,57 @@
+// Gathers the families of ops into the table.
+
+#include "runtime/dispatch/op_table.h"
+
+namespace topcell {
+
+// Each is defined at the end of the source file of its name.
+OpFamily activation_ops();
+OpFamily arithmetic_ops();
+OpFamily attention_ops();
+OpFamily class_loss_ops();
+OpFamily closure_ops();
+OpFamily convolution_ops();
+OpFamily copy_ops();
+OpFamily creation_ops();
+OpFamily einsum_ops();
+OpFamily gather_ops();
+OpFamily indexing_ops();
+OpFamily logic_ops();
+OpFamily loss_ops();
+OpFamily moment_ops();
+OpFamily normalization_ops();
+OpFamily order_ops();
+OpFamily piece_ops();
+OpFamily piecewise_ops();
+OpFamily pooling_ops();
+OpFamily power_ops();
+OpFamily product_ops();
+OpFamily random_ops();
+OpFamily rearrangement_ops();
+OpFamily recurrence_ops();
+OpFamily reduction_ops();
+OpFamily resizing_ops();
+OpFamily sequence_ops();
+OpFamily shape_check_ops();
+OpFamily slice_ops();
+OpFamily softmax_ops();
+OpFamily sum_ops();
+OpFamily summary_ops();
+OpFamily trigonometry_ops();
+OpFamily view_ops();
+
+// It is never destroyed, since a global's destructor may still run a step.
+const OpTable& op_table() {
+  constexpr OpFamily (*families[])() = {
+      activation_ops, arithmetic_ops, attention_ops,     class_loss_ops,  closure_ops,       convolution_ops,
+      copy_ops,       creation_ops,   einsum_ops,        gather_ops,      indexing_ops,      logic_ops,
+      loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
+      pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
+      reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
+      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+  };
+  static const OpTable& table = *new OpTable(families);
+  return table;
+}
+
+}  // namespace topcell

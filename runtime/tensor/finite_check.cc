@@ -1,0 +1,34 @@
+#include "runtime/tensor/finite_check.h"
+
+#include <topcell/switches.h>
+
+#include <cmath>
+
+#include "runtime/io/environment.h"
+#include "runtime/tensor/storage.h"
+
+namespace topcell {
+namespace {
+
+std::atomic<bool>& finite_switch() {
+  static std::atomic<bool> enabled = may_check_finite = read_switch("TOPCELL_CHECK_FINITE", "on", false);
+  return enabled;
+}
+
+}  // namespace
+
+constinit std::atomic<bool> may_check_finite{true};
+
+bool checks_finite() { return finite_switch(); }
+
+void set_checks_finite(bool enabled) { may_check_finite = finite_switch() = enabled; }
+
+std::string_view first_non_finite(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype()) || is_placeholder(tensor)) return {};
+  const Tensor elements = dense_copy(tensor, float64);
+  const std::span all(view_of(elements).as<const double>(), elements.numel());
+  if (std::ranges::any_of(all, [](double element) { return std::isnan(element); })) return "NaN";
+  return std::ranges::any_of(all, [](double element) { return std::isinf(element); }) ? "an infinity" : "";
+}
+
+}  // namespace topcell

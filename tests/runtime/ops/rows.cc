@@ -1,0 +1,315 @@
+#include "tests/runtime/ops/rows.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <list>
+#include <set>
+
+#include "grad/runner.h"
+#include "runtime/dispatch/op_table.h"
+#include "runtime/graph/tracer.h"
+
+namespace topcell::testing {
+namespace {
+
+using Function = std::function<Tensors(In)>;
+
+// The first two widen a top cell with n equal to m; the third breaks that.
+constexpr std::pair<int64_t, int64_t> size_pairs[] = {{3, 3}, {3, 3}, {4, 4}, {2, 5}, {1, 3},
+                                                      {3, 1}, {0, 2}, {2, 0}, {1, 1}, {19, 2}};
+
+std::vector<Row>& all_rows() {
+  static std::vector<Row> rows;
+  return rows;
+}
+
+void for_each_size(const Row& row, const std::function<void(In)>& check) {
+  Draw draw;
+  for (const auto& [n, m] : size_pairs) {
+    if (std::min(n, m) < row.least_size) continue;
+    SCOPED_TRACE("n = " + std::to_string(n) + ", m = " + std::to_string(m));
+    check(row.inputs(draw, n, m));
+  }
+}
+
+Tensors sample_inputs(const Row& row) {
+  Draw draw;
+  return row.inputs(draw, std::max<int64_t>(3, row.least_size), std::max<int64_t>(2, row.least_size));
+}
+
+Tensors reals_among(In tensors) {
+  Tensors reals;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.dtype() == float64) reals.push_back(tensor);
+  }
+  return reals;
+}
+
+/// Weights that depend on the shape alone.
+Tensors weights_for(In outputs) {
+  Draw draw(7);
+  Tensors weights;
+  for (const Tensor& output : outputs) weights.push_back(draw.reals(output.shape()));
+  return weights;
+}
+
+/// The outputs, and the gradients of their weighted sum.
+std::pair<Tensors, Tensors> differentiate(const Function& function, In inputs, Tape tape, bool recorded = false,
+                                          bool weighted = true) {
+  const Tensors wrt = reals_among(inputs);
+  tape.watch(wrt);
+  const Tensors outputs = function(inputs);
+  const Tensors weights = weighted ? weights_for(outputs) : Tensors();
+  Tensors tracked;
+  Tensors seeds;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    if (!tape.tracks(outputs[k])) continue;
+    tracked.push_back(weighted ? outputs[k] : sum(outputs[k]));
+    if (weighted) seeds.push_back(weights[k]);
+  }
+  return {outputs, tape.gradient(tracked, wrt, {.seeds = seeds, .differentiable = recorded}).values()};
+}
+
+Function gradient_of(const Function& function) {
+  return [function](In inputs) { return differentiate(function, inputs, Tape(), true).second; };
+}
+
+void expect_same_bits(In actual, In expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(same_bits(actual[i], expected[i])) << "tensor " << i;
+}
+
+void expect_close(In actual, In expected, double tolerance = 1e-10) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(close_to(actual[i], expected[i], tolerance)) << "tensor " << i;
+}
+
+void expect_finite_differences(const Function& function, In inputs) {
+  const auto weighted_sum = [&] {
+    const Tensors outputs = function(inputs);
+    const Tensors weights = weights_for(outputs);
+    double total = 0;
+    for (size_t k = 0; k < outputs.size(); ++k) total += sum(outputs[k] * weights[k]).item<double>();
+    return total;
+  };
+  constexpr double step = 1e-6;
+  Tensors estimates;
+  for (const Tensor& input : reals_among(inputs)) {
+    std::vector<double> slopes;
+    for (const double value : doubles(input)) {
+      const auto moved_by = [&](double offset) {
+        input.write<double>()[slopes.size()] = value + offset;
+        return weighted_sum();
+      };
+      const double slope = (moved_by(step) - moved_by(-step)) / (2 * step);
+      input.write<double>()[slopes.size()] = value;
+      slopes.push_back(slope);
+    }
+    estimates.push_back(tensor(slopes, input.shape()));
+  }
+  expect_close(differentiate(function, inputs, Tape()).second, estimates, 1e-6);
+}
+
+void check_reference(const Row& row) {
+  for_each_size(row, [&](In inputs) { expect_close(row.function(inputs), row.reference(inputs)); });
+}
+
+void check_derivatives(const Row& row) {
+  const Tensors inputs = sample_inputs(row);
+  expect_close(gradient_of(row.function)(inputs), differentiate(row.function, inputs, Tape()).second);
+  if (!row.has_true_gradient) return;
+  expect_finite_differences(row.function, inputs);
+  SCOPED_TRACE("second order");
+  expect_finite_differences(gradient_of(row.function), inputs);
+}
+
+void check_cache(const Row& row) {
+  for (const bool second_order : {false, true}) {
+    const Function function = second_order ? gradient_of(row.function) : row.function;
+    const Cell widening;
+    Cell general;
+    std::vector<Spec> specs;
+    for (const Tensor& input : sample_inputs(row)) specs.emplace_back(input.dtype(), unknown_rank);
+    general.set_inputs(specs);
+    for_each_size(row, [&](In inputs) {
+      const Tensors uncached = differentiate(function, inputs, Tape()).second;
+      expect_same_bits(differentiate(function, inputs, Tape(widening, inputs)).second, uncached);
+      expect_same_bits(differentiate(function, inputs, Tape(general, inputs)).second, uncached);
+    });
+    EXPECT_EQ(general.stats().rebuilt, 0) << general.explain();
+    if (row.reads_sizes || (second_order && row.unrolls_recorded_gradient)) continue;
+    EXPECT_EQ(general.stats().recorded, 1) << general.explain();
+    EXPECT_LE(widening.stats().recorded + widening.stats().rebuilt, 3) << widening.explain();
+  }
+}
+
+void check_strides(const Row& row) {
+  for_each_size(row, [&](In inputs) {
+    Tensors strided;
+    for (const Tensor& input : inputs) {
+      Ints reversed;
+      for (int dim = input.rank(); dim-- > 0;) reversed.push_back(dim);
+      const Tensor flipped = permute(input, reversed);
+      strided.push_back(permute(select(stack({zeros_like(flipped), flipped}, -1), -1, 1), reversed));
+    }
+    const auto [outputs, gradients] = differentiate(row.function, inputs, Tape());
+    const auto [strided_outputs, strided_gradients] = differentiate(row.function, strided, Tape());
+    expect_same_bits(strided_outputs, outputs);
+    expect_same_bits(strided_gradients, gradients);
+  });
+}
+
+/// A copy in a host's memory that ends at a page which cannot be read, so that reading past it faults.
+Tensor on_host_memory(const Tensor& input, bool backwards) {
+  const int64_t page = sysconf(_SC_PAGESIZE), item = item_size(input.dtype()), bytes = input.numel() * item;
+  const int64_t usable = (bytes / page + 1) * page;
+  auto* pages = static_cast<char*>(mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  EXPECT_EQ(mprotect(pages, usable, PROT_READ | PROT_WRITE), 0);
+  Ints strides = input.shape();
+  for (int64_t dim = input.rank(), stride = backwards ? -1 : 1; dim-- > 0; stride *= input.size(dim)) {
+    strides[dim] = stride;
+  }
+  const Tensor copy = wrap(pages + usable - (backwards ? item : bytes), input.dtype(), input.shape(),
+                           {strides, [=] { munmap(pages, usable + page); }});
+  copy.copy_from(input);
+  return copy;
+}
+
+void check_host_memory(const Row& row) {
+  for_each_size(row, [&](In inputs) {
+    const auto [outputs, gradients] = differentiate(row.function, inputs, Tape());
+    for (const bool backwards : {false, true}) {
+      Tensors wrapped;
+      for (const Tensor& input : inputs) wrapped.push_back(on_host_memory(input, backwards));
+      const auto [wrapped_outputs, wrapped_gradients] = differentiate(row.function, wrapped, Tape());
+      expect_same_bits(wrapped_outputs, outputs);
+      expect_same_bits(wrapped_gradients, gradients);
+    }
+  });
+}
+
+/// An override gets each call as the table has it, so this shows that no argument is lost on the way.
+void check_override(const Row& row) {
+  const Tensors inputs = sample_inputs(row);
+  const auto [outputs, gradients] = differentiate(row.function, inputs, Tape());
+  std::list<OpOverride> overrides;
+  for (const OpEntry& entry : op_table().ops) overrides.emplace_back(entry.name, &OpCall::original);
+  const auto [same_outputs, same_gradients] = differentiate(row.function, inputs, Tape());
+  expect_same_bits(same_outputs, outputs);
+  expect_same_bits(same_gradients, gradients);
+}
+
+Tensors with_gradients(const Row& row, In inputs) {
+  const auto [outputs, gradients] = differentiate(row.function, inputs, Tape(), false, false);
+  return join(outputs, gradients);
+}
+
+/// The op and its gradient, traced with every size a symbol of its own. Reading one throws.
+Graph traced(const Row& row) {
+  const Tensors samples = sample_inputs(row);
+  SizeEmitter emitter;
+  Tracer tracer(emitter);
+  Tensors parameters;
+  for (const Tensor& sample : samples) {
+    op::Shape shape;
+    for (int dim = 0; dim < sample.rank(); ++dim) shape.push_back(emitter.leaf(0));
+    parameters.push_back(tracer.parameter({{sample.dtype(), shape}}));
+  }
+  return tracer.finish(with_gradients(row, parameters));
+}
+
+void check_trace(const Row& row) {
+  const Runner runner(traced(row));
+  for_each_size(row, [&](In inputs) {
+    expect_same_bits(Tensors(runner.run({inputs.begin(), inputs.end()})), with_gradients(row, inputs));
+  });
+}
+
+class RowTest : public ::testing::Test {
+ public:
+  RowTest(Row row, void (*check)(const Row&)) : row_(std::move(row)), check_(check) {}
+  void TestBody() override { check_(row_); }
+
+ private:
+  Row row_;
+  void (*check_)(const Row&);
+};
+
+class PrimitiveCollector final : public Observer {
+ public:
+  void record(detail::Primitive op, op::Inputs /*inputs*/, std::span<const Tensor> /*results*/) override {
+    seen.insert(op.definition);
+  }
+  bool computed(uint64_t /*id*/) const override { return false; }
+  bool tracks(const Tensor& /*tensor*/) const override { return false; }
+
+  std::set<const detail::Definition*> seen;
+};
+
+TEST(OpTable, ListsEveryPrimitiveAndEachHasARow) {
+  PrimitiveCollector collector;
+  for (const Row& row : all_rows()) {
+    const Tensors inputs = sample_inputs(row);
+    collector.open();
+    gradient_of(gradient_of(row.function))(inputs);
+    collector.close();
+    if (row.reads_sizes) continue;
+    for (const TypedNode& node : traced(row).nodes) collector.seen.insert(node.definition);
+  }
+  for (const detail::Definition* primitive : op_table().primitives) {
+    EXPECT_TRUE(collector.seen.contains(primitive)) << primitive->name << " has no row";
+    EXPECT_TRUE(primitive->attribute_words == 0 || primitive->fields)
+        << primitive->name << " does not name its attributes";
+  }
+  for (const detail::Definition* primitive : collector.seen) {
+    EXPECT_EQ(find_primitive(primitive->name), primitive)
+        << primitive->name << " is not in its family's list, or shares its name";
+  }
+}
+
+}  // namespace
+
+bool add_rows(const std::vector<Row>& rows) {
+  constexpr std::pair<const char*, void (*)(const Row&)> checks[] = {
+      {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
+      {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
+      {"IsTheSameOverridden", check_override},  {"IsTheSameWrapped", check_host_memory},
+      {"IsTheSameTraced", check_trace}};
+  for (const Row& row : rows) {
+    all_rows().push_back(row);
+    for (const auto& check : checks) {
+      if (row.reads_sizes && check.second == check_trace) continue;
+      ::testing::RegisterTest(("Row_" + row.name).c_str(), check.first, nullptr, nullptr, __FILE__, __LINE__,
+                              [row, check] { return new RowTest(row, check.second); });
+    }
+  }
+  return true;
+}
+
+std::function<Tensors(Draw&, int64_t, int64_t)> matrices(int count, double low, double high) {
+  return [=](Draw& draw, int64_t n, int64_t m) {
+    Tensors inputs;
+    for (int i = 0; i < count; ++i) inputs.push_back(draw.reals({n, m}, low, high));
+    return inputs;
+  };
+}
+
+Row unary_row(const std::string& name, Tensor (*op)(Input), double (*reference)(double), double low, double high) {
+  return {name, matrices(1, low, high), [op](In x) { return op(x[0]); },
+          [reference](In x) { return tabulate(x[0].shape(), [&](const Ints& i) { return reference(at(x[0], i)); }); }};
+}
+
+Row binary_row(const std::string& name, Tensor (*op)(Operand, Operand), double (*reference)(double, double), double low,
+               double high) {
+  return {name,
+          [=](Draw& draw, int64_t n, int64_t m) -> Tensors {
+            return {draw.reals({n, m}, low, high), draw.reals({n, 1}, low, high)};
+          },
+          [op](In x) { return op(x[0], x[1]); },
+          [reference](In x) {
+            return tabulate(x[0].shape(), [&](const Ints& i) { return reference(at(x[0], i), at(x[1], i)); });
+          }};
+}
+
+}  // namespace topcell::testing
