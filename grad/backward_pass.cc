@@ -15,6 +15,7 @@
 namespace topcell {
 namespace {
 
+/// Whether the running rule has yet to give an input its gradient.
 enum Debt : uint8_t { unwanted, owed, paid };
 
 }  // namespace
@@ -32,8 +33,9 @@ PoolVector<uint8_t> Request::slots_leading_to_outputs(const Journal& journal) co
 }
 
 int32_t BackwardPass::slot_at(int position) const {
-  if (position < 0 || position >= input_count_ + std::ssize(seeds_))
+  if (position < 0 || position >= input_count_ + std::ssize(seeds_)) {
     op::fail("a rule asks for a value that its op lacks");
+  }
   return position < input_count_ ? input_slots_[position]
                                  : journal_.entries()[node_].first_result + position - input_count_;
 }
@@ -44,7 +46,7 @@ bool BackwardPass::wants(Value input) const {
 
 const Tensor& BackwardPass::tensor_at(int position) {
   if (!differentiable_) return read(slot_at(position), node_);
-  // It is the step's own value, however it was come by.
+  // The audit must not follow a recomputation: what that gives is a value of the step, just as a saved tensor is.
   const Unaudited unaudited;
   const Tensor& tensor = read(slot_at(position), node_);
   if (audit_) audit_->add_source(tensor);
@@ -82,7 +84,7 @@ void BackwardPass::give(Value input, Tensor gradient) {
   const DType dtype = journal_.slots()[slot].info.dtype;
   if (!gradient.defined()) gradient = op::expanded_zeros(dtype, shape(slot));
   if (audit_) gradient = audit_->guarded(gradient, gradient);
-  // Recorded nodes must not depend on sizes, so there every broadcast is left to run time.
+  // A differentiable pass is recorded, and its path must not depend on sizes. So it fits even a gradient that fits now.
   const bool may_broadcast = input_count_ > 1;
   if ((differentiable_ && may_broadcast) || !fits(gradient, slot)) {
     gradient = op::fit_gradient(gradient, shape(slot), may_broadcast);
@@ -152,7 +154,7 @@ void BackwardPass::apply_rule(detail::Primitive op) {
 void BackwardPass::differentiate_node() {
   const DynamicDetectNodeInfo info = journal_.info(node_);
   const detail::Definition& definition = info.definition();
-  // A waiting product would hold on to what the checkpoint has recomputed.
+  // A waiting product would hold on to what the segment has recomputed.
   if (&definition == &Journal::checkpoint_marker) multiply_all_out();
   if (!definition.gradient) return;
   const int32_t first_result = journal_.entries()[node_].first_result;
@@ -198,6 +200,7 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
     const int32_t slot = request.outputs[i].slot;
     const NodeInfo output = journal_.slots()[slot].info;
     if (!flows_[slot].wanted) continue;
+    // An output without a seed has one element, and its seed is 1.
     const Tensor seed = seeds[i].defined() ? seeds[i] : scalar(1, {output.dtype});
     accumulate(slot, seeds[i].defined() || output.rank == 0 ? seed : expand(seed, shape(slot)));
   }
@@ -205,7 +208,8 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
   for (node_ = last_node; node_ >= 0; --node_) {
     differentiate_node();
     while (unreleased > journal_.entries()[node_].first_result) {
-      release(--unreleased);
+      --unreleased;
+      release(unreleased);
       if (!recomputed_.empty()) recomputed_[unreleased] = {};
     }
   }

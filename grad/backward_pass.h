@@ -40,9 +40,9 @@ class BackwardPass : public op::GradBuilder {
   virtual Tensor shape(int32_t slot) = 0;
   /// Whether `gradient` is known to have the slot's shape.
   virtual bool fits(const Tensor& gradient, int32_t slot) = 0;
-  /// Is told that a checkpoint begins to run its ops again.
+  /// Called before the ops of a segment run again.
   virtual void begin_recomputing() {}
-  /// Runs one of those ops, whose results stand for the slots from `first_result` on.
+  /// Runs an op of a segment again. Its results stand for the slots from `first_result` on.
   virtual void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) = 0;
   /// No rule will read the slot again.
   virtual void release(int32_t /*slot*/) {}
@@ -51,12 +51,14 @@ class BackwardPass : public op::GradBuilder {
   const bool differentiable_;
 
  private:
+  /// What the pass knows of one slot.
   struct Flow {
-    Tensor gradient;
-    int32_t first_reader = -1;
-    bool wanted = false;
-    bool is_target = false;
+    Tensor gradient;            // the sum so far
+    int32_t first_reader = -1;  // the earliest node to read the slot, whose rule is the last to add to the sum
+    bool wanted = false;        // the slot is in `wrt`, or is computed from one that is
+    bool is_target = false;     // the slot is in `wrt`
   };
+  /// The terms `transpose(left) · right` of a slot's gradient that wait to be computed as one product.
   struct Products {
     Tensors lefts;
     Tensors rights;
@@ -91,7 +93,7 @@ class BackwardPass : public op::GradBuilder {
   PoolVector<Flow> flows_;
   std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
 
-  // By slot, if the step has checkpoints.
+  // By slot, if the step has segments.
   PoolVector<Tensor> recomputed_;
   PoolVector<uint8_t> leads_to_output_;
 
@@ -101,10 +103,10 @@ class BackwardPass : public op::GradBuilder {
   Audit* audit_ = nullptr;
   PoolVector<Tensor> seeds_;
   PoolVector<int32_t> input_slots_;
-  PoolVector<uint8_t> owed_;  // for each input: 0 if it is not wanted, 1 until it is given, and then 2
+  PoolVector<uint8_t> owed_;  // a `Debt` for each input
 };
 
-/// The uncached gradient. If `recorded`, the open tapes see its ops. Unless `keep`, it frees what it has read.
+/// The uncached gradient. If `differentiable`, the open tapes see its ops. Unless `keep`, it frees what it has read.
 PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<const Tensor> seeds,
                              bool differentiable, bool keep);
 

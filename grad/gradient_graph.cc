@@ -62,7 +62,7 @@ class GradientGraph::Builder final : public BackwardPass {
   }
 
   const Tensor& load(int32_t slot, int32_t node) override {
-    static_cast<void>(journal_.saved(slot, node));
+    static_cast<void>(journal_.saved(slot, node));  // fails if the tensor was not kept, or was written since
     built_.reads_.push_back({slot, node, tracer_.effect_count()});
     if (!loaded_[slot].defined()) loaded_[slot] = parameter({Source::saved, slot}, {type_of(slot)});
     return loaded_[slot];
@@ -82,10 +82,14 @@ class GradientGraph::Builder final : public BackwardPass {
     const SymbolicShape key = tracer_.key_of(sizes_at(slot));
     Tensor& shape = shapes_[key];
     if (shape.defined()) return shape;
-    if (has_symbols(key)) return shape = parameter({Source::shape, slot}, {{int64, {sizes.size()}}, sizes});
+    if (has_symbols(key)) {
+      shape = parameter({Source::shape, slot}, {{int64, {sizes.size()}}, sizes});
+      return shape;
+    }
     PoolVector<int64_t> numbers;
     for (const SizeOrSymbol dim : key) numbers.push_back(dim.size());
-    return shape = sizes_tensor(numbers);
+    shape = sizes_tensor(numbers);
+    return shape;
   }
 
   bool fits(const Tensor& gradient, int32_t slot) override { return tracer_.has_shape(gradient, sizes_at(slot)); }
@@ -114,11 +118,13 @@ GradientGraph GradientGraph::optimised() const {
 }
 
 PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> seeds, bool keep) const {
+  // Each call checks that the tensors read up to the next effect are unwritten. The runner calls it after each effect.
   auto check_reads = [&, next = reads_.begin(), effects = 0]() mutable {
     for (; next != reads_.end() && next->effects_before == effects; ++next) journal.saved(next->slot, next->node);
     ++effects;
   };
   check_reads();
+  // Taking the tensors lets the runner free or overwrite them, but a check after an effect needs them in the journal.
   const bool takes = !keep && !has_effects_;
   PoolVector<Tensor> arguments;
   arguments.reserve(graph_.values.size());

@@ -30,8 +30,9 @@ Tensors scaled(const Tensors& values, Tensor (*scale)(Operand, Operand), const O
 
 /// The entry of a table with open addressing that holds the source with this id, or where it would go.
 size_t entry_for(uint64_t id, const Tensors& sources, std::span<const uint32_t> positions) {
-  size_t entry = id * 0x9e3779b97f4a7c15ULL >> 32;
-  while (positions[entry &= positions.size() - 1] != vacant && sources.begin()[positions[entry]].id() != id) ++entry;
+  const size_t mask = positions.size() - 1;
+  size_t entry = (id * 0x9e3779b97f4a7c15ULL >> 32) & mask;
+  while (positions[entry] != vacant && sources.begin()[positions[entry]].id() != id) entry = (entry + 1) & mask;
   return entry;
 }
 
@@ -80,11 +81,16 @@ Gradients& Gradients::operator+=(const Gradients& other) {
   for (size_t i = 0; i < sources.size(); ++i) {
     const Tensor own = i < size() ? values_[i] : Tensor();
     const std::optional<size_t> position = other.find(sources[i]);
-    sums.push_back(!position || !other.reached(*position) ? own
-                   : own.defined()                        ? own + other[*position]
-                                                          : clone(other[*position]));
+    if (!position || !other.reached(*position)) {
+      sums.push_back(own);
+    } else if (own.defined()) {
+      sums.push_back(own + other[*position]);
+    } else {
+      sums.push_back(clone(other[*position]));
+    }
   }
-  return *this = Gradients(std::move(sources), std::move(sums));
+  *this = Gradients(std::move(sources), std::move(sums));
+  return *this;
 }
 
 Gradients& Gradients::operator*=(Operand factor) {

@@ -6,7 +6,7 @@
 namespace topcell {
 namespace {
 
-/// It passes for the tensor, so that a gradient which is recorded leads back to that.
+/// A copy with the tensor's own id, so that a differentiable gradient which reads the copy leads back to the tensor.
 Tensor snapshot_of(const Tensor& tensor) { return with_identity(compact_copy(tensor), tensor.id()); }
 
 void replace_by_copy(Tensor& saved, uint64_t& version) {
@@ -17,6 +17,7 @@ void replace_by_copy(Tensor& saved, uint64_t& version) {
 
 }  // namespace
 
+/// The slow form of `save`, for elements that may have changed since they were saved, or may change unseen later.
 void Journal::save_with_care(int32_t slot, const Tensor& tensor) {
   Slot& entry = slots_[holder_of(slot, INT32_MAX)];
   if (!entry.is_kept()) {
@@ -24,8 +25,10 @@ void Journal::save_with_care(int32_t slot, const Tensor& tensor) {
     entry.saved_since = 0;
     entry.version = version_of(entry.saved);
   } else if (entry.saved.body().owner != tensor.body().owner) {
+    // The journal holds a copy, and only a comparison can tell whether the host has written since.
     if (!have_same_bytes(entry.saved, tensor)) refilled_.push_back(tensor);
   } else if (entry.version != version_of(tensor)) {
+    // The tensor was written, so the rules of the earlier nodes can no longer read it.
     entry.saved_since = static_cast<int32_t>(entries_.size()) - 1;
     entry.version = version_of(tensor);
   }
@@ -35,7 +38,7 @@ void Journal::save_with_care(int32_t slot, const Tensor& tensor) {
 void Journal::mark_refills() {
   const auto node = static_cast<int32_t>(entries_.size()) - 1;
   whole_ = false;
-  Tensors pairs;
+  Tensors pairs;  // each refilled tensor, followed by a copy of it
   for (const Tensor& tensor : std::exchange(refilled_, {})) {
     const auto holder = static_cast<int32_t>(slots_.size() + pairs.size() / 2);
     if (!refills_.try_emplace({find(tensor), node}, holder).second) continue;
@@ -53,10 +56,12 @@ void Journal::mark_refills() {
 
 int32_t Journal::find_refill(int32_t slot, int32_t node) const {
   const auto later = refills_.upper_bound({slot, node});
-  return later != refills_.begin() && std::prev(later)->first.first == slot ? std::prev(later)->second : slot;
+  if (later == refills_.begin()) return slot;
+  const auto& [slot_and_node, holder] = *std::prev(later);
+  return slot_and_node.first == slot ? holder : slot;
 }
 
-/// Each node is indexed once, however many tensors are exported.
+/// Brings `saved_by_owner_` up to date. Each node is indexed once, however many tensors are exported.
 void Journal::index_saved() {
   const auto add = [&](int32_t slot) {
     const Tensor& saved = slots_[slot].saved;

@@ -16,11 +16,12 @@ class Interpreter final : public BackwardPass {
  private:
   const Tensor& load(int32_t slot, int32_t node) override {
     const Tensor& saved = journal_.saved(slot, node);
-    // A journal that grows moves its slots.
+    // A differentiable pass may add to this journal, which moves its slots. So the rule gets a handle that stays put.
     return differentiable_ ? held_.emplace_back(as_it_was_used(saved, slot)) : saved;
   }
 
-  /// A rule's ops are part of the use that they differentiate, so for them a parameter is frozen as it was then.
+  /// Gives a parameter the role, frozen or trainable, that it had when the op used it. The rule's ops must see that
+  /// one.
   Tensor as_it_was_used(const Tensor& saved, int32_t slot) const {
     if (!saved.is_parameter()) return saved;
     const Role role = journal_.was_frozen(slot, saved) ? Role::frozen : Role::trainable;
@@ -30,7 +31,7 @@ class Interpreter final : public BackwardPass {
   void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) override {
     const Pause pause;
     detail::execute(op, inputs, results);
-    // The tapes have this op already, and a recorded rule must lead back to it.
+    // The tapes recorded this op the first time. Its results take their old ids, so that gradients lead back to it.
     for (int32_t k = 0; differentiable_ && k < std::ssize(results); ++k) {
       results[k] = with_identity(results[k], journal_.segments().id_of(first_result + k));
     }

@@ -6,7 +6,8 @@
 namespace topcell {
 namespace {
 
-/// What this thread's last step needed, so that the next one seldom has to grow. Only that one takes so much.
+/// What this thread's last step needed. The next journal reserves as much, so that it seldom has to grow, and zeroes
+/// the numbers, so that the journals opened inside it start small.
 struct Capacities {
   size_t words;
   size_t nodes;
@@ -33,7 +34,8 @@ Journal::Journal(const Tensors& arguments)
 }
 
 Journal::~Journal() {
-  close();  // letting go of the saved tensors may call a host's deleter, and that an op
+  // Freeing a saved tensor may call a host's deleter, which may run an op. This journal must not record that op.
+  close();
   if (whole_) last_step = {path_.size(), entries_.size(), slots_.size(), sizes_.size()};
 }
 
@@ -46,9 +48,10 @@ Journal::~Journal() {
   int64_t* sizes = sizes_.extend(rank);
   for (int dim = 0; dim < rank; ++dim) sizes[dim] = body.sizes[dim];
   slot_numbers_.insert(kind == NodeInfo::Kind::result ? body.id : key_of(body), info.slot);
-  // Only its tracer knows a placeholder's sizes.
-  if (body.role == Role::placeholder) [[unlikely]]
+  // A placeholder is always held, because its symbolic sizes can only be had by showing it to its tracer.
+  if (body.role == Role::placeholder) [[unlikely]] {
     slot->saved = tensor;
+  }
   return info.slot;
 }
 
@@ -57,11 +60,13 @@ Journal::~Journal() {
   if (const uint64_t viewed = viewed_parameter(tensor.body()); viewed != 0 && !is_made_since(first_id_, tensor)) {
     early_views_.push_back({static_cast<int32_t>(slots_.size()), viewed});
   }
-  return add_slot(tensor,
-                  tensor.is_parameter()  ? parameter
-                  : entries_.size() == 0 ? argument
-                                         : constant,
-                  tensor.body().role == Role::trainable);
+  NodeInfo::Kind kind = constant;
+  if (tensor.is_parameter()) {
+    kind = parameter;
+  } else if (entries_.size() == 0) {
+    kind = argument;
+  }
+  return add_slot(tensor, kind, tensor.body().role == Role::trainable);
 }
 
 inline int32_t Journal::slot_for(const Tensor& tensor) {
@@ -73,8 +78,9 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
   Slot& entry = slots_[slot];
   const uint64_t version = tensor.body().owner->version;
   // The low bits are set while the elements are being written, or if they are shared with a host.
-  if (version % detail::one_write != 0) [[unlikely]]
+  if (version % detail::one_write != 0) [[unlikely]] {
     return save_with_care(slot, tensor);
+  }
   if (!entry.is_kept()) {
     entry.saved = tensor;
     entry.saved_since = 0;
@@ -84,33 +90,56 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
   }
 }
 
-void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
-  if (!std::exchange(whole_, false)) return;
-  const detail::Definition& definition = *op.definition;
-  const auto first_word = static_cast<uint32_t>(path_.size());
-  const size_t attribute_words = definition.attribute_words;
-  uint64_t* wiring = path_.extend(DynamicDetectNodeInfo::header_words + attribute_words + inputs.size());
-  DynamicDetectNodeInfo::write_header(wiring, definition, inputs.size(), results.size());
-  wiring += DynamicDetectNodeInfo::header_words;
-  for (size_t i = 0; i < attribute_words; ++i) *wiring++ = op.attributes[i];
+/// Appends a node to the path, and gives the words that are left for its inputs.
+[[gnu::always_inline]] inline uint64_t* Journal::write_header(detail::Primitive op, size_t input_count,
+                                                              size_t result_count) {
+  const size_t attribute_words = op.definition->attribute_words;
+  uint64_t* words = path_.extend(DynamicDetectNodeInfo::header_words + attribute_words + input_count);
+  DynamicDetectNodeInfo::write_header(words, *op.definition, input_count, result_count);
+  words += DynamicDetectNodeInfo::header_words;
+  for (size_t i = 0; i < attribute_words; ++i) *words++ = op.attributes[i];
+  return words;
+}
 
-  bool tracked = false;
-  unsigned keeps = op::nothing;
+/// Writes a `NodeInfo` for each input into `wiring`. A tensor that is new to the step gets its slot here.
+[[gnu::always_inline]] inline Journal::InputSummary Journal::write_inputs(const detail::Definition& definition,
+                                                                          op::Inputs inputs, uint64_t* wiring) {
+  InputSummary summary;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int32_t slot = slot_for(inputs[i]);
     const NodeInfo& info = slots_[slot].info;
     wiring[i] = std::bit_cast<uint64_t>(info);
     if (info.needs_gradient) {
-      tracked = true;
-      keeps |= definition.keeps[std::min(i, definition.keeps.size() - 1)];
+      summary.any_needs_gradient = true;
+      summary.keeps |= definition.keeps[std::min(i, definition.keeps.size() - 1)];
     } else if (info.dtype == int64 && definition.signature.of(i) == op::Dependence::value) {
+      // This input's elements decide a shape, so its length may decide a rank, and ranks belong to the path.
       NodeInfo with_length = info;
       with_length.length = static_cast<uint8_t>(std::min<int64_t>(inputs[i].body().numel, UINT8_MAX));
       wiring[i] = std::bit_cast<uint64_t>(with_length);
-      keeps |= op::input(i);
+      summary.keeps |= op::input(i);
     }
   }
-  tracked &= definition.gradient != nullptr;
+  return summary;
+}
+
+[[gnu::always_inline]] inline int32_t Journal::add_result(const Tensor& result, bool needs_gradient) {
+  const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
+  // A result may be the only view of storage that its op made. `computed` must then be true of that storage too.
+  if (const Body* owner = result.body().owner; owner != &result.body() && owner->references == 1) {
+    if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
+  }
+  return slot;
+}
+
+void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
+  if (!whole_) return;
+  whole_ = false;
+  const detail::Definition& definition = *op.definition;
+  const auto first_word = static_cast<uint32_t>(path_.size());
+  uint64_t* wiring = write_header(op, inputs.size(), results.size());
+  const auto [any_needs_gradient, keeps] = write_inputs(definition, inputs, wiring);
+  const bool tracked = any_needs_gradient && definition.gradient != nullptr;
   const bool is_in_segment = segments_.is_open();
 
   const op::Call* call = op::Call::outermost();
@@ -118,11 +147,7 @@ void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Te
   bool any_tracked = false;
   for (const Tensor& result : results) {
     const bool needs_gradient = tracked && is_floating(result.dtype());
-    const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
-    // A result may be a view of storage that its op made, which is then as much computed as the result is.
-    if (const Body* owner = result.body().owner; owner != &result.body() && owner->references == 1) {
-      if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
-    }
+    const int32_t slot = add_result(result, needs_gradient);
     if (tracked && (keeps & op::result) && !is_in_segment) save(slot, result);
     any_tracked |= needs_gradient;
   }
@@ -137,13 +162,14 @@ void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Te
   if (!refilled_.empty()) mark_refills();
 }
 
-/// Whether the open checkpoint can compute the op's results again, and gains by that.
+/// Whether the open segment can compute the op's results again, and gains by that.
 bool Journal::can_drop(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results) const {
-  // A hook's effect is in its gradient alone.
+  // An effect must not happen twice. A hook has its effect only in the backward pass, so it may run again.
   const bool has_effect = definition.has_effect && &definition != &op::hook_definition();
   if (results.empty() || has_effect || !is_built_in(definition)) return false;
-  // A clone is how a program keeps what it will overwrite.
+  // A program clones what it is about to overwrite, so the clone could not be made again later.
   if (&definition == &op::clone_definition()) return false;
+  // Dropping a list of sizes, or a view of a tensor that is kept anyway, would free next to nothing.
   const bool are_sizes = results[0].dtype() == int64 && results[0].rank() <= 1;
   const bool is_view_of_kept =
       definition.gives_view && results[0].dtype() == inputs[0].dtype() &&
@@ -151,7 +177,7 @@ bool Journal::can_drop(const detail::Definition& definition, op::Inputs inputs, 
   return !are_sizes && !is_view_of_kept;
 }
 
-/// For the latest node, whose rule reads what `keeps` says.
+/// Drops or saves the results of the latest node, and saves the inputs that are needed and will not be recomputed.
 [[gnu::noinline]] void Journal::save_in_segment(op::Inputs inputs, std::span<const Tensor> results, unsigned keeps) {
   const auto node = static_cast<int32_t>(entries_.size()) - 1;
   const bool drops = can_drop(info(node).definition(), inputs, results);
@@ -188,13 +214,13 @@ void Journal::mark(const detail::Definition& marker, const Tensors& tensors) {
   PoolVector<const Tensor*> pointers;
   pointers.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
-    static_cast<void>(tensor.body());
+    static_cast<void>(tensor.body());  // fails for an undefined tensor, before the path changes
     pointers.push_back(&tensor);
   }
   record({&marker, nullptr}, op::Inputs(pointers), {});
 }
 
-/// Each node is searched once, however many tensors are watched.
+/// The first op that read the slot, or `IdMap::absent`. Each node is searched once, however many tensors are watched.
 int32_t Journal::first_user(int32_t slot) {
   first_users_.resize(slots_.size(), IdMap::absent);
   for (; searched_nodes_ < std::ssize(entries_); ++searched_nodes_) {
@@ -223,7 +249,7 @@ void Journal::watch(const Tensor& tensor) {
   slots_[slot].info.needs_gradient = true;
   if (tensor.body().role == Role::frozen) {
     slot_numbers_.insert(tensor.id(), slot);
-    slot_numbers_.insert(~tensor.id(), slot);
+    slot_numbers_.insert(frozen_key(tensor.id()), slot);
   }
   whole_ = true;
   mark(watch_marker, tensor);

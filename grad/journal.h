@@ -23,7 +23,7 @@ class Journal : public Observer {
   struct Slot {
     NodeInfo info;
     uint32_t first_size;
-    int32_t saved_since = INT32_MAX;  // earlier nodes saw elements that have been overwritten
+    int32_t saved_since = INT32_MAX;  // the first node that may read `saved`; earlier ones saw other elements
     uint64_t version = 0;
     Tensor saved = Tensor();
 
@@ -73,7 +73,9 @@ class Journal : public Observer {
   /// The slot of those uses of a tensor that a gradient flows through, if there are any.
   int32_t find_tracked(const Tensor& tensor) const;
   /// Whether the slot stands for a parameter as it was used while frozen.
-  bool was_frozen(int32_t slot, const Tensor& parameter) const { return slot_numbers_.find(~parameter.id()) == slot; }
+  bool was_frozen(int32_t slot, const Tensor& parameter) const {
+    return slot_numbers_.find(frozen_key(parameter.id())) == slot;
+  }
   /// Fails if an op could not be recorded, for want of memory.
   void require_whole() const;
 
@@ -90,7 +92,8 @@ class Journal : public Observer {
   const Segments& segments() const { return segments_; }
   std::span<const EarlyView> early_views() const { return early_views_; }
 
-  /// The slot that has saved the elements of `slot` as `node` saw them. That is another if a host has refilled them.
+  /// The slot that has saved the elements of `slot` as `node` saw them: `slot` itself, unless a host has refilled it.
+  /// That is another if a host has refilled them.
   int32_t holder_of(int32_t slot, int32_t node) const { return refills_.empty() ? slot : find_refill(slot, node); }
   /// What the rule of `node` reads. Fails, naming the op, if it was written since.
   const Tensor& saved(int32_t slot, int32_t node) const {
@@ -105,7 +108,18 @@ class Journal : public Observer {
   std::string call_text(int32_t node) const;
 
  private:
-  static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? ~body.id : body.id; }
+  /// What `record` learns from the inputs of an op.
+  struct InputSummary {
+    bool any_needs_gradient = false;
+    unsigned keeps = op::nothing;  // what the op's rule will read, as in `Definition::keeps`
+  };
+
+  /// The key of a parameter while it is frozen. Ids count upwards, so the complement of one is no tensor's id.
+  static uint64_t frozen_key(uint64_t id) { return ~id; }
+  static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? frozen_key(body.id) : body.id; }
+  uint64_t* write_header(detail::Primitive op, size_t input_count, size_t result_count);
+  InputSummary write_inputs(const detail::Definition& definition, op::Inputs inputs, uint64_t* wiring);
+  int32_t add_result(const Tensor& result, bool needs_gradient);
   int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
   int32_t add_outside(const Tensor& tensor);
   int32_t slot_for(const Tensor& tensor);
@@ -124,19 +138,20 @@ class Journal : public Observer {
   GrowingArray<Slot> slots_;
   GrowingArray<int64_t> sizes_;
   IdMap slot_numbers_;
-  PoolVector<int32_t> first_users_;  // for each slot, among the nodes searched
+  PoolVector<int32_t> first_users_;  // for each slot, the first op to read it, among the searched nodes
   Segments segments_;
   PoolVector<EarlyView> early_views_;
-  std::map<std::pair<int32_t, int32_t>, int32_t>
-      refills_;                  // for a slot and the first node to see a filling: its holder
-  PoolVector<Tensor> refilled_;  // by the node that is being recorded
-  PoolVector<int32_t> bundles_;  // the slots that carry one
-  std::set<std::pair<const Body*, int32_t>> saved_by_owner_;  // the slots of the nodes indexed
+  // Maps a slot, and the first node that saw new elements in it, to the slot that holds a copy of those elements.
+  std::map<std::pair<int32_t, int32_t>, int32_t> refills_;
+  PoolVector<Tensor> refilled_;  // the tensors in which the node being recorded has found new elements
+  PoolVector<int32_t> bundles_;  // the slots that carry a `SavedBundle`, in order
+  // The slots that the indexed nodes have saved, sorted by the owner of their storage.
+  std::set<std::pair<const Body*, int32_t>> saved_by_owner_;
   int32_t indexed_nodes_ = 0;
   uint64_t first_id_ = next_id();
   int32_t searched_nodes_ = 0;
   int32_t marker_count_ = 0;
-  bool whole_ = true;
+  bool whole_ = true;  // false during each change, so that it stays false if an allocation throws
 };
 
 /// Calls `visit` with the journal of each tape of this thread that is recording.

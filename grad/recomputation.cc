@@ -1,4 +1,4 @@
-// How a backward pass gets the values that a checkpoint has dropped. When a rule first asks for one, the checkpoint's
+// How a backward pass gets the values that a segment has dropped. When a rule first asks for one, the segment's
 // ops run again in order, once, and leave all that its other rules will ask for.
 
 #include "grad/backward_pass.h"
@@ -32,6 +32,7 @@ void BackwardPass::recompute(int32_t segment, int32_t asked) {
   const int32_t first_node = segments.first_node(segment);
   const int32_t first_slot = journal_.entries()[first_node].first_result;
   const int32_t end_slot = journal_.entries()[node_].first_result + journal_.info(node_).result_count();
+  // For each slot: the last repeated node that reads it, or `stays` if it must outlast this call, or `unneeded`.
   PoolVector<int32_t> last_readers(end_slot - first_slot, unneeded);
   const auto is_own = [&](int32_t slot) { return slot >= first_slot && segments.is_dropped(slot); };
   const auto need = [&](int32_t slot, int32_t until) {
@@ -49,7 +50,7 @@ void BackwardPass::recompute(int32_t segment, int32_t asked) {
     bool runs = false;
     for (int32_t slot = first_result; slot < first_result + info.result_count() && is_own(slot); ++slot) {
       if (segments.recomputing(slot, node) != segment) {
-        reads = op::everything;  // an inner checkpoint will run this op again in its turn
+        reads = op::everything;  // an inner segment will run this op again in its turn
       } else if (reads & op::result) {
         need(slot, stays);
       }

@@ -15,7 +15,7 @@ Runner::Runner(const Graph& graph) {
   }
   for (size_t value = 0; value < graph.values.size(); ++value) {
     if (!graph.values[value].constant.defined() || plan.freed_after[value] == plan.at_start) continue;
-    register_of[value] = ~static_cast<Register>(constants_.size());
+    register_of[value] = register_of_constant(constants_.size());
     constants_.push_back(graph.values[value].constant);
   }
 
@@ -37,7 +37,7 @@ Runner::Runner(const Graph& graph) {
     for (const ValueId input : node.inputs) operands_.push_back(register_of[input]);
     const auto free_if_dying = [&](ValueId value) {
       if (plan.freed_after[value] != n) return;
-      plan.freed_after[value] = plan.never;
+      plan.freed_after[value] = plan.never;  // so that an input which is given twice is freed once
       operands_.push_back(register_of[value]);
       ++instruction.dying_count;
     };
@@ -55,7 +55,9 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
   PoolVector<Tensor> registers = std::move(arguments);
   registers.resize(register_count_);
   for (const Register parameter : unused_parameters_) registers[parameter] = {};
-  const auto at = [&](Register operand) { return operand < 0 ? &constants_[~operand] : &registers[operand]; };
+  const auto at = [&](Register operand) {
+    return operand < 0 ? &constants_[position_of_constant(operand)] : &registers[operand];
+  };
 
   PoolVector<const Tensor*> pointers(most_inputs_);
   for (const Instruction& instruction : instructions_) {
@@ -78,10 +80,11 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
-      // What a closure throws passes through as it is.
+      // The message gains the name of the user's call, unless it has that name or comes from a user's closure.
       const op::Call* outer = op::Call::outermost();
-      if (instruction.definition->has_effect || !instruction.call || (outer && outer->name() == instruction.call))
+      if (instruction.definition->has_effect || !instruction.call || (outer && outer->name() == instruction.call)) {
         throw;
+      }
       throw Error(std::string(error.what()) + ", in " + instruction.call);
     }
   }

@@ -18,9 +18,11 @@ class Runner {
   size_t bytes() const;
 
  private:
-  /// A register, or if negative the complement of a constant's position.
+  /// The number of a register. A negative number names a constant: -1 is `constants_[0]`, -2 the next, and so on.
   using Register = int32_t;
   static constexpr Register nowhere = INT32_MAX;
+  static constexpr Register register_of_constant(size_t position) { return ~static_cast<Register>(position); }
+  static constexpr int32_t position_of_constant(Register operand) { return ~operand; }
 
   struct Instruction {
     const detail::Definition* definition;
@@ -30,7 +32,7 @@ class Runner {
     uint32_t dying_count;
     Register first_result;
     uint32_t result_count;
-    Register donor;
+    Register donor;  // the input whose storage the result may take over, or `nowhere`
     const char* call;
   };
 

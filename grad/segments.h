@@ -4,8 +4,8 @@
 
 namespace topcell {
 
-/// Where the checkpoints of a step begin and end, and which results they drop. A checkpoint is a run of the step's
-/// nodes, and may hold others. All of this follows from the path, so one gradient graph serves every step on it.
+/// Where the segments of a step begin and end, and which results they drop. A segment is the nodes of one call of
+/// `checkpoint`, and may hold others. All of this follows from the path, so one gradient graph serves every step on it.
 class Segments {
  public:
   static constexpr int32_t none = -1;
@@ -18,7 +18,7 @@ class Segments {
     runs_[open_].end_node = node;
     open_ = runs_[open_].outer;
   }
-  /// The slot is a result that the open checkpoint can compute again. `id` is that of its tensor.
+  /// The slot is a result that the open segment can compute again. `id` is that of its tensor.
   void drop(int32_t slot, uint64_t id) {
     dropped_.resize(slot + 1);
     dropped_[slot] = {id, open_};
@@ -30,7 +30,7 @@ class Segments {
   bool is_dropped(int32_t slot) const { return slot < std::ssize(dropped_) && dropped_[slot].segment != none; }
   uint64_t id_of(int32_t slot) const { return dropped_[slot].id; }
 
-  /// The checkpoint that computes `slot` again for the node that reads it: the smallest that holds both. If there is
+  /// The segment that computes `slot` again for the node that reads it: the smallest that holds both. If there is
   /// none, the journal keeps the tensor for that node.
   int32_t recomputing(int32_t slot, int32_t reader) const {
     int32_t segment = is_dropped(slot) ? dropped_[slot].segment : none;

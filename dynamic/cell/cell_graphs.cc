@@ -16,7 +16,7 @@ std::vector<uint64_t> words_of(const Branch* path) {
   return words;
 }
 
-/// One value for each slot. All that no op of the path made are parameters.
+/// A graph with one value for each slot, and no nodes yet. The values that no op of the path makes are its parameters.
 ir::NamedGraph values_of(const TopCell& top) {
   ir::NamedGraph forward;
   Graph& graph = forward.graph;
@@ -38,9 +38,13 @@ void add_nodes(Graph& graph, std::span<const uint64_t> words) {
     const DynamicDetectNodeInfo info(words.data());
     const auto [definition, attributes] = info.primitive();
     TypedNode node{definition, {attributes, attributes + definition->attribute_words}, {}, 0, info.result_count()};
-    for (int i = 0; i < info.input_count(); ++i)
-      next = std::max(next, node.inputs.emplace_back(info.input(i).slot) + 1);
-    node.first_result = std::exchange(next, next + node.result_count);
+    for (int i = 0; i < info.input_count(); ++i) {
+      const ValueId input = info.input(i).slot;
+      node.inputs.push_back(input);
+      next = std::max(next, input + 1);
+    }
+    node.first_result = next;
+    next += node.result_count;
     words = words.subspan(DynamicDetectNodeInfo::header_words + node.attributes.size() + node.inputs.size());
     if (node.result_count != 0) graph.nodes.push_back(std::move(node));
   }
@@ -51,8 +55,9 @@ ir::NamedGraph named(const GradientGraph& gradient, const TopCell& top) {
   for (size_t i = 0; i < gradient.sources().size(); ++i) {
     using enum GradientGraph::Source::Kind;
     const auto [kind, index] = gradient.sources()[i];
-    lowered.value_names[lowered.graph.parameters[i]] =
-        kind == seed ? "seed" + op::to_text(index) : slot_name(top.slots[index]) + (kind == shape ? ".shape" : "");
+    std::string& name = lowered.value_names[lowered.graph.parameters[i]];
+    name = kind == seed ? "seed" + op::to_text(index) : slot_name(top.slots[index]);
+    if (kind == shape) name += ".shape";
   }
   return lowered;
 }

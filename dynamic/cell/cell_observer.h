@@ -1,7 +1,6 @@
 #pragma once
 
-// How a cell's life can be followed from outside. Cells and tapes know these two interfaces, and nothing of what is
-// done with what they tell.
+// Two interfaces through which the recorder follows cells and their tapes, so that neither depends on the recorder.
 
 #include "dynamic/cell/cell_state.h"
 
@@ -26,7 +25,7 @@ class CellObserver {
   virtual void on_set_inputs(const CellPointer& cell, const std::vector<Spec>& specs) = 0;
   virtual void on_seal(const CellPointer& cell, SealOptions options) = 0;
   virtual void on_clear(const CellPointer& cell) = 0;
-  /// What is to follow a tape that is being opened.
+  /// Makes the observer for a tape that is being opened.
   virtual std::unique_ptr<StepObserver> follow(const detail::TapeState& tape) = 0;
 
  protected:

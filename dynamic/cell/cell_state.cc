@@ -31,26 +31,31 @@ CellState::Selection CellState::select(const Query& query) {
 
   std::optional<Miss> miss;
   Selection selection = handle_miss(query, check, serving, miss);
-  if (!miss) return selection;
-  miss->cell = name_;
-  miss->step = counts_.steps + !query.is_counted;
-  const bool throws = saved_.seal && saved_.seal->throw_on_miss;
-  miss->outcome = throws ? Outcome::none : selection.outcome;
-  misses_.add(*miss);
-  const auto callback = callback_;
-  lock.unlock();
-
-  if (logs_retraces()) log_line(miss_text(*miss));
-  if (callback) {
-    const op::Call::Suspension suspension;
-    (*callback)(*miss);
-  }
-  if (throws) op::fail("{}", miss_text(*miss));
+  if (miss) report(query, *miss, selection.outcome, lock);
   return selection;
 }
 
-/// Moves it to the front. A cell that does not widen may have thousands for one path, so there a hash says which to
-/// try.
+/// Logs the miss, and fails if the cell's seal says so. It releases the lock first, since the callback is host code.
+[[gnu::always_inline]] inline void CellState::report(const Query& query, Miss& miss, Outcome outcome,
+                                                     std::unique_lock<std::mutex>& lock) {
+  miss.cell = name_;
+  miss.step = counts_.steps + (query.is_counted ? 0 : 1);
+  const bool throws = saved_.seal && saved_.seal->throw_on_miss;
+  miss.outcome = throws ? Outcome::none : outcome;
+  misses_.add(miss);
+  const auto callback = callback_;
+  lock.unlock();
+
+  if (logs_retraces()) log_line(miss_text(miss));
+  if (callback) {
+    const op::Call::Suspension suspension;
+    (*callback)(miss);
+  }
+  if (throws) op::fail("{}", miss_text(miss));
+}
+
+/// Finds the path's top cell whose guard accepts the step, and marks it as the most recently used. A cell that does
+/// not widen may have thousands of top cells for one path, so there a hash of the sizes says which one to try.
 TopCell* CellState::find_serving(const Query& query, const Branch& path) {
   std::span candidates = path.top_cells;
   if (!widens(query) && candidates.size() > 1) {
@@ -64,7 +69,7 @@ TopCell* CellState::find_serving(const Query& query, const Branch& path) {
   return &**found;
 }
 
-/// Gives the slot whose sizes were new, if that is the cause.
+/// Fills in the cause of the miss. If the cause is new sizes, gives the slot that has them, and otherwise `no_slot`.
 int32_t CellState::describe(const Query& query, const NodeDynamicDetect& check, const TopCell* serving,
                             Miss& miss) const {
   if (serving) {
@@ -92,9 +97,11 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
   Selection interpreted{nullptr, Outcome::interpreted};
   Backoff& backoff = saved_.backoff;
   Branch* path = check.path();
+  // A step is new if it needs a top cell that replaces none: its path is new, or its sizes in a cell that never widens.
   const bool is_new = !serving && !(path && widens(query));
   const uint64_t hash = Backoff::hash(query.journal.path(), widens(query) ? Extents() : query.journal.sizes());
   if (!saved_.seal && backoff.is_too_large(hash)) return interpreted;
+  // A cell that has backed off builds for a new path only when another step brings the same path again.
   const bool backs_off =
       !saved_.seal && is_new && backoff.is_backed_off() && (query.is_counted || !backoff.came_before(hash));
   if (backs_off && !backoff.should_report()) return interpreted;
@@ -104,12 +111,14 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
   if (backs_off) reason.cause = Miss::Cause::backed_off;
   if (backs_off || saved_.seal) return interpreted;
 
-  const bool rebuilds =
-      reason.cause == Miss::Cause::new_rank || (serving ? serving->find(query.request) != nullptr : !is_new);
+  // A top cell lists a request without a graph if the one that it replaced had a graph for that request.
+  const bool was_outgrown = serving ? serving->find(query.request) != nullptr : !is_new;
+  const bool rebuilds = reason.cause == Miss::Cause::new_rank || was_outgrown;
   const ProfileSpan span(ProfileSpan::Part::cache, rebuilds ? "rebuild" : "build", name_.c_str());
   const Stopwatch stopwatch;
   Selection selection{build(query, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
-  counts_.build_seconds += reason.build_seconds = stopwatch.seconds();
+  reason.build_seconds = stopwatch.seconds();
+  counts_.build_seconds += reason.build_seconds;
   if (is_new) backoff.note_new_path();
   if (!is_new && !query.is_counted) backoff.note_repeat();
 
@@ -125,8 +134,38 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
     return interpreted;
   }
   if (rebuilds && resized != no_slot) reason.now = type_text(query.journal, resized, saved_.top_cells.front().shape);
-  if (reason.cause == Miss::Cause::new_rank) reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
+  if (reason.cause == Miss::Cause::new_rank) {
+    // The argument keeps its dtype, and [-2] is how an unknown rank is written.
+    reason.now = reason.is.substr(0, reason.is.find('[')) + "[-2]";
+  }
   return selection;
+}
+
+/// Makes a top cell for the step in `built`. It lists the requests of the `outgrown` one, as yet without graphs.
+TopCell& CellState::add_top_cell(TopCells& built, const Query& query, const Widening& widening,
+                                 TopCellUnknownShapeDetect& shapes, const TopCell* outgrown) {
+  shapes.observe(query.journal);
+  TopCell& top = built.emplace_back(TopCell{DynamicShape(query.journal, widening)});
+  top.slots.resize(query.journal.slots().size());
+  std::ranges::transform(query.journal.slots(), top.slots.begin(), &Journal::Slot::info);
+  shapes.adopt(query.journal, top.shape);
+  if (outgrown) {
+    for (const TopCell::Saved& saved : outgrown->graphs) top.graphs.push_back({saved.request, nullptr});
+  }
+  return top;
+}
+
+/// Saves the step's path, and moves the one top cell in `built` to the front of the saved ones.
+void CellState::save_top_cell(const Query& query, TopCells& built) {
+  TopCell& top = built.front();
+  top.sizes_hash = Backoff::hash({}, query.journal.sizes());
+  // The index's entry is allocated first, in a map of its own, so that nothing can fail once the path is saved.
+  TopCellIndex made{{{}, built.begin()}};
+  auto entry = made.extract(made.begin());
+  top.path = &saved_.paths.insert(query.journal.path(), built.begin());
+  entry.key() = {top.path, top.sizes_hash};
+  if (!widens(query)) saved_.by_sizes.insert(std::move(entry));
+  saved_.top_cells.splice(saved_.top_cells.begin(), built);
 }
 
 /// Leaves the step's top cell first in the list. Nothing saved changes until the graph is whole.
@@ -137,14 +176,7 @@ std::shared_ptr<const GradientGraph> CellState::build(const Query& query, Branch
   TopCellUnknownShapeDetect shapes = widens(query) ? saved_.shapes : TopCellUnknownShapeDetect();
   if (!serving) {
     const Widening widening = widens(query) ? shapes.widen(query.journal, query.declarations, outgrown) : Widening{};
-    shapes.observe(query.journal);
-    serving = &built.emplace_back(TopCell{DynamicShape(query.journal, widening)});
-    serving->slots.resize(query.journal.slots().size());
-    std::ranges::transform(query.journal.slots(), serving->slots.begin(), &Journal::Slot::info);
-    shapes.adopt(query.journal, serving->shape);
-    for (size_t i = 0; outgrown && i < outgrown->graphs.size(); ++i) {
-      serving->graphs.push_back({outgrown->graphs[i].request, nullptr});
-    }
+    serving = &add_top_cell(built, query, widening, shapes, outgrown);
   }
   auto graph = std::make_shared<const GradientGraph>(query.journal, query.request, serving->shape.emitter(),
                                                      serving->shape.sizes());
@@ -152,15 +184,9 @@ std::shared_ptr<const GradientGraph> CellState::build(const Query& query, Branch
   serving->find(query.request)->graph = graph;
 
   if (!built.empty()) {
-    serving->sizes_hash = Backoff::hash({}, query.journal.sizes());
-    // The entry is made first, so that nothing can fail once the path is saved.
-    TopCellIndex made{{{}, built.begin()}};
-    auto entry = made.extract(made.begin());
-    serving->path = &saved_.paths.insert(query.journal.path(), built.begin());
-    entry.key() = {serving->path, serving->sizes_hash};
-    if (!widens(query)) saved_.by_sizes.insert(std::move(entry));
-    saved_.top_cells.splice(saved_.top_cells.begin(), built);
+    save_top_cell(query, built);
     saved_.shapes = std::move(shapes);
+    // The new top cell is now the path's last, and the outgrown one comes just before it.
     if (outgrown) remove(path->top_cells[path->top_cells.size() - 2]);
   }
   recount(*serving);
@@ -177,7 +203,8 @@ void CellState::optimise(TopCell& top, TopCell::Saved& saved) {
 
 void CellState::recount(TopCell& top) {
   const size_t bytes = top.bytes();
-  saved_.top_cell_bytes += bytes - std::exchange(top.counted_bytes, bytes);
+  saved_.top_cell_bytes += bytes - top.counted_bytes;
+  top.counted_bytes = bytes;
 }
 
 void CellState::remove(TopCells::iterator top) {
@@ -189,11 +216,12 @@ void CellState::remove(TopCells::iterator top) {
   saved_.top_cells.erase(top);
 }
 
-/// Drops the top cell's oldest other graphs until it would fit alone, and tells whether it does.
+/// Drops graphs, oldest first but never that of `kept`, until the top cell alone fits the budget. False if it cannot.
 bool CellState::shrink_to_budget(TopCell& top, const Request& kept) {
   while (top.counted_bytes + PathTree::bytes_to(*top.path) > size_t(options_.budget)) {
     if (top.graphs.size() == 1) return false;
-    top.graphs.erase(top.graphs.begin() + (top.graphs[0].request == kept));
+    const int oldest_other = top.graphs[0].request == kept ? 1 : 0;
+    top.graphs.erase(top.graphs.begin() + oldest_other);
     recount(top);
     ++counts_.evictions;
   }
@@ -201,8 +229,9 @@ bool CellState::shrink_to_budget(TopCell& top, const Request& kept) {
 }
 
 void CellState::evict() {
-  for (; saved_.bytes() > size_t(options_.budget) && !saved_.top_cells.empty(); ++counts_.evictions) {
+  while (saved_.bytes() > size_t(options_.budget) && !saved_.top_cells.empty()) {
     remove(std::prev(saved_.top_cells.end()));
+    ++counts_.evictions;
   }
 }
 
@@ -271,7 +300,7 @@ Explanation CellState::explain() const {
 void CellState::on_miss(std::function<void(const Miss&)> callback) {
   auto other = callback ? std::make_shared<const decltype(callback)>(std::move(callback)) : nullptr;
   const std::lock_guard lock(mutex_);
-  callback_.swap(other);  // the old one goes outside the lock, since that runs the host's code
+  callback_.swap(other);  // the old callback is destroyed after the unlock, since its destructor is host code
 }
 
 void CellState::visit_top_cells(const std::function<void(const TopCell&)>& visit) const {

@@ -18,7 +18,7 @@ class CellState {
     Journal& journal;
     const Request& request;
     std::span<const Declaration> declarations;
-    bool is_counted;  // it gave a gradient before, so meeting its path again is no repeat
+    bool is_counted;  // the step gave a gradient before, so finding its path does not show that paths repeat
   };
 
   struct Selection {
@@ -43,7 +43,7 @@ class CellState {
   CellStats stats() const;
   Explanation explain() const;
   void on_miss(std::function<void(const Miss&)> callback);
-  /// Holds the lock meanwhile.
+  /// The cell is locked while `visit` runs.
   void visit_top_cells(const std::function<void(const TopCell&)>& visit) const;
 
  private:
@@ -53,7 +53,7 @@ class CellState {
   struct Saved {
     PathTree paths;
     TopCells top_cells;     // the most recently used comes first
-    TopCellIndex by_sizes;  // those that will not widen, by their path and a hash of their sizes
+    TopCellIndex by_sizes;  // the top cells that will not widen, by their path and a hash of their sizes
     size_t top_cell_bytes = 0;
     TopCellUnknownShapeDetect shapes;
     Backoff backoff;
@@ -65,8 +65,12 @@ class CellState {
   TopCell* find_serving(const Query& query, const Branch& path);
   Selection handle_miss(const Query& query, const NodeDynamicDetect& check, TopCell* serving,
                         std::optional<Miss>& miss);
+  void report(const Query& query, Miss& miss, Outcome outcome, std::unique_lock<std::mutex>& lock);
   int32_t describe(const Query& query, const NodeDynamicDetect& check, const TopCell* serving, Miss& miss) const;
   std::shared_ptr<const GradientGraph> build(const Query& query, Branch* path, TopCell* serving);
+  static TopCell& add_top_cell(TopCells& built, const Query& query, const Widening& widening,
+                               TopCellUnknownShapeDetect& shapes, const TopCell* outgrown);
+  void save_top_cell(const Query& query, TopCells& built);
   bool widens(const Query& query) const { return options_.unknown_shapes || !query.declarations.empty(); }
   void optimise(TopCell& top, TopCell::Saved& saved);
   void recount(TopCell& top);

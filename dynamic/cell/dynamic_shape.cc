@@ -74,7 +74,7 @@ class Inference {
     for (int dim = 0; dim < info.rank; ++dim) values_[slot].type.shape.push_back(binder_.bind(position_of(slot, dim)));
   }
 
-  /// The host may overwrite an operand between two uses, so they share no unknown value.
+  /// Gives the input's unknown elements new symbols, since a host may overwrite the tensor before its next use.
   void forget_operands(Inferred& input) {
     if (!input.values) return;
     for (Size& value : *input.values) {
@@ -98,8 +98,9 @@ class Inference {
     for (Inferred* input : inputs_) forget_operands(*input);
     for (int32_t slot = first; slot < first + info.result_count(); ++slot) {
       op::Shape& shape = values_[slot].type.shape;
-      if (shape.rank() != journal_.slots()[slot].info.rank)
+      if (shape.rank() != journal_.slots()[slot].info.rank) {
         op::fail("the shape rule of {} is wrong", info.definition().name);
+      }
       for (int dim = 0; dim < shape.rank(); ++dim) {
         const size_t position = position_of(slot, dim);
         if (const Size* declared = binder_.given(position)) emitter_.assume_same(shape[dim], *declared);

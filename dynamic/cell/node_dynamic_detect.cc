@@ -94,8 +94,9 @@ void NodeDynamicDetect::describe(Miss& miss) const {
   locate(miss, journal_, node);
 
   std::vector<uint64_t> words = PathTree::continuation(match_);
-  if (!step_ends)
+  if (!step_ends) {
     words.insert(words.begin(), &journal_.path()[nodes[node].first_word], &journal_.path()[match_.in_path]);
+  }
   const DynamicDetectNodeInfo saved(words.data());
   if (step_ends || words.empty() || &saved.definition() != &journal_.info(node).definition()) {
     miss.was = words.empty() ? end_of_step : op_text(saved, false);
@@ -106,7 +107,8 @@ void NodeDynamicDetect::describe(Miss& miss) const {
   const size_t word = match_.in_path - nodes[node].first_word;
   if (word < DynamicDetectNodeInfo::header_words) {
     const bool inputs = saved.input_count() != current.input_count();
-    miss.subject = fmt::format("the number of {}", node == 0 ? "arguments" : inputs ? "inputs" : "results");
+    const char* counted = inputs ? "inputs" : "results";
+    miss.subject = fmt::format("the number of {}", node == 0 ? "arguments" : counted);
     if (node != 0) miss.subject += fmt::format(" of {}", current.definition().name);
     miss.was = fmt::to_string(inputs ? saved.input_count() : saved.result_count());
     miss.is = fmt::to_string(inputs ? current.input_count() : current.result_count());

@@ -68,7 +68,9 @@ void PathTree::prune(Branch* branch) {
   while (branch->parent && branch->top_cells.empty() && branch->children.empty()) {
     std::erase(branch->parent->children, branch);
     words_ -= branch->words.size();
-    branches_.erase(std::exchange(branch, branch->parent)->self);
+    Branch* parent = branch->parent;
+    branches_.erase(branch->self);
+    branch = parent;
   }
 }
 

@@ -18,10 +18,14 @@ std::atomic<bool>& log_switch() {
   return enabled;
 }
 
+AutoDynamic auto_dynamic_from_environment() {
+  if (read_switch("MS_DEV_AUTO_DYNAMIC_RANK", "on", false)) return AutoDynamic::rank;
+  if (read_switch("MS_DEV_AUTO_DYNAMIC_SHAPE", "on", false)) return AutoDynamic::shape;
+  return AutoDynamic::off;
+}
+
 std::atomic<AutoDynamic>& auto_dynamic_switch() {
-  static std::atomic<AutoDynamic> mode = read_switch("MS_DEV_AUTO_DYNAMIC_RANK", "on", false)    ? AutoDynamic::rank
-                                         : read_switch("MS_DEV_AUTO_DYNAMIC_SHAPE", "on", false) ? AutoDynamic::shape
-                                                                                                 : AutoDynamic::off;
+  static std::atomic<AutoDynamic> mode = auto_dynamic_from_environment();
   return mode;
 }
 

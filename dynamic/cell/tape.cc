@@ -11,14 +11,16 @@ namespace {
 
 /// One for each output, in its dtype; undefined where none was given.
 PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
-  if (!given.empty() && given.size() != outputs.size())
+  if (!given.empty() && given.size() != outputs.size()) {
     op::fail("the numbers of outputs and seeds must match, but are {} and {}", outputs.size(), given.size());
+  }
   PoolVector<Tensor> seeds(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs.begin()[i];
     if (given.empty() || !given.begin()[i].defined()) {
-      if (output.numel() != 1)
+      if (output.numel() != 1) {
         op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
+      }
       continue;
     }
     const Tensor& seed = given.begin()[i];
@@ -104,7 +106,7 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
   return request;
 }
 
-/// A gradient that gets to such a view would end there, short of its parameter.
+/// The journal lacks the op that made an early view, so a gradient would end at the view and miss its parameter.
 void TapeState::require_no_early_view(const Request& request, const Tensors& wrt) const {
   IdMap positions;
   for (int32_t i = 0; i < std::ssize(wrt); ++i) {
@@ -142,7 +144,12 @@ PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<c
     }
   }
   outcome_ = outcome;
-  if (cell_ && outcome > counted_) cell_->count(std::exchange(counted_, outcome), outcome);
+  if (cell_ && outcome > counted_) {
+    // A step that gives several gradients is counted once, under the last of their outcomes in the order of `Outcome`.
+    const Outcome before = counted_;
+    counted_ = outcome;
+    cell_->count(before, outcome);
+  }
   return gradients;
 }
 
@@ -164,7 +171,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const Request request = request_for(outputs, wrt, options.seeds);
   const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (thread_state.audit && !options.differentiable) {
-    // No op leads from these to the gradients.
+    // The gradients depend on the outputs and seeds through no recorded op, so the audit cannot follow them.
     for (const Tensor& source : join(outputs, options.seeds)) {
       if (source.defined()) thread_state.audit->lose_track_of(resolved(source));
     }
@@ -209,9 +216,10 @@ Tape& Tape::operator=(Tape&& other) & noexcept {
 }
 
 Tape::~Tape() {
-  // The thread that it records may be using it, and only that thread can unlink it; so this mistake leaks it.
-  if (state_ && state_->is_open_elsewhere())
+  // A tape that still records another thread is leaked: that thread may be using it, and no other can unlink it.
+  if (state_ && state_->is_open_elsewhere()) {
     static_cast<void>(state_.release());  // NOLINT(bugprone-unused-return-value)
+  }
 }
 
 detail::TapeState& Tape::state() const {

@@ -40,8 +40,9 @@ Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs
 }
 
 Tensors Linearisation::pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last) {
-  if (!seeds.empty() && seeds.size() != outputs.size())
+  if (!seeds.empty() && seeds.size() != outputs.size()) {
     op::fail("{} outputs have {} seeds", outputs.size(), seeds.size());
+  }
   GradientOptions options{.keep = !is_last, .differentiable = differentiable_};
   Tensors tracked;
   for (size_t k = 0; k < outputs.size(); ++k) {
@@ -105,7 +106,10 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
 ValueAndProduct<Tensors> hvp(const ListFunction& function, const Tensors& inputs, const Tensors& tangents) {
   const op::Call call("hvp", Location{}, inputs);
   Tensors value;
-  const auto remembering = [&](const Tensors& x) { return value = function(x); };
+  const auto remembering = [&](const Tensors& x) {
+    value = function(x);
+    return value;
+  };
   // The Hessian is symmetric, so H v is vᵀ H.
   Tensors products = vjp(gradient_of(remembering), inputs, tangents).product;
   return {value, std::move(products)};

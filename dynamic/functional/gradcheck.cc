@@ -13,8 +13,9 @@ GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, G
   if (!(options.eps > 0)) op::fail("eps must be positive, but is {}", options.eps);
   Tensors parameters;
   for (const Tensor& input : inputs) {
-    if (is_floating(input.dtype()) && input.dtype() != float64)
+    if (is_floating(input.dtype()) && input.dtype() != float64) {
       op::fail("finite differences need float64, not {}", input);
+    }
     if (input.is_parameter()) parameters.push_back(input);
   }
   // A function may reach a parameter through its module instead of its arguments.

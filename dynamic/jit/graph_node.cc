@@ -89,7 +89,13 @@ struct JitCall {
     std::ranges::move(object_at<Variant>(variant).forward(in.from(1), *residuals), results.begin());
     results.back() = opaque(residuals);
   }
-  void gradient(GradBuilder& g) const { g.is_recorded() ? differentiate_again(g) : run_gradient_graph(g); }
+  void gradient(GradBuilder& g) const {
+    if (g.is_recorded()) {
+      differentiate_again(g);
+    } else {
+      run_gradient_graph(g);
+    }
+  }
 
   void run_gradient_graph(GradBuilder& g) const {
     const auto& callee = object_at<Variant>(variant);
@@ -105,8 +111,13 @@ struct JitCall {
     }
     const Tensors gradients = call(op, operands);
     const Tensor* next = gradients.begin();
-    for (int i = 1; i < g.input_count(); ++i)
-      op.reached()[i - 1] ? g.give(g.input(i), *next++) : g.leave_unreached(g.input(i));
+    for (int i = 1; i < g.input_count(); ++i) {
+      if (op.reached()[i - 1]) {
+        g.give(g.input(i), *next++);
+      } else {
+        g.leave_unreached(g.input(i));
+      }
+    }
   }
 
   /// For a gradient that is itself recorded: the function as ordinary ops, and their gradient.
@@ -137,7 +148,11 @@ struct JitCall {
     const Gradients gradients = tape.gradient(reached, wrt, options);
     for (int i = 1, next = 0; i < g.input_count(); ++i) {
       if (!g.wants(g.input(i))) continue;
-      gradients.reached(next) ? g.give(g.input(i), gradients[next]) : g.leave_unreached(g.input(i));
+      if (gradients.reached(next)) {
+        g.give(g.input(i), gradients[next]);
+      } else {
+        g.leave_unreached(g.input(i));
+      }
       ++next;
     }
   }

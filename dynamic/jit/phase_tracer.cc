@@ -88,7 +88,7 @@ class PhaseTracer final : public Tracer {
     return finish(outputs);
   }
 
-  /// Fills in the phase by who holds what, now that the function's own variables are gone.
+  /// Fills in the phase. The function's variables are gone by now, so reference counts show which tensors outlive it.
   void settle(Graph graph) {
     const Untraced ended;
     for (Met& met : met_) met.stand_in = {};
@@ -134,13 +134,16 @@ class PhaseTracer final : public Tracer {
     }
     if (!is_state && real.numel() == 0) return real;
     Met& met = meet(real);
-    if (std::exchange(met.is_operand, true)) return met.stand_in;
+    if (met.is_operand) return met.stand_in;
+    met.is_operand = true;
     if (!is_state && (is_made_inside(real) || (may_be_sizes && !integers_vary_ && Inferred::of(real).values))) {
       met.elements = dense_copy(real);
-      return met.stand_in = met.elements;
+      met.stand_in = met.elements;
+    } else {
+      met.input = input_count_++;
+      met.stand_in = parameter({{real.dtype(), shaped(real)}});
     }
-    met.input = input_count_++;
-    return met.stand_in = parameter({{real.dtype(), shaped(real)}});
+    return met.stand_in;
   }
 
   void note_placeholder(const Tensor& placeholder) override { placeholders_.push_back(placeholder); }

@@ -31,12 +31,16 @@ std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) 
   const detail::Definition* clone = &op::clone_definition();
   std::map<ValueId, std::vector<ValueId>> views;
   std::vector<ValueId> base(graph.values.size(), nowhere);
-  for (const ValueId parameter : graph.parameters) views[base[parameter] = parameter] = {parameter};
+  for (const ValueId parameter : graph.parameters) {
+    base[parameter] = parameter;
+    views[parameter] = {parameter};
+  }
   for (const TypedNode& node : graph.nodes) {
     const bool may_be_view = node.definition->produce && node.definition != clone && !node.inputs.empty();
     if (!may_be_view || base[node.inputs[0]] == nowhere) continue;
     for (ValueId value = node.first_result; value < node.first_result + node.result_count; ++value) {
-      views[base[value] = base[node.inputs[0]]].push_back(value);
+      base[value] = base[node.inputs[0]];
+      views[base[value]].push_back(value);
     }
   }
   return views;
@@ -59,8 +63,9 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
   forward_ = Runner(forward);
   bytes_ = sizeof(*this) + forward_.bytes() + emitter_.bytes() + sizes_.capacity() * sizeof(op::Size);
   // Each slot has a placeholder too.
-  if (journal_)
+  if (journal_) {
     bytes_ += journal_->path().size_bytes() + journal_->slots().size() * (sizeof(Journal::Slot) + sizeof(Body));
+  }
 }
 
 Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
@@ -78,7 +83,7 @@ Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
   const auto views = views_of_parameters(*graph_);
   const Tensors outputs = run_as_ops(*graph_, inputs, [&](const TypedNode& node, std::span<Tensor> values) {
     if (is_write(node)) {
-      // So that no rule reads what the buffer held.
+      // A rule that reads the buffer's old elements, even through a view, must fail.
       for (const ValueId view : views.at(node.inputs[0])) values[view].mark_written();
     }
     if (!happens_once(node)) return false;
@@ -166,8 +171,8 @@ PoolVector<Tensor> Variant::backward(const Backward& backward, const Residuals& 
   arguments.reserve(sources.size());
   for (const auto [kind, index] : sources) {
     using enum GradientGraph::Source::Kind;
-    arguments.push_back(kind == seed ? seeds[index]
-                                     : residuals.tensors[(kind == saved ? saved_at_ : shape_at_)[index]]);
+    const std::vector<int32_t>& positions = kind == saved ? saved_at_ : shape_at_;
+    arguments.push_back(kind == seed ? seeds[index] : residuals.tensors[positions[index]]);
   }
   return backward.graph.runner().run(std::move(arguments), std::cref(check_versions));
 }

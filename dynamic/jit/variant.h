@@ -32,8 +32,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
 
   /// Gives the outputs, each with storage of its own.
   PoolVector<Tensor> forward(op::Inputs inputs, Residuals& residuals) const;
-  /// The gradient graph from the outputs that `reached` marks, but for untracked ones, to the inputs that `wanted`
-  /// does.
+  /// The gradient graph from the `reached` outputs to the `wanted` inputs. Clears `reached` for untracked outputs.
   const Backward& backward_for(std::span<uint8_t> reached, std::span<const uint8_t> wanted) const;
   /// Gives the gradients that were reached.
   PoolVector<Tensor> backward(const Backward& backward, const Residuals& residuals, op::Inputs seeds) const;

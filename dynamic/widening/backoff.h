@@ -22,7 +22,9 @@ class Backoff {
   }
 
   bool is_backed_off() const { return new_in_a_row_ >= patience; }
-  void note_new_path() { new_in_a_row_ += !is_backed_off(); }
+  void note_new_path() {
+    if (!is_backed_off()) ++new_in_a_row_;
+  }
   void note_repeat() {
     new_in_a_row_ = 0;
     reported_ = false;
@@ -43,7 +45,7 @@ class Backoff {
 
   Hint& hint(uint64_t hash) {
     hints_.resize(4096);
-    return hints_[hash >> 52];
+    return hints_[hash >> 52];  // the top 12 bits
   }
 
   int new_in_a_row_ = 0;

@@ -19,8 +19,9 @@ class ArgumentCheck {
     if (argument.rank() != std::ssize(spec.dims())) fail("its rank must be {}", spec.dims().size());
     for (int dim = 0; dim < argument.rank(); ++dim) {
       const Spec::Dim& declared = spec.dims()[dim];
-      if (declared.size != unknown && declared.size != argument.size(dim))
+      if (declared.size != unknown && declared.size != argument.size(dim)) {
         fail("dim {} must be {}", dim, declared.size);
+      }
       if (!declared.symbol.empty()) check_symbol(declared, argument.size(dim));
     }
   }

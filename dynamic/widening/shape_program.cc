@@ -6,12 +6,17 @@ namespace {
 using detail::SizeOp;
 
 /// How many of an expression's operands are expressions.
-int arity(SizeOp op) { return op == SizeOp::select ? 3 : op == SizeOp::linear ? 1 : op > SizeOp::select ? 2 : 0; }
+int arity(SizeOp op) {
+  if (op == SizeOp::select) return 3;
+  if (op == SizeOp::linear) return 1;
+  return op > SizeOp::select ? 2 : 0;  // the binary ops come after `select`
+}
 
 }  // namespace
 
 ShapeProgram::ShapeProgram(const SizeEmitter& emitter, std::span<const op::Size> sizes) {
   constexpr int64_t unused = -1;
+  // The expressions that are needed are first marked with a 0, and then numbered.
   std::vector<int64_t> register_of(emitter.count(), unused);
   for (const op::Size size : sizes) {
     if (size.emitter()) register_of[size.raw()] = 0;

@@ -24,7 +24,7 @@ class SizeBinder {
 
   /// What `declare` or `keep` has bound the size to, or null.
   const op::Size* given(size_t position) const;
-  /// That, or else what the width makes of the size.
+  /// What `given` has for the size, or else a number or a symbol, as the width decides.
   op::Size bind(size_t position);
 
  private:

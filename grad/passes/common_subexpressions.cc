@@ -24,7 +24,11 @@ void merge_common_subexpressions(Graph& graph) {
   Seen seen;
   uint16_t round = 0;
   rewrite(graph, [&](const TypedNode& node) {
-    if (std::exchange(round, node.round) != node.round) seen = Seen();
+    // A segment's ops are repeated in a new round. Merging across rounds would keep alive what was meant to be dropped.
+    if (node.round != round) {
+      round = node.round;
+      seen = Seen();
+    }
     if (!node.definition->has_effect) return (*seen.insert(&node).first)->first_result;
     // An effect may write to what the earlier nodes read.
     seen = Seen();

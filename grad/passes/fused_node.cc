@@ -11,7 +11,7 @@ namespace {
 
 constexpr int32_t no_buffer = -1;
 
-/// A body as the kernel wants it.
+/// A graph of elementwise ops and sums, translated into the program that `kernels::run_fused` takes.
 class Fused {
  public:
   explicit Fused(Graph graph) : body(std::move(graph)) {
@@ -20,8 +20,11 @@ class Fused {
     for (int32_t i = 0; i < std::ssize(body.parameters); ++i) position_of[body.parameters[i]] = i;
     for (int32_t k = 0; k < std::ssize(body.outputs); ++k) position_of[body.outputs[k]] = k;
     int32_t buffers = 0;
+    // Buffers are numbered in this order: operands, outputs, summed values, temporaries. False if the value had one.
     const auto give_buffer = [&](ValueId value) {
-      return buffer_of[value] == no_buffer && (buffer_of[value] = buffers++, true);
+      if (buffer_of[value] != no_buffer) return false;
+      buffer_of[value] = buffers++;
+      return true;
     };
     for (const TypedNode& node : body.nodes) {
       for (const ValueId input : node.inputs) {
@@ -37,7 +40,7 @@ class Fused {
     }
     for (const TypedNode& node : body.nodes) {
       if (node.definition->elementwise) continue;
-      summed_slots_ += give_buffer(node.inputs[0]);
+      if (give_buffer(node.inputs[0])) ++summed_slots_;
       const bool has_shape = node.inputs.size() > 1;
       sums_.push_back(
           {node.primitive(), buffer_of[node.inputs[0]], position_of[node.first_result],
@@ -53,7 +56,10 @@ class Fused {
     for (const int32_t position : operands_) views.push_back(view_of(inputs[position]));
     Layout layout = broadcast_layout(views);
     const Extents sizes(layout.sizes, layout.rank);
-    for (const auto [position, dtype] : outputs_) views.push_back(view_of(results[position] = empty(dtype, sizes)));
+    for (const auto [position, dtype] : outputs_) {
+      results[position] = empty(dtype, sizes);
+      views.push_back(view_of(results[position]));
+    }
     PoolVector<kernels::FusedSum> sums;
     for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.position]));
     const std::span all(views);
@@ -88,8 +94,11 @@ class Fused {
       const DType operands = body.values[node.inputs.back()].dtype;
       const kernels::MapLoop loop = loop_of(*node.definition, operands);
       int32_t& out = buffer_of[node.first_result];
-      if (out == no_buffer && idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
-      if (out == no_buffer) out = idle.back(), idle.pop_back();
+      if (out == no_buffer) {
+        if (idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
+        out = idle.back();
+        idle.pop_back();
+      }
       kernels::FusedProgram::Instruction instruction{loop, node.definition->map, operands, out, {out, out, out}};
       int32_t* operand = instruction.inputs;
       for (const ValueId input : node.inputs) {
@@ -111,14 +120,15 @@ class Fused {
       }
     }
     op::Size stride = 1;
-    for (int back = 0; back < layout.rank; stride = stride * from_back[back++]) {
+    for (int back = 0; back < layout.rank; ++back) {
       layout.sizes[layout.rank - 1 - back] = from_back[back];
       layout.strides[layout.rank - 1 - back] = stride.raw();
+      stride = stride * from_back[back];
     }
     return layout;
   }
 
-  /// Most broadcasts that are left to run time turn out to be none, and then need no shape rule.
+  /// Whether the elements of `shape` are `sizes`. Most `sum_to_size` ops turn out so, and then need no shape rule.
   static bool holds(const Tensor& shape, Extents sizes) {
     const auto& body = shape.body();
     return body.dtype == int64 && body.rank == 1 && body.contiguous &&

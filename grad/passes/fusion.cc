@@ -27,7 +27,7 @@ class Fuser {
   static constexpr int32_t none = -1;
 
   struct Value {
-    ValueId current;
+    ValueId current;       // its number in the new graph
     int32_t group = none;  // the shape of the waiting group that makes it
     bool is_sum = false;
     bool is_computed = false;
@@ -45,13 +45,17 @@ class Fuser {
     const bool is_sum = is_fusable_sum(graph_, node);
     if (is_sum && node.inputs.size() > 1) flush(values_[node.inputs[1]].group);
     const bool ends_group = is_sum && values_[node.inputs[0]].group != none && !values_[node.inputs[0]].is_sum;
-    const int32_t group = node.definition->elementwise ? graph_.values[node.first_result].shape
-                          : ends_group                 ? values_[node.inputs[0]].group
-                                                       : none;
+    int32_t group = none;
+    if (node.definition->elementwise) {
+      group = graph_.values[node.first_result].shape;
+    } else if (ends_group) {
+      group = values_[node.inputs[0]].group;
+    }
     for (const ValueId input : node.inputs) {
       const Value& value = values_[input];
       if (value.group == none || (value.group == group && !value.is_sum)) continue;
-      // Adding up a chain's sums need not cut the chain. Waiting only on a group that waits on none makes no cycle.
+      // An elementwise op on another group's sum can wait with that group, which may then grow further. The other
+      // group must itself wait on none, so that no cycle forms.
       const bool can_wait =
           value.is_sum && node.definition->elementwise && value.group != group && groups_[value.group].after.empty();
       if (!can_wait) flush(value.group);
@@ -97,7 +101,11 @@ class Fuser {
       }
     }
     for (const TypedNode& node : members) values_[node.first_result].group = none;
-    members.size() == 1 ? emit(std::move(members[0])) : emit_fused(std::move(members), inputs);
+    if (members.size() == 1) {
+      emit(std::move(members[0]));
+    } else {
+      emit_fused(std::move(members), inputs);
+    }
     for (const ValueId input : inputs) values_[input].in_body = none;
   }
 
@@ -108,7 +116,8 @@ class Fuser {
       const auto [entry, is_new] = shapes.try_emplace(graph_.values[value].shape, shapes.size());
       if (is_new) body.shapes.push_back(graph_.shape_of(value));
       body.values.push_back({graph_.values[value].dtype, entry->second});
-      return values_[value].in_body = static_cast<ValueId>(body.values.size()) - 1;
+      values_[value].in_body = static_cast<ValueId>(body.values.size()) - 1;
+      return values_[value].in_body;
     };
     for (const ValueId input : inputs) body.parameters.push_back(add_to_body(input));
     const auto first_result = static_cast<ValueId>(graph_.values.size());

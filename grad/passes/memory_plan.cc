@@ -5,8 +5,9 @@ namespace topcell::passes {
 MemoryPlan::MemoryPlan(const Graph& graph)
     : freed_after(graph.values.size(), at_start), donors(graph.nodes.size(), no_donor) {
   for (int32_t n = 0; n < std::ssize(graph.nodes); ++n) {
-    for (const ValueId input : graph.nodes[n].inputs)
+    for (const ValueId input : graph.nodes[n].inputs) {
       freed_after[input] = graph.values[input].constant.defined() ? never : n;
+    }
     std::fill_n(freed_after.begin() + graph.nodes[n].first_result, graph.nodes[n].result_count, n);
   }
   for (const ValueId output : graph.outputs) freed_after[output] = never;
