@@ -50,7 +50,8 @@ template <class T>
 int64_t saturate(T x) {
   using Limits = std::numeric_limits<int64_t>;
   if (x > T(-0x1p63) && x < T(0x1p63)) return static_cast<int64_t>(x);
-  return std::isnan(x) ? 0 : x < 0 ? Limits::min() : Limits::max();
+  if (std::isnan(x)) return 0;
+  return x < 0 ? Limits::min() : Limits::max();
 }
 
 // As in PyTorch, a 16-bit float is reached through float32.
@@ -82,8 +83,9 @@ void convert_loop(void* to, const void* const* inputs, unsigned repeated, int64_
   if constexpr (std::is_floating_point_v<To> && std::is_arithmetic_v<From>) {
     // Compilers do not vectorise loads of bool.
     using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
-    for (; !repeated && i + block <= count; i += block)
+    for (; !repeated && i + block <= count; i += block) {
       convert_block<block>(out + i, reinterpret_cast<const Stored*>(in) + i);
+    }
   }
   for (; i < count; ++i) out[i] = convert<To>(in[repeated ? 0 : i]);
 }

@@ -18,7 +18,7 @@ constexpr int64_t transposed_tile = 32768;
 constexpr int64_t transposed_width = 512;
 // Rows shorter than this are joined, since a call for each would cost more than gathering them.
 constexpr int64_t short_row = 24;
-// Only rows shorter than this are worth it if there are few.
+// If there are few rows, or the loop has a form that takes many at once, only rows shorter than this are joined.
 constexpr int64_t shortest_row = 8;
 
 // How a map is cut into calls of its loop. Bit k of each mask is for input k.
@@ -51,7 +51,8 @@ Plan plan_for(Walk& walk, int64_t out_bytes, std::span<const View> inputs, bool 
       transposes |= !plan.joined && std::abs(rows.strides[k + 1]) < std::abs(stride) && rows.size > 1;
     }
   }
-  const int64_t tile = transposes ? transposed_tile : plan.gathered ? gathered_tile : serial_map_limit;
+  int64_t tile = plan.gathered ? gathered_tile : serial_map_limit;
+  if (transposes) tile = transposed_tile;
   plan.tile = walk.tile_shape(tile, transposes ? transposed_width : tile);
   return plan;
 }
@@ -79,14 +80,16 @@ void map(MapLoop loop, View out, std::span<const View> inputs) {
     }
     char* to = out.as<char>() + tile.offsets[0];
     if (plan.joined) return loop(to, starts, plan.repeated, tile.rows * tile.columns);
-    if (rows_loop)
+    if (rows_loop) {
       return rows_loop(to, starts, plan.repeated, tile.columns, {tile.rows, walk.rows().strides[0], row_strides});
+    }
     for (int64_t row = 0; row < tile.rows; ++row) {
       loop(to + row * walk.rows().strides[0], starts, plan.repeated, tile.columns);
       for (size_t k = 0; k < inputs.size(); ++k) starts[k] = static_cast<const char*>(starts[k]) + row_strides[k];
     }
   };
   walk.for_tiles(plan.tile, [&](const Tile& tile) {
+    // The temporary `Scratch` lives until `run_tile` has returned.
     run_tile(tile, plan.gathered ? Scratch(inputs.size() * buffer_bytes).as<char>() : nullptr);
   });
 }

@@ -34,7 +34,10 @@ Isa ceiling_in_environment() {
 
 constinit std::atomic<int> kernels::chosen_isa = -1;
 
-std::string_view name_of(Isa isa) { return isa == Isa::avx512 ? "avx512" : isa == Isa::avx2 ? "avx2" : "baseline"; }
+std::string_view name_of(Isa isa) {
+  if (isa == Isa::avx512) return "avx512";
+  return isa == Isa::avx2 ? "avx2" : "baseline";
+}
 
 Isa isa() {
   if (kernels::chosen_isa < 0) set_isa(ceiling_in_environment());

@@ -43,7 +43,11 @@ Shelf& own_shelf() {
 void free_block(Block* block) { give_to_system(block, sizeof(Block) + block->bytes); }
 
 void free_list(Block* block) {
-  while (block) free_block(std::exchange(block, block->next));
+  while (block) {
+    Block* next = block->next;
+    free_block(block);
+    block = next;
+  }
 }
 
 struct SpareOwner {
@@ -64,7 +68,8 @@ Block* allocate(int64_t bytes) {
 }  // namespace
 
 Scratch::Scratch(int64_t bytes) {
-  Block* block = spare ? std::exchange(spare, spare->next) : nullptr;
+  Block* block = spare;
+  if (block) spare = block->next;
   if (!block || block->bytes < bytes) {
     if (block) free_block(block);
     block = allocate(bytes);
@@ -84,9 +89,16 @@ Scratch::~Scratch() {
   }
 }
 
-TaskScratch::TaskScratch() : own_(std::exchange(spare, own_shelf().blocks.exchange(nullptr))) {}
+// For the task, the thread sets its own spare blocks aside and uses those from its shelf.
+TaskScratch::TaskScratch() : own_(spare) { spare = own_shelf().blocks.exchange(nullptr); }
 
-TaskScratch::~TaskScratch() { free_list(own_shelf().blocks.exchange(std::exchange(spare, static_cast<Block*>(own_)))); }
+TaskScratch::~TaskScratch() {
+  Block* used_by_task = spare;
+  spare = static_cast<Block*>(own_);
+  // Threads may share a shelf, so another may have filled it meanwhile.
+  Block* displaced = own_shelf().blocks.exchange(used_by_task);
+  free_list(displaced);
+}
 
 void release_scratch() {
   free_list(std::exchange(spare, nullptr));

@@ -17,7 +17,7 @@ struct Source {
   const Source* earlier;
 };
 
-// Follows each block, which so returns to the allocator that it came from.
+// Lies behind each block, so that the block can be returned to the allocator that it came from.
 struct Receipt {
   const Source* source;
 };

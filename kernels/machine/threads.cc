@@ -110,7 +110,11 @@ void kernels::run_tasks(int64_t count, void (*task)(const void* context, int64_t
     tbb::this_task_arena::isolate([&] { tbb::parallel_for(tbb::blocked_range<int64_t>(0, count), run_range, group); });
   };
   start.release();
-  stays_in_callers_arena(threads) ? run_all() : arena_of(threads).execute(run_all);
+  if (stays_in_callers_arena(threads)) {
+    run_all();
+  } else {
+    arena_of(threads).execute(run_all);
+  }
 }
 
 }  // namespace topcell

@@ -25,7 +25,9 @@ void for_tasks(int64_t count, double nanoseconds, const Task& task) {
 /// Calls `task(begin, end)` on consecutive ranges of `grain` indices (the last may be shorter) that cover [0, count).
 template <class Task>
 void for_ranges(int64_t count, int64_t grain, double nanoseconds, const Task& task) {
-  for_tasks(count <= grain ? count > 0 : (count + grain - 1) / grain, nanoseconds, [&](int64_t i) {
+  int64_t ranges = count > 0 ? 1 : 0;
+  if (count > grain) ranges = (count + grain - 1) / grain;
+  for_tasks(ranges, nanoseconds, [&](int64_t i) {
     const int64_t begin = i * grain;
     task(begin, count - begin < grain ? count : begin + grain);
   });

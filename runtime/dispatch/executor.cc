@@ -20,6 +20,7 @@ void require_real(op::Inputs inputs) {
   }
 }
 
+/// Whether the result can be written over `dying`, an input that nobody reads afterwards.
 inline bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
   return dying && dying->dtype() == dtype && is_sole_holder(*dying) && same_sizes(sizes_of(*dying), sizes);
 }
@@ -41,21 +42,26 @@ inline bool can_take(const Tensor* dying, DType dtype, Extents sizes) {
   return result;
 }
 
-/// Contiguous operands of one shape, or 0-d, need no shape rule. The first of three is a condition.
+/// The fast path of an elementwise op. If the inputs are small and contiguous, and each is 0-d or has the result's
+/// shape, the loop is called at once, with no shape rule. Of three inputs, the first is a boolean condition, as in
+/// `where`.
 template <size_t count>
 Tensor run_map(const detail::Definition& definition, op::Inputs inputs, Tensor* dying) {
+  // `lead` ends as the input that gives the result its shape: the last that is not 0-d, if there is one.
   const Body* lead = &inputs[count - 1].body();
   const DType operands = lead->dtype;
   const void* data[count];
-  unsigned repeated = 0;
+  unsigned repeated = 0;  // bit i is set if input i is 0-d
   bool plain = true;
 #pragma GCC unroll 3
   for (size_t back = 1; back <= count; ++back) {
-    const Body& input = inputs[count - back].body();
-    data[count - back] = input.data;
-    plain &= input.contiguous & (input.dtype == (back == 3 ? boolean : operands));
+    const size_t i = count - back;
+    const Body& input = inputs[i].body();
+    const DType expected = back == 3 ? boolean : operands;
+    data[i] = input.data;
+    plain &= input.contiguous & (input.dtype == expected);
     if (input.rank == 0) {
-      repeated |= 1U << (count - back);
+      repeated |= 1U << i;
     } else if (lead->rank == 0) {
       lead = &input;
     } else if (back > 1) {
@@ -76,7 +82,10 @@ Tensor run_map(const detail::Definition& definition, op::Inputs inputs, Tensor* 
 void compute_on_dense_inputs(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   PoolVector<Tensor> copies(inputs.size());
   PoolVector<const Tensor*> pointers(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = &(copies[i] = dense(inputs[i]));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    copies[i] = dense(inputs[i]);
+    pointers[i] = &copies[i];
+  }
   op.definition->compute(op.attributes, op::Inputs(pointers), results);
 }
 
@@ -86,13 +95,13 @@ void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> resu
   definition.infer(op.attributes, op::ShapedList(inputs), types);
   if (definition.produce) return definition.produce(op.attributes, types, inputs, results);
 
-  bool ready = true;
+  bool takes_layouts = true;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Body& input = inputs[i].body();
     if ((input.dtype == float16 || input.dtype == bfloat16) && !definition.takes_any_dtype) {
       op::fail("{} is stored and cast only; convert it with to(float32)", input.dtype);
     }
-    ready &= input.contiguous || definition.takes_strided;
+    takes_layouts &= input.contiguous || definition.takes_strided;
   }
   bool has_work = definition.has_effect;
   for (size_t k = 0; k < results.size(); ++k) {
@@ -100,10 +109,11 @@ void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> resu
     has_work |= results[k].body().numel != 0;
   }
   if (!has_work) return;
-  if (!ready) return compute_on_dense_inputs(op, inputs, results);
+  if (!takes_layouts) return compute_on_dense_inputs(op, inputs, results);
   definition.compute(op.attributes, inputs, results);
 }
 
+/// Steps 4 and 5 of Note [Modes], on inputs that any substitution has already replaced.
 [[gnu::always_inline]] inline void execute_resolved(detail::Primitive op, op::Inputs inputs,
                                                     std::span<Tensor> results) {
   if (thread_state.tracer) [[unlikely]] {
@@ -116,20 +126,22 @@ void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> resu
   for_recording_observers([&](Observer& observer) { observer.record(op, inputs, results); });
 }
 
-/// The backward pass checks whole rules, since it knows which op they belong to.
+/// Fails if a result has a NaN, or has an infinity although every input is finite. The ops of a gradient are skipped:
+/// the backward pass checks each rule as a whole, since it can name the op that the rule belongs to.
 void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   if (op::Call::outermost()->name() == std::string_view("gradient")) return;
-  bool given_any = false;
-  for (size_t i = 0; i < inputs.size(); ++i) given_any |= !first_non_finite(inputs[i]).empty();
+  bool inputs_are_finite = true;
+  for (size_t i = 0; i < inputs.size(); ++i) inputs_are_finite &= first_non_finite(inputs[i]).empty();
   for (const Tensor& result : results) {
     const std::string_view found = first_non_finite(result);
-    if (found == "NaN" || (!found.empty() && !given_any))
+    if (found == "NaN" || (!found.empty() && inputs_are_finite)) {
       op::fail("gives {}{}", found, op::to_text(op::Call::outermost()->location()));
+    }
   }
 }
 
-/// For an op that is called with no scope of its own, under a substitution or an audit, or while ops are checked or
-/// timed.
+/// Steps 2 to 6 of Note [Modes]. An op comes here if no `op::Call` is open, if its count of inputs is wrong, under a
+/// substitution or an audit, and while ops may be timed or checked for NaNs.
 [[gnu::noinline]] void execute_slowly(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
@@ -137,7 +149,7 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   for (size_t i = 0; i < inputs.size(); ++i) read[i] = &resolved(inputs[i]);
   const ProfileSpan span(ProfileSpan::Part::forward, op.definition->name);
   Audit* audit = thread_state.audit;
-  // What a kernel reads is the op's own business.
+  // The audit is told of the op as a whole, below. It must not take the kernel's reads for the user's.
   const Unsubstituted already_resolved;
   const Unaudited unaudited;
   execute_resolved(op, op::Inputs(read), results);
@@ -156,7 +168,8 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
 
 Tensor run_elementwise(const detail::Definition& definition, op::Inputs inputs, Tensor* dying) {
   if (inputs.size() == 2) return run_map<2>(definition, inputs, dying);
-  return inputs.size() == 1 ? run_map<1>(definition, inputs, dying) : run_map<3>(definition, inputs, dying);
+  if (inputs.size() == 1) return run_map<1>(definition, inputs, dying);
+  return run_map<3>(definition, inputs, dying);
 }
 
 void run(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {

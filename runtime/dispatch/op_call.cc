@@ -87,7 +87,8 @@ OpCall OpCall::with_text(std::string_view parameter, std::string_view text) cons
 
 Tensors OpCall::original() const {
   const op::TransparentCall call(state_->op->name, state_->at, *state_);
-  // The op answers for its own results, whatever the override has read before.
+  // The original op has its own gradient, whatever the override has read on the host before. So the audit does not
+  // follow it, and takes its results as new sources.
   Audit* audit = thread_state.audit;
   const Unaudited unaudited;
   Tensors results = state_->op->function(arguments_of(*state_));

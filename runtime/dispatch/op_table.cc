@@ -36,9 +36,8 @@ Tensors Arguments::tensors(size_t i) const {
 }
 
 Operand Arguments::operand(size_t i) const {
-  if (holds<Tensor>(i) || holds<std::string>(i)) {
-    return holds<Tensor>(i) ? Operand(tensor(i), Location{}) : Operand(number(i), Location{});
-  }
+  if (holds<Tensor>(i)) return Operand(tensor(i), Location{});
+  if (holds<std::string>(i)) return Operand(number(i), Location{});  // such as "inf"
   return {get<Scalar>(i, "a tensor or a number"), Location{}};
 }
 
@@ -46,7 +45,8 @@ Scalar Arguments::number(size_t i, std::optional<Scalar> fallback) const {
   if (!has(i) && fallback) return *fallback;
   if (holds<std::string>(i)) {
     constexpr double infinity = std::numeric_limits<double>::infinity();
-    if (text(i) == "inf" || text(i) == "-inf") return text(i) == "inf" ? infinity : -infinity;
+    if (text(i) == "inf") return infinity;
+    if (text(i) == "-inf") return -infinity;
     if (text(i) == "nan") return std::numeric_limits<double>::quiet_NaN();
   }
   return get<Scalar>(i, "a number");
@@ -59,6 +59,7 @@ double Arguments::real(size_t i, std::optional<double> fallback) const {
 int64_t Arguments::integer(size_t i, std::optional<int64_t> fallback) const {
   if (!has(i) && fallback) return *fallback;
   const auto& number = get<Scalar>(i, "an integer");
+  // The argument is no `monostate`, so asking for one fails, with the usual message.
   if (number.dtype() != int64) get<std::monostate>(i, "an integer");
   return number.as<int64_t>();
 }

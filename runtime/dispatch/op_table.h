@@ -1,6 +1,6 @@
 #pragma once
 
-// The one table of ops by name, for the replay and for any other caller that is not C++.
+// The one table of ops by name, for `topcell replay` and for any other caller that is not C++.
 
 #include <topcell/op.h>
 #include <topcell/random.h>

@@ -50,8 +50,14 @@ Redirection::Redirection(const op::Call& scope)
           detail::OpCallState{find_override(scope.name())->op, op::Call::outermost()->location()})) {}
 
 void Redirection::add(const Argument& argument) { call_->arguments.push_back(argument); }
-void Redirection::add(const Operand& operand) { operand.tensor() ? add(*operand.tensor()) : add(operand.number()); }
-void Redirection::add(const Integer& integer) { integer.tensor() ? add(*integer.tensor()) : add(integer.number()); }
+void Redirection::add(const Operand& operand) {
+  if (operand.tensor()) return add(*operand.tensor());
+  add(operand.number());
+}
+void Redirection::add(const Integer& integer) {
+  if (integer.tensor()) return add(*integer.tensor());
+  add(integer.number());
+}
 void Redirection::add(const Ints& ints) { call_->arguments.emplace_back(ints); }
 void Redirection::add(Scalar number) { call_->arguments.emplace_back(number); }
 void Redirection::add(std::string_view text) { call_->arguments.emplace_back(std::string(text)); }
@@ -76,9 +82,13 @@ Tensors Redirection::results() const {
     const op::Call::Suspension suspension;
     given = (*link.function)(OpCall(call_));
   };
-  is_recording() ? audit.follow(run) : run();
+  if (is_recording()) {
+    audit.follow(run);
+  } else {
+    run();
+  }
   if (!std::ranges::all_of(given, &Tensor::defined)) op::fail("the override of {} gave {}", call_->op->name, given);
-  // What the host's kernel has made would be a constant, and cut off the gradient of all before it.
+  // A tape would take a result that the host computed without ops for a constant, and give zero gradients before it.
   Tensors guarded;
   for (const Tensor& result : given) guarded.push_back(audit.guarded(result, result));
   return guarded;

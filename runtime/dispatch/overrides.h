@@ -26,7 +26,7 @@ struct OpCallState {
 
 }  // namespace detail
 
-/// The latest that is open on this thread for the op of this name, or null.
+/// The latest override that is open on this thread for the op of this name, or null.
 const detail::OverrideLink* find_override(std::string_view op);
 
 /// Gathers a C++ caller's arguments as the table has them, and gives them to the override.
@@ -57,7 +57,8 @@ class Redirection {
   void add(const std::invocable auto& make) { add(make()); }
   template <class T>
   void add(const std::optional<T>& value) {
-    value ? add(*value) : add(Tensor());
+    if (value) return add(*value);
+    add(Tensor());
   }
 
   /// Calls the override. `Result` is what the op's C++ function gives.

@@ -36,7 +36,9 @@ Binding bind_names(const Node& call, const std::string& callee, const std::vecto
   for (const auto& [name, node] : std::span(call.arguments).subspan(positional)) {
     const auto found = positions.find(name);
     if (found == positions.end()) op::fail("{} takes {}, and no {}", callee, listed(), name_text(name));
-    if (std::exchange(binding[found->second], node)) op::fail("{} is given {} twice", callee, name_text(name));
+    std::optional<NodeId>& bound = binding[found->second];
+    if (bound) op::fail("{} is given {} twice", callee, name_text(name));
+    bound = node;
   }
   return binding;
 }
@@ -66,8 +68,9 @@ Binding bind(const Node& call, const FuncGraph& callee) {
   const std::string name = "@" + name_text(callee.name());
   Binding binding = bind_names(call, name, names);
   for (size_t i = 0; i < names.size(); ++i) {
-    if (!binding[i])
+    if (!binding[i]) {
       op::fail("{} takes {} arguments, and is given none for {}", name, names.size(), name_text(names[i]));
+    }
   }
   return binding;
 }
@@ -126,7 +129,7 @@ void verify_calls(const FuncGraph& graph) {
 
 void topcell::FuncGraph::verify() const {
   for (const FuncGraph& graph : ir::reached_from({*this})) {
-    graph.output();
+    graph.output();  // fails if there is none
     ir::verify_calls(graph);
   }
 }

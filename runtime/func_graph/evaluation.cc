@@ -39,7 +39,8 @@ Tensors Evaluation::run(const Tensors& arguments) {
 }
 
 Tensors Evaluation::run_on(std::vector<Argument> arguments) {
-  std::vector<int32_t> uses(values_.size(), int{infers_});
+  // A value is freed after its last use. Inference reads the values afterwards, so it counts as one more use of each.
+  std::vector<int32_t> uses(values_.size(), infers_ ? 1 : 0);
   ++uses[index_of(graph_.output())];
   for (const NodeId id : graph_.nodes()) {
     for (const FuncGraph::Argument& argument : graph_.node(id).arguments) ++uses[index_of(argument.node)];
@@ -52,7 +53,9 @@ Tensors Evaluation::run_on(std::vector<Argument> arguments) {
       if (const std::optional<Spec>& type = graph_.node(id).type) check_type(*type, value(id));
     });
     for (const FuncGraph::Argument& argument : node.arguments) {
-      if (--uses[index_of(argument.node)] == 0) values_[index_of(argument.node)] = {};
+      const size_t used = index_of(argument.node);
+      --uses[used];
+      if (uses[used] == 0) values_[used] = {};
     }
   }
   Tensors results;
@@ -62,21 +65,25 @@ Tensors Evaluation::run_on(std::vector<Argument> arguments) {
 
 Argument Evaluation::evaluate(NodeId id) const {
   const Node& node = graph_.node(id);
-  Tensors list;
   switch (node.kind) {
     case Kind::parameter: return value(id);
     case Kind::value: return std::visit([](const auto& held) { return Argument(held); }, node.value);
-    case Kind::call: list = call(node); return list.size() == 1 ? Argument(list[0]) : Argument(std::move(list));
+    case Kind::call: {
+      Tensors results = call(node);
+      if (results.size() == 1) return results[0];
+      return results;
+    }
     case Kind::item: {
       const Argument& tuple = value(node.arguments[0].node);
       const auto index = std::get<Scalar>(node.value).as<size_t>();
       const auto* items = std::get_if<Tensors>(&tuple);
       return items ? (*items)[index] : as_tensors(tuple, "what has items")[index];
     }
-    default:
-      for (const FuncGraph::Argument& item : node.arguments) list.push_back(as_tensor(value(item.node), "an item"));
-      return list;
+    case Kind::tuple: break;
   }
+  Tensors tuple;
+  for (const FuncGraph::Argument& item : node.arguments) tuple.push_back(as_tensor(value(item.node), "an item"));
+  return tuple;
 }
 
 std::vector<Argument> Evaluation::values_for(const Binding& binding) const {
@@ -86,7 +93,10 @@ std::vector<Argument> Evaluation::values_for(const Binding& binding) const {
 }
 
 Tensors Evaluation::call(const Node& node) const {
-  if (node.callee) return Evaluation(*node.callee, false, depth_ + 1).run_on(values_for(ir::bind(node, *node.callee)));
+  if (node.callee) {
+    Evaluation inner(*node.callee, /*infers=*/false, depth_ + 1);
+    return inner.run_on(values_for(ir::bind(node, *node.callee)));
+  }
   if (node.op.starts_with(primitive_prefix)) return call_primitive(node);
   const OpEntry& op = op_named(node.op);
   return op.call(values_for(ir::bind(node, op)));
@@ -105,20 +115,27 @@ Tensors Evaluation::call_primitive(const Node& node) const {
   return Tensors(std::move(results));
 }
 
-/// But for inference, a trace assumes nothing from a type, since its graph would not check it.
+/// Fails if the value is known to differ from its declared type. Only inference takes a declared size as a fact. Any
+/// other trace makes a graph that would not check the size, so it must not rely on it.
 void Evaluation::check_type(const Spec& type, const Argument& value) {
   const op::TensorType actual = type_of(as_tensor(value, "what has a type"));
-  const bool has_form = actual.dtype == type.dtype() && actual.shape.rank() == std::ssize(type.dims());
-  if (!has_form) op::fail("the tensor is declared as {}, but is {}", type_text(type), actual);
+  const bool has_dtype_and_rank = actual.dtype == type.dtype() && actual.shape.rank() == std::ssize(type.dims());
+  if (!has_dtype_and_rank) op::fail("the tensor is declared as {}, but is {}", type_text(type), actual);
   for (int dim = 0; dim < actual.shape.rank(); ++dim) {
     const Spec::Dim& declared = type.dims()[dim];
     const op::Size size = actual.shape[dim];
     const bool is_named = !declared.symbol.empty();
     if (!is_named && declared.size == unknown) continue;
-    const op::Size wanted = is_named ? symbols_.try_emplace(declared.symbol, size).first->second : declared.size;
+    // A symbol stands for the first size that it is matched with.
+    op::Size wanted = declared.size;
+    if (is_named) wanted = symbols_.try_emplace(declared.symbol, size).first->second;
     const op::Size equal = same(wanted, size).bit;
-    if (infers_ && equal.emitter() && equal.emitter()->is_opaque(size)) equal.emitter()->assume_same(size, wanted);
-    if (equal.emitter() || equal.raw()) continue;
+    if (SizeEmitter* emitter = equal.emitter()) {
+      // The answer is itself a symbol, so the sizes may be equal.
+      if (infers_ && emitter->is_opaque(size)) emitter->assume_same(size, wanted);
+      continue;
+    }
+    if (equal.raw() != 0) continue;
     const std::string where = is_named ? ", where " + name_text(declared.symbol) + " is " + op::to_text(wanted) : "";
     op::fail("the tensor is declared as {}{}, but is {}", type_text(type), where, actual);
   }

@@ -10,7 +10,7 @@ using ir::Node;
 
 namespace {
 
-/// It already says where it arose, so the calls around it add their positions at the end.
+/// An error whose message already starts with where it arose. The calls around it add their locations at the end.
 class LocatedError : public Error {
  public:
   using Error::Error;
@@ -36,9 +36,11 @@ detail::FuncGraphBody::~FuncGraphBody() {
   }
   std::vector<std::vector<Node>> rest;
   waiting = &rest;
-  for (nodes.clear(); !rest.empty(); nodes.clear()) {
+  nodes.clear();  // each callee that dies here adds its own nodes to `rest`
+  while (!rest.empty()) {
     nodes = std::move(rest.back());
     rest.pop_back();
+    nodes.clear();
   }
   waiting = nullptr;
 }
@@ -51,7 +53,7 @@ Node& detail::FuncGraphBody::at(NodeId id) {
 }
 
 NodeId detail::FuncGraphBody::add(Node node) {
-  for (const FuncGraph::Argument& argument : node.arguments) at(argument.node);
+  for (const FuncGraph::Argument& argument : node.arguments) at(argument.node);  // fails for an unknown node
   if (node.type) require_plain(*node.type);
   if (!node.name.empty() && !names.insert(node.name).second) op::fail("%{} is defined twice", ir::name_text(node.name));
   nodes.push_back(std::move(node));

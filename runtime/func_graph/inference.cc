@@ -10,7 +10,8 @@ namespace {
 
 using ir::Kind;
 
-/// Placeholders of the given types. A write, as of running statistics, changes no type and no gradient.
+/// A tracer whose parameters have the given types. It ignores writes, such as those of running statistics, since they
+/// change no type and no gradient.
 class TypedTracer final : public Tracer {
  public:
   TypedTracer(SizeEmitter& emitter, const std::vector<Spec>& types) : Tracer(emitter) {
@@ -19,7 +20,8 @@ class TypedTracer final : public Tracer {
       if (!spec.has_rank()) op::fail("nothing can be inferred from a type without a rank");
       op::TensorType type{spec.dtype(), {}};
       for (const Spec::Dim& dim : spec.dims()) {
-        op::Size size = dim.size == unknown && !symbols.contains(dim.symbol) ? emitter.leaf(0, dim.options) : dim.size;
+        const bool is_new_symbol = dim.size == unknown && !symbols.contains(dim.symbol);
+        op::Size size = is_new_symbol ? emitter.leaf(0, dim.options) : dim.size;
         if (!dim.symbol.empty()) size = symbols.try_emplace(dim.symbol, size).first->second;
         type.shape.push_back(size);
       }
@@ -57,8 +59,9 @@ std::vector<Abstract> FuncGraph::infer(const std::vector<Spec>& arguments) const
   for (const Tensor& result : ir::Evaluation(*this, true).run(tracer.parameters)) {
     const op::Shape shape = tracer.type_of(result).shape;
     Abstract& abstract = abstracts.emplace_back(Abstract{result.dtype()});
-    for (int dim = 0; dim < shape.rank(); ++dim)
+    for (int dim = 0; dim < shape.rank(); ++dim) {
       abstract.shape.push_back(shape[dim].emitter() ? unknown : shape[dim].raw());
+    }
   }
   return abstracts;
 }

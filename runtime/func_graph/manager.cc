@@ -31,7 +31,7 @@ std::vector<FuncGraph> GraphManager::sub_graphs() const {
 }
 
 std::vector<NodeId> GraphManager::users(NodeId node) const {
-  graph_.node(node);
+  graph_.node(node);  // fails for an unknown node
   std::vector<NodeId> users;
   for (const NodeId id : graph_.nodes()) {
     if (std::ranges::count(graph_.node(id).arguments, node, &FuncGraph::Argument::node) != 0) users.push_back(id);
@@ -42,7 +42,8 @@ std::vector<NodeId> GraphManager::users(NodeId node) const {
 void GraphManager::replace(NodeId node, NodeId replacement) {
   detail::FuncGraphBody& body = graph_.body();
   const ir::Node& old = body.at(node);
-  body.at(replacement);
+  body.at(replacement);  // fails for an unknown node
+  // The nodes that the replacement is computed from keep their arguments, or there would be a cycle.
   std::vector<bool> needed(body.nodes.size());
   needed[index_of(replacement)] = true;
   for (auto id = body.order.rbegin(); id != body.order.rend(); ++id) {
@@ -55,6 +56,7 @@ void GraphManager::replace(NodeId node, NodeId replacement) {
     }
   }
   if (body.output == node) body.output = replacement;
+  // The replacement, and all that it needs, must come before its new users.
   std::stable_partition(std::ranges::find(body.order, node), body.order.end(),
                         [&](NodeId id) { return needed[index_of(id)]; });
   if (needed[index_of(node)] || old.kind == ir::Kind::parameter) return;

@@ -98,7 +98,8 @@ class Parser {
     for (Function* function : defined_) link(*function);
   }
 
-  /// A call gets its callee once all the calls in that have theirs. So one walk finds any cycle, and none is built.
+  /// Gives each call its callee, depth first: a call is linked only once all the calls inside its callee are. So a
+  /// cycle is found before it is built, and graphs never own each other.
   void link(Function& first) {
     for (std::vector<Function*> trail{&first}; !trail.empty();) {
       Function& caller = *trail.back();
@@ -134,7 +135,8 @@ class Parser {
     if (!blamed_.is_word("func")) fail_expecting("'func'");
     take(Token::Kind::function, "a function's name, such as @main");
     Function& function = mention(blamed_);
-    if (std::exchange(function.is_defined, true)) op::fail("{} is defined twice", blamed_.shown());
+    if (function.is_defined) op::fail("{} is defined twice", blamed_.shown());
+    function.is_defined = true;
     graph_ = defined_.emplace_back(&function)->graph;
     graph_.body().file = file_;
     locals_.clear();
@@ -144,7 +146,7 @@ class Parser {
       const Token name = blamed_;
       std::optional<Spec> type = parse_annotation();
       blamed_ = name;
-      locals_[name.text] = placed(graph_.parameter(name.text, std::move(type)), name);
+      locals_[name.text] = located(graph_.parameter(name.text, std::move(type)), name);
     });
     expect('{');
     while (!take().is_word("return")) parse_statement();
@@ -152,7 +154,7 @@ class Parser {
     expect('}');
   }
 
-  NodeId placed(NodeId id, const Token& token) {
+  NodeId located(NodeId id, const Token& token) {
     graph_.body().at(id).line = token.line;
     graph_.body().at(id).column = token.column;
     return id;
@@ -171,12 +173,15 @@ class Parser {
       const Token dim = take();
       if (dims.size() == max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
       const bool is_word = dim.kind == Token::Kind::word;
+      // A word that starts below 'A', with a digit, a sign or a point, is a size.
+      const bool is_symbol = is_word ? dim.text[0] >= 'A' : dim.kind == Token::Kind::text && !dim.text.empty();
       if (dim.is('?')) {
         dims.emplace_back(unknown);
-      } else if (is_word ? dim.text[0] >= 'A' : dim.kind == Token::Kind::text && !dim.text.empty()) {
+      } else if (is_symbol) {
         dims.emplace_back(Symbol(dim.text));
-      } else if (!is_word || dims.emplace_back(integer_in(dim)).size < 0) {
-        fail_expecting("a size, a symbol or '?'");
+      } else {
+        if (is_word) dims.emplace_back(integer_in(dim));
+        if (!is_word || dims.back().size < 0) fail_expecting("a size, a symbol or '?'");
       }
     });
     return {dtype, std::move(dims)};
@@ -194,7 +199,7 @@ class Parser {
     NodeId id = is_call ? parse_call(first) : parse_operand(first);
     if (!is_call && (first.kind == Token::Kind::local || lexer_.peek() == '[')) {
       expect('[');
-      id = placed(graph_.item(id, integer_in(take())), first);
+      id = located(graph_.item(id, integer_in(take())), first);
       expect(']');
     }
     graph_.body().names.insert(name.text);
@@ -214,22 +219,22 @@ class Parser {
     blamed_ = callee;
     if (callee.kind != Token::Kind::function) {
       if (version_ == 1) name_as_in_version_1(callee.text, arguments);
-      return placed(graph_.call(callee.text, std::move(arguments)), callee);
+      return located(graph_.call(callee.text, std::move(arguments)), callee);
     }
     const NodeId id = graph_.body().add({.kind = Kind::call, .arguments = std::move(arguments)});
     defined_.back()->calls.emplace_back(id, &mention(callee));
-    return placed(id, callee);
+    return located(id, callee);
   }
 
   NodeId parse_operand(const Token& first) {
     if (!first.is('(')) return parse_atom(first);
     std::vector<NodeId> items;
     parse_list(')', [&] { items.push_back(parse_atom(take())); });
-    return placed(graph_.tuple(items), first);
+    return located(graph_.tuple(items), first);
   }
 
   NodeId parse_atom(const Token& first) {
-    if (first.kind != Token::Kind::local) return placed(graph_.value(parse_value(first)), first);
+    if (first.kind != Token::Kind::local) return located(graph_.value(parse_value(first)), first);
     const auto found = locals_.find(first.text);
     if (found == locals_.end()) op::fail("{} is not defined before this use", first.shown());
     return found->second;

@@ -20,9 +20,10 @@ class FunctionNames {
     std::map<std::string, int64_t> counts;
     for (const FuncGraph& graph : graphs) {
       std::string name = graph.name();
-      if (int64_t& count = counts[name]; count++ != 0) {
-        for (; !taken.insert(graph.name() + "_" + op::to_text(count)).second; ++count) {
-        }
+      int64_t& count = counts[name];
+      ++count;
+      if (count > 1) {
+        while (!taken.insert(graph.name() + "_" + op::to_text(count)).second) ++count;
         name += "_" + op::to_text(count);
       }
       names_[&graph.body()] = "@" + name_text(name);
@@ -72,7 +73,8 @@ class Wording {
     const Node& node = graph_.node(id);
     if (node.kind == Kind::value) return value_text(node.value);
     if (node.kind == Kind::item) return use(node.arguments[0].node) + "[" + value_text(node.value) + "]";
-    std::string text = node.kind == Kind::tuple ? "" : node.callee ? functions_[*node.callee] : name_text(node.op);
+    std::string text;
+    if (node.kind != Kind::tuple) text = node.callee ? functions_[*node.callee] : name_text(node.op);
     text += '(';
     for (const FuncGraph::Argument& argument : node.arguments) {
       text += &argument == node.arguments.data() ? "" : ", ";
@@ -111,7 +113,9 @@ std::string label_line(std::string_view line) {
   std::string label;
   for (const char c : line) {
     if (label.size() > longest && (c & 0xc0) != 0x80) return label + "...";
-    label += c == '&' ? "&amp;" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+    if (c == '"' || c == '\\') label += '\\';
+    label += c;
+    if (c == '&') label += "amp;";
   }
   return label;
 }

@@ -77,7 +77,11 @@ void Graph::verify() const {
   for (const TypedNode& node : nodes) {
     std::ranges::for_each(node.inputs, use);
     for (int32_t k = 0; k < node.result_count; ++k) define(node.first_result + k);
-    node.callee ? node.callee->verify() : verify_types(*this, node);
+    if (node.callee) {
+      node.callee->verify();
+    } else {
+      verify_types(*this, node);
+    }
   }
   std::ranges::for_each(outputs, use);
 }

@@ -80,10 +80,10 @@ class detail::Tracer {
   bool needs_identities_ = false;
   uint64_t first_id_ = next_id();
   Pause pause_;
-  uint64_t serial_ = ++thread_state.last_serial;  // so that a later `Pause` shows
+  uint64_t serial_ = ++thread_state.last_serial;  // tells a `Pause` inside the trace from one around it
   TracedBy installed_{this};
   Unaudited unaudited_;
-  OverrideScope no_overrides_{nullptr};  // a graph would outlive them
+  OverrideScope no_overrides_{nullptr};  // the graph would outlive the overrides that are open now
 };
 
 /// Whether a gradient may later flow through this thread's ops: a tape records them, or the graph that they go into.
@@ -92,7 +92,7 @@ inline bool may_be_differentiated() {
   return is_recording() || (tracer && !tracer->is_paused() && tracer->read_recording());
 }
 
-/// For one that is used where no trace is open.
+/// Fails for a placeholder that is used where no trace is open.
 [[noreturn]] void fail_for_placeholder();
 /// The tracer that a placeholder belongs to; fails if it has outlived it.
 Tracer& tracer_of(const Tensor& placeholder);

@@ -34,8 +34,10 @@ std::vector<std::string> format_entries(const std::vector<Tensor>& entries, DTyp
   for (const Tensor& entry : entries) {
     if (!is_floating(dtype)) {
       texts.push_back(dtype == boolean ? op::to_text(entry.item<bool>()) : op::to_text(entry.item<int64_t>()));
-    } else if (const auto number = entry.item<double>(); !std::isfinite(number)) {
-      texts.emplace_back(std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf");
+    } else if (const auto number = entry.item<double>(); std::isnan(number)) {
+      texts.emplace_back("nan");
+    } else if (std::isinf(number)) {
+      texts.emplace_back(number > 0 ? "inf" : "-inf");
     } else {
       texts.push_back(scientific ? fmt::format("{:.4e}", number) : fmt::format("{:#.{}f}", number, decimals));
     }

@@ -10,7 +10,8 @@
 namespace topcell {
 namespace {
 
-// The mark is on the buffer, since that alone reaches a draw in a jitted function or on another thread.
+// A default generator is known by the name of its state buffer, since only the buffer reaches a draw in a jitted
+// function or on another thread.
 constexpr std::string_view default_state_name = "default";
 
 constinit std::atomic<uint64_t> rank_mask = 0;
@@ -62,7 +63,9 @@ ThreadStreams& thread_streams() {
     return made;
   }();
   if (void* streams = pthread_getspecific(key)) return *static_cast<ThreadStreams*>(streams);
-  sizes_tensor({});  // the first block to die starts this thread's cache, which would never end if the key started it
+  // The first block that a thread frees starts its cache in the pool. If the key's destructor freed that block, it
+  // would be too late for the cache to be destroyed, so one is freed now.
+  sizes_tensor({});
   auto* streams = new ThreadStreams;
   pthread_setspecific(key, streams);
   return *streams;

@@ -47,7 +47,9 @@ template <class Kernel>
   for (int64_t dim = like.rank, stride = 1; dim-- > 0; stride *= like.sizes[dim]) strides[dim] = stride;
   Arrays copies{};
   for (size_t i = 0; i < arrays.size(); ++i) {
-    if (arrays[i].data) kernels::copy(copies[i] = {memory[i], like.dtype, like.rank, like.sizes, strides}, arrays[i]);
+    if (!arrays[i].data) continue;
+    copies[i] = {memory[i], like.dtype, like.rank, like.sizes, strides};
+    kernels::copy(copies[i], arrays[i]);
   }
   update_contiguous(copies, kernel);
   for (size_t i = 1; i < arrays.size(); ++i) {
@@ -61,7 +63,8 @@ void update_strided(Arrays arrays, const Kernel& kernel) {
   const int64_t item = item_size(arrays[0].dtype);
   if (kernels::element_count(arrays[0]) * item <= piece_bytes) return update_on_the_stack(arrays, kernel);
   int64_t sizes[max_rank];
-  const auto dim = std::max_element(sizes, std::copy_n(arrays[0].sizes, arrays[0].rank, sizes)) - sizes;
+  std::copy_n(arrays[0].sizes, arrays[0].rank, sizes);
+  const auto dim = std::max_element(sizes, sizes + arrays[0].rank) - sizes;
   const int64_t whole = sizes[dim], half = whole / 2;
   for (kernels::View& array : arrays) array.sizes = sizes;
   sizes[dim] = half;
@@ -101,7 +104,11 @@ void update(const Tensor& given, const Tensor& gradient, const Kernel& kernel, S
   const Tensor copy = overlaps ? dense_copy(gradient) : Tensor();
   const Tensor& slopes = overlaps ? copy : gradient;
   arrays[0] = view_of(slopes);
-  contiguous&& slopes.body().contiguous ? update_contiguous(arrays, kernel) : update_strided(arrays, kernel);
+  if (contiguous && slopes.body().contiguous) {
+    update_contiguous(arrays, kernel);
+  } else {
+    update_strided(arrays, kernel);
+  }
 }
 
 void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tensor& exp_avg, const Tensor& exp_avg_sq,

@@ -12,7 +12,7 @@ namespace topcell::limits {
 inline constexpr double stored_elements = 0x1p48;
 /// Of the tensors in one compressed file.
 inline constexpr uint64_t unpacked_bytes = uint64_t{64} << 30;
-/// Of an IDX file that comes from a pipe, which are allocated on its header's word.
+/// The bytes of an IDX file that comes from a pipe. A pipe has no size to check, so its header is trusted.
 inline constexpr uint64_t piped_bytes = 64 << 20;
 inline constexpr size_t npy_header_bytes = 1 << 20;
 /// A zip archive has 16 bits for its length, with `.npy`.
@@ -28,9 +28,10 @@ inline constexpr int64_t trace_line_values = 10'000'000;
 inline constexpr size_t graph_file_bytes = 100'000'000;
 /// Each level takes a few frames of the stack.
 inline constexpr int call_depth = 128;
-/// That one run of a function takes in its callees. Each level of calls can double them.
+/// The nodes that one run of a function executes in its callees. Each level of calls can double their number.
 inline constexpr size_t called_nodes = 10'000'000;
-/// Of one call. An attribute or a type may give their number, and they are allocated before any rule sees it.
+/// The results of one call. An attribute or a type may give their number, and they are allocated before any rule sees
+/// it.
 inline constexpr int results = 1 << 20;
 
 }  // namespace topcell::limits

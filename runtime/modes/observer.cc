@@ -9,7 +9,8 @@ void Observer::open() {
 }
 
 void Observer::close() {
-  if (!std::exchange(thread_, nullptr)) return;
+  if (!thread_) return;
+  thread_ = nullptr;
   Observer** link = &thread_state.observers;
   while (*link && *link != this) link = &(*link)->outer_;
   if (*link) *link = outer_;

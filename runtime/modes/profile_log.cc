@@ -52,11 +52,12 @@ void ProfileLog::write_timeline(OutputFile& file) const {
   file.write(fmt::format(R"({{"displayTimeUnit":"ns","otherData":{{"omitted_events":{}}},"traceEvents":[)", omitted_));
   const char* separator = "\n";
   for (const auto& [part, thread, name, subject, at, start, duration] : events_) {
-    const std::string position = at.line ? fmt::format(R"(,"file":{},"line":{})", quoted[at.file], at.line) : "";
+    const std::string location = at.line ? fmt::format(R"(,"file":{},"line":{})", quoted[at.file], at.line) : "";
     file.write(fmt::format(
         R"({}{{"name":{},"cat":"{}","ph":"X","ts":{:.3f},"dur":{:.3f},"pid":1,"tid":{},"args":{{"for":{}{}}}}})",
-        std::exchange(separator, ",\n"), quoted[name], name_of(part), static_cast<double>(start) / 1e3,
-        static_cast<double>(duration) / 1e3, thread, quoted[subject], position));
+        separator, quoted[name], name_of(part), static_cast<double>(start) / 1e3, static_cast<double>(duration) / 1e3,
+        thread, quoted[subject], location));
+    separator = ",\n";
   }
   file.write("\n]}\n");
   file.flush();

@@ -19,14 +19,16 @@ class detail::ProfileSpan {
   /// `subject` says whose work it is, such as a cell's name; null means the op that the user called.
   /// A `forward` span inside another takes that one's part.
   ProfileSpan(Part part, const char* name, const char* subject = nullptr) {
-    if (may_profile.load(std::memory_order_relaxed)) [[unlikely]]
+    if (may_profile.load(std::memory_order_relaxed)) [[unlikely]] {
       begin(part, name, subject);
+    }
   }
   ProfileSpan(const ProfileSpan&) = delete;
   ProfileSpan& operator=(const ProfileSpan&) = delete;
   ~ProfileSpan() {
-    if (name_) [[unlikely]]
+    if (name_) [[unlikely]] {
       end();
+    }
   }
 
  private:

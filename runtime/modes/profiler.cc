@@ -30,7 +30,11 @@ void set_running(ProfileLog& log, bool runs) {
   const std::lock_guard lock(profile_mutex);
   ProfileLog** link = &running_logs;
   while (*link && *link != &log) link = &(*link)->next_running;
-  if (runs || *link) *link = runs ? &log : log.next_running;
+  if (runs) {
+    *link = &log;
+  } else if (*link) {
+    *link = log.next_running;
+  }
   may_profile = running_logs != nullptr;
 }
 
@@ -78,7 +82,8 @@ void ProfileSpan::end() noexcept {
   const int64_t duration = nanoseconds_now() - start_;
   if (profiled_thread == 0) profiled_thread = ++profiled_threads;
   const op::Call* call = op::Call::outermost();
-  const char* subject = subject_ ? subject_ : call ? call->name() : "";
+  const char* subject = subject_;
+  if (!subject) subject = call ? call->name() : "";
   const detail::ProfileEvent event{part_,  profiled_thread, name_, subject, call ? call->location() : Location{},
                                    start_, duration};
   {
@@ -86,7 +91,7 @@ void ProfileSpan::end() noexcept {
     for (ProfileLog* log = running_logs; log; log = log->next_running) log->add(event, duration - inner_time_);
   }
   thread_state.profile_span = outer_;
-  // Measured anew, so that the logging is nobody's time.
+  // The clock is read again, so that the time spent on logging does not count as the outer span's own.
   if (outer_) outer_->inner_time_ += nanoseconds_now() - start_;
 }
 

@@ -50,7 +50,8 @@ PoolVector<std::shared_ptr<detail::StandIns>> stand_ins_for_closure() {
 
 /// What a closure gave for `input`, checked.
 Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view who) {
-  if (!given.defined()) return detach(zeros_like(input));  // to an audit, no number of the host's
+  // The zeros are detached so that an audit does not take them for numbers that the host has computed.
+  if (!given.defined()) return detach(zeros_like(input));
   const bool traced = is_placeholder(given) || is_placeholder(input);
   if (given.dtype() != input.dtype() || (!traced && !same_sizes(sizes_of(given), sizes_of(input)))) {
     fail("{} gave {} as the gradient of {}", who, given, input);
@@ -145,8 +146,8 @@ struct Custom {
   void attributes(Fields& f) { f("outputs", outputs); }
   int result_count() const { return outputs; }
   void infer(std::span<TensorType> types, Unread /*closure*/, ShapedList rest) const {
-    for (int k = 0; k < outputs; ++k)
-      types[k] = {rest[rest.size() - outputs + k].dtype, rest[rest.size() - outputs + k]};
+    const size_t first_output = rest.size() - outputs;
+    for (int k = 0; k < outputs; ++k) types[k] = {rest[first_output + k].dtype, rest[first_output + k]};
   }
   void produce(std::span<Tensor> results, std::span<const TensorType> /*types*/, Inputs in) const {
     for (int k = 0; k < outputs; ++k) results[k] = alias(in[in.size() - outputs + k]);

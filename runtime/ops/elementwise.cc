@@ -11,7 +11,13 @@
 namespace topcell::op {
 namespace {
 
-int kind_of(DType dtype) { return is_floating(dtype) ? 2 : dtype != boolean; }
+/// In the order of promotion.
+enum class NumberKind { flag, integer, real };
+
+NumberKind kind_of(DType dtype) {
+  if (is_floating(dtype)) return NumberKind::real;
+  return dtype == boolean ? NumberKind::flag : NumberKind::integer;
+}
 
 DType promote(DType dtype, Promotion promotion) {
   return promotion == Promotion::to_floating ? as_floating(dtype) : dtype;
@@ -28,8 +34,9 @@ Tensor execute_on(const detail::Definition& definition, const T&... inputs) {
 /// Whether an op in `dtype` would lose the operand, by wrapping it or by rounding it to an infinity or towards 0.
 bool is_beyond(const Operand& operand, DType dtype, bool compares) {
   // A 0-d tensor's value is not known here. Arithmetic checks it when it runs, and a comparison always has an answer.
-  if (operand.tensor()) return compares && kind_of(dtype) == 1 && !spans(dtype, operand.tensor()->dtype());
-  if (dtype != float32) return kind_of(dtype) == 1 && !fits_in(operand.number(), dtype);
+  if (operand.tensor())
+    return compares && kind_of(dtype) == NumberKind::integer && !spans(dtype, operand.tensor()->dtype());
+  if (dtype != float32) return kind_of(dtype) == NumberKind::integer && !fits_in(operand.number(), dtype);
   return !std::isnormal(operand.number().as<float>()) && std::isnormal(operand.number().as<double>());
 }
 
@@ -67,7 +74,8 @@ Tensor promoted(const Operand& operand, DType dtype) {
 }
 
 Tensor fitted(const Operand& operand, DType dtype) {
-  return operand.tensor() && kind_of(dtype) == 1 ? narrowed(*operand.tensor(), dtype) : promoted(operand, dtype);
+  if (operand.tensor() && kind_of(dtype) == NumberKind::integer) return narrowed(*operand.tensor(), dtype);
+  return promoted(operand, dtype);
 }
 
 Tensor call_elementwise(const detail::Definition& definition, const Input& input, Promotion promotion) {
@@ -86,7 +94,8 @@ Tensor call_elementwise(const detail::Definition& definition, const Operand& a, 
     const DType dtype = promote(result_type({a, b}), promotion);
     const bool compares = definition.gives_boolean;
     const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
-    const DType working = !widens ? dtype : is_floating(dtype) ? float64 : int64;
+    DType working = dtype;
+    if (widens) working = is_floating(dtype) ? float64 : int64;
     const Tensor left = fitted(a, working);
     Tensor result = execute_on(definition, left, fitted(b, working));
     if (widens && !compares) result = fitted(result, dtype);

@@ -32,7 +32,14 @@ Shape reduced_shape(const Shaped& input, DimSet dims, bool keepdim) {
 kernels::Lines lines_of(const Tensor& tensor, int dim) {
   kernels::Lines lines{tensor.dtype(), 1, 1, 1};
   for (int d = 0; d < tensor.rank(); ++d) {
-    (d < dim ? lines.outer : d == dim ? lines.length : lines.inner) *= tensor.body().sizes[d];
+    const int64_t size = tensor.body().sizes[d];
+    if (d < dim) {
+      lines.outer *= size;
+    } else if (d == dim) {
+      lines.length = size;
+    } else {
+      lines.inner *= size;
+    }
   }
   return lines;
 }

@@ -70,8 +70,9 @@ void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> in
     // Integers that overflow wrap around when the op runs: they are data, not sizes.
     return;
   }
-  if (emitter_.proves_same(results[0].type.shape.list().product(), values.size()))
+  if (emitter_.proves_same(results[0].type.shape.list().product(), values.size())) {
     results[0].values = std::move(values);
+  }
 }
 
 }  // namespace topcell

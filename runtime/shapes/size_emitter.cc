@@ -69,7 +69,8 @@ Size SizeEmitter::size_at(int64_t number) const {
   // Each search halves the chain that it follows.
   while (entries_[number].same_as != number) {
     int64_t& simpler = entries_[number].same_as;
-    number = simpler = entries_[simpler].same_as;
+    simpler = entries_[simpler].same_as;
+    number = simpler;
   }
   const Expression& found = expression(number);
   return found.op == SizeOp::constant ? Size(found.operands[0]) : Size(const_cast<SizeEmitter*>(this), number);
@@ -204,7 +205,9 @@ Size SizeEmitter::divide(Size a, Size b) {
   collect(b, below);
   const bool cancels = std::ranges::all_of(below.numbers, [&](int64_t number) {
     const auto match = std::ranges::find(above.numbers, number);
-    return match != above.numbers.end() && (above.numbers.erase(match), true);
+    if (match == above.numbers.end()) return false;
+    above.numbers.erase(match);
+    return true;
   });
   if (cancels && !below.numbers.empty()) return floor_div(product(above), below.coefficient);
   return binary(SizeOp::floor_div, a, b, top.min >= 0 && range(b).min >= 0 ? Range{0, top.max} : Range{});
@@ -262,6 +265,7 @@ Size SizeEmitter::emit(SizeOp op, Size a, Size b) {
   const Range x = range(a);
   const Range y = range(b);
   const Range gap = difference(a, b);
+  // A comparison is 0 or 1. Its range is {whether it must hold, whether it may hold}.
   if (op == SizeOp::less) return binary(op, a, b, {gap.max < 0, gap.min < 0});
   if (op == SizeOp::equal) return binary(op, a, b, {gap.min == 0 && gap.max == 0, may_equal(a, b)});
   const bool least = op == SizeOp::min;

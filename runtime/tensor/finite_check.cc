@@ -11,7 +11,11 @@ namespace topcell {
 namespace {
 
 std::atomic<bool>& finite_switch() {
-  static std::atomic<bool> enabled = may_check_finite = read_switch("TOPCELL_CHECK_FINITE", "on", false);
+  static std::atomic<bool> enabled = [] {
+    const bool is_on = read_switch("TOPCELL_CHECK_FINITE", "on", false);
+    may_check_finite = is_on;
+    return is_on;
+  }();
   return enabled;
 }
 
@@ -21,7 +25,10 @@ constinit std::atomic<bool> may_check_finite{true};
 
 bool checks_finite() { return finite_switch(); }
 
-void set_checks_finite(bool enabled) { may_check_finite = finite_switch() = enabled; }
+void set_checks_finite(bool enabled) {
+  finite_switch() = enabled;
+  may_check_finite = enabled;
+}
 
 std::string_view first_non_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype()) || is_placeholder(tensor)) return {};

@@ -24,8 +24,9 @@ class GrowingArray {
 
   /// Room for `count` more items, which the caller must construct at once.
   T* extend(size_t count) {
-    if (size_ + count > capacity_) [[unlikely]]
+    if (size_ + count > capacity_) [[unlikely]] {
       reserve(2 * (size_ + count));
+    }
     size_ += count;
     return items_ + size_ - count;
   }

@@ -10,7 +10,7 @@
 namespace topcell {
 namespace {
 
-/// Every other owner has its elements right behind it.
+/// Whether the elements are a host's memory. An owner that we have allocated has its elements right behind its `Body`.
 bool is_on_loan(const Body& body) { return body.owner->data != body.owner + 1; }
 
 /// Whether each dimension steps over all that those of smaller strides reach.
@@ -32,7 +32,8 @@ std::pair<intptr_t, intptr_t> address_range(const Body& body) {
   auto low = reinterpret_cast<intptr_t>(body.data);
   intptr_t high = low + item_size(body.dtype);
   for (int dim = 0; dim < body.rank; ++dim) {
-    (body.strides[dim] < 0 ? low : high) += body.strides[dim] * (body.sizes[dim] - 1) * item_size(body.dtype);
+    intptr_t& end = body.strides[dim] < 0 ? low : high;
+    end += body.strides[dim] * (body.sizes[dim] - 1) * item_size(body.dtype);
   }
   return {low, high};
 }

@@ -35,13 +35,17 @@ class IdMap {
 
   size_t bucket_of(uint64_t id) const {
     size_t bucket = id * 0x9e3779b97f4a7c15ULL >> 32;
-    while (table_[bucket &= table_.size() - 1].number != absent && table_[bucket].id != id) ++bucket;
+    const size_t mask = table_.size() - 1;
+    bucket &= mask;
+    while (table_[bucket].number != absent && table_[bucket].id != id) bucket = (bucket + 1) & mask;
     return bucket;
   }
 
   [[gnu::noinline]] void insert_hashed(uint64_t id, int32_t number) {
     if (2 * hashed_ >= table_.size()) {
-      for (const Entry& entry : std::exchange(table_, PoolVector<Entry>(std::max<size_t>(32, 4 * table_.size())))) {
+      const size_t larger = std::max<size_t>(32, 4 * table_.size());
+      const PoolVector<Entry> old_table = std::exchange(table_, PoolVector<Entry>(larger));
+      for (const Entry& entry : old_table) {
         if (entry.number != absent) table_[bucket_of(entry.id)] = entry;
       }
     }

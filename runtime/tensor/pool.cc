@@ -124,13 +124,19 @@ void give_slowly(void* block, size_t bytes) noexcept {
     kernels::poison(block, class_bytes(header->size_class));
     const std::lock_guard lock(large_mutex);
     header->next = std::exchange(idle_large[header->size_class], header);
-  } else if (!std::exchange(thread_cache.started, true)) {
+  } else if (!thread_cache.started) {
+    thread_cache.started = true;
     static thread_local const ThreadLists lists;
     give(block, bytes);
   } else {
-    // Every class gives way, so sizes that are no longer used cannot keep out those that are.
+    // The cache is full. Some blocks of every class are freed, so sizes that are no longer used cannot keep out those
+    // that are.
     trim_thread_cache(small_limit);
-    thread_cache.room < small_limit ? to_system(block, class_of(bytes)) : give(block, bytes);
+    if (thread_cache.room < small_limit) {
+      to_system(block, class_of(bytes));
+    } else {
+      give(block, bytes);
+    }
   }
 }
 

@@ -37,7 +37,8 @@ uint64_t take_id() {
   return body;
 }
 
-/// Each 0 counts as 1. The bits to spare let ops and kernels add strides and count bytes unchecked, in any dtype.
+/// Limits the product of the sizes, with each 0 taken as 1, to 2^56. The bits to spare let ops and kernels add strides
+/// and count bytes unchecked, in any dtype.
 void require_addressable(Extents sizes) {
   constexpr int64_t most_elements = int64_t{1} << 56;
   int64_t count = 1;

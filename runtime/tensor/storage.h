@@ -115,7 +115,7 @@ inline std::string& name_in(Body& body) { return *reinterpret_cast<std::string*>
 
 /// Names the elements as they are now, for `is_unchanged`.
 inline uint64_t version_of(const Tensor& tensor) { return tensor.body().owner->version & -detail::one_write; }
-/// Never while a `WriteAccess` is open, which may have changed them unseen.
+/// Whether the elements still have that version. It is false while a `WriteAccess` is open, which can change them.
 inline bool is_unchanged(const Tensor& tensor, uint64_t version) {
   return (tensor.body().owner->version & ~detail::shared_with_host) == version;
 }
