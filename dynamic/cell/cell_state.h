@@ -3,9 +3,9 @@
 #include <map>
 #include <mutex>
 
+#include "dynamic/cell/backoff.h"
 #include "dynamic/cell/node_dynamic_detect.h"
 #include "dynamic/cell/unknown_shape_detect.h"
-#include "dynamic/widening/backoff.h"
 #include "dynamic/widening/miss_log.h"
 
 namespace topcell::detail {

@@ -129,7 +129,7 @@ CellState::Selection TapeState::select(const Request& request, bool keep) {
   return observer_ ? observer_->witness(request, keep, decide) : decide();
 }
 
-PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep) {
+PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<const Tensor> seeds, bool keep) {
   const Pause pause;
   const Unaudited unaudited;
   const auto [graph, outcome] = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
@@ -153,7 +153,7 @@ PoolVector<Tensor> TapeState::run_unrecorded(const Request& request, std::span<c
   return gradients;
 }
 
-PoolVector<Tensor> TapeState::run_recorded(const Request& request, std::span<const Tensor> seeds) {
+PoolVector<Tensor> TapeState::run_differentiable(const Request& request, std::span<const Tensor> seeds) {
   PoolVector<Tensor> gradients = interpret(*this, request, seeds, true, true);
   for (Tensor& gradient : gradients) {
     if (gradient.defined()) gradient = clone(gradient);
@@ -179,7 +179,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const Unsubstituted already_resolved;
   if (!options.keep && !options.differentiable) finish();
   PoolVector<Tensor> gradients =
-      options.differentiable ? run_recorded(request, seeds) : run_unrecorded(request, seeds, options.keep);
+      options.differentiable ? run_differentiable(request, seeds) : run_plain(request, seeds, options.keep);
   if (!options.allow_unreached && std::ranges::none_of(gradients, &Tensor::defined) &&
       std::ranges::any_of(wrt, &Tensor::is_parameter)) {
     op::fail(

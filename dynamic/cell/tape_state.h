@@ -31,8 +31,8 @@ class TapeState final : public Journal, public Pooled {
   Request request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds);
   void require_no_early_view(const Request& request, const Tensors& wrt) const;
   const Tensor& variable_for(const Tensor& source) const;
-  PoolVector<Tensor> run_recorded(const Request& request, std::span<const Tensor> seeds);
-  PoolVector<Tensor> run_unrecorded(const Request& request, std::span<const Tensor> seeds, bool keep);
+  PoolVector<Tensor> run_differentiable(const Request& request, std::span<const Tensor> seeds);
+  PoolVector<Tensor> run_plain(const Request& request, std::span<const Tensor> seeds, bool keep);
 
   std::shared_ptr<CellState> cell_;
   std::unique_ptr<StepObserver> observer_;

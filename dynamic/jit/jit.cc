@@ -57,6 +57,7 @@ class detail::JitState {
   void forget_phases() {
     phases = {};
     needs_function = false;
+    last_reason_.clear();
   }
 
   const std::string name;
@@ -91,7 +92,7 @@ class detail::JitState {
     // A graph from before an override would hide it, and one traced under it would keep it.
     if (thread_state.overrides) return call_function(miss, "an override is open");
     Phase* phase = phases.find(query);
-    if (!phase && phases.is_too_large(query)) return {};
+    if (phase && !phase->graph()) return {};
     if (!phase) phase = &trace(query, miss.emplace());
 
     Choice choice;
@@ -104,7 +105,8 @@ class detail::JitState {
       choice.inputs = phase->inputs(query.arguments);
       choice.variant = phase->variant_for(choice.inputs);
     }
-    if (!phases.fit_into(options.budget, query, counts)) {
+    phases.fit_into(options.budget, counts);
+    if (!phase->graph()) {
       miss.emplace();
       miss->outcome = Outcome::interpreted;
       miss->cause = Miss::Cause::over_budget;
@@ -132,11 +134,18 @@ class detail::JitState {
     const Outcome without_miss = choice.variant || choice.graph ? Outcome::reused : Outcome::interpreted;
     ++counter_of(counts, miss ? miss->outcome : without_miss);
     ++counts.steps;
+    // A run of calls that need the function for one reason is reported once.
+    const bool needs_it = miss && miss->cause == Miss::Cause::needs_function;
+    const std::string reason = needs_it ? miss->is : "";
+    if (needs_it && reason == last_reason_) miss.reset();
+    last_reason_ = reason;
     if (!miss) return;
     miss->cell = name;
     miss->step = counts.steps;
     misses.add(*miss);
   }
+
+  std::string last_reason_;  // for which the previous call needed the function
 };
 
 Jit::Jit(std::string_view name, JitOptions options) : state_(std::make_unique<detail::JitState>(name, options)) {
@@ -166,10 +175,9 @@ int64_t Jit::traces() const {
 
 CellStats Jit::stats() const {
   const std::lock_guard lock(state().mutex);
+  state_->phases.fit_into(state_->options.budget, state_->counts);
   CellStats stats = state_->counts;
   stats.name = state_->name;
-  stats.top_cells = static_cast<int64_t>(state_->phases.count());
-  stats.bytes = static_cast<int64_t>(state_->phases.bytes());
   return stats;
 }
 

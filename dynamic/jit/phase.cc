@@ -108,6 +108,14 @@ std::shared_ptr<const Variant> Phase::variant_for(const Tensors& inputs) {
   return found != variants_.end() ? *found : variants_.emplace_back(std::make_shared<const Variant>(graph_, tracked));
 }
 
+void Phase::drop_graphs() {
+  graph_ = nullptr;
+  variants_.clear();
+  constants_.clear();
+  has_new_state_ = false;
+  bytes_without_variants_ = 0;
+}
+
 size_t Phase::bytes() const {
   size_t total = bytes_without_variants_;
   for (const auto& variant : variants_) total += variant->bytes();

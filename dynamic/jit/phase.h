@@ -30,6 +30,8 @@ class Phase {
   const CallSignature& signature() const { return signature_; }
   /// For arguments of its signature, whose sizes these are.
   bool serves(Extents sizes) const { return state_holds() && !first_breach(sizes); }
+  /// Whether all besides the arguments is as it was in the trace. If not, it tells `miss` what differs, unless null.
+  bool state_holds(Miss* miss = nullptr) const;
   /// Whether the function has read a size as a number.
   bool is_tied() const { return !tied_sizes_.empty(); }
   /// Whether a tensor that the graph has as a constant has changed, so that it will serve no more.
@@ -40,12 +42,15 @@ class Phase {
   /// gives the reason for calling the function.
   const char* reason_for_function(const Tensors& arguments) const;
 
+  /// Null after `drop_graphs`.
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
   /// The arguments, and then the tensors that the function captures.
   Tensors inputs(const Tensors& arguments) const;
   /// The graph as it is run when the open tapes track what they now do of `inputs`.
   std::shared_ptr<const Variant> variant_for(const Tensors& inputs);
   size_t bytes() const;
+  /// For a phase that is too large. What it assumed stays, so that calls of its kind are known and not traced again.
+  void drop_graphs();
 
  private:
   friend class PhaseTracer;
@@ -64,8 +69,6 @@ class Phase {
     Tensor elements;
   };
 
-  /// Whether all besides the arguments is as it was in the trace. If not, it tells `miss` what differs, unless null.
-  bool state_holds(Miss* miss = nullptr) const;
   /// A position beyond `sizes` is that of a tied size.
   std::optional<size_t> first_breach(Extents sizes) const;
 

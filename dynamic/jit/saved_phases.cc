@@ -25,19 +25,21 @@ bool SavedPhases::SizePattern::fits(const Query& query) const {
 }
 
 Phase* SavedPhases::find(const Query& query) {
-  const auto entry = std::ranges::find_if(entries_, [&](const Entry& saved) {
-    return saved.phase.signature() == query.signature && saved.phase.serves(query.sizes);
-  });
+  const auto entry = std::ranges::find_if(entries_, [&](const Entry& saved) { return query.matches(saved.phase); });
   if (entry == entries_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, entry);
   return entry->phase.is_stale() ? nullptr : &entry->phase;
 }
 
 void SavedPhases::describe(const Query& query, Miss& miss) const {
-  const auto latest =
-      std::ranges::find_if(entries_, [&](const Entry& saved) { return saved.phase.signature() == query.signature; });
-  if (latest != entries_.end()) {
-    latest->phase.describe_miss(miss, query.sizes);
+  // The nearest phase is the latest that differs only in its sizes, or else the latest of this signature.
+  const Phase* nearest = nullptr;
+  for (const Entry& entry : entries_) {
+    if (entry.phase.signature() != query.signature) continue;
+    if (!nearest || (!nearest->state_holds() && entry.phase.state_holds())) nearest = &entry.phase;
+  }
+  if (nearest) {
+    nearest->describe_miss(miss, query.sizes);
   } else if (!entries_.empty()) {
     query.signature.describe_change(miss, entries_.front().phase.signature());
   }
@@ -75,10 +77,10 @@ Phase& SavedPhases::add(const Query& query, const Specs& specs, Miss& miss) {
   SizePattern pattern = pattern_for(query, specs != nullptr);
   miss.outcome = widest && widest->pattern.width < pattern.width ? Outcome::rebuilt : Outcome::recorded;
 
-  // If `find` has met a stale phase, it has left it at the front.
-  if (widest && entries_.front().phase.is_stale()) {
+  // A phase that matches is stale, or there would be no miss. `find` has left it at the front.
+  if (widest && query.matches(entries_.front().phase)) {
     integers_vary_ = true;
-    remove(entries_.begin());
+    entries_.pop_front();
   }
 
   Phase phase = trace(query, [&](SizeEmitter& emitter) { return pattern.symbols(emitter, query.signature, specs); });
@@ -88,36 +90,30 @@ Phase& SavedPhases::add(const Query& query, const Specs& specs, Miss& miss) {
   }
 
   // The new phase does the work of the narrower ones, unless it is tied to its sizes.
-  for (auto entry = entries_.begin(); entry != entries_.end() && !phase.is_tied();) {
-    const bool is_narrower = entry->phase.signature() == query.signature && entry->pattern.width < pattern.width;
-    entry = is_narrower ? remove(entry) : std::next(entry);
-  }
+  entries_.remove_if([&](const Entry& entry) {
+    return !phase.is_tied() && entry.phase.signature() == query.signature && entry.pattern.width < pattern.width;
+  });
   return entries_.emplace_front(Entry{std::move(pattern), std::move(phase)}).phase;
 }
 
-bool SavedPhases::is_too_large(const Query& query) {
-  return too_large_.is_too_large(query.signature.hash({})) ||
-         too_large_.is_too_large(query.signature.hash(query.sizes));
-}
-
-bool SavedPhases::fit_into(size_t budget, const Query& query, CellStats& counts) {
-  Entry& used = entries_.front();
-  bytes_ -= used.counted_bytes;
-  used.counted_bytes = used.phase.bytes();
-  bytes_ += used.counted_bytes;
-  if (used.counted_bytes > budget) {
-    // Other sizes would give a graph of the same nodes, unless the phase is known to depend on them.
-    too_large_.note_too_large(query.signature.hash(used.phase.is_tied() ? Extents(query.sizes) : Extents()));
-    remove(entries_.begin());
-    return false;
+void SavedPhases::fit_into(size_t budget, CellStats& counts) {
+  size_t bytes = 0;
+  size_t seen = 0;
+  counts.top_cells = 0;
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    Phase& phase = entry->phase;
+    if (phase.bytes() > budget) phase.drop_graphs();
+    const size_t own_bytes = phase.bytes();
+    if (++seen > most_phases || bytes + own_bytes > budget) {
+      entry = entries_.erase(entry);
+      ++counts.evictions;
+      continue;
+    }
+    bytes += own_bytes;
+    counts.top_cells += phase.graph() != nullptr;
+    ++entry;
   }
-  for (; bytes_ > budget || entries_.size() > most_phases; ++counts.evictions) remove(std::prev(entries_.end()));
-  return true;
-}
-
-std::list<SavedPhases::Entry>::iterator SavedPhases::remove(std::list<Entry>::iterator entry) {
-  bytes_ -= entry->counted_bytes;
-  return entries_.erase(entry);
+  counts.bytes = static_cast<int64_t>(bytes);
 }
 
 }  // namespace topcell

@@ -3,7 +3,6 @@
 #include <list>
 
 #include "dynamic/jit/phase.h"
-#include "dynamic/widening/backoff.h"
 #include "dynamic/widening/size_binder.h"
 
 namespace topcell {
@@ -18,6 +17,8 @@ class SavedPhases {
     const Tensors& arguments;
     CallSignature signature;
     PoolVector<int64_t> sizes;
+
+    bool matches(const Phase& phase) const { return phase.signature() == signature && phase.serves(sizes); }
   };
 
   /// Moves the phase to the front. Null if none serves.
@@ -27,14 +28,9 @@ class SavedPhases {
   /// Puts a new phase at the front, and tells `miss` whether it has widened. It may throw `Phase::NeedsFunction`.
   Phase& add(const Query& query, const Specs& specs, Miss& miss);
 
-  /// Whether the phase for such a call has lately proved larger than the whole budget.
-  bool is_too_large(const Query& query);
-  /// Counts the front phase anew, which `query` has used, and drops others until all fit. If it does not fit even
-  /// alone, it is dropped instead, and the result is false.
-  bool fit_into(size_t budget, const Query& query, CellStats& counts);
-
-  size_t count() const { return entries_.size(); }
-  size_t bytes() const { return bytes_; }
+  /// Counts the phases anew, since backward passes add graphs to them. One that is larger than the whole budget loses
+  /// its graphs, and then the least recently used go until all fit. Updates the counts that concern memory.
+  void fit_into(size_t budget, CellStats& counts);
 
  private:
   /// What a `SizeBinder` was given, so that another phase can be traced just as wide.
@@ -50,17 +46,13 @@ class SavedPhases {
   struct Entry {
     SizePattern pattern;
     Phase phase;
-    size_t counted_bytes = 0;
   };
 
   const Entry* widest_for(const CallSignature& signature) const;
   SizePattern pattern_for(const Query& query, bool is_declared) const;
   Phase trace(const Query& query, const Phase::SizeMaker& make_sizes) const;
-  std::list<Entry>::iterator remove(std::list<Entry>::iterator entry);
 
-  std::list<Entry> entries_;  // the most recently used comes first
-  size_t bytes_ = 0;
-  Backoff too_large_;
+  std::list<Entry> entries_;    // the most recently used comes first
   bool integers_vary_ = false;  // something that the function captures has changed since a trace
 };
 

@@ -1,6 +1,5 @@
 #include "dynamic/jit/signature.h"
 
-#include "dynamic/widening/backoff.h"
 #include "runtime/tensor/id_map.h"
 
 namespace topcell {
@@ -19,15 +18,6 @@ PoolVector<size_t> CallSignature::first_positions() const {
   size_t next = 0;
   for (const Argument& argument : arguments_) positions.push_back(std::exchange(next, next + argument.rank));
   return positions;
-}
-
-uint64_t CallSignature::hash(Extents sizes) const {
-  PoolVector<uint64_t> words{grouping_.size() + 1};
-  words.insert(words.end(), grouping_.begin(), grouping_.end());
-  for (const auto [dtype, rank, first_alias] : arguments_) {
-    words.insert(words.end(), {static_cast<uint64_t>(dtype), static_cast<uint64_t>(rank), first_alias});
-  }
-  return Backoff::hash(words, sizes);
 }
 
 void CallSignature::describe_change(Miss& miss, const CallSignature& earlier) const {

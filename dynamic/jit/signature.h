@@ -17,7 +17,6 @@ class CallSignature {
   size_t first_alias(size_t argument) const { return arguments_[argument].first_alias; }
   /// Where each tensor's sizes begin among those of all.
   PoolVector<size_t> first_positions() const;
-  uint64_t hash(Extents sizes) const;
 
   /// Says how this signature differs from an earlier one.
   void describe_change(Miss& miss, const CallSignature& earlier) const;

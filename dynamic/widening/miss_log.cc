@@ -5,8 +5,6 @@
 #include <array>
 #include <ostream>
 
-#include "dynamic/widening/backoff.h"
-
 namespace topcell {
 namespace {
 
@@ -44,7 +42,7 @@ std::string reason_text(const Miss& miss) {
       return fmt::format(
           "backed off after {} new paths in a row; a path that comes again will be saved. This one "
           "differs{}: {}",
-          Backoff::patience, location_text(miss), change_text(miss));
+          new_paths_before_backoff, location_text(miss), change_text(miss));
     case Miss::Cause::new_path:
       return fmt::format("new path{}: {}{}", location_text(miss), change_text(miss),
                          miss.outcome == Outcome::recorded ? "" : "; " + built);

@@ -6,6 +6,9 @@
 
 namespace topcell {
 
+/// A cell backs off after this many new paths in a row.
+inline constexpr int new_paths_before_backoff = 64;
+
 /// Times a build.
 class Stopwatch {
  public:

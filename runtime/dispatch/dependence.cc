@@ -9,6 +9,7 @@ namespace topcell::op {
 Dependence dependence(std::string_view primitive, size_t input) {
   const Call call("dependence", Location{}, primitive, input);
   const detail::Definition* definition = primitive_stored_as(std::string(primitive_prefix).append(primitive));
+  if (!definition) definition = find_primitive(primitive);
   if (!definition) fail("no primitive has this name");
   const detail::Signature& signature = definition->signature;
   if (!signature.variadic && input >= signature.parameters) fail("the op takes {} inputs", int{signature.parameters});

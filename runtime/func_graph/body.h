@@ -45,7 +45,7 @@ std::vector<FuncGraph> reached_from(const std::vector<FuncGraph>& graphs);
 void locating(const std::function<std::string()>& where, const std::function<void()>& action);
 /// The same with a node's file, line and column or, if it was built by hand, its graph and its name.
 void locating(const FuncGraph& graph, NodeId id, const std::function<void()>& action);
-std::string position_text(std::string_view file, int64_t line, int64_t column);
+std::string location_text(std::string_view file, int64_t line, int64_t column);
 
 }  // namespace ir
 }  // namespace topcell

@@ -138,7 +138,7 @@ void ir::fail_for_cycle(const FuncGraph& caller, const FuncGraph& callee) {
            name_text(callee.name()));
 }
 
-std::string ir::position_text(std::string_view file, int64_t line, int64_t column) {
+std::string ir::location_text(std::string_view file, int64_t line, int64_t column) {
   return std::string(file) + ":" + op::to_text(line) + ":" + op::to_text(column);
 }
 
@@ -160,7 +160,7 @@ void ir::locating(const std::function<std::string()>& where, const std::function
 void ir::locating(const FuncGraph& graph, NodeId id, const std::function<void()>& action) {
   const auto where = [&] {
     const Node& node = graph.node(id);
-    if (node.line != 0) return position_text(graph.body().file, node.line, node.column);
+    if (node.line != 0) return location_text(graph.body().file, node.line, node.column);
     return "@" + name_text(graph.name()) + ", " +
            (node.name.empty() ? "node " + op::to_text(index_of(id)) : "%" + name_text(node.name));
   };

@@ -29,7 +29,7 @@ class Parser {
   Parser(std::string_view text, std::string_view file) : lexer_(text), file_(file) {}
 
   std::vector<FuncGraph> parse() {
-    locating([this] { return position_text(file_, blamed_.line, blamed_.column); }, [this] { parse_file(); });
+    locating([this] { return location_text(file_, blamed_.line, blamed_.column); }, [this] { parse_file(); });
     std::vector<FuncGraph> graphs;
     for (const Function* function : defined_) verify_calls(graphs.emplace_back(function->graph));
     return reached_from(graphs);

@@ -2,7 +2,7 @@
 
 // Note [Modes]
 // A mode is something besides its operands that decides what an op does. All of a thread's modes stand in its
-// `ThreadState`, and each is changed by a scope, which puts back what it found. An op meets them in this order:
+// `ThreadState`, and each is changed only for the life of a scope. An op meets them in this order:
 //
 //   1. Overrides.     The public function hands its arguments to the op's override, if it has one, unless the call is
 //                     internal. The ops that the override calls go through these steps in their turn.
@@ -11,6 +11,9 @@
 //   4. Tracer.        With a tracer the op becomes a node of a graph. Otherwise its kernel runs.
 //   5. Observers.     Each tape that is not paused records the op, whether it ran or was traced.
 //   6. Audit.         The audit notes what the results depend on.
+//
+// The check for numbers that are not finite follows step 5. Its switch belongs to the process, as does the list of
+// running profilers.
 //
 // Some scopes switch other modes off:
 //
@@ -39,7 +42,7 @@ class ProfileSpan;
 class Tracer;
 class WholeSubstitution;
 
-/// Each comment ends with the scopes that change the member. Those that are not public are in `runtime/modes/`.
+/// Each comment ends with the scopes that change the member. Most are in `runtime/modes/scopes.h`.
 struct ThreadState {
   /// The op that the user called, which errors and nodes name. `op::Call`, `op::Call::Suspension`.
   const op::Call* call;
@@ -51,7 +54,7 @@ struct ThreadState {
   /// The innermost scope that hides some overrides. `OverrideScope`.
   OverrideScope* override_scope;
 
-  /// The innermost substitution. `Substitution`, `Unsubstituted`.
+  /// The innermost substitution. `Substitution`, `SubstitutedBy`, `Unsubstituted`.
   const Substitution* substitution;
   /// The `call_with` whose result is being copied out. `WholeSubstitution::Returning`.
   const WholeSubstitution* returning_from;
@@ -59,7 +62,7 @@ struct ThreadState {
   /// The innermost stretch that is being timed. `ProfileSpan`.
   ProfileSpan* profile_span;
 
-  /// What turns ops into the nodes of a graph. `Tracer`, `Untraced`.
+  /// What turns ops into the nodes of a graph. `TracedBy`, which each `Tracer` holds, and `Untraced`.
   Tracer* tracer;
 
   /// The open tapes, with the latest first. `Observer::open` and `Observer::close`.

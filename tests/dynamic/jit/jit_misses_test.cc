@@ -52,6 +52,9 @@ TEST(JitMisses, SayWhatElseChanged) {
   doubling.set(false);
   f(ones({2}));
   EXPECT_EQ(latest_reason(f), "recorded. A mode, such as training, was true, is false.");
+  doubling.set(true);
+  f(ones({1}));
+  EXPECT_EQ(f.explain().misses.back().cause, Miss::Cause::new_sizes) << "a phase has this mode already";
   w.set_trainable(false);
   f(ones({2}));
   EXPECT_EQ(latest_reason(f), "recorded. The captured 'w' was trainable, is frozen.");
@@ -73,8 +76,9 @@ TEST(JitMisses, SayWhyTheFunctionIsCalled) {
   const auto plain = jit([](const Tensor& x) { return relu(x); }, "f");
   {
     const OpOverride same("relu", &OpCall::original);
-    plain(ones({2}));
+    for (int call = 0; call < 3; ++call) plain(ones({2}));
   }
+  EXPECT_EQ(plain.explain().misses.size(), 1);
   EXPECT_EQ(latest_reason(plain), "the function was called, since an override is open.");
 
   const Generator generator(1);
@@ -145,11 +149,35 @@ TEST(JitBudget, KeepsGradientsRightOnSeveralThreads) {
   }
 }
 
+TEST(JitBudget, GivesUpOnlyOnThePhaseThatIsTooLarge) {
+  Mode is_long(true);
+  const auto loop = [&](Tensor x) {
+    for (int64_t turns = is_long.get() ? x.size(0) : 1; turns > 0; --turns) x = tanh(x);
+    return x;
+  };
+  const auto f = jit(loop, "f", {.budget = 20'000});
+  for (const int64_t size : {500, 500, 2, 2}) f(ones({size}));
+  is_long.set(false);
+  for (const int64_t size : {500, 500}) f(ones({size}));
+  EXPECT_EQ(f.stats().interpreted, 2);
+  EXPECT_EQ(f.stats().reused, 2);
+}
+
+TEST(JitBudget, CountsGradientGraphs) {
+  const auto f = jit(tied_to_size);
+  const Tensor x = parameter(ones({2}));
+  Tape tape;
+  const Tensor y = sum(f(x));
+  const int64_t before = f.stats().bytes;
+  tape.gradient(y, x);
+  EXPECT_GT(f.stats().bytes, before);
+}
+
 TEST(JitBudget, StopsTracingWhatCannotFit) {
   const auto f = jit([](const Tensor& x) { return x + 1; }, "f", {.budget = 0});
   for (int64_t size = 1; size < 10; ++size) EXPECT_EQ(sum(f(ones({size}))).item<float>(), 2 * size);
   EXPECT_EQ(latest_reason(f), "interpreted. This phase's graph is larger than the function's budget.");
-  EXPECT_EQ(f.traces(), 1);
+  EXPECT_EQ(f.traces(), 2) << "one for fixed sizes, and one for unknown ones";
   EXPECT_EQ(f.stats().interpreted, 9);
   EXPECT_THAT(error_of([] { jit(tied_to_size, "f", {.budget = -1}); }), ::testing::HasSubstr("must not be negative"));
 }

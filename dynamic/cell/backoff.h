@@ -5,14 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "dynamic/widening/miss_log.h"
+
 namespace topcell {
 
 /// Stops a cell from building graphs that will not be used again. Hashes are only hints: no graph is ever trusted on
 /// one.
 class Backoff {
  public:
-  static constexpr int patience = 64;
-
   static uint64_t hash(std::span<const uint64_t> path, std::span<const int64_t> sizes) {
     uint64_t hash = 0;
     const auto mix = [&](uint64_t word) { hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL; };
@@ -21,7 +21,7 @@ class Backoff {
     return hash;
   }
 
-  bool is_backed_off() const { return new_in_a_row_ >= patience; }
+  bool is_backed_off() const { return new_in_a_row_ >= new_paths_before_backoff; }
   void note_new_path() {
     if (!is_backed_off()) ++new_in_a_row_;
   }
