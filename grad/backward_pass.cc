@@ -92,6 +92,12 @@ void BackwardPass::give(Value input, Tensor gradient) {
   accumulate(slot, gradient.dtype() == dtype ? std::move(gradient) : to(gradient, dtype));
 }
 
+Tensor BackwardPass::take_total(Value input) {
+  // A differentiable pass may overwrite nothing, and 16-bit gradients are added in float32.
+  if (differentiable_ || !wants(input) || input.dtype() == float16 || input.dtype() == bfloat16) return {};
+  return std::move(flows_[input_slots_[input.position()]].gradient);
+}
+
 void BackwardPass::leave_unreached(Value input) {
   if (wants(input)) owed_[input.position()] = paid;
 }

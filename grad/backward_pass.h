@@ -67,6 +67,7 @@ class BackwardPass : public op::GradBuilder {
   bool wants(Value input) const final;
   void give(Value input, Tensor gradient) final;
   void give_product(Value input, Tensor left, Tensor right) final;
+  Tensor take_total(Value input) final;
   int input_count() const final { return input_count_; }
   const Tensor& seed(int k) final;
   bool is_reached(int k) const final { return seeds_.at(k).defined(); }

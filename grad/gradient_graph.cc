@@ -117,7 +117,7 @@ GradientGraph GradientGraph::optimised() const {
   return copy;
 }
 
-PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> seeds, bool keep) const {
+PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> seeds, bool keep, bool may_plan) const {
   // Each call checks that the tensors read up to the next effect are unwritten. The runner calls it after each effect.
   auto check_reads = [&, next = reads_.begin(), effects = 0]() mutable {
     for (; next != reads_.end() && next->effects_before == effects; ++next) journal.saved(next->slot, next->node);
@@ -137,7 +137,7 @@ PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> 
   }
   for (int32_t slot = 0; takes && slot < std::ssize(journal.slots()); ++slot) journal.take_saved(slot);
 
-  PoolVector<Tensor> outputs = runner_.run(std::move(arguments), std::ref(check_reads));
+  PoolVector<Tensor> outputs = runner_->run(std::move(arguments), std::ref(check_reads), may_plan && is_optimised_);
   PoolVector<Tensor> gradients(reached_.size());
   for (size_t i = 0, next = 0; i < reached_.size(); ++i) {
     if (reached_[i]) gradients[i] = std::move(outputs[next++]);
@@ -146,9 +146,8 @@ PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> 
 }
 
 void GradientGraph::lay_out() {
-  runner_ = Runner(graph_);
-  bytes_ = sizeof(*this) + graph_.bytes() + runner_.bytes() + sources_.capacity() * sizeof(Source) +
-           reads_.capacity() * sizeof(Read);
+  runner_ = std::make_shared<const Runner>(graph_);
+  bytes_ = sizeof(*this) + graph_.bytes() + sources_.capacity() * sizeof(Source) + reads_.capacity() * sizeof(Read);
 }
 
 }  // namespace topcell

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "grad/backward_pass.h"
-#include "grad/runner.h"
+#include "grad/runner/runner.h"
 #include "runtime/shapes/size_emitter.h"
 
 namespace topcell {
@@ -19,8 +19,8 @@ class GradientGraph {
   /// Traces the backward pass. `sizes` stands for `journal.sizes()`; the graph serves the steps whose sizes meet them.
   GradientGraph(Journal& journal, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
 
-  /// What `interpret` gives, to the bit.
-  PoolVector<Tensor> run(Journal& journal, std::span<const Tensor> seeds, bool keep) const;
+  /// What `interpret` gives, to the bit. Only an optimised graph makes plans, and only if `may_plan`.
+  PoolVector<Tensor> run(Journal& journal, std::span<const Tensor> seeds, bool keep, bool may_plan = true) const;
 
   /// The same after the passes, which are too dear for a graph that may never be used again.
   GradientGraph optimised() const;
@@ -32,11 +32,11 @@ class GradientGraph {
   bool has_stale_numbers() const { return has_stale_numbers_; }
 
   const Graph& graph() const { return graph_; }
-  const Runner& runner() const { return runner_; }
+  const Runner& runner() const { return *runner_; }
   std::span<const Source> sources() const { return sources_; }
   /// For each of `wrt`; those that are reached are the graph's outputs.
   const std::vector<bool>& reached() const { return reached_; }
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return bytes_ + runner_->bytes(); }
 
  private:
   class Builder;
@@ -51,7 +51,7 @@ class GradientGraph {
   void lay_out();
 
   Graph graph_;
-  Runner runner_;
+  std::shared_ptr<const Runner> runner_;
   std::vector<Source> sources_;
   std::vector<Read> reads_;
   std::vector<bool> reached_;

@@ -11,6 +11,21 @@ namespace {
 
 constexpr int32_t no_slot = -1;
 
+/// Whether a step's top cell would clearly not fit, going by its counts alone. A build takes several times the memory
+/// that it leaves, so such a one is not begun. A small build is simply tried, and then measured.
+bool is_far_too_large(const Journal& journal, int64_t budget) {
+  constexpr size_t small_build_bytes = size_t{8} << 20;
+  constexpr size_t bytes_for_a_slot = 32;
+  // Its gradient is at least one node with a result, and is most often two or three.
+  constexpr size_t bytes_for_a_tracked_result = 256;
+  size_t bytes = journal.path().size_bytes() + journal.slots().size() * bytes_for_a_slot;
+  if (bytes + journal.slots().size() * bytes_for_a_tracked_result < small_build_bytes) return false;
+  for (const Journal::Slot& slot : journal.slots()) {
+    if (slot.info.needs_gradient && slot.info.kind == NodeInfo::Kind::result) bytes += bytes_for_a_tracked_result;
+  }
+  return bytes > std::max(small_build_bytes, static_cast<size_t>(budget));
+}
+
 }  // namespace
 
 CellState::Selection CellState::select(const Query& query) {
@@ -22,9 +37,10 @@ CellState::Selection CellState::select(const Query& query) {
   if (TopCell::Saved* saved = serving ? serving->find(query.request) : nullptr; saved && saved->graph) {
     if (!query.is_counted) saved_.backoff.note_repeat();
     if (saved->graph->reads_outside_tensor()) return {nullptr, Outcome::interpreted};
-    if (saved->graph->is_optimised()) return {saved->graph, Outcome::reused};
-    optimise(*serving, *saved);
-    Selection selection{saved->graph, Outcome::reused};
+    if (saved_.seal) return {saved->graph, Outcome::reused};
+    if (!saved->graph->is_optimised()) optimise(*serving, *saved);
+    Selection selection{saved->graph, Outcome::reused, true};
+    recount(*serving);  // an earlier run may have added a plan
     evict();
     return selection;
   }
@@ -110,6 +126,12 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
   const int32_t resized = describe(query, check, serving, reason);
   if (backs_off) reason.cause = Miss::Cause::backed_off;
   if (backs_off || saved_.seal) return interpreted;
+
+  if (is_far_too_large(query.journal, options_.budget)) {
+    backoff.note_too_large(hash);
+    reason.cause = Miss::Cause::over_budget;
+    return interpreted;
+  }
 
   // A top cell lists a request without a graph if the one that it replaced had a graph for that request.
   const bool was_outgrown = serving ? serving->find(query.request) != nullptr : !is_new;

@@ -24,6 +24,7 @@ class CellState {
   struct Selection {
     std::shared_ptr<const GradientGraph> graph;  // null if the step must be interpreted
     Outcome outcome;
+    bool may_plan = false;  // a sealed cell builds nothing, not even a plan
   };
 
   CellState(std::string_view name, CellOptions options) : name_(name), options_(options) {}

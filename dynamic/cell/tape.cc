@@ -132,9 +132,11 @@ CellState::Selection TapeState::select(const Request& request, bool keep) {
 PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<const Tensor> seeds, bool keep) {
   const Pause pause;
   const Unaudited unaudited;
-  const auto [graph, outcome] = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
+  const auto [graph, outcome, may_plan] =
+      cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
   spent_ = !keep;
-  PoolVector<Tensor> gradients = graph ? graph->run(*this, seeds, keep) : interpret(*this, request, seeds, false, keep);
+  PoolVector<Tensor> gradients =
+      graph ? graph->run(*this, seeds, keep, may_plan) : interpret(*this, request, seeds, false, keep);
   for (Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;
     if (is_sole_holder(gradient)) {

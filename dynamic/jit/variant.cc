@@ -60,12 +60,19 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
     forward = tracer.finish(join(outputs, residuals));
   }
   passes::optimise(forward);
-  forward_ = Runner(forward);
-  bytes_ = sizeof(*this) + forward_.bytes() + emitter_.bytes() + sizes_.capacity() * sizeof(op::Size);
+  forward_ = std::make_unique<Runner>(forward);
+  fixed_bytes_ = sizeof(*this) + emitter_.bytes() + sizes_.capacity() * sizeof(op::Size);
   // Each slot has a placeholder too.
   if (journal_) {
-    bytes_ += journal_->path().size_bytes() + journal_->slots().size() * (sizeof(Journal::Slot) + sizeof(Body));
+    fixed_bytes_ += journal_->path().size_bytes() + journal_->slots().size() * (sizeof(Journal::Slot) + sizeof(Body));
   }
+}
+
+size_t Variant::bytes() const {
+  const std::lock_guard lock(mutex_);
+  size_t total = fixed_bytes_ + forward_->bytes();
+  for (const Backward& backward : backwards_) total += backward.graph.bytes();
+  return total;
 }
 
 Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
@@ -120,7 +127,7 @@ void Variant::keep_for_gradients(const Tracer& tracer, Tensors& residuals) {
 PoolVector<Tensor> Variant::forward(op::Inputs inputs, Residuals& residuals) const {
   PoolVector<Tensor> arguments;
   for (size_t i = 0; i < inputs.size(); ++i) arguments.push_back(inputs[i]);
-  PoolVector<Tensor> outputs = forward_.run(std::move(arguments));
+  PoolVector<Tensor> outputs = forward_->run(std::move(arguments));
   const auto first_residual = outputs.begin() + std::ssize(graph_->outputs);
   residuals.tensors.assign(std::make_move_iterator(first_residual), std::make_move_iterator(outputs.end()));
   outputs.erase(first_residual, outputs.end());
@@ -150,7 +157,6 @@ const Variant::Backward& Variant::backward_for(std::span<uint8_t> reached, std::
     op::fail("in a jitted function, a gradient rule reads an outside tensor on the host; make it an input of the op");
   }
   backwards_.push_back({request, graph.reads_outside_tensor() ? graph : graph.optimised()});
-  bytes_ += backwards_.back().graph.bytes();
   return backwards_.back();
 }
 

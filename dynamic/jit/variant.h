@@ -27,8 +27,8 @@ class Variant : public std::enable_shared_from_this<Variant> {
   int64_t serial() const { return serial_; }
   const Tracked& tracked() const { return tracked_; }
   const Graph& graph() const { return *graph_; }
-  /// It grows with each new gradient graph.
-  size_t bytes() const { return bytes_; }
+  /// It grows with each new gradient graph and plan.
+  size_t bytes() const;
 
   /// Gives the outputs, each with storage of its own.
   PoolVector<Tensor> forward(op::Inputs inputs, Residuals& residuals) const;
@@ -48,8 +48,8 @@ class Variant : public std::enable_shared_from_this<Variant> {
   const int64_t serial_;
   const std::shared_ptr<const Graph> graph_;
   const Tracked tracked_;
-  Runner forward_;
-  mutable std::atomic<size_t> bytes_;
+  std::unique_ptr<Runner> forward_;
+  size_t fixed_bytes_;
 
   // The traced step that gradient graphs are built from.
   mutable std::mutex mutex_;

@@ -133,14 +133,32 @@ class Fuser {
     }
     for (const ValueId result : results) values_[result].in_body = none;
     body.nodes = std::move(members);
-    TypedNode node = fused_node(std::move(body));
+    TypedNode node = node_for(std::move(body));
     node.inputs = inputs;
     node.first_result = first_result;
     node.result_count = static_cast<int32_t>(graph_.values.size()) - first_result;
     emit(std::move(node));
   }
 
+  /// The turns of a loop have equal bodies. They share one, which saves memory and keeps it in the cache.
+  TypedNode node_for(Graph body) {
+    std::vector<uint64_t> words{body.parameters.size(), body.values.size(), body.outputs.size()};
+    words.insert(words.end(), body.outputs.begin(), body.outputs.end());
+    for (const Graph::Value& value : body.values) {
+      words.insert(words.end(), {static_cast<uint64_t>(value.dtype), static_cast<uint64_t>(value.shape)});
+    }
+    for (const TypedNode& member : body.nodes) {
+      words.push_back(reinterpret_cast<uintptr_t>(member.definition));
+      words.insert(words.end(), member.attributes.begin(), member.attributes.end());
+      words.insert(words.end(), member.inputs.begin(), member.inputs.end());
+    }
+    const auto [entry, is_new] = bodies_.try_emplace({std::move(words), body.shapes});
+    if (is_new) entry->second = fused_node(std::move(body));
+    return entry->second;
+  }
+
   Graph& graph_;
+  std::map<std::pair<std::vector<uint64_t>, std::vector<SymbolicShape>>, TypedNode> bodies_;
   std::vector<int32_t> uses_;  // outside the value's own group
   std::vector<Value> values_;
   std::vector<TypedNode> nodes_;

@@ -220,6 +220,33 @@ void redo_products(T* out, const View& in, unsigned dims) {
       });
 }
 
+// A small contiguous input whose `dims` are neighbours needs no walk, if each line is one block. Says whether it was
+// such.
+bool reduces_directly(Reduction reduction, void* out, const View& in, unsigned dims) {
+  Lines lines{in.dtype, 1, 1, 1};
+  for (int d = 0; d < in.rank; ++d) {
+    if (dims >> d & 1) {
+      if (lines.inner > 1) return false;
+      lines.length *= in.sizes[d];
+    } else {
+      (lines.length > 1 ? lines.inner : lines.outer) *= in.sizes[d];
+    }
+  }
+  const bool is_small = lines.outer * lines.length * lines.inner <= serial_map_limit;
+  if (!is_small || lines.length > block_length(lines) || !is_contiguous(in)) return false;
+  const ReduceLoops loops = loops_for(reduction, in.dtype);
+  if (lines.inner == 1) {
+    loops.rows(out, in.data, lines.outer, lines.length);
+    return true;
+  }
+  const int64_t row_bytes = lines.inner * item_size(in.dtype);
+  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+    loops.columns(static_cast<char*>(out) + outer * row_bytes, in.as<char>() + outer * lines.length * row_bytes,
+                  lines.inner, lines.length, lines.inner);
+  }
+  return true;
+}
+
 }  // namespace
 
 int64_t block_length(const Lines& lines) {
@@ -241,7 +268,7 @@ void reduce(Reduction reduction, void* out, View in, unsigned dims) {
     static const int square = find_map("square");
     return map(map_loop(square, in.dtype), dense.over(out, in), {&in, 1});
   }
-  reduce_runs(reduction, out, in, dims);
+  if (!reduces_directly(reduction, out, in, dims)) reduce_runs(reduction, out, in, dims);
   if (reduction == prod && is_floating(in.dtype)) {
     with_float_type(in.dtype, [&]<class T>() { redo_products(static_cast<T*>(out), in, dims); });
   }

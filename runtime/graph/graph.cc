@@ -1,5 +1,7 @@
 #include "runtime/graph/graph.h"
 
+#include <set>
+
 #include "runtime/shapes/operation_builder.h"
 #include "runtime/tensor/pool.h"
 
@@ -57,8 +59,10 @@ size_t Graph::bytes() const {
                  (parameters.capacity() + outputs.capacity()) * sizeof(ValueId);
   for (const SymbolicShape& shape : shapes) total += sizeof(shape) + pooled_bytes(shape);
   for (const Value& value : values) total += value.constant.defined() ? value.constant.body().owner->block_bytes : 0;
+  std::set<const Graph*> callees;  // several nodes may share one
   for (const TypedNode& node : nodes) {
-    total += pooled_bytes(node.attributes) + pooled_bytes(node.inputs) + (node.callee ? node.callee->bytes() : 0);
+    total += pooled_bytes(node.attributes) + pooled_bytes(node.inputs);
+    if (node.callee && callees.insert(node.callee.get()).second) total += node.callee->bytes();
   }
   return total;
 }

@@ -9,12 +9,12 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/audit.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/host/writes.h"
 #include "runtime/modes/observer.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/parts.h"
 #include "runtime/ops/picking.h"
-#include "runtime/ops/primitives.h"
 #include "runtime/tensor/host_memory.h"
-#include "runtime/host/writes.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -107,6 +107,7 @@ struct ReplaceRegion {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
+  static constexpr bool changes_part = true;
   Region region;
 
   void attributes(Fields& f) { region.attributes(f); }
@@ -115,7 +116,7 @@ struct ReplaceRegion {
     return {x.dtype, x};
   }
   void compute(Tensor& out, const Tensor& x, const Tensor& part, const Tensor& bounds) const {
-    if (part.numel() != out.numel()) kernels::copy(view_of(out), view_of(x));
+    if (part.numel() != out.numel()) start_from(out, x);
     kernels::copy(view_of(region.view_in(out, bounds).first), view_of(part));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value part, Value bounds) const {
@@ -125,7 +126,7 @@ struct ReplaceRegion {
 };
 
 void Region::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const {
-  g.give(x, call(ReplaceRegion{*this}, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
+  give_part(g, x, dy, bounds, *this, ReplaceRegion{*this});
 }
 
 bool is_mask(const Index& entry) {

@@ -5,7 +5,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
-#include "runtime/ops/primitives.h"
+#include "runtime/ops/parts.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -79,6 +79,7 @@ struct SliceScatter {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
+  static constexpr bool changes_part = true;
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -88,7 +89,7 @@ struct SliceScatter {
     return {x.dtype, x};
   }
   void compute(Tensor& out, const Tensor& x, const Tensor& part, const Tensor& bounds) const {
-    kernels::copy(view_of(out), view_of(x));
+    start_from(out, x);
     kernels::copy(view_of(SliceOf{dim}.produce({}, out, bounds)), view_of(part));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value part, Value bounds) const {
@@ -98,7 +99,7 @@ struct SliceScatter {
 };
 
 void SliceOf::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const {
-  g.give(x, call(SliceScatter{dim}, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
+  give_part(g, x, dy, bounds, *this, SliceScatter{dim});
 }
 
 Tensor bounds(std::initializer_list<Integer> parts) {

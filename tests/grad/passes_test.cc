@@ -1,7 +1,7 @@
 #include "grad/passes/passes.h"
 
 #include "grad/passes/memory_plan.h"
-#include "grad/runner.h"
+#include "grad/runner/runner.h"
 #include "runtime/func_graph/lowering.h"
 #include "tests/support/graph_texts.h"
 

@@ -39,7 +39,8 @@ struct Definition {
   bool takes_strided = false;
   bool takes_any_dtype = false;
   bool has_effect = false;
-  bool gives_view = false;  // of its first input, unless the dtype changes
+  bool gives_view = false;    // of its first input, unless the dtype changes
+  bool changes_part = false;  // its result is its first input but for a part, so it may be computed in that storage
 
   int (*result_count)(Attributes) = nullptr;
   void (*infer)(Attributes, const op::ShapedList&, std::span<op::TensorType>) = nullptr;

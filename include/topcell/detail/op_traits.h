@@ -165,6 +165,7 @@ constexpr void define_flags(Definition& made) {
   made.takes_any_dtype = requires { requires Op::takes_any_dtype; };
   made.has_effect = requires { requires Op::has_effect; };
   made.gives_view = requires { requires Op::gives_view; };
+  made.changes_part = requires { requires Op::changes_part; };
   made.keeps.fill(everything);
   if constexpr (requires { Op::keeps; }) {
     for (size_t i = 0; i < made.keeps.size(); ++i) made.keeps[i] = Op::keeps[std::min(i, Op::keeps.size() - 1)];

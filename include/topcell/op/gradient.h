@@ -64,6 +64,10 @@ class GradBuilder {
   /// Gives a matrix `transpose(left) · right`. The products that a loop gives one weight are made as one.
   virtual void give_product(Value input, Tensor left, Tensor right) = 0;
 
+  /// \private Takes out what `input` has been given so far, so that the rule can add to a part of it and give it back.
+  /// It may be undefined.
+  virtual Tensor take_total(Value input) = 0;
+
   /// The op's number of inputs.
   virtual int input_count() const = 0;
   /// Input number `i`.

@@ -6,9 +6,11 @@
 #include <list>
 #include <set>
 
-#include "grad/runner.h"
+#include "grad/passes/passes.h"
+#include "grad/runner/runner.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/ops/primitives.h"
 
 namespace topcell::testing {
 namespace {
@@ -226,6 +228,24 @@ void check_trace(const Row& row) {
   });
 }
 
+/// A plan is made on some elements, and must then serve others. Reversed, the inputs stay within the op's domain.
+void check_plan(const Row& row) {
+  Graph graph = traced(row);
+  for (const bool optimises : {false, true}) {
+    if (optimises) passes::optimise(graph);
+    for_each_size(row, [&](In inputs) {
+      const Runner runner(graph);
+      PoolVector<Tensor> reversed;
+      for (const Tensor& input : inputs) {
+        reversed.push_back(is_floating(input.dtype()) ? flip(input, op::dim_list(op::DimSet::all(input.rank())))
+                                                      : input);
+      }
+      runner.run(std::move(reversed));
+      expect_same_bits(Tensors(runner.run({inputs.begin(), inputs.end()})), with_gradients(row, inputs));
+    });
+  }
+}
+
 class RowTest : public ::testing::Test {
  public:
   RowTest(Row row, void (*check)(const Row&)) : row_(std::move(row)), check_(check) {}
@@ -275,11 +295,11 @@ bool add_rows(const std::vector<Row>& rows) {
       {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
       {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
       {"IsTheSameOverridden", check_override},  {"IsTheSameWrapped", check_host_memory},
-      {"IsTheSameTraced", check_trace}};
+      {"IsTheSameTraced", check_trace},         {"IsTheSamePlanned", check_plan}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {
-      if (row.reads_sizes && check.second == check_trace) continue;
+      if (row.reads_sizes && (check.second == check_trace || check.second == check_plan)) continue;
       ::testing::RegisterTest(("Row_" + row.name).c_str(), check.first, nullptr, nullptr, __FILE__, __LINE__,
                               [row, check] { return new RowTest(row, check.second); });
     }

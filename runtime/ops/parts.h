@@ -1,0 +1,35 @@
+#pragma once
+
+// What the ops share that take a part of a tensor by bounds, and those that put such a part back.
+
+#include <topcell/op.h>
+#include <topcell/ops/arithmetic.h>
+
+#include "kernels/layout/copy.h"
+#include "runtime/dispatch/executor.h"
+#include "runtime/modes/scopes.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/tensor/storage.h"
+
+namespace topcell::op {
+
+/// Fills the result of an op that `changes_part` with its first input, unless it is computed in that very storage.
+inline void start_from(Tensor& out, const Tensor& whole) {
+  if (out.body().data != whole.body().data) kernels::copy(view_of(out), view_of(whole));
+}
+
+/// The gradient rule of `take`, whose part `put` puts back. Once `x` has a gradient, `dy` is added to that part of it
+/// alone. So a loop over the rows of `x` costs time for the rows, and not for all of `x` at each turn.
+template <class Take, class Put>
+void give_part(GradBuilder& g, Value x, const Tensor& dy, const Tensor& bounds, Take take, Put put) {
+  const Tensor total = g.take_total(x);
+  if (!total.defined()) return g.give(x, call(put, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
+  const Tensor part = call(take, total, bounds) + dy;
+  // In a graph, the memory plan lets the op write over `total`.
+  if (thread_state.tracer || !is_sole_holder(total)) return g.give(x, call(put, total, part, bounds));
+  Tensor changed = total;
+  put.compute(changed, total, part, bounds);
+  g.give(x, std::move(changed));
+}
+
+}  // namespace topcell::op
