@@ -18,6 +18,8 @@ namespace {
 /// Whether the running rule has yet to give an input its gradient.
 enum Debt : uint8_t { unwanted, owed, paid };
 
+Tensor joined(const Tensors& pieces) { return pieces.size() == 1 ? pieces[0] : cat(pieces); }
+
 }  // namespace
 
 PoolVector<uint8_t> Request::slots_leading_to_outputs(const Journal& journal) const {
@@ -119,7 +121,6 @@ void BackwardPass::give_product(Value input, Tensor left, Tensor right) {
 void BackwardPass::multiply_out(int32_t slot) {
   const auto entry = products_.extract(slot);
   if (entry.empty()) return;
-  const auto joined = [](const Tensors& pieces) { return pieces.size() == 1 ? pieces[0] : cat(pieces); };
   const Tensor left = joined(entry.mapped().lefts);
   const Tensor product = op::transposed_product(left, joined(entry.mapped().rights));
   accumulate(slot, fits(product, slot) ? product : op::fit_gradient(product, shape(slot), false));
@@ -134,6 +135,8 @@ void BackwardPass::find_wanted(const Request& request) {
   for (const int32_t slot : request.wrt) {
     if (slot != IdMap::absent) flows_[slot].wanted = flows_[slot].is_target = true;
   }
+  // Node 0 is a marker, so no rule takes itself for the first reader of these.
+  for (const int32_t slot : request.read_earlier) flows_[slot].first_reader = 0;
   for (int32_t node = 0; node < std::ssize(journal_.entries()); ++node) {
     const DynamicDetectNodeInfo info = journal_.info(node);
     if (!info.definition().gradient) continue;
@@ -194,7 +197,7 @@ void BackwardPass::differentiate_node() {
   for (Tensor& seed : seeds_) seed = {};
 }
 
-PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Tensor> seeds) {
+PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<Tensor> seeds, const Stretches& stretches) {
   const auto last_node = static_cast<int32_t>(journal_.entries().size()) - 1;
   checks_finite_ = checks_finite() && !thread_state.tracer;
   find_wanted(request);
@@ -206,24 +209,41 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<const Ten
     const int32_t slot = request.outputs[i].slot;
     const NodeInfo output = journal_.slots()[slot].info;
     if (!flows_[slot].wanted) continue;
-    // An output without a seed has one element, and its seed is 1.
-    const Tensor seed = seeds[i].defined() ? seeds[i] : scalar(1, {output.dtype});
-    accumulate(slot, seeds[i].defined() || output.rank == 0 ? seed : expand(seed, shape(slot)));
+    if (seeds[i].defined()) {
+      accumulate(slot, std::move(seeds[i]));
+    } else {
+      // An output without a seed has one element.
+      const Tensor one = scalar(1, {output.dtype});
+      accumulate(slot, output.rank == 0 ? one : expand(one, shape(slot)));
+    }
   }
   auto unreleased = static_cast<int32_t>(flows_.size());
+  auto stretch = stretches.all.rbegin();
   for (node_ = last_node; node_ >= 0; --node_) {
-    differentiate_node();
+    const bool ends_stretch = stretch != stretches.all.rend() && stretch->end_node == node_ + 1;
+    if (ends_stretch && hand_over(*stretch, stretches)) {
+      node_ = stretch->first_node;
+    } else {
+      differentiate_node();
+    }
+    if (ends_stretch) ++stretch;
     while (unreleased > journal_.entries()[node_].first_result) {
       --unreleased;
       release(unreleased);
       if (!recomputed_.empty()) recomputed_[unreleased] = {};
     }
   }
-  multiply_all_out();
 
-  PoolVector<Tensor> gradients;
-  gradients.reserve(request.wrt.size());
-  for (const int32_t slot : request.wrt) gradients.push_back(slot == IdMap::absent ? Tensor() : flows_[slot].gradient);
+  PoolVector<Tensor> gradients(request.wrt.size());
+  for (const int32_t slot : request.read_earlier) {
+    const auto entry = products_.extract(slot);
+    gradients.push_back(entry ? joined(entry.mapped().lefts) : Tensor());
+    gradients.push_back(entry ? joined(entry.mapped().rights) : Tensor());
+  }
+  multiply_all_out();
+  for (size_t i = 0; i < request.wrt.size(); ++i) {
+    if (request.wrt[i] != IdMap::absent) gradients[i] = flows_[request.wrt[i]].gradient;
+  }
   return gradients;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "grad/journal.h"
@@ -18,18 +19,37 @@ struct Request {
 
   PoolVector<Output> outputs;
   PoolVector<int32_t> wrt;  // `IdMap::absent` for a parameter that is frozen or unused
+  /// Of an excerpt: the slots that nodes before it read too. Their products go on waiting, so two more tensors follow
+  /// the gradients for each: the factors of `transpose(left) · right`, which are undefined if there is no product.
+  PoolVector<int32_t> read_earlier = {};
 
   bool operator==(const Request&) const = default;
   /// For each slot, whether ops that have a gradient lead from it to an output.
   PoolVector<uint8_t> slots_leading_to_outputs(const Journal& journal) const;
 };
 
+/// A run of a step's nodes.
+struct Stretch {
+  int32_t first_node;
+  int32_t end_node;
+};
+
+/// The stretches whose rules a backward pass does not call itself.
+struct Stretches {
+  /// In order. None has a node with an effect on its gradient.
+  std::span<const Stretch> all = {};
+  /// Gives what `BackwardPass::run` would for an excerpt of the journal.
+  std::function<PoolVector<Tensor>(Stretch, Journal&, const Request&, std::span<Tensor> seeds)> differentiate = {};
+  /// Whether the journal must keep its tensors.
+  bool keep = true;
+};
+
 /// Walks a journal backwards and calls each op's rule. Cached or not, every gradient comes from this one walk, so the
 /// same ops run in the same order. A subclass says what stands for the step's values.
 class BackwardPass : public op::GradBuilder {
  public:
-  /// `seeds` has an entry for each output. Gives one gradient for each of `wrt`, undefined if it was not reached.
-  PoolVector<Tensor> run(const Request& request, std::span<const Tensor> seeds);
+  /// Takes a seed for each output. Gives one gradient for each of `wrt`, undefined if it was not reached.
+  PoolVector<Tensor> run(const Request& request, std::span<Tensor> seeds, const Stretches& stretches = {});
 
  protected:
   BackwardPass(Journal& journal, bool differentiable) : journal_(journal), differentiable_(differentiable) {}
@@ -86,6 +106,10 @@ class BackwardPass : public op::GradBuilder {
   void multiply_out(int32_t slot);
   void multiply_all_out();
 
+  PoolVector<int32_t> nodes_to_hand_over(Stretch stretch) const;
+  /// Gives false if the pass must walk the stretch itself.
+  bool hand_over(Stretch stretch, const Stretches& stretches);
+
   const Tensor& read(int32_t slot, int32_t node);
   uint16_t rule_reads(int32_t node) const;
   void recompute(int32_t segment, int32_t asked);
@@ -93,6 +117,8 @@ class BackwardPass : public op::GradBuilder {
   bool checks_finite_ = false;
   PoolVector<Flow> flows_;
   std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
+
+  Journal::Renumbering renumbering_;  // of the latest excerpt
 
   // By slot, if the step has segments.
   PoolVector<Tensor> recomputed_;
@@ -108,7 +134,7 @@ class BackwardPass : public op::GradBuilder {
 };
 
 /// The uncached gradient. If `differentiable`, the open tapes see its ops. Unless `keep`, it frees what it has read.
-PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<const Tensor> seeds,
-                             bool differentiable, bool keep);
+PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<Tensor> seeds, bool differentiable,
+                             bool keep, const Stretches& stretches = {});
 
 }  // namespace topcell

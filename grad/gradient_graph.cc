@@ -117,7 +117,7 @@ GradientGraph GradientGraph::optimised() const {
   return copy;
 }
 
-PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> seeds, bool keep, bool may_plan) const {
+PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<Tensor> seeds, bool keep, bool may_plan) const {
   // Each call checks that the tensors read up to the next effect are unwritten. The runner calls it after each effect.
   auto check_reads = [&, next = reads_.begin(), effects = 0]() mutable {
     for (; next != reads_.end() && next->effects_before == effects; ++next) journal.saved(next->slot, next->node);
@@ -132,7 +132,7 @@ PoolVector<Tensor> GradientGraph::run(Journal& journal, std::span<const Tensor> 
     if (kind == Source::saved) {
       arguments.push_back(takes ? journal.take_saved(index) : Tensor(journal.slots()[index].saved));
     } else {
-      arguments.push_back(kind == Source::seed ? seeds[index] : sizes_tensor(journal.sizes(index)));
+      arguments.push_back(kind == Source::seed ? std::move(seeds[index]) : sizes_tensor(journal.sizes(index)));
     }
   }
   for (int32_t slot = 0; takes && slot < std::ssize(journal.slots()); ++slot) journal.take_saved(slot);

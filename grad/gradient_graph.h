@@ -20,7 +20,7 @@ class GradientGraph {
   GradientGraph(Journal& journal, const Request& request, SizeEmitter& emitter, std::span<const op::Size> sizes);
 
   /// What `interpret` gives, to the bit. Only an optimised graph makes plans, and only if `may_plan`.
-  PoolVector<Tensor> run(Journal& journal, std::span<const Tensor> seeds, bool keep, bool may_plan = true) const;
+  PoolVector<Tensor> run(Journal& journal, std::span<Tensor> seeds, bool keep, bool may_plan = true) const;
 
   /// The same after the passes, which are too dear for a graph that may never be used again.
   GradientGraph optimised() const;

@@ -67,9 +67,9 @@ class Interpreter final : public BackwardPass {
 
 }  // namespace
 
-PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<const Tensor> seeds,
-                             bool differentiable, bool keep) {
-  return Interpreter(journal, differentiable, keep).run(request, seeds);
+PoolVector<Tensor> interpret(Journal& journal, const Request& request, std::span<Tensor> seeds, bool differentiable,
+                             bool keep, const Stretches& stretches) {
+  return Interpreter(journal, differentiable, keep).run(request, seeds, stretches);
 }
 
 }  // namespace topcell

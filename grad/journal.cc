@@ -36,7 +36,7 @@ Journal::Journal(const Tensors& arguments)
 Journal::~Journal() {
   // Freeing a saved tensor may call a host's deleter, which may run an op. This journal must not record that op.
   close();
-  if (whole_) last_step = {path_.size(), entries_.size(), slots_.size(), sizes_.size()};
+  if (whole_ && !is_excerpt_) last_step = {path_.size(), entries_.size(), slots_.size(), sizes_.size()};
 }
 
 [[gnu::always_inline]] inline int32_t Journal::add_slot(const Tensor& tensor, NodeInfo::Kind kind,

@@ -51,7 +51,19 @@ class Journal : public Observer {
   static const detail::Definition checkpoint_end_marker;
   static const detail::Definition refill_marker;
 
+  /// An excerpt starts with this one instead, so that its path is never that of a whole step.
+  static const detail::Definition excerpt_marker;
+
+  /// How the slots of an excerpt are numbered in the whole step, and the other way round.
+  struct Renumbering {
+    PoolVector<int32_t> in_whole;
+    PoolVector<int32_t> in_excerpt;  // `IdMap::absent` for the slots that the excerpt does not have
+  };
+
   explicit Journal(const Tensors& arguments);
+  /// An excerpt: these nodes of `whole`, as if they were a step of their own. It takes over the saved tensors of the
+  /// slots from `first_taken` on, and shares the others. It records nothing.
+  Journal(Journal& whole, std::span<const int32_t> nodes, int32_t first_taken, Renumbering& slots);
   ~Journal() override;
 
   void record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) override;
@@ -89,11 +101,12 @@ class Journal : public Observer {
   Extents sizes() const { return sizes_; }
   Extents sizes(int32_t slot) const { return sizes().subspan(slots_[slot].first_size, slots_[slot].info.rank); }
 
+  /// Whether each rule reads its tensors from its own slots, and none from a recomputation or a refill.
+  bool has_plain_reads() const { return segments_.empty() && refills_.empty(); }
   const Segments& segments() const { return segments_; }
   std::span<const EarlyView> early_views() const { return early_views_; }
 
   /// The slot that has saved the elements of `slot` as `node` saw them: `slot` itself, unless a host has refilled it.
-  /// That is another if a host has refilled them.
   int32_t holder_of(int32_t slot, int32_t node) const { return refills_.empty() ? slot : find_refill(slot, node); }
   /// What the rule of `node` reads. Fails, naming the op, if it was written since.
   const Tensor& saved(int32_t slot, int32_t node) const {
@@ -151,6 +164,7 @@ class Journal : public Observer {
   uint64_t first_id_ = next_id();
   int32_t searched_nodes_ = 0;
   int32_t marker_count_ = 0;
+  bool is_excerpt_ = false;
   bool whole_ = true;  // false during each change, so that it stays false if an allocation throws
 };
 

@@ -11,21 +11,6 @@ namespace {
 
 constexpr int32_t no_slot = -1;
 
-/// Whether a step's top cell would clearly not fit, going by its counts alone. A build takes several times the memory
-/// that it leaves, so such a one is not begun. A small build is simply tried, and then measured.
-bool is_far_too_large(const Journal& journal, int64_t budget) {
-  constexpr size_t small_build_bytes = size_t{8} << 20;
-  constexpr size_t bytes_for_a_slot = 32;
-  // Its gradient is at least one node with a result, and is most often two or three.
-  constexpr size_t bytes_for_a_tracked_result = 256;
-  size_t bytes = journal.path().size_bytes() + journal.slots().size() * bytes_for_a_slot;
-  if (bytes + journal.slots().size() * bytes_for_a_tracked_result < small_build_bytes) return false;
-  for (const Journal::Slot& slot : journal.slots()) {
-    if (slot.info.needs_gradient && slot.info.kind == NodeInfo::Kind::result) bytes += bytes_for_a_tracked_result;
-  }
-  return bytes > std::max(small_build_bytes, static_cast<size_t>(budget));
-}
-
 }  // namespace
 
 CellState::Selection CellState::select(const Query& query) {
@@ -33,27 +18,38 @@ CellState::Selection CellState::select(const Query& query) {
   const ProfileSpan span(ProfileSpan::Part::cache, "check", name_.c_str());
   std::unique_lock lock(mutex_);
   const NodeDynamicDetect check(saved_.paths, query.journal);
-  TopCell* serving = check.path() ? find_serving(query, *check.path()) : nullptr;
-  if (TopCell::Saved* saved = serving ? serving->find(query.request) : nullptr; saved && saved->graph) {
-    if (!query.is_counted) saved_.backoff.note_repeat();
-    if (saved->graph->reads_outside_tensor()) return {nullptr, Outcome::interpreted};
-    if (saved_.seal) return {saved->graph, Outcome::reused};
-    if (!saved->graph->is_optimised()) optimise(*serving, *saved);
-    Selection selection{saved->graph, Outcome::reused, true};
-    recount(*serving);  // an earlier run may have added a plan
-    evict();
-    return selection;
+  if (std::shared_ptr<Folding> folding = check.path() ? nullptr : try_folding(query)) {
+    return {nullptr, Outcome::none, false, std::move(folding)};
   }
-
   std::optional<Miss> miss;
-  Selection selection = handle_miss(query, check, serving, miss);
+  Selection selection = select_graph(query, check, miss);
   if (miss) report(query, *miss, selection.outcome, lock);
   return selection;
 }
 
+/// For a whole step or for an excerpt of one.
+CellState::Selection CellState::select_graph(const Query& query, const NodeDynamicDetect& check,
+                                             std::optional<Miss>& miss) {
+  TopCell* serving = check.path() ? find_serving(query, *check.path()) : nullptr;
+  TopCell::Saved* saved = serving ? serving->find(query.request) : nullptr;
+  if (!saved || !saved->graph) return handle_miss(query, check, serving, miss);
+
+  if (!query.is_counted) saved_.backoff.note_repeat();
+  if (saved->graph->reads_outside_tensor()) return {nullptr, Outcome::interpreted};
+  if (saved_.seal) return {saved->graph, Outcome::reused};
+  if (!saved->graph->is_optimised()) {
+    optimise(*serving, *saved);
+    saved_.credit.note_optimisation(query.journal.op_count());
+  }
+  saved_.credit.note_reuse(query.journal.op_count());
+  Selection selection{saved->graph, Outcome::reused, true};
+  recount(*serving);  // an earlier run may have added a plan
+  evict();
+  return selection;
+}
+
 /// Logs the miss, and fails if the cell's seal says so. It releases the lock first, since the callback is host code.
-[[gnu::always_inline]] inline void CellState::report(const Query& query, Miss& miss, Outcome outcome,
-                                                     std::unique_lock<std::mutex>& lock) {
+void CellState::report(const Query& query, Miss& miss, Outcome outcome, std::unique_lock<std::mutex>& lock) {
   miss.cell = name_;
   miss.step = counts_.steps + (query.is_counted ? 0 : 1);
   const bool throws = saved_.seal && saved_.seal->throw_on_miss;
@@ -101,7 +97,7 @@ int32_t CellState::describe(const Query& query, const NodeDynamicDetect& check, 
     miss.subject = "argument " + op::to_text(*argument);
     miss.was = op::to_text(held.dtype) + op::to_text(held.shape);
     miss.is = op::to_text(info.dtype) + op::to_text(Ints(query.journal.sizes(info.slot)));
-  } else if (!saved_.top_cells.empty()) {
+  } else if (check.has_path_of_its_kind()) {
     miss.cause = Miss::Cause::new_path;
     check.describe(miss);
   }
@@ -122,10 +118,18 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
       !saved_.seal && is_new && backoff.is_backed_off() && (query.is_counted || !backoff.came_before(hash));
   if (backs_off && !backoff.should_report()) return interpreted;
 
+  // A top cell lists a request without a graph if the one that it replaced had a graph for that request.
+  const bool was_outgrown = serving ? serving->find(query.request) != nullptr : !is_new;
+  // A path is widened at most twice, and that is what makes it pay. A declaration promises builds.
+  const bool needs_credit = !was_outgrown && query.declarations.empty() && !saved_.seal;
+  const bool lacks_credit = needs_credit && !saved_.credit.allows_build();
+  if (lacks_credit && !saved_.credit.refuse(query.journal.op_count())) return interpreted;
+
   Miss& reason = miss.emplace();
   const int32_t resized = describe(query, check, serving, reason);
   if (backs_off) reason.cause = Miss::Cause::backed_off;
-  if (backs_off || saved_.seal) return interpreted;
+  if (lacks_credit) reason.cause = Miss::Cause::unrepaid;
+  if (backs_off || lacks_credit || saved_.seal) return interpreted;
 
   if (is_far_too_large(query.journal, options_.budget)) {
     backoff.note_too_large(hash);
@@ -133,14 +137,13 @@ CellState::Selection CellState::handle_miss(const Query& query, const NodeDynami
     return interpreted;
   }
 
-  // A top cell lists a request without a graph if the one that it replaced had a graph for that request.
-  const bool was_outgrown = serving ? serving->find(query.request) != nullptr : !is_new;
   const bool rebuilds = reason.cause == Miss::Cause::new_rank || was_outgrown;
   const ProfileSpan span(ProfileSpan::Part::cache, rebuilds ? "rebuild" : "build", name_.c_str());
   const Stopwatch stopwatch;
   Selection selection{build(query, path, serving), rebuilds ? Outcome::rebuilt : Outcome::recorded};
   reason.build_seconds = stopwatch.seconds();
   counts_.build_seconds += reason.build_seconds;
+  saved_.credit.note_build(query.journal.op_count());
   if (is_new) backoff.note_new_path();
   if (!is_new && !query.is_counted) backoff.note_repeat();
 

@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "dynamic/cell/backoff.h"
+#include "dynamic/cell/credit.h"
+#include "dynamic/cell/loops.h"
 #include "dynamic/cell/node_dynamic_detect.h"
 #include "dynamic/cell/unknown_shape_detect.h"
 #include "dynamic/widening/miss_log.h"
@@ -21,16 +23,30 @@ class CellState {
     bool is_counted;  // the step gave a gradient before, so finding its path does not show that paths repeat
   };
 
+  /// How a step is run whose loops are folded. See Note [Loops].
+  struct Folding {
+    PoolVector<Stretch> stretches;
+    std::optional<Miss> miss;  // the step's first, which is reported once all the stretches have run
+  };
+
   struct Selection {
-    std::shared_ptr<const GradientGraph> graph;  // null if the step must be interpreted
+    /// Runs the graph, or else interprets.
+    PoolVector<Tensor> run(Journal& journal, const Request& request, std::span<Tensor> seeds, bool keep) const {
+      return graph ? graph->run(journal, seeds, keep, may_plan) : interpret(journal, request, seeds, false, keep);
+    }
+
+    std::shared_ptr<const GradientGraph> graph;
     Outcome outcome;
-    bool may_plan = false;  // a sealed cell builds nothing, not even a plan
+    bool may_plan = false;                  // a sealed cell builds nothing, not even a plan
+    std::shared_ptr<Folding> folding = {};  // if there is one, the step needs `run_folded`
   };
 
   CellState(std::string_view name, CellOptions options) : name_(name), options_(options) {}
 
   /// Finds or builds the step's gradient graph, and reports a miss.
   Selection select(const Query& query);
+  /// Gives the gradients of a step that has a folding, settles its outcome, and reports a miss.
+  PoolVector<Tensor> run_folded(const Query& query, Selection& selection, std::span<Tensor> seeds, bool keep);
   /// Counts a step under `now` instead of `before`.
   void count(Outcome before, Outcome now);
 
@@ -58,11 +74,15 @@ class CellState {
     size_t top_cell_bytes = 0;
     TopCellUnknownShapeDetect shapes;
     Backoff backoff;
+    Credit credit;
+    LoopCounts loops;
     std::optional<SealOptions> seal;
 
-    size_t bytes() const { return paths.bytes() + top_cell_bytes; }
+    size_t bytes() const { return paths.bytes() + top_cell_bytes + loops.bytes(); }
   };
 
+  Selection select_graph(const Query& query, const NodeDynamicDetect& check, std::optional<Miss>& miss);
+  std::shared_ptr<Folding> try_folding(const Query& query);
   TopCell* find_serving(const Query& query, const Branch& path);
   Selection handle_miss(const Query& query, const NodeDynamicDetect& check, TopCell* serving,
                         std::optional<Miss>& miss);

@@ -17,6 +17,9 @@ class NodeDynamicDetect {
     return ends_here && !match_.branch->top_cells.empty() ? match_.branch : nullptr;
   }
 
+  /// Whether any saved path starts with the same marker, which tells a whole step from an excerpt.
+  bool has_path_of_its_kind() const { return match_.in_path != 0; }
+
   /// Says which node differed first, and how.
   void describe(Miss& miss) const;
 

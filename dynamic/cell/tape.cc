@@ -125,18 +125,18 @@ void TapeState::require_no_early_view(const Request& request, const Tensors& wrt
 }
 
 CellState::Selection TapeState::select(const Request& request, bool keep) {
-  const auto decide = [&] { return cell_->select({*this, request, declarations_, counted_ != Outcome::none}); };
+  const auto decide = [&] { return cell_->select(query_for(request)); };
   return observer_ ? observer_->witness(request, keep, decide) : decide();
 }
 
-PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<const Tensor> seeds, bool keep) {
+PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<Tensor> seeds, bool keep) {
   const Pause pause;
   const Unaudited unaudited;
-  const auto [graph, outcome, may_plan] =
-      cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
+  CellState::Selection selection = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
   spent_ = !keep;
-  PoolVector<Tensor> gradients =
-      graph ? graph->run(*this, seeds, keep, may_plan) : interpret(*this, request, seeds, false, keep);
+  PoolVector<Tensor> gradients = selection.folding ? cell_->run_folded(query_for(request), selection, seeds, keep)
+                                                   : selection.run(*this, request, seeds, keep);
+  const Outcome outcome = selection.outcome;
   for (Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;
     if (is_sole_holder(gradient)) {
@@ -155,7 +155,7 @@ PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<const 
   return gradients;
 }
 
-PoolVector<Tensor> TapeState::run_differentiable(const Request& request, std::span<const Tensor> seeds) {
+PoolVector<Tensor> TapeState::run_differentiable(const Request& request, std::span<Tensor> seeds) {
   PoolVector<Tensor> gradients = interpret(*this, request, seeds, true, true);
   for (Tensor& gradient : gradients) {
     if (gradient.defined()) gradient = clone(gradient);
@@ -171,7 +171,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
   const ScopedValue<bool> differentiating(differentiating_, true);
   const OverrideScope true_rules(nullptr);
   const Request request = request_for(outputs, wrt, options.seeds);
-  const PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
+  PoolVector<Tensor> seeds = checked_seeds(outputs, options.seeds);
   if (thread_state.audit && !options.differentiable) {
     // The gradients depend on the outputs and seeds through no recorded op, so the audit cannot follow them.
     for (const Tensor& source : join(outputs, options.seeds)) {

@@ -26,13 +26,16 @@ class TapeState final : public Journal, public Pooled {
   void continue_step(Outcome counted) { counted_ = counted; }
 
  private:
+  CellState::Query query_for(const Request& request) {
+    return {*this, request, declarations_, counted_ != Outcome::none};
+  }
   /// Asks the cell for the gradient graph.
   CellState::Selection select(const Request& request, bool keep);
   Request request_for(const Tensors& outputs, const Tensors& wrt, const Tensors& seeds);
   void require_no_early_view(const Request& request, const Tensors& wrt) const;
   const Tensor& variable_for(const Tensor& source) const;
-  PoolVector<Tensor> run_differentiable(const Request& request, std::span<const Tensor> seeds);
-  PoolVector<Tensor> run_plain(const Request& request, std::span<const Tensor> seeds, bool keep);
+  PoolVector<Tensor> run_differentiable(const Request& request, std::span<Tensor> seeds);
+  PoolVector<Tensor> run_plain(const Request& request, std::span<Tensor> seeds, bool keep);
 
   std::shared_ptr<CellState> cell_;
   std::unique_ptr<StepObserver> observer_;

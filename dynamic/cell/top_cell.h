@@ -31,10 +31,26 @@ struct TopCell {
   size_t bytes() const {
     size_t total = sizeof(*this) + shape.bytes() + slots.capacity() * sizeof(NodeInfo);
     for (const auto& [request, graph] : graphs) {
-      total += sizeof(Saved) + 8 * (request.outputs.size() + request.wrt.size()) + (graph ? graph->bytes() : 0);
+      total += sizeof(Saved) + 8 * (request.outputs.size() + request.wrt.size() + request.read_earlier.size()) +
+               (graph ? graph->bytes() : 0);
     }
     return total;
   }
 };
+
+/// Whether a step's top cell would clearly not fit, going by its counts alone. A build takes several times the memory
+/// that it leaves, so such a one is not begun. A small build is simply tried, and then measured.
+inline bool is_far_too_large(const Journal& journal, int64_t budget) {
+  constexpr size_t small_build_bytes = size_t{8} << 20;
+  constexpr size_t bytes_for_a_slot = 32;
+  // Its gradient is at least one node with a result, and is most often two or three.
+  constexpr size_t bytes_for_a_tracked_result = 256;
+  size_t bytes = journal.path().size_bytes() + journal.slots().size() * bytes_for_a_slot;
+  if (bytes + journal.slots().size() * bytes_for_a_tracked_result < small_build_bytes) return false;
+  for (const Journal::Slot& slot : journal.slots()) {
+    if (slot.info.needs_gradient && slot.info.kind == NodeInfo::Kind::result) bytes += bytes_for_a_tracked_result;
+  }
+  return bytes > std::max(small_build_bytes, static_cast<size_t>(budget));
+}
 
 }  // namespace topcell

@@ -43,6 +43,10 @@ std::string reason_text(const Miss& miss) {
           "backed off after {} new paths in a row; a path that comes again will be saved. This one "
           "differs{}: {}",
           new_paths_before_backoff, location_text(miss), change_text(miss));
+    case Miss::Cause::new_count:
+      return fmt::format("{}. The loop{} ran {} times, now {}", built, location_text(miss), miss.was, miss.is);
+    case Miss::Cause::unrepaid:
+      return "interpreted. The cell's builds have cost more than its reuses have saved, so it now builds only rarely";
     case Miss::Cause::new_path:
       return fmt::format("new path{}: {}{}", location_text(miss), change_text(miss),
                          miss.outcome == Outcome::recorded ? "" : "; " + built);

@@ -57,6 +57,8 @@ struct Miss {
     outside_tensor,  ///< A gradient rule reads a tensor that its op was not given, so no graph can stand for it.
     new_state,       ///< Of a jitted function: a mode, a tensor that it captures, or whether a tape is open.
     needs_function,  ///< Of a jitted function: no graph can stand for this call, for the reason in `is`.
+    new_count,       ///< A loop ran another number of times, so its count is now unknown.
+    unrepaid,        ///< The cell's builds have cost more than its reuses have saved, so it builds nothing for a while.
   };
 
   std::string cell;                 ///< The cell's name.

@@ -82,3 +82,5 @@ Fields& Fields::add(Field field) {
 }
 
 }  // namespace topcell::op
+
+void topcell::detail::fail_for_dim(int64_t dim, int64_t count) { op::fail("there is no dim {} among {}", dim, count); }

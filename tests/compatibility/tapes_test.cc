@@ -188,6 +188,7 @@ TEST(KeptTapes, JitBudgetAndMisses) {
   EXPECT_EQ(function.stats().recorded, 1);
   EXPECT_EQ(function.explain().misses.at(0).cause, tc::Miss::Cause::first_step);
   static_assert(tc::Miss::Cause::needs_function > tc::Miss::Cause::new_state);
+  static_assert(tc::Miss::Cause::unrepaid > tc::Miss::Cause::new_count);
 }
 
 TEST(KeptTapes, Jit) {

@@ -7,6 +7,11 @@
 
 #include <span>
 
+namespace topcell::detail {
+/// Out of line, so that the functions which call it are small enough to be inlined.
+[[noreturn]] void fail_for_dim(int64_t dim, int64_t count);
+}  // namespace topcell::detail
+
 namespace topcell::op {
 
 /// `dim` counted from the front; a negative one counts from the end. As in PyTorch, a 0-d tensor takes 0 and -1.
@@ -45,7 +50,7 @@ class SizeList {
   int64_t count() const { return count_; }
   /// A negative position counts from the end.
   Size operator[](int64_t i) const {
-    if (i < -count_ || i >= count_) fail("there is no dim {} among {}", i, count_);
+    if (i < -count_ || i >= count_) detail::fail_for_dim(i, count_);
     if (i < 0) i += count_;
     return symbols_ ? symbols_[i] : Size(numbers_[i * stride_]);
   }
@@ -99,7 +104,7 @@ class Shape {
   /// One size; a negative `dim` counts from the end.
   Size operator[](int dim) const { return list()[dim]; }
   Size& operator[](int dim) {
-    if (dim < -rank_ || dim >= rank_) fail("there is no dim {} among {}", int{dim}, rank_);
+    if (dim < -rank_ || dim >= rank_) detail::fail_for_dim(dim, rank_);
     return sizes_[dim < 0 ? dim + rank_ : dim];
   }
   ///@}

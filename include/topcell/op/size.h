@@ -61,7 +61,7 @@ class Size {
   int64_t raw() const { return value_; }
 
   /// \private
-  static Size combine(detail::SizeOp op, Size a, Size b) {
+  [[gnu::always_inline]] static Size combine(detail::SizeOp op, Size a, Size b) {
     int64_t result = 0;
     if (!a.emitter_ && !b.emitter_ && detail::evaluate(op, a.value_, b.value_, result)) return result;
     return emit(op, a, b);
