@@ -41,6 +41,11 @@ def break_even:
     under("break_even/") as $name | median("break_even/\($name)")
     | ["`\($name)`", (.build_us, .passes_us, .saving_us | number), (reuses // "no clear gain")]);
 
+def loops:
+  table(["Turns, at most", "`\("off", "static", "widening", "declared")`", "Bytes saved, `widening`"];
+    under("sweep/loops/off/") as $turns | [fastest("sweep/loops/\("off", "static", "widening", "declared")/\($turns)")]
+    | [$turns, (.[].ns_per_node, .[2].bytes_saved | whole)]);
+
 def paired($run):
   table(["Workload", "Unknown shapes: time over static", "Two threads: speed over one"];
     $run[0].benchmarks[] | ["`\(.name | ltrimstr("paired/"))`", (.unknown_over_static, .two_threads_speedup | number)]);

@@ -1,4 +1,4 @@
-// `sweep/…`: one made-up step under each caching policy, as its length, its mismatch and its sizes vary.
+// `sweep/…`: one made-up step under each caching policy, as its length, its mismatch, its sizes and its count vary.
 
 #include <topcell/creation.h>
 #include <topcell/ops.h>
@@ -131,6 +131,26 @@ void changing_shapes(State& state, const Policy& policy, int period) {
   time_steps(state, trainer, run, [&] { trainer.cell().clear(); });
 }
 
+/// A run from an empty cell, whose loop has another count at each step: from half of `longest` up to that.
+void changing_loops(State& state, const Policy& policy, int longest) {
+  constexpr int steps = 256;
+  Chain chain{0};
+  Trainer trainer = policy.trainer(chain.workload());
+  const Tensors batch = batch_of(1);
+  const auto run = [&] {
+    Cost cost;
+    for (int step = 0; step < steps; ++step) {
+      chain.nodes = 4 * (longest - step * 7919 % (longest / 2));
+      cost += trainer.step(batch);
+    }
+    const CellStats stats = trainer.cell().stats();
+    const bool folds = policy.options.cache && policy.options.unknown_shapes && 4 * longest > 256;
+    if (folds && stats.reused < steps - 3) throw Error("the loop should have been folded");
+    return cost;
+  };
+  time_steps(state, trainer, run, [&] { trainer.cell().clear(); });
+}
+
 void add_sweep(std::string_view name, void (*body)(State&, const Policy&, int), std::initializer_list<int> points,
                std::span<const Policy> under = policies) {
   for (const Policy& policy : under) {
@@ -148,6 +168,7 @@ void add_sweep_benchmarks() {
   add_sweep("break_even", break_even, lengths, std::span(policies).subspan(1));
   add_sweep("op_mismatch", op_mismatch, percents);
   add_sweep("size_mismatch", size_mismatch, percents);
+  add_sweep("loops", changing_loops, {8, 32, 128, 512});
   add_sweep("shapes", changing_shapes, {1, 4, 16, 64, 256});
 }
 

@@ -40,14 +40,15 @@ class Fused {
     }
     for (const TypedNode& node : body.nodes) {
       if (node.definition->elementwise) continue;
-      if (give_buffer(node.inputs[0])) ++summed_slots_;
+      if (give_buffer(node.inputs[0])) ++summed_buffers_;
       const bool has_shape = node.inputs.size() > 1;
       sums_.push_back(
           {node.primitive(), buffer_of[node.inputs[0]], position_of[node.first_result],
            has_shape ? position_of[node.inputs[1]] : no_buffer, body.values[node.first_result].dtype,
            has_shape ? 0 : op::DimSet::of(std::get<Ints>(attribute_of(node.primitive(), "dims")), max_rank).bits});
     }
-    add_steps(buffer_of, buffers);
+    add_instructions(buffer_of, buffers);
+    kernels::find_chains(instructions_, buffers);
   }
 
   void run(op::Inputs inputs, std::span<Tensor> results) const {
@@ -63,7 +64,7 @@ class Fused {
     PoolVector<kernels::FusedSum> sums;
     for (const Sum& sum : sums_) sums.push_back(prepare(sum, sizes, inputs, results[sum.position]));
     const std::span all(views);
-    kernels::run_fused({instructions_, isa_, summed_slots_, temporary_slots_},
+    kernels::run_fused({instructions_, isa_, summed_buffers_, temporary_buffers_},
                        {nullptr, uint8, layout.rank, layout.sizes, layout.strides}, all.first(operands_.size()),
                        all.subspan(operands_.size()), sums);
   }
@@ -86,7 +87,7 @@ class Fused {
   };
 
   /// Temporaries take turns in as few buffers as their lifetimes allow.
-  void add_steps(std::vector<int32_t>& buffer_of, int32_t first_temporary) {
+  void add_instructions(std::vector<int32_t>& buffer_of, int32_t first_temporary) {
     std::vector<int32_t> uses = body.use_counts();
     std::vector<int32_t> idle;
     for (const TypedNode& node : body.nodes) {
@@ -95,7 +96,7 @@ class Fused {
       const kernels::MapLoop loop = loop_of(*node.definition, operands);
       int32_t& out = buffer_of[node.first_result];
       if (out == no_buffer) {
-        if (idle.empty()) idle.push_back(first_temporary + temporary_slots_++);
+        if (idle.empty()) idle.push_back(first_temporary + temporary_buffers_++);
         out = idle.back();
         idle.pop_back();
       }
@@ -155,8 +156,8 @@ class Fused {
   std::vector<Output> outputs_;
   std::vector<Sum> sums_;
   Isa isa_ = isa();
-  int32_t summed_slots_ = 0;
-  int32_t temporary_slots_ = 0;
+  int32_t summed_buffers_ = 0;
+  int32_t temporary_buffers_ = 0;
 };
 
 /// Its attribute is the address of a `Fused`, which the node's callee keeps alive.

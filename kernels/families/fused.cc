@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/families/fused_table.h"
 #include "kernels/families/moments.h"
 #include "kernels/families/reduce.h"
 #include "kernels/layout/dense.h"
@@ -90,18 +91,16 @@ class FusedRun {
         sums_(sums),
         count_(element_count(shape)),
         first_summed_(static_cast<int32_t>(inputs.size() + outputs.size())),
-        buffer_count_(first_summed_ + program.summed_slots + program.temporary_slots),
+        buffer_count_(first_summed_ + program.summed_buffers + program.temporary_buffers),
         piece_(may_sum_pieces ? common_piece() : 0),
-        shared_(Arena::room(buffer_count_ * int64_t{sizeof(Buffer)}) +
+        shared_(Arena::room(buffer_count_ * int64_t{sizeof(Buffer)}) + Arena::room(buffer_count_) +
                 std::ssize(sums) * 2 * Arena::room(bytes_for_a_sum()) +
                 Arena::room(std::ssize(sums) * int64_t{sizeof(char*)})),
         buffers_(reinterpret_cast<Buffer*>(shared_.take(buffer_count_ * int64_t{sizeof(Buffer)}))),
-        partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))) {
+        partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))),
+        is_repeated_(reinterpret_cast<bool*>(shared_.take(buffer_count_))) {
     Buffer* buffer = buffers_;
-    for (const View& input : inputs) {
-      *buffer++ = buffer_for(input);
-      if (buffer[-1].kind == Buffer::repeated) repeated_end_ = static_cast<int32_t>(buffer - buffers_);
-    }
+    for (const View& input : inputs) *buffer++ = buffer_for(input);
     for (const View& output : outputs) *buffer++ = {output.as<char>(), item_size(output.dtype), Buffer::whole};
     std::fill(buffer, buffers_ + buffer_count_, Buffer{nullptr, 0, Buffer::temporary});
     for (size_t i = 0; i < sums.size(); ++i) {
@@ -111,8 +110,10 @@ class FusedRun {
       summed = {nullptr, item_size(sums[i].dtype), piece_ ? Buffer::piece : Buffer::whole};
       if (!piece_) summed.data = is_no_sum(sums[i]) ? static_cast<char*>(sums[i].out) : shared_.take(bytes_for_a_sum());
     }
-    for (int32_t s = 0; s < buffer_count_; ++s)
+    for (int32_t s = 0; s < buffer_count_; ++s) {
+      is_repeated_[s] = buffers_[s].kind == Buffer::repeated;
       own_bytes_ += buffer_bytes(buffers_[s]) ? Arena::room(buffer_bytes(buffers_[s])) : 0;
+    }
   }
 
   /// Gives false if a sum of pieces may have overflowed, since its terms are then gone and it cannot be mended.
@@ -209,17 +210,30 @@ class FusedRun {
     for (size_t s = 0; s < inputs_.size(); ++s) {
       if (buffers_[s].kind == Buffer::gathered) gather(at[s], inputs_[s], shape_, first, count);
     }
-    const Buffer* buffers = buffers_;
-    const bool same_isa = program_.isa == isa();
-    const int32_t repeated_end = repeated_end_;
-    for (const FusedProgram::Instruction& instruction : program_.instructions) {
-      const auto [a, b, c] = instruction.inputs;
-      const void* operands[] = {at[a], at[b], at[c]};
-      const auto bit = [&](int32_t buffer) { return unsigned{buffers[buffer].kind == Buffer::repeated}; };
-      const unsigned repeated = std::min({a, b, c}) < repeated_end ? bit(a) | bit(b) << 1 | bit(c) << 2 : 0;
-      (same_isa ? instruction.loop : map_loop(instruction.function, instruction.operands))(at[instruction.out],
-                                                                                           operands, repeated, count);
+    for (std::span rest = program_.instructions; !rest.empty(); rest = rest.subspan(rest[0].chain_length)) {
+      const auto chain = rest.first(rest[0].chain_length);
+      int64_t done = 0;
+      if (chain[0].cheap != CheapFunction::none) {
+        const ChainLoop loop = chain[0].operands == float32 ? fused_table().floats : fused_table().doubles;
+        done = loop(chain, at, is_repeated_, count);
+      }
+      if (done == count) continue;
+      for (const FusedProgram::Instruction& instruction : chain) run_alone(instruction, at, done, count);
     }
+  }
+
+  /// For the elements of a block from `first` on. That is 0 unless all the buffers have the dtype of the operands.
+  void run_alone(const FusedProgram::Instruction& instruction, char* const* at, int64_t first, int64_t count) const {
+    const int64_t offset = first * item_size(instruction.operands);
+    const void* operands[3];
+    unsigned repeated = 0;
+    for (int i = 0; i < 3; ++i) {
+      const int32_t buffer = instruction.inputs[i];
+      operands[i] = at[buffer] + (is_repeated_[buffer] ? 0 : offset);
+      repeated |= unsigned{is_repeated_[buffer]} << i;
+    }
+    const MapLoop loop = is_same_isa_ ? instruction.loop : map_loop(instruction.function, instruction.operands);
+    loop(at[instruction.out] + offset, operands, repeated, count - first);
   }
 
   const FusedProgram& program_;
@@ -233,8 +247,9 @@ class FusedRun {
   Arena shared_;
   Buffer* buffers_;
   char** partials_;
-  int32_t repeated_end_ = 0;  // no buffer from here on is repeated
-  int64_t own_bytes_ = 0;     // that each task needs
+  bool* is_repeated_;  // by buffer
+  bool is_same_isa_ = program_.isa == isa();
+  int64_t own_bytes_ = 0;  // that each task needs
 };
 
 }  // namespace

@@ -6,6 +6,21 @@
 
 namespace topcell::kernels {
 
+/// The functions that a fused program can chain in registers.
+enum class CheapFunction : uint8_t {
+  none,
+  neg,
+  square,
+  relu,
+  add,
+  sub,
+  mul,
+  div,
+  relu_backward,
+  tanh_backward,
+  sigmoid_backward
+};
+
 /// Elementwise functions over one shape, and sums of their results, run a block at a time so that what lies between
 /// them stays in the cache. Each element and each sum has the bits that `map` and `careful_sum` give.
 struct FusedProgram {
@@ -16,13 +31,22 @@ struct FusedProgram {
     DType operands;
     int32_t out;
     int32_t inputs[3];  // a function of fewer is given its output for the rest
+
+    // `find_chains` sets these.
+    CheapFunction cheap = CheapFunction::none;
+    uint8_t chain_length = 1;  // of the chain that starts here
+    int8_t held_input = -1;    // the input that the previous instruction of the chain has left in registers, if any
+    bool is_stored = true;     // whether anything else reads the result
   };
 
   std::span<const Instruction> instructions;
   Isa isa;
-  int32_t summed_slots;
-  int32_t temporary_slots;
+  int32_t summed_buffers;
+  int32_t temporary_buffers;
 };
+
+/// Groups neighbouring cheap instructions into chains. The buffers from `first_temporary` on are read by nothing else.
+void find_chains(std::span<FusedProgram::Instruction> instructions, int32_t first_temporary);
 
 struct FusedSum {
   int32_t buffer;

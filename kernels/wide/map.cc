@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "kernels/layout/matrix.h"
+#include "kernels/wide/cheap_functions.h"
 #include "kernels/wide/packet_trigonometry.h"
 
 namespace topcell::kernels {
@@ -257,10 +258,10 @@ P packet_floor(P x) {
   return near > x ? near - 1 : near;
 }
 
-using Add = std::plus<>;
-using Subtract = std::minus<>;
-using Multiply = std::multiplies<>;
-using Divide = std::divides<>;
+using Add = std::remove_const_t<decltype(cheap::add)>;
+using Subtract = std::remove_const_t<decltype(cheap::sub)>;
+using Multiply = std::remove_const_t<decltype(cheap::mul)>;
+using Divide = std::remove_const_t<decltype(cheap::div)>;
 constexpr auto weigh = [](auto weight, auto term) { return weighed(weight, term); };
 constexpr auto add_mask = []<class P>(P score, P mask) { return mask == -infinity<LaneOf<P>> ? mask : score + mask; };
 using Weigh = std::remove_const_t<decltype(weigh)>;
@@ -271,13 +272,13 @@ constexpr auto smaller_of = [](auto a, auto b) { return minimum(a, b); };
 // A dtype that a function lacks here falls to its row in kernels/families/map_functions.cc.
 constexpr MapRow map_rows[] = {
     {},
-    floats("neg", [](auto x) { return -x; }),
+    floats("neg", cheap::neg),
     floats("abs", [](auto x) { return packet_abs(x); }),
     floats("sign", []<class P>(P x) { return x > 0   ? constant<P>(1)
                                              : x < 0 ? constant<P>(-1)
                                                      : P{}; }),
-    floats("relu", []<class P>(P x) { return x < 0 ? P{} : x; }),
-    floats("square", [](auto x) { return x * x; }),
+    floats("relu", cheap::relu),
+    floats("square", cheap::square),
     floats("reciprocal", [](auto x) { return 1 / x; }),
     floats("sqrt", [](auto x) { return square_root(x); }),
     floats("rsqrt", [](auto x) { return 1 / square_root(x); }),
@@ -307,10 +308,10 @@ constexpr MapRow map_rows[] = {
     float32_only("erf", [](auto x) { return packet_erf(x); }),
     float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
-    floats("add", Add{}),
-    floats("sub", Subtract{}),
-    floats("mul", Multiply{}),
-    floats("div", Divide{}),
+    floats("add", cheap::add),
+    floats("sub", cheap::sub),
+    floats("mul", cheap::mul),
+    floats("div", cheap::div),
     floats("weigh", weigh),
     floats("add_mask", add_mask),
     floats("maximum", larger_of),
@@ -328,9 +329,9 @@ constexpr MapRow map_rows[] = {
     float32_only("ge", [](auto a, auto b) { return a >= b; }),
     row("where", where<float>, nullptr),
 
-    floats("relu_backward", []<class P>(P dy, P y) { return y <= 0 ? P{} : dy; }),
-    floats("tanh_backward", []<class P>(P dy, P y) { return dy * multiply_add(-y, y, constant<P>(1)); }),
-    floats("sigmoid_backward", [](auto dy, auto y) { return dy * ((1 - y) * y); }),
+    floats("relu_backward", cheap::relu_backward),
+    floats("tanh_backward", cheap::tanh_backward),
+    floats("sigmoid_backward", cheap::sigmoid_backward),
     floats("silu_backward", [](auto dy, auto x) { return dy * gated_slope(x, x); }),
     floats("gelu_tanh_backward",
            []<class P>(P dy, P unbounded) {

@@ -1,3 +1,5 @@
+#include <topcell/machine.h>
+
 #include "tests/support/tensors.h"
 
 namespace topcell::testing {
@@ -48,6 +50,44 @@ TEST(Fusion, ReadsStridedBroadcastAndMixedInputs) {
         },
         inputs);
   }
+}
+
+TEST(Fusion, ChainsCheapOpsInRegistersToTheBit) {
+  const Isa before = isa();
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    set_isa(std::min(before, static_cast<Isa>(seed % 3)));
+    Draw draw(seed);
+    const DType dtype = seed % 2 ? float32 : float64;
+    // Too large for a plan, and with an end that fills no tile.
+    const Ints shape{3, 700 + static_cast<int64_t>(seed)};
+    const Tensors inputs{draw.reals(shape, -1, 1, dtype), draw.reals(shape[1], -1, 1, dtype),
+                         draw.reals({}, 1, 2, dtype)};
+    const auto program = [&](const Tensors& x) {
+      Draw dice(seed);
+      Tape tape;
+      tape.watch(x);
+      Tensors made = x[0];
+      for (int count = 0; count < 40; ++count) {
+        const Tensors all = join(x, made);
+        const Tensor last = made[made.size() - 1], any = all[dice.bits() % all.size()];
+        const std::function<Tensor()> choices[] = {[&] { return last + any; },
+                                                   [&] { return any - last; },
+                                                   [&] { return tanh(last * any); },
+                                                   [&] { return -last; },
+                                                   [&] { return any / (last * last + 1); },
+                                                   [&] { return relu(last) - any; },
+                                                   [&] { return square(sigmoid(last)); },
+                                                   [&] { return where(last > any, last, 0.5); },
+                                                   [&] { return x[0] * any; }};
+        made.push_back(choices[dice.bits() % std::size(choices)]());
+      }
+      const Tensor result = made[40] + made[20];
+      return join(result, made[10], tape.gradient(sum(result), x).values());
+    };
+    expect_unchanged_by_jit(program, inputs);
+  }
+  set_isa(before);
 }
 
 TEST(Fusion, AddsUpAChainsSumsWhetherOrNotItBroadcasts) {
