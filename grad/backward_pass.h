@@ -106,7 +106,7 @@ class BackwardPass : public op::GradBuilder {
   void multiply_out(int32_t slot);
   void multiply_all_out();
 
-  PoolVector<int32_t> nodes_to_hand_over(Stretch stretch) const;
+  PoolVector<int32_t> nodes_to_hand_over(Stretch stretch);
   /// Gives false if the pass must walk the stretch itself.
   bool hand_over(Stretch stretch, const Stretches& stretches);
 

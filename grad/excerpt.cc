@@ -64,12 +64,16 @@ Journal::Journal(Journal& whole, std::span<const int32_t> nodes, int32_t first_t
 
 /// Those that a wanted gradient can pass through. There are none if the stretch must be walked here instead, because a
 /// product that is waiting would have to be multiplied out in the middle of it.
-PoolVector<int32_t> BackwardPass::nodes_to_hand_over(Stretch stretch) const {
+PoolVector<int32_t> BackwardPass::nodes_to_hand_over(Stretch stretch) {
   const int32_t first_slot = journal_.entries()[stretch.first_node].first_result;
   const int32_t last_node = stretch.end_node - 1;
   const int32_t end_slot = journal_.entries()[last_node].first_result + journal_.info(last_node).result_count();
-  const auto waiting = products_.lower_bound(first_slot);
-  if (waiting != products_.end() && waiting->first < end_slot) return {};
+  for (auto waiting = products_.lower_bound(first_slot); waiting != products_.end() && waiting->first < end_slot;) {
+    const int32_t slot = (waiting++)->first;
+    if (flows_[slot].first_reader < stretch.end_node) return {};
+    // Nothing more will be added to this gradient, so the product may as well be made now.
+    multiply_out(slot);
+  }
 
   PoolVector<int32_t> nodes;
   nodes.reserve(stretch.end_node - stretch.first_node);

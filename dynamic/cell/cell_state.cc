@@ -44,6 +44,11 @@ CellState::Selection CellState::select_graph(const Query& query, const NodeDynam
   saved_.credit.note_reuse(query.journal.op_count());
   Selection selection{saved->graph, Outcome::reused, true};
   recount(*serving);  // an earlier run may have added a plan
+  if (!fits_alone(*serving)) {
+    // Otherwise it would be evicted, built and planned again, and so on.
+    saved->graph->runner().give_up_plans();
+    recount(*serving);
+  }
   evict();
   return selection;
 }
@@ -241,9 +246,14 @@ void CellState::remove(TopCells::iterator top) {
   saved_.top_cells.erase(top);
 }
 
+bool CellState::fits_alone(const TopCell& top) const {
+  const auto budget = static_cast<size_t>(options_.budget);
+  return saved_.bytes() <= budget || top.counted_bytes + PathTree::bytes_to(*top.path) <= budget;
+}
+
 /// Drops graphs, oldest first but never that of `kept`, until the top cell alone fits the budget. False if it cannot.
 bool CellState::shrink_to_budget(TopCell& top, const Request& kept) {
-  while (top.counted_bytes + PathTree::bytes_to(*top.path) > size_t(options_.budget)) {
+  while (!fits_alone(top)) {
     if (top.graphs.size() == 1) return false;
     const int oldest_other = top.graphs[0].request == kept ? 1 : 0;
     top.graphs.erase(top.graphs.begin() + oldest_other);

@@ -27,6 +27,9 @@ class CellState {
   struct Folding {
     PoolVector<Stretch> stretches;
     std::optional<Miss> miss;  // the step's first, which is reported once all the stretches have run
+    uint64_t program = 0;
+    bool is_first_step = false;
+    bool may_be_refused = false;  // a miss will throw, and must leave the tape as it was
   };
 
   struct Selection {
@@ -78,7 +81,7 @@ class CellState {
     LoopCounts loops;
     std::optional<SealOptions> seal;
 
-    size_t bytes() const { return paths.bytes() + top_cell_bytes + loops.bytes(); }
+    size_t bytes() const { return paths.bytes() + top_cell_bytes; }
   };
 
   Selection select_graph(const Query& query, const NodeDynamicDetect& check, std::optional<Miss>& miss);
@@ -96,6 +99,7 @@ class CellState {
   void optimise(TopCell& top, TopCell::Saved& saved);
   void recount(TopCell& top);
   void remove(TopCells::iterator top);
+  bool fits_alone(const TopCell& top) const;
   bool shrink_to_budget(TopCell& top, const Request& kept);
   void evict();
 

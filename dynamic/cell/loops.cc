@@ -78,13 +78,19 @@ class LoopFinder {
 };
 
 /// The rule of a closure or of a user's op may do what a graph of some turns alone cannot, such as write to a tensor
-/// that a waiting product reads.
+/// that a waiting product reads. A loop that no gradient passes through needs no graph.
 bool can_be_folded(const Journal& journal, const Loop& loop) {
-  for (int32_t node = loop.first_node; node < loop.first_node + loop.period; ++node) {
+  bool is_tracked = false;
+  const int32_t last_turn = loop.first_node + (loop.count - 1) * loop.period;
+  for (int32_t node = last_turn; node < last_turn + loop.period; ++node) {
     const detail::Definition& definition = journal.info(node).definition();
-    if (definition.gradient && (definition.has_effect || !is_built_in(definition))) return false;
+    if (!definition.gradient) continue;
+    if (definition.has_effect || !is_built_in(definition)) return false;
+    const auto results =
+        journal.slots().subspan(journal.entries()[node].first_result, journal.info(node).result_count());
+    for (const Journal::Slot& result : results) is_tracked |= result.info.needs_gradient;
   }
-  return true;
+  return is_tracked;
 }
 
 }  // namespace
@@ -133,14 +139,21 @@ LoopCounts::Program& LoopCounts::entry_for(const StepLoops& step) {
   return added;
 }
 
-bool LoopCounts::is_folded(const StepLoops& step) const {
+LoopCounts::State LoopCounts::state_of(const StepLoops& step) const {
   const auto found = programs_.find(step.program());
-  return found != programs_.end() && found->second.is_folded;
+  return found == programs_.end() ? State::fixed : found->second.state;
 }
 
 void LoopCounts::fold(const StepLoops& step) {
-  entry_for(step).is_folded = true;
+  entry_for(step).state = State::on_trial;
   has_folded_ = true;
+}
+
+bool LoopCounts::end_trial(uint64_t program, bool has_served) {
+  const auto found = programs_.find(program);
+  if (found == programs_.end() || found->second.state != State::on_trial) return true;
+  found->second.state = has_served ? State::folded : State::unfoldable;
+  return has_served;
 }
 
 const Loop* LoopCounts::find_change(const StepLoops& step, Miss& miss) {

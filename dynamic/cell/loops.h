@@ -43,20 +43,29 @@ class StepLoops {
   PoolVector<Loop> loops_;
 };
 
-/// The counts that a cell has seen, for each program that has a long loop.
+/// The counts that a cell has seen, for each program that has a long loop. Past 64 KiB it forgets them all.
 class LoopCounts {
  public:
-  bool is_folded(const StepLoops& step) const;
+  enum class State : uint8_t {
+    fixed,     // no count has changed yet
+    on_trial,  // it is being folded for the first time
+    folded,
+    unfoldable,  // the backward pass could hand over none of its stretches
+  };
+
+  State state_of(const StepLoops& step) const;
   bool has_folded() const { return has_folded_; }
   void fold(const StepLoops& step);
+  /// Is told whether a folded step has handed over any stretch. Gives false if the program has thereby proved
+  /// unfoldable.
+  bool end_trial(uint64_t program, bool has_served);
   /// Notes the step's counts. If a long loop had another before, it says so in `miss`, and gives that loop.
   const Loop* find_change(const StepLoops& step, Miss& miss);
-  size_t bytes() const { return bytes_; }
 
  private:
   struct Program {
     std::vector<Loop> loops;
-    bool is_folded = false;
+    State state = State::fixed;
   };
 
   Program& entry_for(const StepLoops& step);

@@ -133,9 +133,11 @@ PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<Tensor
   const Pause pause;
   const Unaudited unaudited;
   CellState::Selection selection = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
-  spent_ = !keep;
-  PoolVector<Tensor> gradients = selection.folding ? cell_->run_folded(query_for(request), selection, seeds, keep)
+  const bool may_be_refused = selection.folding && selection.folding->may_be_refused;
+  spent_ = !keep && !may_be_refused;
+  PoolVector<Tensor> gradients = selection.folding ? cell_->run_folded(query_for(request), selection, seeds, !spent_)
                                                    : selection.run(*this, request, seeds, keep);
+  spent_ = !keep;
   const Outcome outcome = selection.outcome;
   for (Tensor& gradient : gradients) {
     if (!gradient.defined()) continue;

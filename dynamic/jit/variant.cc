@@ -69,7 +69,7 @@ Variant::Variant(std::shared_ptr<const Graph> graph, Tracked tracked)
 }
 
 size_t Variant::bytes() const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(growth_mutex_);
   size_t total = fixed_bytes_ + forward_->bytes();
   for (const Backward& backward : backwards_) total += backward.graph.bytes();
   return total;
@@ -156,7 +156,9 @@ const Variant::Backward& Variant::backward_for(std::span<uint8_t> reached, std::
   if (graph.has_stale_numbers()) {
     op::fail("in a jitted function, a gradient rule reads an outside tensor on the host; make it an input of the op");
   }
-  backwards_.push_back({request, graph.reads_outside_tensor() ? graph : graph.optimised()});
+  Backward built{request, graph.reads_outside_tensor() ? graph : graph.optimised()};
+  const std::lock_guard growing(growth_mutex_);
+  backwards_.push_back(std::move(built));
   return backwards_.back();
 }
 

@@ -59,6 +59,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
   std::vector<int32_t> input_slots_;
   std::vector<int32_t> output_slots_;
   mutable std::list<Backward> backwards_;
+  mutable std::mutex growth_mutex_;  // is held too while that list grows, so that `bytes` need not wait for a build
 
   // Positions among the residuals.
   std::vector<int32_t> saved_at_;  // by slot

@@ -44,7 +44,10 @@ std::string reason_text(const Miss& miss) {
           "differs{}: {}",
           new_paths_before_backoff, location_text(miss), change_text(miss));
     case Miss::Cause::new_count:
-      return fmt::format("{}. The loop{} ran {} times, now {}", built, location_text(miss), miss.was, miss.is);
+      if (miss.is.empty()) return "interpreted. This step's loops cannot be folded, so each count will be a path";
+      return fmt::format("{}. The loop{} ran {} times, now {}",
+                         miss.outcome == Outcome::rebuilt ? built : "interpreted", location_text(miss), miss.was,
+                         miss.is);
     case Miss::Cause::unrepaid:
       return "interpreted. The cell's builds have cost more than its reuses have saved, so it now builds only rarely";
     case Miss::Cause::new_path:

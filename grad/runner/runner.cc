@@ -45,10 +45,7 @@ Runner::Choice Runner::choose(const LayoutKey& key) const {
 }
 
 void Runner::save(std::optional<Plan> plan, LayoutKey key) const {
-  if (!plan) {
-    can_plan_ = false;
-    return;
-  }
+  if (!plan) return give_up_plans();
   auto shared = std::allocate_shared<const Plan>(detail::PoolAllocator<Plan>(), std::move(*plan));
   const std::lock_guard lock(mutex_);
   // Making a plan costs a few runs. So each one that is replaced before it has repaid them doubles the wait for the
@@ -78,6 +75,15 @@ PoolVector<Tensor> Runner::run(PoolVector<Tensor> arguments, const std::function
     nodes_.run(registers, after_effect);
   }
   return registers.outputs();
+}
+
+void Runner::give_up_plans() const {
+  const std::lock_guard lock(mutex_);
+  can_plan_ = false;
+  plan_ = nullptr;
+  planned_key_ = LayoutKey();
+  latest_key_ = LayoutKey();
+  plan_bytes_ = 0;
 }
 
 int64_t Runner::planned_runs() const {

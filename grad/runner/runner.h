@@ -19,6 +19,8 @@ class Runner {
                          bool may_plan = true) const;
   /// It changes with the plan.
   size_t bytes() const { return nodes_.bytes() + plan_bytes_.load(std::memory_order_relaxed); }
+  /// Frees the plan, and makes no other.
+  void give_up_plans() const;
   /// How many runs the present plan has served.
   int64_t planned_runs() const;
 

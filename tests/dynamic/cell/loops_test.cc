@@ -88,6 +88,55 @@ TEST_F(Loops, MayReadAWeightThatTheStepComputedAndEarlierStates) {
   });
 }
 
+TEST_F(Loops, MayMultiplyAStateThatTheyHaveReadBefore) {
+  expect_one_path([&](int turns) {
+    Tensor h = w * 0.5;
+    for (int t = 0; t < turns; ++t) {
+      const Tensor kept = h * 0.5;
+      h = kept + tanh(matmul(w, h));
+    }
+    return h;
+  });
+}
+
+TEST_F(Loops, ThatCannotBeFoldedSaySoAndAreSavedWhole) {
+  const Program program = [&](int turns) {
+    Tensor older = w * 0.5, h = sin(w);
+    for (int t = 0; t < turns; ++t) {
+      const Tensor kept = h * 0.5;
+      older = std::exchange(h, kept + tanh(matmul(w, older)));
+    }
+    return h;
+  };
+  EXPECT_EQ(step(program, 40), recorded);
+  EXPECT_EQ(step(program, 57), interpreted);
+  EXPECT_THAT(cell.last_text(), HasSubstr("cannot be folded"));
+  for (const Outcome outcome : {recorded, reused}) EXPECT_EQ(step(program, 57), outcome);
+}
+
+TEST_F(Loops, ThatNoGradientPassesThroughAreNotFolded) {
+  const Program program = [&](int turns) {
+    Tensor h = x;
+    for (int t = 0; t < turns; ++t) h = sin(h) * 0.5 + h;
+    return turn(h);
+  };
+  for (const Outcome outcome : {recorded, reused}) {
+    for (const int turns : {50, 57}) EXPECT_EQ(step(program, turns), outcome);
+  }
+}
+
+TEST_F(Loops, StayWithinAnyBudgetWithoutBuildingAgainAndAgain) {
+  for (int64_t budget = 20'000; budget < 200'000; budget += 3'001) {
+    const Cell small("small", {.budget = budget});
+    for (int i = 0; i < 12; ++i) {
+      Tape tape(small);
+      tape.gradient(sum(plain(40, ones({i == 0 ? 2 : 5, 3}, {float64}))), w);
+      ASSERT_LE(small.stats().bytes, budget);
+    }
+    EXPECT_LE(small.stats().recorded + small.stats().rebuilt, 2) << budget;
+  }
+}
+
 TEST_F(Loops, MayDrawAndHoldUntrackedOps) {
   expect_one_path([&](int turns) {
     const Generator generator(5);
@@ -196,8 +245,13 @@ TEST_F(Loops, ThatAreFoldedServeASealedCell) {
   cell.seal({.throw_on_miss = true});
   EXPECT_EQ(step(program, 77), reused);
   const Tensor taller = ones({5, 3}, {float64});
-  EXPECT_THAT(error_of([&] { step([&](int turns) { return sum(plain(turns, taller)); }, 78); }),
+  Tape uncached;
+  Tape tape(cell);
+  const Tensor loss = sum(plain(78, taller));
+  EXPECT_THAT(error_of([&] { tape.gradient(loss, {w, b, rows}); }),
               HasSubstr("A value in a loop was float64[2, 3], is float64[5, 3]"));
+  cell.clear();
+  EXPECT_TRUE(same_bits(tape.gradient(loss, w)[0], uncached.gradient(loss, w)[0]));
 }
 
 TEST_F(Loops, TooLongForTheBudgetAreFoldedAtOnce) {
@@ -206,6 +260,18 @@ TEST_F(Loops, TooLongForTheBudgetAreFoldedAtOnce) {
     EXPECT_EQ(small.step({}, w, [&] { return plain(8000, x); }), outcome);
   }
   EXPECT_LT(small.stats().bytes, 100'000);
+  EXPECT_EQ(small.last_miss().cause, Miss::Cause::first_step);
+
+  small.clear();
+  const auto mostly_without_loops = [&] {
+    Draw dice;
+    Tensor h = plain(20, x);
+    for (int i = 0; i < 30'000; ++i) h = dice.bits() % 2 ? tanh(h) : dice.bits() % 2 ? sin(h) : -h;
+    return h;
+  };
+  EXPECT_EQ(small.step({}, w, mostly_without_loops), interpreted);
+  EXPECT_EQ(small.last_miss().cause, Miss::Cause::over_budget);
+  EXPECT_EQ(small.stats().build_seconds, 0);
 }
 
 TEST_F(Loops, AreFoldedForSeveralThreadsAtOnce) {
