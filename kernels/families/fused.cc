@@ -30,33 +30,58 @@ class Arena {
   char* next_;
 };
 
-/// A sum as lines, and the pieces of its input that `reduce` sums apart. `piece` is 0 if they are not consecutive.
+/// How `reduce` makes a sum: first along the innermost run of summed dimensions, in blocks, and then over what is left.
+/// The first round can be made piece by piece, while the terms are in the cache, if the terms of each block are
+/// consecutive. `piece` is the elements of such a piece, or else 0.
 struct SumPlan {
   Lines lines;
+  unsigned left_dims = 0;  // those summed dimensions that come before the run
+  int64_t result_count = 1;
   int64_t piece = 0;
 
   SumPlan(const FusedSum& sum, const View& shape) : lines{sum.dtype, 1, 1, 1} {
-    for (int d = 0; d < shape.rank; ++d) {
-      if (shape.sizes[d] == 1) continue;
+    for (int d = shape.rank; d-- > 0;) {
+      const int64_t size = shape.sizes[d];
       const bool summed = sum.dims >> d & 1;
-      if (summed && lines.inner > 1) return;
-      (summed ? lines.length : lines.length > 1 ? lines.inner : lines.outer) *= shape.sizes[d];
+      if (size == 1) continue;
+      if (!summed) result_count *= size;
+      if (lines.outer > 1 || (!summed && lines.length > 1)) {
+        lines.outer *= size;
+        left_dims |= unsigned{summed} << d;
+      } else {
+        (summed ? lines.length : lines.inner) *= size;
+      }
     }
     const int64_t block = block_length(lines);
     if (lines.length > 1 && lines.length <= block && lines.inner == 1) piece = block / lines.length * lines.length;
     if (lines.length > block && lines.outer == 1 && block * lines.inner <= largest_piece) piece = block * lines.inner;
   }
 
-  /// Whether each piece gives partial sums, and not whole ones.
-  bool has_partials() const { return lines.length > block_length(lines); }
-  int64_t results_in(int64_t elements) const { return has_partials() ? lines.inner : elements / lines.length; }
+  /// Whether its one line is several blocks, of which each piece is one.
+  bool has_blocks() const { return lines.length > block_length(lines); }
+  /// Whether the pieces give partial sums, which need a second round.
+  bool has_partials() const { return has_blocks() || left_dims != 0; }
+  /// The sums that the first round makes of so many elements.
+  int64_t results_in(int64_t elements) const {
+    return has_blocks() ? pieces(elements, piece) * lines.inner : elements / lines.length;
+  }
 
-  /// Sums [rows, inner] by columns if there are partial sums, and otherwise [results, length] by rows.
+  /// Sums [rows, inner] by columns if there are blocks, and otherwise [results, length] by rows.
   void sum(void* out, void* in, int64_t elements) const {
-    const int64_t width = has_partials() ? lines.inner : lines.length;
+    const int64_t width = has_blocks() ? lines.inner : lines.length;
     const int64_t sizes[] = {elements / width, width};
     const int64_t strides[] = {width, 1};
-    reduce(Reduction::sum, out, {in, lines.dtype, 2, sizes, strides}, has_partials() ? 1 : 2);
+    reduce(Reduction::sum, out, {in, lines.dtype, 2, sizes, strides}, has_blocks() ? 1 : 2);
+  }
+
+  void sum_partials(void* out, void* partials, const View& shape) const {
+    if (has_blocks()) return sum(out, partials, results_in(element_count(shape)));
+    // There is one for each line, so they have the dimensions before the run.
+    int rank = 0;
+    for (int64_t count = 1; count < lines.outer; ++rank) count *= shape.sizes[rank];
+    int64_t strides[max_rank];
+    for (int d = 0; d < rank; ++d) strides[d] = shape.strides[d] / lines.length;
+    reduce(Reduction::sum, out, {partials, lines.dtype, rank, shape.sizes, strides}, left_dims);
   }
 };
 
@@ -93,8 +118,7 @@ class FusedRun {
         first_summed_(static_cast<int32_t>(inputs.size() + outputs.size())),
         buffer_count_(first_summed_ + program.summed_buffers + program.temporary_buffers),
         piece_(may_sum_pieces ? common_piece() : 0),
-        shared_(Arena::room(buffer_count_ * int64_t{sizeof(Buffer)}) + Arena::room(buffer_count_) +
-                std::ssize(sums) * 2 * Arena::room(bytes_for_a_sum()) +
+        shared_(Arena::room(buffer_count_ * int64_t{sizeof(Buffer)}) + Arena::room(buffer_count_) + bytes_for_sums() +
                 Arena::room(std::ssize(sums) * int64_t{sizeof(char*)})),
         buffers_(reinterpret_cast<Buffer*>(shared_.take(buffer_count_ * int64_t{sizeof(Buffer)}))),
         partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))),
@@ -104,11 +128,11 @@ class FusedRun {
     for (const View& output : outputs) *buffer++ = {output.as<char>(), item_size(output.dtype), Buffer::whole};
     std::fill(buffer, buffers_ + buffer_count_, Buffer{nullptr, 0, Buffer::temporary});
     for (size_t i = 0; i < sums.size(); ++i) {
-      partials_[i] = shared_.take(bytes_for_a_sum());
+      partials_[i] = shared_.take(bytes_for(sums[i]));
       Buffer& summed = buffers_[sums[i].buffer];
       if (summed.kind != Buffer::temporary) continue;
       summed = {nullptr, item_size(sums[i].dtype), piece_ ? Buffer::piece : Buffer::whole};
-      if (!piece_) summed.data = is_no_sum(sums[i]) ? static_cast<char*>(sums[i].out) : shared_.take(bytes_for_a_sum());
+      if (!piece_) summed.data = is_no_sum(sums[i]) ? static_cast<char*>(sums[i].out) : partials_[i];
     }
     for (int32_t s = 0; s < buffer_count_; ++s) {
       is_repeated_[s] = buffers_[s].kind == Buffer::repeated;
@@ -132,8 +156,8 @@ class FusedRun {
         continue;
       }
       const SumPlan plan(sum, shape_);
-      if (plan.has_partials()) plan.sum(sum.out, partials_[i], pieces(count_, piece_) * plan.lines.inner);
-      if (!have_finite_total(sum.dtype, sum.out, count_ / plan.lines.length)) return false;
+      if (plan.has_partials()) plan.sum_partials(sum.out, partials_[i], shape_);
+      if (!have_finite_total(sum.dtype, sum.out, plan.result_count)) return false;
     }
     return true;
   }
@@ -162,8 +186,18 @@ class FusedRun {
     return true;
   }
 
-  /// A partial sum stands for at least 16 elements, but for those of the last piece.
-  int64_t bytes_for_a_sum() const { return (piece_ ? count_ / 16 + piece_ : count_) * widest_item; }
+  /// For its partial sums if it is made in pieces, and otherwise for all its terms, unless they are in memory anyway.
+  int64_t bytes_for(const FusedSum& sum) const {
+    if (!piece_) return sum.buffer < first_summed_ || is_no_sum(sum) ? 0 : count_ * item_size(sum.dtype);
+    const SumPlan plan(sum, shape_);
+    return plan.has_partials() ? plan.results_in(count_) * item_size(sum.dtype) : 0;
+  }
+
+  int64_t bytes_for_sums() const {
+    int64_t bytes = 0;
+    for (const FusedSum& sum : sums_) bytes += Arena::room(bytes_for(sum));
+    return bytes;
+  }
 
   Buffer buffer_for(const View& input) const {
     bool dense = true;

@@ -45,6 +45,9 @@ struct FusedProgram {
   int32_t temporary_buffers;
 };
 
+/// A longer chain would read from more arrays at once than a processor prefetches.
+inline constexpr int longest_chain = 24;
+
 /// Groups neighbouring cheap instructions into chains. The buffers from `first_temporary` on are read by nothing else.
 void find_chains(std::span<FusedProgram::Instruction> instructions, int32_t first_temporary);
 

@@ -41,15 +41,13 @@ void find_stores(std::span<FusedProgram::Instruction> instructions, int32_t firs
 }  // namespace
 
 void find_chains(std::span<FusedProgram::Instruction> instructions, int32_t first_temporary) {
-  // A longer chain would read from more arrays at once than a processor prefetches.
-  constexpr int longest = 24;
   FusedProgram::Instruction* start = nullptr;
   for (size_t i = 0; i < instructions.size(); ++i) {
     FusedProgram::Instruction& next = instructions[i];
     next.cheap = cheap_function_of(next);
     if (next.cheap == CheapFunction::none) {
       start = nullptr;
-    } else if (!start || start->operands != next.operands || start->chain_length == longest) {
+    } else if (!start || start->operands != next.operands || start->chain_length == longest_chain) {
       start = &next;
     } else {
       ++start->chain_length;

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "kernels/wide/packet.h"
+#include "kernels/wide/packet_math.h"
 
 namespace topcell::kernels::cheap {
 

@@ -33,6 +33,22 @@ TEST(Fusion, KeepsTheBitsOfEverySum) {
   }
 }
 
+TEST(Fusion, KeepsTheBitsOfSumsByChannel) {
+  Draw draw;
+  const Ints images[] = {{4, 3, 20, 20}, {70, 5, 3, 3},  {2, 3, 64, 64}, {2, 2, 65, 64},
+                         {9, 1, 30, 30}, {5, 300, 1, 2}, {1, 7, 40, 9}};
+  for (const Ints& shape : images) {
+    for (const double scale : {1.0, 2e38}) {
+      const Tensors inputs{draw.reals(shape, -scale, scale, float32), draw.reals({shape[1], 1, 1}, -1, 1, float32)};
+      for (const Ints& dims : {Ints({0, 2, 3}), Ints({0, 3}), Ints({1, 3}), Ints({0, 2})}) {
+        SCOPED_TRACE(::testing::Message() << shape << " over " << dims);
+        const auto sums = [&](const Tensors& x) { return Tensors{sum(x[0] * x[1], dims), sum(x[0] - x[1], {2, 3})}; };
+        expect_unchanged_by_jit(sums, inputs);
+      }
+    }
+  }
+}
+
 TEST(Fusion, ReadsStridedBroadcastAndMixedInputs) {
   Draw draw;
   for (const Ints& shape : shapes) {

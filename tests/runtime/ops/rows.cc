@@ -139,8 +139,11 @@ void check_cache(const Row& row) {
       expect_same_bits(differentiate(function, inputs, Tape(widening, inputs)).second, uncached);
       expect_same_bits(differentiate(function, inputs, Tape(general, inputs)).second, uncached);
     });
-    EXPECT_EQ(general.stats().rebuilt, 0) << general.explain();
-    if (row.reads_sizes || (second_order && row.unrolls_recorded_gradient)) continue;
+    // No size causes a rebuild. A gradient that is unrolled over time is a loop, whose count may cause one.
+    const bool is_loop = second_order && row.unrolls_recorded_gradient;
+    const auto new_counts = std::ranges::count(general.explain().misses, Miss::Cause::new_count, &Miss::cause);
+    EXPECT_EQ(general.stats().rebuilt, is_loop ? new_counts : 0) << general.explain();
+    if (row.reads_sizes || is_loop) continue;
     EXPECT_EQ(general.stats().recorded, 1) << general.explain();
     EXPECT_LE(widening.stats().recorded + widening.stats().rebuilt, 3) << widening.explain();
   }
