@@ -5,6 +5,7 @@
 #include "command/output.h"
 #include "runtime/dispatch/stored_names.h"
 #include "runtime/shapes/attributes.h"
+#include "runtime/shapes/size_emitter.h"
 
 namespace topcell::command {
 namespace {
@@ -88,7 +89,7 @@ void StandInOps::infer(detail::Attributes attributes, const op::ShapedList& inpu
   for (size_t k = 0; k < types.size(); ++k) {
     types[k] = {op->results[k].dtype, {}};
     for (int64_t dim = 0; dim < std::ssize(op->results[k].shape); ++dim, ++position) {
-      const bool is_derived = emitter && std::ranges::count(op->stand_in->from_data[k], dim) == 0;
+      const bool is_derived = emitter && op->stand_in && std::ranges::count(op->stand_in->from_data[k], dim) == 0;
       types[k].shape.push_back(is_derived ? emitter->leaf(position) : op::from_data);
     }
   }
@@ -101,7 +102,7 @@ PoolVector<Tensor> StandInOps::play(const TraceOp& op, op::Inputs inputs, const 
     definition.name = entry->first.c_str();
     definition.attribute_words = 1;
     definition.infer = op.results.empty() ? nullptr : infer;  // without results it is a marker
-    definition.gradient = op.stand_in->differentiable ? give_zeros : nullptr;
+    definition.gradient = op.stand_in && op.stand_in->differentiable ? give_zeros : nullptr;
   }
   if (sites_used_ == sites_.size()) sites_.emplace_back();
   Site& site = sites_[sites_used_++] = {&op};

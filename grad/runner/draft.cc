@@ -2,6 +2,8 @@
 
 #include "grad/runner/draft.h"
 
+#include <ranges>
+
 namespace topcell {
 namespace {
 
@@ -11,14 +13,14 @@ PoolVector<uint8_t> find_tensors(Draft& draft, const NodeList& nodes) {
   for (const NodeList::Register output : nodes.outputs) is_tensor[Plan::base_of(nodes, output)] = true;
   PoolVector<Plan::Call>& calls = draft.plan.calls;
   auto first_kept = calls.end();
-  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-    if (const auto* node = std::get_if<Plan::NodeCall>(&*call)) {
+  for (const Plan::Call& call : std::views::reverse(calls)) {
+    if (const auto* node = std::get_if<Plan::NodeCall>(&call)) {
       const NodeList::Instruction& instruction = nodes.instructions[node->instruction];
       const auto results = std::span(is_tensor).subspan(instruction.first_result, instruction.result_count);
       if (draft.values[instruction.first_result].is_view && std::ranges::count(results, true) == 0) continue;
       for (const NodeList::Register input : nodes.inputs_of(instruction)) is_tensor[Plan::base_of(nodes, input)] = true;
     }
-    *--first_kept = *call;
+    *--first_kept = call;
   }
   calls.erase(calls.begin(), first_kept);
   return is_tensor;
@@ -37,9 +39,9 @@ class Placement {
   }
 
   PoolVector<Plan::Call> calls() {
-    for (auto call = draft_.plan.calls.rbegin(); call != draft_.plan.calls.rend(); ++call) {
-      const bool stays = std::visit([this](auto& kind) { return visit(kind); }, *call);
-      if (stays) reversed_.push_back(*call);
+    for (Plan::Call& call : std::views::reverse(draft_.plan.calls)) {
+      const bool stays = std::visit([this](auto& kind) { return this->visit(kind); }, call);
+      if (stays) reversed_.push_back(call);
     }
     return {reversed_.rbegin(), reversed_.rend()};
   }

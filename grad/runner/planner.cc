@@ -1,5 +1,7 @@
 #include "grad/runner/planner.h"
 
+#include <ranges>
+
 #include "grad/runner/lowering.h"
 #include "runtime/dispatch/op_table.h"
 
@@ -76,22 +78,22 @@ class Planner {
 
 std::optional<std::vector<bool>> parameters_that_decide_layouts(const Graph& graph) {
   std::vector<bool> decides(graph.values.size());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const detail::Definition& definition = *node->definition;
-    if (definition.has_effect || (!node->callee && !is_built_in(definition))) return std::nullopt;
+  for (const TypedNode& node : std::views::reverse(graph.nodes)) {
+    const detail::Definition& definition = *node.definition;
+    if (definition.has_effect || (!node.callee && !is_built_in(definition))) return std::nullopt;
     bool result_decides = false;
-    for (int32_t k = 0; k < node->result_count; ++k) result_decides |= decides[node->first_result + k];
-    if (node->callee) {
+    for (int32_t k = 0; k < node.result_count; ++k) result_decides |= decides[node.first_result + k];
+    if (node.callee) {
       // A fused node reads as sizes only the shapes to which its sums go. Its parameters are its body's first values.
-      for (const TypedNode& member : node->callee->nodes) {
-        if (!member.definition->elementwise && member.inputs.size() > 1) decides[node->inputs[member.inputs[1]]] = true;
+      for (const TypedNode& member : node.callee->nodes) {
+        if (!member.definition->elementwise && member.inputs.size() > 1) decides[node.inputs[member.inputs[1]]] = true;
       }
     }
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
       const bool is_read_as_sizes = definition.signature.of(i) == op::Dependence::value;
       // A value rule says what the elements of a result come from. For `shape_of` that is only the input's shape.
       const bool gives_elements = !definition.values || definition.value_signature.of(i) == op::Dependence::value;
-      if (is_read_as_sizes || (result_decides && gives_elements)) decides[node->inputs[i]] = true;
+      if (is_read_as_sizes || (result_decides && gives_elements)) decides[node.inputs[i]] = true;
     }
   }
   std::vector<bool> by_parameter;

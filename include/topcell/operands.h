@@ -31,7 +31,7 @@ const Tensor& tensor_of(const Host& host, Tensor& held) {
 /// The left side of an assignment such as `a -= b`. On a parameter or a buffer that would change the handle alone.
 inline const Tensor& rebound(const Tensor& a, const char* assignment) {
   if (a.body().role >= Role::buffer) fail_to_rebind(a, assignment);
-  return a;
+  return a;  // NOLINT(bugprone-return-const-ref-from-parameter): the left side of an assignment is no temporary
 }
 
 }  // namespace detail

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "kernels/families/fused.h"
@@ -26,15 +27,15 @@ CheapFunction cheap_function_of(const FusedProgram::Instruction& instruction) {
 /// Clears `is_stored` where only the next instruction reads a result, and reads it from registers.
 void find_stores(std::span<FusedProgram::Instruction> instructions, int32_t first_temporary) {
   std::vector<bool> is_loaded_later;  // by buffer, for what it holds at this point of the program
-  for (auto instruction = instructions.rbegin(); instruction != instructions.rend(); ++instruction) {
-    const size_t buffers = std::max(instruction->out, std::ranges::max(instruction->inputs)) + 1;
+  for (FusedProgram::Instruction& instruction : std::views::reverse(instructions)) {
+    const size_t buffers = std::max(instruction.out, std::ranges::max(instruction.inputs)) + 1;
     is_loaded_later.resize(std::max(buffers, is_loaded_later.size()));
-    instruction->is_stored = instruction->out < first_temporary || is_loaded_later[instruction->out];
+    instruction.is_stored = instruction.out < first_temporary || is_loaded_later[instruction.out];
     for (int i = 0; i < 3; ++i) {
-      if (i != instruction->held_input) is_loaded_later[instruction->inputs[i]] = true;
+      if (i != instruction.held_input) is_loaded_later[instruction.inputs[i]] = true;
     }
     // This also undoes the marks of the inputs that the function does not have.
-    is_loaded_later[instruction->out] = false;
+    is_loaded_later[instruction.out] = false;
   }
 }
 

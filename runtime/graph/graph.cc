@@ -57,7 +57,7 @@ std::vector<int32_t> Graph::use_counts() const {
 size_t Graph::bytes() const {
   size_t total = values.capacity() * sizeof(Value) + nodes.capacity() * sizeof(TypedNode) +
                  (parameters.capacity() + outputs.capacity()) * sizeof(ValueId);
-  for (const SymbolicShape& shape : shapes) total += sizeof(shape) + pooled_bytes(shape);
+  for (const SymbolicShape& shape : shapes) total += sizeof(SymbolicShape) + pooled_bytes(shape);
   for (const Value& value : values) total += value.constant.defined() ? value.constant.body().owner->block_bytes : 0;
   std::set<const Graph*> callees;  // several nodes may share one
   for (const TypedNode& node : nodes) {

@@ -112,6 +112,7 @@ WholeSubstitution::Returning::~Returning() {
   thread_state.returning_from = nullptr;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only an undefined tensor throws, and a substitution holds none
 Body* detail::copied_handle(Body* body) noexcept {
   Body* given = thread_state.returning_from ? thread_state.returning_from->given_for(*body) : nullptr;
   return given ? given : body;

@@ -76,7 +76,7 @@ TEST(EarlyView, IsRefusedWhereTheGradientWouldStopAtIt) {
   }
   EXPECT_TRUE(same_bits(gradient([&] { return constant + product + detach(tied) + (tied > 0); }, w), ones({2, 2})));
   w.set_trainable(false);
-  EXPECT_TRUE(same_bits(gradient([&] { return tied; }, {w, other}), zeros({2, 2})));
+  EXPECT_TRUE(same_bits(gradient([&] { return Tensor(tied); }, {w, other}), zeros({2, 2})));
 }
 
 TEST(EarlyView, IsRefusedInsideATrace) {

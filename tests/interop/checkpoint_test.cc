@@ -224,6 +224,7 @@ TEST_F(StateFiles, AnOptimizersStateGoesByUniqueNamesAndOtherwiseByPosition) {
 TEST_F(StateFiles, PositionsCountAsNumbersAndNotAsText) {
   std::vector<std::string> names;
   const std::vector<double> slopes = doubles(arange(12));
+  names.reserve(slopes.size());
   for (size_t i = 0; i < slopes.size(); ++i) names.emplace_back(i + 1, 'w');
   const Momenta saved(std::vector<std::string>(12), slopes), resumed(names, std::vector<double>(12));
   write_tensors(path, saved.sgd.state());
