@@ -6,6 +6,14 @@ target_compile_options(topcell_kernels PRIVATE -fno-math-errno)
 target_link_libraries(topcell_kernels PRIVATE TBB::tbb)
 topcell_add_to_core(topcell_kernels $<TARGET_OBJECTS:topcell_kernels>)
 
+file(GLOB science_sources CONFIGURE_DEPENDS science/*.cc)
+if(TOPCELL_SCIENCE AND science_sources)
+  topcell_objects(topcell_science_kernels ${science_sources})
+  target_compile_options(topcell_science_kernels PRIVATE -fno-math-errno)
+  target_link_libraries(topcell_science_kernels PRIVATE Eigen3::Eigen)
+  topcell_add_to_core(topcell_science_kernels $<TARGET_OBJECTS:topcell_science_kernels>)
+endif()
+
 # ThreadSanitizer cannot see oneTBB's synchronisation, so such a file tells it of each fork and join with a Handover.
 function(topcell_calls_tbb source)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*thread")
