@@ -16,12 +16,6 @@ class RuleTracer final : public Tracer {
   void read_role(const Tensor& /*parameter*/) override { require_function("asks whether a parameter is frozen"); }
 };
 
-/// Whether anything but the graph holds the elements, and so may change them.
-bool is_shared(const Graph::Value& value) {
-  if (!value.constant.defined() || value.constant.numel() == 0) return false;
-  return value.constant.body().references != 1 || value.constant.body().owner->references != 1;
-}
-
 }  // namespace
 
 class GradientGraph::Builder final : public BackwardPass {
@@ -105,7 +99,7 @@ class GradientGraph::Builder final : public BackwardPass {
 GradientGraph::GradientGraph(Journal& journal, const Request& request, SizeEmitter& emitter,
                              std::span<const op::Size> sizes) {
   graph_ = Builder(*this, journal, emitter, sizes).trace(request);
-  reads_outside_tensor_ = has_stale_numbers_ || std::ranges::any_of(graph_.values, is_shared);
+  reads_outside_tensor_ = has_stale_numbers_ || graph_.shares_a_constant();
   lay_out();
 }
 

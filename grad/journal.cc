@@ -103,9 +103,11 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
 
 /// Writes a `NodeInfo` for each input into `wiring`. A tensor that is new to the step gets its slot here.
 [[gnu::always_inline]] inline Journal::InputSummary Journal::write_inputs(const detail::Definition& definition,
-                                                                          op::Inputs inputs, uint64_t* wiring) {
+                                                                          op::Inputs inputs, size_t count,
+                                                                          uint64_t* wiring) {
   InputSummary summary;
-  for (size_t i = 0; i < inputs.size(); ++i) {
+#pragma GCC unroll 2
+  for (size_t i = 0; i < count; ++i) {
     const int32_t slot = slot_for(inputs[i]);
     const NodeInfo& info = slots_[slot].info;
     wiring[i] = std::bit_cast<uint64_t>(info);
@@ -132,13 +134,16 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
   return slot;
 }
 
-void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
-  if (!whole_) return;
+/// For an op with so many inputs and one result or, if `input_count` is 0, for any op.
+template <size_t input_count>
+void Journal::record_counted(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
+  const size_t count = input_count == 0 ? inputs.size() : input_count;
+  if (input_count != 0) results = results.first(1);
   whole_ = false;
   const detail::Definition& definition = *op.definition;
   const auto first_word = static_cast<uint32_t>(path_.size());
-  uint64_t* wiring = write_header(op, inputs.size(), results.size());
-  const auto [any_needs_gradient, keeps] = write_inputs(definition, inputs, wiring);
+  uint64_t* wiring = write_header(op, count, results.size());
+  const auto [any_needs_gradient, keeps] = write_inputs(definition, inputs, count, wiring);
   const bool tracked = any_needs_gradient && definition.gradient != nullptr;
   const bool is_in_segment = segments_.is_open();
 
@@ -154,12 +159,20 @@ void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Te
   if (is_in_segment) [[unlikely]] {
     save_in_segment(inputs, results, any_tracked ? keeps : op::nothing);
   } else if (any_tracked && (keeps & ~op::result)) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; ++i) {
       if (keeps & op::input(i)) save(std::bit_cast<NodeInfo>(wiring[i]).slot, inputs[i]);
     }
   }
   whole_ = true;
   if (!refilled_.empty()) mark_refills();
+}
+
+void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results) {
+  if (!whole_) return;
+  if (results.size() == 1 && inputs.size() == 2) return record_counted<2>(op, inputs, results);
+  if (results.size() == 1 && inputs.size() == 1) return record_counted<1>(op, inputs, results);
+  record_counted<0>(op, inputs, results);
 }
 
 /// Whether the open segment can compute the op's results again, and gains by that.

@@ -76,6 +76,8 @@ class Journal : public Observer {
   void keep(const Tensor& tensor);
   /// Says that a result of the latest op carries a `SavedBundle`.
   void note_bundle(const Tensor& carrier) { bundles_.push_back(find(carrier)); }
+  /// Keeps a tensor alive for as long as the journal, whether or not the step meets it.
+  void hold(const Tensor& tensor) { held_.push_back(tensor); }
   void begin_checkpoint();
   void end_checkpoint();
   /// Replaces by copies what it has saved of the storage of `shared`, which a host is about to get.
@@ -130,8 +132,10 @@ class Journal : public Observer {
   /// The key of a parameter while it is frozen. Ids count upwards, so the complement of one is no tensor's id.
   static uint64_t frozen_key(uint64_t id) { return ~id; }
   static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? frozen_key(body.id) : body.id; }
+  template <size_t input_count>
+  void record_counted(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results);
   uint64_t* write_header(detail::Primitive op, size_t input_count, size_t result_count);
-  InputSummary write_inputs(const detail::Definition& definition, op::Inputs inputs, uint64_t* wiring);
+  InputSummary write_inputs(const detail::Definition& definition, op::Inputs inputs, size_t count, uint64_t* wiring);
   int32_t add_result(const Tensor& result, bool needs_gradient);
   int32_t add_slot(const Tensor& tensor, NodeInfo::Kind kind, bool needs_gradient);
   int32_t add_outside(const Tensor& tensor);
@@ -157,6 +161,7 @@ class Journal : public Observer {
   // Maps a slot, and the first node that saw new elements in it, to the slot that holds a copy of those elements.
   std::map<std::pair<int32_t, int32_t>, int32_t> refills_;
   PoolVector<Tensor> refilled_;  // the tensors in which the node being recorded has found new elements
+  PoolVector<Tensor> held_;
   PoolVector<int32_t> bundles_;  // the slots that carry a `SavedBundle`, in order
   // The slots that the indexed nodes have saved, sorted by the owner of their storage.
   std::set<std::pair<const Body*, int32_t>> saved_by_owner_;

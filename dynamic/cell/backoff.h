@@ -9,15 +9,17 @@
 
 namespace topcell {
 
+/// Adds a word to a hash.
+inline uint64_t mixed(uint64_t hash, uint64_t word) { return (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL; }
+
 /// Stops a cell from building graphs that will not be used again. Hashes are only hints: no graph is ever trusted on
 /// one.
 class Backoff {
  public:
   static uint64_t hash(std::span<const uint64_t> path, std::span<const int64_t> sizes) {
     uint64_t hash = 0;
-    const auto mix = [&](uint64_t word) { hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL; };
-    for (const uint64_t word : path) mix(word);
-    for (const int64_t size : sizes) mix(size);
+    for (const uint64_t word : path) hash = mixed(hash, word);
+    for (const int64_t size : sizes) hash = mixed(hash, size);
     return hash;
   }
 

@@ -7,6 +7,7 @@
 #include "dynamic/cell/credit.h"
 #include "dynamic/cell/loops.h"
 #include "dynamic/cell/node_dynamic_detect.h"
+#include "dynamic/cell/prepared_ops.h"
 #include "dynamic/cell/unknown_shape_detect.h"
 #include "dynamic/widening/miss_log.h"
 
@@ -50,6 +51,10 @@ class CellState {
   Selection select(const Query& query);
   /// Gives the gradients of a step that has a folding, settles its outcome, and reports a miss.
   PoolVector<Tensor> run_folded(const Query& query, Selection& selection, std::span<Tensor> seeds, bool keep);
+  /// Gives a step prepared ops that no other step is using, if it has or may make any, and how many bytes they may
+  /// take.
+  std::pair<std::unique_ptr<PreparedOps>, int64_t> lend_prepared_ops();
+  void take_back(std::unique_ptr<PreparedOps> ops) noexcept;
   /// Counts a step under `now` instead of `before`.
   void count(Outcome before, Outcome now);
 
@@ -80,6 +85,7 @@ class CellState {
     Credit credit;
     LoopCounts loops;
     std::optional<SealOptions> seal;
+    std::array<std::unique_ptr<PreparedOps>, 16> prepared_ops;  // for as many tapes as have been open at once
 
     size_t bytes() const { return paths.bytes() + top_cell_bytes; }
   };

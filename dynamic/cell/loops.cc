@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "dynamic/cell/backoff.h"
 #include "runtime/dispatch/op_table.h"
 
 namespace topcell {
@@ -12,8 +13,6 @@ using Token = uint64_t;
 
 // The first and the last turn are interpreted, so a loop needs a third.
 constexpr int32_t least_turns = 3;
-
-uint64_t mixed(uint64_t hash, uint64_t word) { return (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15ULL; }
 
 PoolVector<Token> tokens_of(const Journal& journal) {
   // A distance between two ops is the same in every run of a program, wherever it is loaded.

@@ -49,6 +49,11 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
       if (is_in_force && !replacement.is_parameter() && (is_trainable || detached.defined())) watch(replacement);
     }
   }
+  if (cell_) {
+    auto [ops, bytes] = cell_->lend_prepared_ops();
+    prepared_ops_ = std::move(ops);
+    if (prepared_ops_ && prepared_ops_->begin_step(bytes)) set_runner(prepared_ops_.get());
+  }
   // The observer that is opened last sees an op first, and that must be the tape.
   if (CellObserver* cells = cell_ ? cell_observer() : nullptr) {
     observer_ = cells->follow(*this);
@@ -57,9 +62,14 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
   open();
 }
 
-void TapeState::finish() {
+void TapeState::finish() noexcept {
   close();
   if (observer_) observer_->close();
+  if (!prepared_ops_) return;
+  set_runner(nullptr);
+  prepared_count_ = prepared_ops_->served();
+  prepared_ops_->end_step(op_count());
+  cell_->take_back(std::move(prepared_ops_));
 }
 
 void TapeState::watch_as_read(const Tensor& tensor) {

@@ -10,6 +10,7 @@ namespace topcell::detail {
 class TapeState final : public Journal, public Pooled {
  public:
   TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments);
+  ~TapeState() override { finish(); }
 
   /// Notes that these tensors have met another cell's declaration.
   void declare(Specs specs, const Tensors& arguments);
@@ -17,10 +18,12 @@ class TapeState final : public Journal, public Pooled {
   void watch_as_read(const Tensor& tensor);
   Gradients gradient(const Tensors& outputs, const Tensors& wrt, const GradientOptions& options);
   /// Stops recording.
-  void finish();
+  void finish() noexcept;
   /// Null for a tape without one.
   const std::shared_ptr<CellState>& cell() const { return cell_; }
   std::span<const Declaration> declarations() const { return declarations_; }
+  /// How many of its ops the cell had prepared. It is known once the recording has stopped.
+  int64_t prepared_count() const { return prepared_count_; }
   Outcome outcome() const { return outcome_; }
   /// For a replay: the step has been counted already, under this outcome.
   void continue_step(Outcome counted) { counted_ = counted; }
@@ -39,8 +42,10 @@ class TapeState final : public Journal, public Pooled {
 
   std::shared_ptr<CellState> cell_;
   std::unique_ptr<StepObserver> observer_;
+  std::unique_ptr<PreparedOps> prepared_ops_;  // borrowed from the cell until the recording stops
   PoolVector<Declaration> declarations_;
   std::map<uint64_t, Tensor> replacements_;  // by the original's id, under the substitutions around this tape
+  int64_t prepared_count_ = 0;
   Outcome outcome_ = Outcome::none;
   Outcome counted_ = Outcome::none;
   bool spent_ = false;

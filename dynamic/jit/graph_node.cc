@@ -3,43 +3,14 @@
 #include <topcell/op.h>
 #include <topcell/tape.h>
 
+#include "runtime/graph/graph_types.h"
+
 namespace topcell {
 namespace op {
 namespace {
 
 /// The opaque result of a call.
 using Residuals = Variant::Residuals;
-
-/// An attribute that points to an object, which one of the node's inputs keeps alive.
-template <class T>
-const T& object_at(int64_t address) {
-  return *std::bit_cast<const T*>(static_cast<intptr_t>(address));
-}
-
-/// What the graph's symbols are for these inputs. Those of its parameters are numbered first, as they appear.
-SizeVector symbols_of(const Graph& graph, const ShapedList& inputs) {
-  SizeVector symbols;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const SymbolicShape& shape = graph.shape_of(graph.parameters[i]);
-    for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
-      if (shape[dim].is_symbol() && shape[dim].symbol() == std::ssize(symbols)) symbols.push_back(inputs[i][dim]);
-    }
-  }
-  return symbols;
-}
-
-/// A size is known if it is a constant of the phase, or among `symbols`.
-TensorType type_of(const Graph& graph, ValueId value, const SizeVector& symbols) {
-  TensorType type{graph.values[value].dtype, {}};
-  for (const SizeOrSymbol dim : graph.shape_of(value)) {
-    if (!dim.is_symbol()) {
-      type.shape.push_back(dim.size());
-    } else {
-      type.shape.push_back(dim.symbol() < std::ssize(symbols) ? symbols[dim.symbol()] : from_data);
-    }
-  }
-  return type;
-}
 
 /// Takes the variant, a call's residuals and the seeds, and gives the gradients that are reached.
 struct JitBackward {
@@ -80,7 +51,7 @@ struct JitCall {
   void attributes(Fields& f) { f("phase", phase); }
   int result_count() const { return static_cast<int>(graph().outputs.size()) + 1; }
   void infer(std::span<TensorType> types, Unread /*variant*/, ShapedList inputs) const {
-    const SizeVector symbols = symbols_of(graph(), inputs);
+    const SizeVector symbols = symbols_of(graph(), [&](size_t i) { return inputs[i]; });
     for (size_t k = 0; k + 1 < types.size(); ++k) types[k] = type_of(graph(), graph().outputs[k], symbols);
     types.back() = {uint8, {0}};
   }

@@ -1,7 +1,5 @@
 #include "grad/runner/plan.h"
 
-#include "kernels/layout/move.h"
-
 namespace topcell {
 namespace {
 
@@ -25,16 +23,8 @@ class PlanRun {
     while (frames_.size() < plan.most_operands) frame_pointers_.push_back(&frames_.emplace_back(sizes_tensor({})));
   }
 
-  void operator()(const Plan::MapCall& call) const {
-    const void* inputs[] = {at(call.inputs[0]), at(call.inputs[1]), at(call.inputs[2])};
-    call.loop(at(call.out), inputs, call.repeated, call.count);
-  }
-
-  void operator()(const Plan::MoveCall& call) const {
-    kernels::move_grid({at(call.out.address), call.out.row_stride, call.out.column_stride},
-                       {at(call.in.address), call.in.row_stride, call.in.column_stride}, call.rows, call.columns,
-                       call.item_bytes);
-  }
+  void operator()(const Plan::MapCall& call) const { call.run(bases_.data()); }
+  void operator()(const Plan::MoveCall& call) const { call.run(bases_.data()); }
 
   void operator()(const Plan::KernelCall& call) {
     for (uint32_t i = 0; i < call.input_count + call.result_count; ++i) {
@@ -64,15 +54,13 @@ class PlanRun {
   void operator()(const Plan::Release& release) { registers_[release.target] = {}; }
 
  private:
-  char* at(Plan::Address address) const { return bases_[address.base] + address.offset; }
-
   void note_base(NodeList::Register operand) {
     bases_[Plan::base_of(nodes_, operand)] = static_cast<char*>(registers_.read(operand).body().data);
   }
 
   void point_at(Body& frame, const Plan::Operand& operand) const {
     const int64_t* extents = plan_.extents.data() + operand.first_extent;
-    frame.data = at(operand.address);
+    frame.data = operand.address.in(bases_.data());
     frame.dtype = operand.dtype;
     frame.rank = operand.rank;
     frame.contiguous = operand.is_contiguous;

@@ -13,6 +13,7 @@
 
 #include "grad/runner/node_list.h"
 #include "kernels/layout/map.h"
+#include "kernels/layout/move.h"
 
 namespace topcell {
 
@@ -22,6 +23,7 @@ struct Plan {
     int32_t base = 0;
     int32_t offset = 0;
 
+    char* in(char* const* bases) const { return bases[base] + offset; }
     bool operator==(const Address&) const = default;
   };
 
@@ -41,6 +43,11 @@ struct Plan {
     std::array<Address, 3> inputs;
     int32_t count;
     uint32_t repeated;
+
+    void run(char* const* bases) const {
+      const void* starts[] = {inputs[0].in(bases), inputs[1].in(bases), inputs[2].in(bases)};
+      loop(out.in(bases), starts, repeated, count);
+    }
   };
 
   /// A copy of rows × columns elements. The strides are in bytes.
@@ -58,6 +65,11 @@ struct Plan {
     int32_t rows;
     int32_t columns;
     int32_t item_bytes;
+
+    void run(char* const* bases) const {
+      kernels::move_grid({out.address.in(bases), out.row_stride, out.column_stride},
+                         {in.address.in(bases), in.row_stride, in.column_stride}, rows, columns, item_bytes);
+    }
   };
 
   /// A primitive's `compute`.

@@ -46,12 +46,14 @@ class FuncGraph {
 
   /// Adds a parameter. Its type has a rank, and its symbols have no rules.
   NodeId parameter(std::string_view name, std::optional<Spec> type = {});
-  /// Adds a value node. This and the next four take an optional name, which no other node may have.
+  /// Adds a value node. This, `call`, `tuple` and `item` take an optional name, which no other node may have.
   NodeId value(Value value, std::string_view name = {});
   /// Adds a call of a public op, or of a primitive as `prim.NAME` with its attributes as named arguments.
   NodeId call(std::string_view op, std::vector<Argument> arguments, std::string_view name = {});
   /// Adds a call of another graph. Throws if that makes a cycle.
   NodeId call(const FuncGraph& callee, std::vector<Argument> arguments, std::string_view name = {});
+  /// Adds another graph as an argument for `scan`, `while_loop` or `cond`. Throws if that makes a cycle.
+  NodeId function(const FuncGraph& graph);
   /// Adds a list of tensors.
   NodeId tuple(const std::vector<NodeId>& items, std::string_view name = {});
   /// Adds one tensor of a tuple, or of a call's results.
@@ -91,7 +93,7 @@ class FuncGraph {
 /// One line of a graph.
 struct FuncGraph::Node {
   /// Named after the method of `FuncGraph` that adds it.
-  enum class Kind : uint8_t { parameter, value, call, tuple, item };
+  enum class Kind : uint8_t { parameter, value, call, tuple, item, function };
 
   Kind kind;                             ///< Which of the members below count.
   std::string name = {};                 ///< Without its `%`.
@@ -99,7 +101,7 @@ struct FuncGraph::Node {
   std::vector<Argument> arguments = {};  ///< A call's, a tuple's items, or an item's tuple.
   Value value = Scalar(0);               ///< Of a value node; for an item, its index.
   std::string op = {};                   ///< What a call calls, unless it has a callee.
-  std::optional<FuncGraph> callee = {};  ///< The graph that a call calls.
+  std::optional<FuncGraph> callee = {};  ///< The graph that a call calls, or that a function node is.
   int64_t line = 0;                      ///< In the text that it was read from, from 1.
   int64_t column = 0;                    ///< In that line, from 1.
 };

@@ -3,6 +3,7 @@
 /// \file
 /// The whole library but for `adapter.h`, `c.h`, `eigen.h`, `graph.h`, `mpi.h`, `onnx.h` and `op.h`.
 
+#include <topcell/control_flow.h>
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
 #include <topcell/dlpack.h>

@@ -113,11 +113,20 @@ void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> resu
   definition.compute(op.attributes, inputs, results);
 }
 
+inline OpRunner* runner_of_open_tapes() {
+  for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
+    if (tape->runner()) return tape->runner();
+  }
+  return nullptr;
+}
+
 /// Steps 4 and 5 of Note [Modes], on inputs that any substitution has already replaced.
 [[gnu::always_inline]] inline void execute_resolved(detail::Primitive op, op::Inputs inputs,
                                                     std::span<Tensor> results) {
   if (thread_state.tracer) [[unlikely]] {
     thread_state.tracer->emit(op, inputs, results);
+  } else if (OpRunner* runner = runner_of_open_tapes()) {
+    runner->run(op, inputs, results);
   } else if (op.definition->elementwise) {
     results[0] = run_elementwise(*op.definition, inputs, nullptr);
   } else {

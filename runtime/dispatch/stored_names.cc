@@ -35,6 +35,7 @@ constexpr StoredName stored_names[] = {
     {"sum_tiles"}, {"sum_to_size"}, {"tan"}, {"tanh"}, {"tanh_backward"}, {"tensor_summary"}, {"tile"}, {"to"},
     {"triangle"}, {"unbind"}, {"underivable"}, {"unsqueeze"}, {"weigh"}, {"weighed_product"}, {"where"},
     {"write_buffer"},
+    {"branch"}, {"loop"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},

@@ -43,6 +43,10 @@ Binding bind_names(const Node& call, const std::string& callee, const std::vecto
   return binding;
 }
 
+bool is_function(const FuncGraph& graph, std::optional<NodeId> id) {
+  return id && graph.node(*id).kind == Kind::function;
+}
+
 Attribute::Value attribute_value(const Node& node, std::string_view name) {
   if (node.kind != Kind::value || std::holds_alternative<Tensor>(node.value)) {
     op::fail("attribute {} must be a number, a list or a dtype's name", name_text(name));
@@ -71,6 +75,22 @@ Binding bind(const Node& call, const FuncGraph& callee) {
     if (!binding[i]) {
       op::fail("{} takes {} arguments, and is given none for {}", name, names.size(), name_text(names[i]));
     }
+  }
+  return binding;
+}
+
+bool is_control_flow(std::string_view op) { return op == "scan" || op == "while_loop" || op == "cond"; }
+
+Binding bind_control_flow(const FuncGraph& graph, const Node& call) {
+  std::vector<std::string_view> parameters{"body", "init", "sequences", "shared", "reverse"};
+  if (call.op == "while_loop") parameters = {"condition", "body", "init", "shared"};
+  if (call.op == "cond") parameters = {"predicate", "if_true", "if_false", "operands"};
+  Binding binding = bind_names(call, call.op, parameters);
+  for (size_t i = 0; i < binding.size(); ++i) {
+    const std::string_view name = parameters[i];
+    const bool takes_function = name == "body" || name == "condition" || name.starts_with("if_");
+    if (takes_function == is_function(graph, binding[i])) continue;
+    op::fail("{} takes {} for {}", call.op, takes_function ? "a function, such as @step," : "no function", name);
   }
   return binding;
 }
@@ -114,7 +134,12 @@ void verify_calls(const FuncGraph& graph) {
     const Node& node = graph.node(id);
     if (node.kind != Kind::call) continue;
     locating(graph, id, [&] {
-      if (node.callee) {
+      if (is_control_flow(node.op)) {
+        bind_control_flow(graph, node);
+      } else if (std::ranges::any_of(node.arguments,
+                                     [&](const auto& given) { return is_function(graph, given.node); })) {
+        op::fail("only scan, while_loop and cond take a function");
+      } else if (node.callee) {
         ir::bind(node, *node.callee);
       } else if (node.op.starts_with(primitive_prefix)) {
         bind_primitive(graph, node);

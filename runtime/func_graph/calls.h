@@ -18,6 +18,11 @@ Binding bind(const Node& call, const OpEntry& op);
 /// Fails unless every parameter has an argument.
 Binding bind(const Node& call, const FuncGraph& callee);
 
+/// Whether it names `scan`, `while_loop` or `cond`, which take functions.
+bool is_control_flow(std::string_view op);
+/// Fails unless each parameter that takes a function has one, and no other has.
+Binding bind_control_flow(const FuncGraph& graph, const Node& call);
+
 struct PrimitiveCall {
   const detail::Definition* definition = nullptr;  // null for one that only the program which recorded it can run
   std::vector<uint64_t> attributes = {};

@@ -1,6 +1,7 @@
 #include "runtime/func_graph/evaluation.h"
 
 #include "runtime/func_graph/literals.h"
+#include "runtime/graph/control_flow.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/io/limits.h"
 
@@ -79,6 +80,7 @@ Argument Evaluation::evaluate(NodeId id) const {
       const auto* items = std::get_if<Tensors>(&tuple);
       return items ? (*items)[index] : as_tensors(tuple, "what has items")[index];
     }
+    case Kind::function: return {};
     case Kind::tuple: break;
   }
   Tensors tuple;
@@ -98,6 +100,7 @@ Tensors Evaluation::call(const Node& node) const {
     return inner.run_on(values_for(ir::bind(node, *node.callee)));
   }
   if (node.op.starts_with(primitive_prefix)) return call_primitive(node);
+  if (is_control_flow(node.op)) return call_control_flow(node);
   const OpEntry& op = op_named(node.op);
   return op.call(values_for(ir::bind(node, op)));
 }
@@ -113,6 +116,42 @@ Tensors Evaluation::call_primitive(const Node& node) const {
   PoolVector<Tensor> results(bound.result_count);
   detail::execute({bound.definition, bound.attributes.data()}, op::Inputs(inputs), results);
   return Tensors(std::move(results));
+}
+
+Tensors Evaluation::apply(std::optional<NodeId> function, const Tensors& arguments) const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `bind_control_flow` has checked both
+  return Evaluation(*graph_.node(*function).callee, /*infers=*/false, depth_ + 1).run(arguments);
+}
+
+Tensors Evaluation::call_control_flow(const Node& node) const {
+  const Binding given = bind_control_flow(graph_, node);
+  const std::vector<Argument> values = values_for(given);
+  const auto list = [&](size_t i, std::string_view what) { return given[i] ? as_tensors(values[i], what) : Tensors(); };
+  const Tensors shared = list(3, "what the functions share");
+  if (node.op == "cond") {
+    const auto branch = [&](size_t i) { return [&, i](const Tensors& operands) { return apply(given[i], operands); }; };
+    return cond(as_tensor(values[0], "the predicate"), branch(1), branch(2), shared, {});
+  }
+
+  const bool is_scan = node.op == "scan";
+  const auto turn = [&](const Tensors& carry, const Tensors& entries) {
+    const Tensors results = apply(given[is_scan ? 0 : 1], join(carry, entries, shared));
+    const size_t carried = std::min(carry.size(), results.size());
+    return Scanned{part_of(results, 0, carried), part_of(results, carried)};
+  };
+  Scanned last;
+  if (is_scan) {
+    const auto* reverse = std::get_if<Scalar>(&values[4]);
+    if (given[4] && (!reverse || reverse->dtype() != boolean)) op::fail("reverse must be true or false");
+    last = scan(turn, list(1, "init"), list(2, "a sequence"), {.reverse = reverse && reverse->as<bool>()}, {});
+  } else {
+    const auto condition = [&](const Tensors& carry) -> Tensor {
+      const Argument flag = apply(given[0], join(carry, shared));
+      return as_tensor(flag, "a condition");
+    };
+    last = while_loop_with_outputs(condition, turn, list(2, "init"));
+  }
+  return join(last.carry, last.outputs);
 }
 
 /// Fails if the value is known to differ from its declared type. Only inference takes a declared size as a fact. Any

@@ -23,6 +23,9 @@ class Evaluation {
   Argument evaluate(NodeId id) const;
   Tensors call(const Node& node) const;
   Tensors call_primitive(const Node& node) const;
+  Tensors call_control_flow(const Node& node) const;
+  /// Calls the function that a node is.
+  Tensors apply(std::optional<NodeId> function, const Tensors& arguments) const;
   std::vector<Argument> values_for(const Binding& binding) const;
   void check_type(const Spec& type, const Argument& value);
 

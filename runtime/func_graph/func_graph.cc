@@ -25,6 +25,13 @@ void require_plain(const Spec& type) {
   }
 }
 
+void note_call(const FuncGraph& caller, const FuncGraph& callee) {
+  if (callee == caller || (caller.body().is_called && std::ranges::count(ir::reached_from({callee}), caller) != 0)) {
+    ir::fail_for_cycle(caller, callee);
+  }
+  callee.body().is_called = true;
+}
+
 }  // namespace
 
 // A long chain of calls is freed in a loop: the outermost destructor takes over the nodes of the others.
@@ -95,12 +102,14 @@ NodeId FuncGraph::call(std::string_view op, std::vector<Argument> arguments, std
 }
 
 NodeId FuncGraph::call(const FuncGraph& callee, std::vector<Argument> arguments, std::string_view name) {
-  if (callee == *this || (body().is_called && std::ranges::count(ir::reached_from({callee}), *this) != 0)) {
-    ir::fail_for_cycle(*this, callee);
-  }
-  callee.body().is_called = true;
+  note_call(*this, callee);
   return body().add(
       {.kind = Kind::call, .name = std::string(name), .arguments = std::move(arguments), .callee = callee});
+}
+
+NodeId FuncGraph::function(const FuncGraph& graph) {
+  note_call(*this, graph);
+  return body().add({.kind = Kind::function, .callee = graph});
 }
 
 NodeId FuncGraph::tuple(const std::vector<NodeId>& items, std::string_view name) {

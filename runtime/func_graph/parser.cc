@@ -214,14 +214,21 @@ class Parser {
     parse_list(')', [&] {
       const Token first = take();
       const bool is_name = (first.kind == Token::Kind::word || first.kind == Token::Kind::text) && skip('=');
-      arguments.emplace_back(is_name ? first.text : "", parse_operand(is_name ? take() : first));
+      const Token given = is_name ? take() : first;
+      const bool is_function = given.kind == Token::Kind::function && lexer_.peek() != '(';
+      arguments.emplace_back(is_name ? first.text : "",
+                             is_function ? add_to_be_linked({.kind = Kind::function}, given) : parse_operand(given));
     });
     blamed_ = callee;
     if (callee.kind != Token::Kind::function) {
       if (version_ == 1) name_as_in_version_1(callee.text, arguments);
       return located(graph_.call(callee.text, std::move(arguments)), callee);
     }
-    const NodeId id = graph_.body().add({.kind = Kind::call, .arguments = std::move(arguments)});
+    return add_to_be_linked({.kind = Kind::call, .arguments = std::move(arguments)}, callee);
+  }
+
+  NodeId add_to_be_linked(Node node, const Token& callee) {
+    const NodeId id = graph_.body().add(std::move(node));
     defined_.back()->calls.emplace_back(id, &mention(callee));
     return located(id, callee);
   }

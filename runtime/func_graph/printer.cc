@@ -58,7 +58,7 @@ class Wording {
   bool is_inline(NodeId id) const {
     const Node& node = graph_.node(id);
     const auto* tensor = std::get_if<Tensor>(&node.value);
-    return node.name.empty() && (node.kind == Kind::tuple ||
+    return node.name.empty() && (node.kind == Kind::tuple || node.kind == Kind::function ||
                                  (node.kind == Kind::value && (!tensor || tensor->numel() <= most_inline_elements)));
   }
 
@@ -72,6 +72,7 @@ class Wording {
   std::string expression(NodeId id) const {
     const Node& node = graph_.node(id);
     if (node.kind == Kind::value) return value_text(node.value);
+    if (node.kind == Kind::function && node.callee) return functions_[*node.callee];
     if (node.kind == Kind::item) return use(node.arguments[0].node) + "[" + value_text(node.value) + "]";
     std::string text;
     if (node.kind != Kind::tuple) text = node.callee ? functions_[*node.callee] : name_text(node.op);

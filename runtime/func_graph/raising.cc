@@ -1,5 +1,6 @@
 #include "runtime/func_graph/calls.h"
 #include "runtime/func_graph/lowering.h"
+#include "runtime/graph/control_flow.h"
 #include "runtime/shapes/attributes.h"
 
 namespace topcell::ir {
@@ -77,15 +78,60 @@ class Raiser {
     }
   }
 
-  void add(const TypedNode& node) {
+  /// Parameters that it does not use bring their number up to `parameter_count`.
+  static FuncGraph function_of(const Graph& graph, std::string_view name, size_t parameter_count) {
+    FuncGraph function = Raiser(graph, {}, SymbolNames({}), name).run();
+    while (function.parameters().size() < parameter_count) {
+      function.parameter("unused" + op::to_text(function.parameters().size()));
+    }
+    return function;
+  }
+
+  NodeId add_control_flow(const ControlFlow& flow, std::span<const ValueId> inputs, const std::string& name) {
+    const auto next = [&](size_t count) {
+      std::vector<NodeId> items;
+      for (const ValueId input : inputs.first(count)) items.push_back(node_of(input));
+      inputs = inputs.subspan(count);
+      return raised_.tuple(items);
+    };
+    if (flow.kind == ControlFlow::Kind::cond) {
+      const NodeId predicate = node_of(inputs[0]);
+      inputs = inputs.subspan(1);
+      const NodeId if_true = raised_.function(function_of(flow.graphs[0], "if_true", inputs.size()));
+      const NodeId if_false = raised_.function(function_of(flow.graphs[1], "if_false", inputs.size()));
+      return raised_.call("cond", {predicate, if_true, if_false, next(inputs.size())}, name);
+    }
+    const FuncGraph turn = function_of(flow.graphs[0], "body", inputs.size());
+    if (flow.kind == ControlFlow::Kind::while_loop) {
+      FuncGraph first_of("condition");
+      for (size_t i = 0; i < inputs.size(); ++i) first_of.parameter("x" + op::to_text(i));
+      first_of.set_output(first_of.parameters()[0]);
+      const NodeId condition = raised_.function(first_of);
+      const NodeId body = raised_.function(turn);
+      return raised_.call("while_loop", {condition, body, next(flow.carry_count), next(inputs.size())}, name);
+    }
+    const NodeId body = raised_.function(turn);
+    std::vector<FuncGraph::Argument> arguments{body, next(flow.carry_count), next(flow.sequence_count),
+                                               next(inputs.size())};
+    if (flow.kind == ControlFlow::Kind::reverse_scan) arguments.emplace_back("reverse", raised_.value(Scalar(true)));
+    return raised_.call("scan", std::move(arguments), name);
+  }
+
+  NodeId add_call(const TypedNode& node, const std::string& name) {
+    if (const ControlFlow* flow = control_flow_of(graph_, node)) {
+      return add_control_flow(*flow, std::span(node.inputs).subspan(1), name);
+    }
     std::vector<FuncGraph::Argument> arguments;
     for (const ValueId input : node.inputs) arguments.emplace_back(node_of(input));
     add_attributes(node.primitive(), arguments);
+    if (!node.callee) return raised_.call(stored_name_of(*node.definition), std::move(arguments), name);
+    const FuncGraph fused = Raiser(*node.callee, {}, symbol_names_, node.definition->name).run();
+    return raised_.call(fused, std::move(arguments), name);
+  }
+
+  void add(const TypedNode& node) {
     const bool is_single = node.result_count == 1;
-    const std::string name = is_single ? name_at(value_names_, node.first_result) : "";
-    const NodeId call = node.callee ? raised_.call(Raiser(*node.callee, {}, symbol_names_, node.definition->name).run(),
-                                                   std::move(arguments), name)
-                                    : raised_.call(stored_name_of(*node.definition), std::move(arguments), name);
+    const NodeId call = add_call(node, is_single ? name_at(value_names_, node.first_result) : "");
     for (int32_t k = 0; k < node.result_count; ++k) {
       const ValueId value = node.first_result + k;
       const NodeId result = is_single ? call : raised_.item(call, k, name_at(value_names_, value));

@@ -45,6 +45,13 @@ bool Graph::has_effects() const {
   return std::ranges::any_of(nodes, [](const TypedNode& node) { return node.definition->has_effect; });
 }
 
+bool Graph::shares_a_constant() const {
+  return std::ranges::any_of(values, [](const Value& value) {
+    if (!value.constant.defined() || value.constant.numel() == 0) return false;
+    return value.constant.body().references != 1 || value.constant.body().owner->references != 1;
+  });
+}
+
 std::vector<int32_t> Graph::use_counts() const {
   std::vector<int32_t> counts(values.size());
   for (const TypedNode& node : nodes) {

@@ -42,6 +42,8 @@ struct Graph {
     return values[a].dtype == values[b].dtype && values[a].shape == values[b].shape;
   }
   bool has_effects() const;
+  /// Whether anything but the graph holds the elements of a constant, and so may change them.
+  bool shares_a_constant() const;
   /// For each value, how many inputs and outputs it is.
   std::vector<int32_t> use_counts() const;
   size_t bytes() const;

@@ -36,7 +36,8 @@ ValueId Tracer::add_value(const Tensor& tensor, Inferred inferred) {
   graph_.values.push_back({tensor.dtype(), 0, is_placeholder(tensor) ? Tensor() : tensor});
   inferred_.push_back(std::move(inferred));
   values_.insert(tensor.id(), value);
-  if (is_placeholder(tensor)) note_placeholder(tensor);
+  for (Tracer* tracer = this; tracer && is_placeholder(tensor); tracer = tracer->outer_)
+    tracer->note_placeholder(tensor);
   return value;
 }
 
@@ -48,7 +49,8 @@ Tensor Tracer::parameter(Inferred inferred) {
 
 const Inferred* Tracer::find(const Tensor& tensor) const {
   const ValueId value = values_.find(tensor.id());
-  return value == IdMap::absent ? nullptr : &inferred_[value];
+  if (value != IdMap::absent) return &inferred_[value];
+  return outer_ ? outer_->find(tensor) : nullptr;
 }
 
 void Tracer::assume_type(const Tensor& placeholder, const op::TensorType& type) {
@@ -82,7 +84,7 @@ SymbolicShape Tracer::key_of(const op::SizeList& shape) const {
 
 ValueId Tracer::value_of(const Tensor& tensor, bool may_be_sizes) {
   if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
-  const Tensor captured = find(tensor) ? tensor : capture(tensor, may_be_sizes);
+  const Tensor captured = values_.find(tensor.id()) != IdMap::absent ? tensor : capture(tensor, may_be_sizes);
   const ValueId value = values_.find(captured.id());
   return value != IdMap::absent ? value : add_value(captured, Inferred::of(captured));
 }

@@ -13,13 +13,15 @@ namespace topcell {
 /// So any function on tensors, such as a gradient rule, builds a graph. The tapes that were open see nothing of it.
 class detail::Tracer {
  public:
-  explicit Tracer(SizeEmitter& emitter) : emitter_(emitter), builder_(emitter) {}
+  /// With an `outer` tracer, the traced code may use that one's placeholders, and `capture` is given those too.
+  explicit Tracer(SizeEmitter& emitter, Tracer* outer = nullptr)
+      : emitter_(emitter), outer_(outer), builder_(emitter) {}
   virtual ~Tracer() = default;
 
   /// Adds a parameter.
   Tensor parameter(Inferred inferred);
   void emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results);
-  /// Null for a tensor that the graph does not have.
+  /// Null for a tensor that neither this graph has, nor an outer one.
   const Inferred* find(const Tensor& tensor) const;
   /// The type of any tensor, with each size in its simplest form.
   op::TensorType type_of(const Tensor& tensor) const;
@@ -69,6 +71,7 @@ class detail::Tracer {
   bool fold(std::span<Tensor> results);
 
   SizeEmitter& emitter_;
+  Tracer* outer_;
   OperationBuilder builder_;
   Graph graph_;
   std::deque<Inferred, detail::PoolAllocator<Inferred>> inferred_;  // for each value of the graph

@@ -7,6 +7,15 @@
 
 namespace topcell {
 
+/// Does what the executor's `run` does, to the bit, by a way of its own.
+class OpRunner {
+ public:
+  virtual void run(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) = 0;
+
+ protected:
+  ~OpRunner() = default;
+};
+
 /// Sees each op of its thread after it has run. A tape is one, and so is the recorder of a step.
 class detail::Observer {
  public:
@@ -27,8 +36,14 @@ class detail::Observer {
   bool is_open_elsewhere() const { return thread_ && thread_ != &thread_state; }
   bool is_paused() const { return serial_ <= thread_state.paused_up_to; }
   Observer* outer() const { return outer_; }
+  OpRunner* runner() const { return runner_; }
+
+ protected:
+  /// It runs this thread's ops while the observer is open, paused or not, unless a later observer has one too.
+  void set_runner(OpRunner* runner) { runner_ = runner; }
 
  private:
+  OpRunner* runner_ = nullptr;
   const ThreadState* thread_ = nullptr;
   Observer* outer_ = nullptr;
   uint64_t serial_ = 0;
