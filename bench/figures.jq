@@ -24,7 +24,7 @@ def machine($processor):
   .context | "Measured on \($processor) (\(.num_cpus) cores, `\(.topcell_isa)`), on \(.topcell_threads) thread, by `tools/bench`,"
     + " starting at a load average of \(.load_avg[0] | number).";
 
-def modes: "off", "record", "reuse", "reuse_unknown", "rebuild";
+def modes: "off", "record", "reuse", "reuse_unknown", "rebuild", "jit";
 
 def step_times:
   table(["Workload", "Nodes", "`\(modes)`", "`reuse`, ns a node"];
@@ -42,8 +42,9 @@ def break_even:
     | ["`\($name)`", (.build_us, .passes_us, .saving_us | number), (reuses // "no clear gain")]);
 
 def loops:
-  table(["Turns, at most", "`\("off", "static", "widening", "declared")`", "Bytes saved, `widening`"];
-    under("sweep/loops/off/") as $turns | [fastest("sweep/loops/\("off", "static", "widening", "declared")/\($turns)")]
+  table(["Turns, at most", "`\("off", "static", "widening", "declared", "scan")`", "Bytes saved, `widening`"];
+    under("sweep/loops/off/") as $turns
+    | [fastest("sweep/loops/\("off", "static", "widening", "declared", "scan")/\($turns)")]
     | [$turns, (.[].ns_per_node, .[2].bytes_saved | whole)]);
 
 def paired($run):

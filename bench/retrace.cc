@@ -1,5 +1,6 @@
 // `retrace/…`, `break_even/…` and `paired/…`: each outcome of a step, on each reference workload.
 
+#include <topcell/jit.h>
 #include <topcell/machine.h>
 #include <topcell/ops/slices.h>
 #include <topcell/switches.h>
@@ -51,6 +52,13 @@ void reuse(State& state, std::string_view, const Workload& workload) {
   Trainer trainer(workload);
   time_warm(state, trainer, workload.batches[0], Outcome::reused);
   require_unknown(trainer.cell(), false);
+}
+
+/// The forward pass is a graph too. It is the least that the step could take if a cell left its ops pending.
+void jitted(State& state, std::string_view, const Workload& workload) {
+  const auto loss = std::make_shared<Jitted<decltype(workload.loss)>>(jit(workload.loss));
+  Trainer trainer({workload.parameters, {}, [loss](const Tensors& batch) { return (*loss)(batch); }});
+  time_warm(state, trainer, workload.batches[0], Outcome::reused);
 }
 
 void widen(Trainer& trainer, std::string_view name, const Workload& workload) {
@@ -116,7 +124,8 @@ void paired(State& state, std::string_view name, const Workload& workload) {
 
 void add_retrace_benchmarks() {
   constexpr std::pair<std::string_view, decltype(&off)> modes[] = {
-      {"off", off}, {"record", record}, {"reuse", reuse}, {"reuse_unknown", reuse_unknown}, {"rebuild", rebuild}};
+      {"off", off},         {"record", record}, {"reuse", reuse}, {"reuse_unknown", reuse_unknown},
+      {"rebuild", rebuild}, {"jit", jitted}};
   for (const NamedWorkload& named : workloads()) {
     for (const auto& mode : modes) {
       add({"retrace", named.name, mode.first}, [=](State& state) { mode.second(state, named.name, named.make()); });

@@ -1,6 +1,8 @@
 // `sweep/…`: one made-up step under each caching policy, as its length, its mismatch, its sizes and its count vary.
 
+#include <topcell/control_flow.h>
 #include <topcell/creation.h>
+#include <topcell/jit.h>
 #include <topcell/ops.h>
 
 #include "bench/suite.h"
@@ -151,6 +153,31 @@ void changing_loops(State& state, const Policy& policy, int longest) {
   time_steps(state, trainer, run, [&] { trainer.cell().clear(); });
 }
 
+/// The same loops as a jitted `scan`. The nodes are counted as the host's loop would have them.
+void changing_scans(State& state, int longest) {
+  constexpr int steps = 256;
+  const Tensors weights = Chain{0}.workload().parameters;
+  const auto turn = [&](const Tensors& carry, const Tensors& /*entries*/) {
+    return Scanned{carry[0] + tanh(carry[0] * weights[0]) * weights[1]};
+  };
+  auto loss = jit([&](const Tensors& batch) { return sum(scan(turn, batch[0], batch[1]).carry[0]); });
+  Trainer trainer({weights, {}, std::ref(loss)});
+  const auto run = [&] {
+    Cost cost;
+    for (int step = 0; step < steps; ++step) {
+      const int turns = longest - step * 7919 % (longest / 2);
+      Cost taken = trainer.step(batch_of(1, turns));
+      taken.nodes = int64_t{4} * turns;
+      cost += taken;
+    }
+    return cost;
+  };
+  time_steps(state, trainer, run, [&] {
+    trainer.cell().clear();
+    loss.clear();
+  });
+}
+
 void add_sweep(std::string_view name, void (*body)(State&, const Policy&, int), std::initializer_list<int> points,
                std::span<const Policy> under = policies) {
   for (const Policy& policy : under) {
@@ -168,7 +195,11 @@ void add_sweep_benchmarks() {
   add_sweep("break_even", break_even, lengths, std::span(policies).subspan(1));
   add_sweep("op_mismatch", op_mismatch, percents);
   add_sweep("size_mismatch", size_mismatch, percents);
-  add_sweep("loops", changing_loops, {8, 32, 128, 512});
+  const auto turns = {8, 32, 128, 512};
+  add_sweep("loops", changing_loops, turns);
+  for (const int longest : turns) {
+    add({"sweep", "loops", "scan", std::to_string(longest)}, [=](State& state) { changing_scans(state, longest); });
+  }
   add_sweep("shapes", changing_shapes, {1, 4, 16, 64, 256});
 }
 

@@ -1,9 +1,13 @@
 #include "kernels/families/convolution.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "kernels/families/convolution_table.h"
+#include "kernels/families/depthwise_table.h"
+#include "kernels/families/moments.h"
 #include "kernels/families/product.h"
+#include "kernels/families/winograd_table.h"
 #include "kernels/layout/copy.h"
 #include "kernels/layout/matrix.h"
 #include "kernels/machine/scratch.h"
@@ -109,18 +113,13 @@ void mix_channels(const Convolution& shape, bool transposed, void* to, const voi
   product(view(to, images(m)), view(weight, weights), view(from, images(k)), {.accumulate = bias != nullptr});
 }
 
-}  // namespace
-
-void convolve(const Convolution& shape, void* out, const void* in, const void* weight, const void* bias) {
-  if (!has_output(shape)) return;
+void convolve_directly(const Convolution& shape, void* out, const void* in, const void* weight, const void* bias) {
   if (is_channel_mix(shape)) return mix_channels(shape, false, out, in, weight, bias);
   const int64_t width = shape.width.output;
   convolution_table().correlate({shape, in, bias, false, weight, out, shape.height.output * width, width, 1});
 }
 
-void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out, const void* weight,
-                         const void* bias) {
-  if (shape.batch == 0 || shape.in_channels == 0) return;
+void transpose_directly(const Convolution& shape, void* d_in, const void* d_out, const void* weight, const void* bias) {
   if (is_channel_mix(shape)) return mix_channels(shape, true, d_in, d_out, weight, bias);
   const int64_t plane = shape.height.input * shape.width.input;
   if (shape.height.stride * shape.width.stride == 1 || shape.groups < sliced_groups || plane < 1024)
@@ -140,10 +139,84 @@ void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out
   });
 }
 
+// With fewer channels or tiles, the transforms would cost more than they save.
+bool suits_winograd(const Convolution& shape) {
+  const auto suits = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && std::min(axis.input, axis.output) >= 2;
+  };
+  const int64_t sources = shape.in_channels / shape.groups, results = shape.out_channels / shape.groups;
+  return shape.dtype == float32 && suits(shape.height) && suits(shape.width) && std::min(sources, results) >= 16 &&
+         shape.batch * shape.height.output * shape.width.output >= 128;
+}
+
+// A flat plane has room for all that the window reaches, which must not be far more than the plane. Small planes do
+// better side by side, in the lanes of a packet.
+bool suits_flat_planes(const Convolution& shape) {
+  const auto suits = [](const WindowAxis& axis) {
+    const int64_t reach = std::max(axis.padding, (axis.kernel - 1) * axis.dilation);
+    return axis.input > 0 && axis.output > 0 && axis.stride <= 2 && reach <= axis.output + 8;
+  };
+  return shape.in_channels == shape.groups && shape.out_channels == shape.groups && shape.batch > 0 &&
+         shape.width.input >= 12 && suits(shape.height) && suits(shape.width);
+}
+
+// With more, the general kernel repays its transpositions.
+bool has_few_taps(const Convolution& shape) { return shape.height.kernel * shape.width.kernel <= 9; }
+
+// A quick kernel may turn an infinity into NaN, or overflow by itself. So an element that is not finite is replaced by
+// the one that `directly(result)` gives, and the others keep their bits.
+template <class Directly>
+void redo_directly(DType dtype, void* result, int64_t count, const Directly& directly) {
+  const Scratch direct(count * item_size(dtype));
+  directly(direct.as<void>());
+  with_float_type(dtype, [&]<class T>() {
+    T* elements = static_cast<T*>(result);
+    for (int64_t i = 0; i < count; ++i) elements[i] = std::isfinite(elements[i]) ? elements[i] : direct.as<T>()[i];
+  });
+}
+
+float* floats(void* elements) { return static_cast<float*>(elements); }
+const float* floats(const void* elements) { return static_cast<const float*>(elements); }
+
+}  // namespace
+
+void convolve(const Convolution& shape, void* out, const void* in, const void* weight, const void* bias) {
+  if (!has_output(shape)) return;
+  if (suits_flat_planes(shape) && has_few_taps(shape)) return depthwise_table().convolve(shape, out, in, weight, bias);
+  const auto directly = [&](void* result) { convolve_directly(shape, result, in, weight, bias); };
+  if (!suits_winograd(shape)) return directly(out);
+  if (winograd_table().convolve(shape, floats(out), floats(in), floats(weight), floats(bias))) return;
+  redo_directly(float32, out, shape.batch * shape.out_channels * shape.height.output * shape.width.output, directly);
+}
+
+void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out, const void* weight,
+                         const void* bias) {
+  if (shape.batch == 0 || shape.in_channels == 0) return;
+  if (suits_flat_planes(shape) && (has_few_taps(shape) || shape.width.stride > 1)) {
+    return depthwise_table().transposed(shape, d_in, d_out, weight, bias);
+  }
+  const auto directly = [&](void* result) { transpose_directly(shape, result, d_out, weight, bias); };
+  if (!suits_winograd(shape)) return directly(d_in);
+  if (winograd_table().transposed(shape, floats(d_in), floats(d_out), floats(weight), floats(bias))) return;
+  redo_directly(float32, d_in, shape.batch * shape.in_channels * shape.height.input * shape.width.input, directly);
+}
+
 void convolve_weight_gradient(const Convolution& shape, void* d_weight, const void* d_out, const void* in) {
-  if (has_output(shape) && shape.in_channels > 0)
-    return convolution_table().weight_gradient(shape, d_weight, d_out, in);
-  std::fill_n(static_cast<char*>(d_weight), weight_bytes(shape), 0);
+  if (!has_output(shape) || shape.in_channels == 0) {
+    std::fill_n(static_cast<char*>(d_weight), weight_bytes(shape), 0);
+    return;
+  }
+  const int64_t count = weight_bytes(shape) / item_size(shape.dtype);
+  const auto directly = [&](void* result) { convolution_table().weight_gradient(shape, result, d_out, in); };
+  if (suits_flat_planes(shape)) {
+    depthwise_table().weight_gradient(shape, d_weight, d_out, in);
+    if (have_finite_total(shape.dtype, d_weight, count)) return;
+  } else if (!suits_winograd(shape)) {
+    return directly(d_weight);
+  } else if (winograd_table().weight_gradient(shape, floats(d_weight), floats(d_out), floats(in))) {
+    return;
+  }
+  redo_directly(shape.dtype, d_weight, count, directly);
 }
 
 }  // namespace topcell::kernels

@@ -127,8 +127,12 @@ Tensor empty(const op::TensorType& type) {
 Tensor empty_like(const Body& contiguous, DType dtype) {
   Body& body = new_body(dtype, contiguous.rank, contiguous.numel * item_size(dtype));
   body.numel = contiguous.numel;
-  std::memcpy(body.sizes, contiguous.sizes, sizeof(body.sizes));
-  std::memcpy(body.strides, contiguous.strides, sizeof(body.strides));
+  // Most tensors need only the first half of each array.
+  constexpr int half = max_rank / 2;
+  for (int first = 0; first < contiguous.rank; first += half) {
+    std::memcpy(body.sizes + first, contiguous.sizes + first, half * sizeof(int64_t));
+    std::memcpy(body.strides + first, contiguous.strides + first, half * sizeof(int64_t));
+  }
   return Tensor(body);
 }
 

@@ -205,4 +205,17 @@ TEST(KeptTapes, Jit) {
   EXPECT_EQ(base.traces(), 3);
 }
 
+TEST(Functions, LoopAndBranch) {
+  const tc::ScanFunction add = [](const tc::Tensors& carry, const tc::Tensors& entries) {
+    return tc::Scanned{.carry = carry[0] + entries[0], .outputs = carry[0]};
+  };
+  const tc::Scanned sums =
+      tc::scan(add, tc::scalar(0.0), tc::tensor({1.0, 2.0, 3.0}), tc::ScanOptions{.reverse = true});
+  EXPECT_TRUE(holds(sums.carry[0], {6}) && holds(sums.outputs[0], {5, 3, 0}));
+  const auto is_small = [](const tc::Tensors& x) { return x[0] < 20; };
+  const auto twice = [](const tc::Tensors& x) { return tc::Tensors(x[0] * 2); };
+  EXPECT_TRUE(holds(tc::while_loop(is_small, twice, sums.carry)[0], {24}));
+  EXPECT_TRUE(holds(tc::cond(is_small(sums.carry), twice, std::identity(), sums.carry)[0], {12}));
+}
+
 }  // namespace

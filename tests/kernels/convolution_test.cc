@@ -60,6 +60,56 @@ TEST(Convolution, ThreeByThree) {
   check(1, 67, 70, 1, axis(5, 3), axis(4, 3));
 }
 
+TEST(Convolution, ThreeByThreeWithManyChannels) {
+  check(2, 16, 16, 1, axis(8, 3, 1, 1), axis(8, 3, 1, 1));
+  check(5, 17, 21, 1, axis(7, 3), axis(9, 3));
+  check(2, 34, 38, 2, axis(5, 3, 1, 3), axis(6, 3, 1, 2));
+  check(1, 16, 17, 1, axis(3, 3, 1, 1), axis(201, 3, 1, 1));
+  check(8, 65, 70, 1, axis(4, 3, 1, 1), axis(4, 3, 1, 1));
+  check(2, 16, 19, 1, axis(29, 3, 1, 1), axis(27, 3));
+}
+
+TEST(Convolution, RandomDepthwiseGeometry) {
+  std::minstd_rand engine(11);
+  const auto from = [&](int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(engine); };
+  const auto any_axis = [&](int64_t least) {
+    return WindowAxis{from(least, 3 * least + 4), from(1, 20), from(1, 4), from(1, 2), from(0, 4), from(1, 2)};
+  };
+  for (int i = 0; i < 60; ++i) {
+    const int64_t batch = from(1, 2), channels = from(1, 5);
+    const WindowAxis height = any_axis(1), width = any_axis(12);
+    check(batch, channels, channels, channels, height, width);
+  }
+}
+
+// Transforms would subtract the infinity from itself, and add the two large numbers.
+TEST(Convolution, ElementsThatAreNotFiniteStayWhereTheyBelong) {
+  for (const int64_t groups : {1, 16}) {
+    const Convolution c{float32, 1, 16, 16, groups, axis(14, 3), axis(14, 3)};
+    const int64_t ins = int64_t{16} * 14 * 14, outs = int64_t{16} * 12 * 12, weights = 16 / groups * 16 * 9;
+    Numbers in(ins, 1), weight(weights, 0x1p-10), d_out(outs, 0x1p-10), out(outs), d_in(ins), d_weight(weights);
+    in[14 * 5 + 13] = d_out[700] = INFINITY;
+    in[1000] = in[1001] = 0x1p127;
+    for_each_term(c, [&](int64_t o, int64_t i, int64_t k) {
+      out[o] += in[i] * weight[k];
+      d_in[i] += d_out[o] * weight[k];
+      d_weight[k] += d_out[o] * in[i];
+    });
+    const Numbers expected = joined({out, d_in, d_weight});
+    for_each_isa([&] {
+      FloatArray x(float32, {ins}, in), k(float32, {weights}, weight), dy(float32, {outs}, d_out);
+      FloatArray y(float32, {outs}), dx(float32, {ins}), dk(float32, {weights});
+      convolve(c, y.data(), x.data(), k.data(), nullptr);
+      convolve_transposed(c, dx.data(), dy.data(), k.data(), nullptr);
+      convolve_weight_gradient(c, dk.data(), dy.data(), x.data());
+      const Numbers actual = joined({y.values(), dx.values(), dk.values()});
+      for (size_t i = 0; i < actual.size(); ++i) {
+        ASSERT_TRUE(std::isinf(expected[i]) ? actual[i] == expected[i] : std::isfinite(actual[i])) << i;
+      }
+    });
+  }
+}
+
 TEST(Convolution, OneByOne) {
   check(3, 19, 21, 1, axis(9, 1), axis(7, 1));
   check(2, 19, 21, 1, axis(9, 1, 2), axis(8, 1, 2));
