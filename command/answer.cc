@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <complex>
 
 #include "runtime/io/json_string.h"
 
@@ -27,15 +28,22 @@ std::string elements_json(const std::vector<T>& elements) {
   return list_json(elements, [](T element) { return element_json(element); });
 }
 
+/// A complex element is its two parts, one after the other.
+std::string complex_elements_json(const Tensor& tensor) {
+  return list_json(tensor.to_vector<std::complex<double>>(),
+                   [](std::complex<double> z) { return element_json(z.real()) + ", " + element_json(z.imag()); });
+}
+
 std::string error_line(std::string_view error) { return fmt::format("{{\"error\": {}}}\n", json_string(error)); }
 
 }  // namespace
 
 // Every real is printed as a double, which is exact whichever type it is read back into.
 std::string tensor_json(const Tensor& tensor) {
-  const std::string data = is_floating(tensor.dtype()) ? elements_json(tensor.to_vector<double>())
-                           : tensor.dtype() == boolean ? elements_json(tensor.to_vector<bool>())
-                                                       : elements_json(tensor.to_vector<int64_t>());
+  const std::string data = is_complex(tensor.dtype())    ? complex_elements_json(tensor)
+                           : is_floating(tensor.dtype()) ? elements_json(tensor.to_vector<double>())
+                           : tensor.dtype() == boolean   ? elements_json(tensor.to_vector<bool>())
+                                                         : elements_json(tensor.to_vector<int64_t>());
   return fmt::format(R"({{"dtype": "{}", "shape": [{}], "data": {}}})", name_of(tensor.dtype()),
                      fmt::join(tensor.shape(), ", "), data);
 }

@@ -18,7 +18,7 @@ Argument argument_of(const Tensors& /*values*/, const auto& literal) { return li
 
 /// The seed that makes a gradient that of the sum of `output`.
 Tensor seed_of_sum(const Tensor& output) {
-  return output.rank() == 0 || !is_floating(output.dtype()) ? Tensor() : ones_like(output);
+  return output.rank() == 0 || !is_differentiable(output.dtype()) ? Tensor() : ones_like(output);
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ Tensors Evaluator::play_recorded_op(const TraceOp& op) {
 
 /// One for each output, which may be undefined.
 Tensors Evaluator::seeds_for(const Tensors& outputs) const {
-  const size_t floating = std::ranges::count_if(outputs, is_floating, &Tensor::dtype);
+  const size_t floating = std::ranges::count_if(outputs, is_differentiable, &Tensor::dtype);
   if (line_.seeds && line_.seeds->size() != floating) {
     throw Error(fmt::format("the step has {} floating outputs, but {} seeds", floating, line_.seeds->size()));
   }
@@ -104,7 +104,7 @@ Tensors Evaluator::seeds_for(const Tensors& outputs) const {
   for (const Tensor& output : outputs) {
     if (line_.recording) {
       seeds.push_back(line_.recording->seeded[seeds.size()] ? ones(output.shape(), {output.dtype()}) : Tensor());
-    } else if (line_.seeds && is_floating(output.dtype())) {
+    } else if (line_.seeds && is_differentiable(output.dtype())) {
       seeds.push_back(tensor_of((*line_.seeds)[next_given++]));
     } else {
       seeds.push_back(seed_of_sum(output));

@@ -135,7 +135,7 @@ Cell& Player::cell_of(const TraceLine& step) {
 
 Tensor Player::tensor_for(const std::string& cell, const Leaf& leaf) {
   Tensor value = tensor_of(leaf.value);
-  if (!leaf.is_parameter || !is_floating(value.dtype())) return value;
+  if (!leaf.is_parameter || !is_differentiable(value.dtype())) return value;
   Tensor& kept = parameters_[{cell, leaf.name}];
   if (kept.defined() && kept.dtype() == value.dtype() && kept.shape() == value.shape()) {
     kernels::copy(view_of(kept), view_of(value));  // by no op, which a profile would count

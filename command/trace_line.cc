@@ -94,19 +94,26 @@ int64_t dimension(const Json& json) {
 }
 
 auto* integer_reader(DType dtype) {
-  if (dtype == boolean) return truth;
-  return dtype == uint8 ? integer<uint8_t> : dtype == int32 ? integer<int32_t> : integer<int64_t>;
+  switch (dtype) {
+    case boolean: return truth;
+    case uint8: return integer<uint8_t>;
+    case int8: return integer<int8_t>;
+    case int16: return integer<int16_t>;
+    case int32: return integer<int32_t>;
+    default: return integer<int64_t>;
+  }
 }
 
 Array read_array(const Json& json, bool needs_data) {
   Array array{dtype_named(member(json, "dtype", text)), member(json, "shape", list_of(dimension)), {}};
   if (!needs_data && !json.contains("data")) return array;
-  if (is_floating(array.dtype)) {
+  if (is_differentiable(array.dtype)) {
     array.data = member(json, "data", list_of(real));
   } else {
     array.data = member(json, "data", list_of(integer_reader(array.dtype)));
   }
-  double count = 1;  // an integer could overflow
+  // A complex element is two numbers. An integer could overflow.
+  double count = is_complex(array.dtype) ? 2 : 1;
   for (const int64_t size : array.shape) count *= static_cast<double>(size);
   if (count != static_cast<double>(json["data"].size())) {
     fail("shape [{}] holds {} elements, but the data has {}", fmt::join(array.shape, ", "), count, json["data"].size());
@@ -308,9 +315,12 @@ TraceLine parse_line(std::string_view line) { return LineParser().parse(parse_js
 
 Tensor tensor_of(const Array& array) {
   const auto& [dtype, shape, data] = array;
-  if (const auto* reals = std::get_if<std::vector<double>>(&data)) return tensor(*reals, shape, {dtype});
+  if (const auto* reals = std::get_if<std::vector<double>>(&data)) {
+    if (is_complex(dtype)) return from_memory(reals->data(), std::ssize(*reals) / 2, complex128, shape, {dtype});
+    return tensor(*reals, shape, {dtype});
+  }
   if (const auto* integers = std::get_if<std::vector<int64_t>>(&data)) return tensor(*integers, shape, {dtype});
-  return full(Ints(shape), is_floating(dtype) ? Scalar(0.5) : Scalar(0), {dtype});
+  return full(Ints(shape), is_differentiable(dtype) ? Scalar(0.5) : Scalar(0), {dtype});
 }
 
 Tensors select(const Tensors& values, const ValueIds& ids) {

@@ -29,7 +29,7 @@ PoolVector<uint8_t> Request::slots_leading_to_outputs(const Journal& journal) co
     const DynamicDetectNodeInfo info = journal.info(node);
     const auto results = std::span(leads).subspan(journal.entries()[node].first_result, info.result_count());
     if (!info.definition().gradient || std::ranges::count(results, true) == 0) continue;
-    for (int i = 0; i < info.input_count(); ++i) leads[info.input(i).slot] = is_floating(info.input(i).dtype);
+    for (int i = 0; i < info.input_count(); ++i) leads[info.input(i).slot] = is_differentiable(info.input(i).dtype);
   }
   return leads;
 }

@@ -146,7 +146,7 @@ void Journal::record(detail::Primitive op, op::Inputs inputs, std::span<const Te
   *entries_.extend(1) = {first_word, static_cast<int32_t>(slots_.size()), call->name(), call->location()};
   bool any_tracked = false;
   for (const Tensor& result : results) {
-    const bool needs_gradient = tracked && is_floating(result.dtype());
+    const bool needs_gradient = tracked && is_differentiable(result.dtype());
     const int32_t slot = add_result(result, needs_gradient);
     if (tracked && (keeps & op::result) && !is_in_segment) save(slot, result);
     any_tracked |= needs_gradient;
@@ -234,7 +234,7 @@ int32_t Journal::first_user(int32_t slot) {
 }
 
 void Journal::watch(const Tensor& tensor) {
-  if (!is_floating(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
+  if (!is_differentiable(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
   require_whole();
   if (const int32_t slot = find(tensor); slot != IdMap::absent) {
     if (slots_[slot].info.needs_gradient) return;

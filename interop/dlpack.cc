@@ -13,7 +13,9 @@ namespace {
 
 constexpr uint8_t dlpack_bool = 6;  // kDLBool, from DLPack 0.8 on
 /// In the order of `DType`.
-constexpr uint8_t dlpack_codes[] = {dlpack_bool, kDLUInt, kDLInt, kDLInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+constexpr uint8_t dlpack_codes[] = {dlpack_bool, kDLUInt,  kDLInt, kDLInt, kDLFloat,   kDLBfloat,
+                                    kDLFloat,    kDLFloat, kDLInt, kDLInt, kDLComplex, kDLComplex};
+static_assert(std::size(dlpack_codes) == detail::dtype_count);
 
 DLDataType dlpack_type(DType dtype) {
   return {dlpack_codes[static_cast<int>(dtype)], static_cast<uint8_t>(8 * item_size(dtype)), 1};
@@ -25,8 +27,8 @@ DType dtype_from(DLDataType given) {
     if (type.code == given.code && type.bits == given.bits && type.lanes == given.lanes) return static_cast<DType>(i);
   }
   op::fail(
-      "no dtype has type code {}, {} bits and {} lanes; convert it to bool, uint8, int32, int64, float16, bfloat16, "
-      "float32 or float64",
+      "no dtype has type code {}, {} bits and {} lanes; convert it to bool, uint8, a signed integer, a real of 16 to "
+      "64 bits, or a complex number of 64 or 128",
       given.code, given.bits, given.lanes);
 }
 

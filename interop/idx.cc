@@ -45,7 +45,9 @@ Tensor read_idx(const std::string& path) {
     stream.is_gzipped() ? require_unpackable(file, claimed)
                         : array.require_byte_count(path, file.size() - 4 - 4 * array.shape.size());
   }
-  return array.read(source);
+  Tensor tensor = formats::room_for(path, detail::computed_as(array.type->dtype), array.shape);
+  array.read_into(tensor, source);
+  return tensor;
 }
 
 }  // namespace topcell

@@ -41,8 +41,10 @@ constexpr StoredType stored_types[] = {
     {"BF16", "V2", 2, bfloat16},
     {"F32", "f4", 4, float32},
     {"F64", "f8", 8, float64},
-    {"I8", "i1", 1, int32, convert_in_place<int8_t, int32_t>},
-    {"I16", "i2", 2, int32, convert_in_place<int16_t, int32_t>},
+    {"I8", "i1", 1, int8},
+    {"I16", "i2", 2, int16},
+    {"C64", "c8", 8, complex64},
+    {"C128", "c16", 16, complex128},
     {"U16", "u2", 2, int32, convert_in_place<uint16_t, int32_t>},
     {"U32", "u4", 4, int64, convert_in_place<uint32_t, int64_t>},
     {"U64", "u8", 8, int64, convert_in_place<uint64_t, int64_t>},
@@ -105,8 +107,8 @@ void StoredArray::read_into(const Tensor& target, const ByteSource& source) cons
     const size_t count = source.read(bytes);
     found += count;
     if (count < bytes.size()) require_byte_count(source.name, found);
-    if (big_endian && type->width > 1) {
-      for (auto at = bytes.begin(); at != bytes.end(); at += type->width) std::reverse(at, at + type->width);
+    if (const int64_t part = is_complex(type->dtype) ? type->width / 2 : type->width; big_endian && part > 1) {
+      for (auto at = bytes.begin(); at != bytes.end(); at += part) std::reverse(at, at + part);
     }
     if (type->convert && !type->convert(bytes.data(), block.numel())) {
       refuse(source.name, "holds an unsigned integer that is too large for int64");

@@ -19,7 +19,8 @@ struct StoredType {
 };
 
 inline constexpr std::string_view unsupported_dtype_remedy =
-    "save it as flags, integers or reals of 16 to 64 bits, or take only the other entries with load_state";
+    "save it as flags, integers, reals of 16 to 64 bits or complex numbers, or take only the other entries with "
+    "load_state";
 
 /// The type that has this name in a format, or null.
 const StoredType* stored_type(std::string_view StoredType::* format, std::string_view name);

@@ -17,7 +17,7 @@ Tensors call_user(const ListFunction& function, const Tensors& inputs) {
 
 /// Any seed would do for a linear backward pass. But a closure may stop early, or skip its work, on a seed of zeros.
 Tensor probe_for(const Tensor& output) {
-  if (!is_floating(output.dtype())) return zeros_like(output);
+  if (!is_differentiable(output.dtype())) return zeros_like(output);
   const Pause pause;
   const detail::Internal internal;
   return to(rand_like(output, {float32, Generator(0)}), output.dtype());
@@ -32,7 +32,7 @@ ListFunction gradient_of(const ListFunction& function) {
 Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs) {
   // Views, so that one tensor given twice, or also captured, is a variable of its own in each position.
   for (const Tensor& input : inputs) {
-    const bool watched = is_floating(input.dtype());
+    const bool watched = is_differentiable(input.dtype());
     inputs_.push_back(watched ? to(input, input.dtype()) : input);
     if (watched) tape_.watch(inputs_[inputs_.size() - 1]);
   }
@@ -52,12 +52,12 @@ Tensors Linearisation::pull_back(const Tensors& outputs, const Tensors& seeds, b
   }
   Tensors wrt;
   for (const Tensor& input : inputs_) {
-    if (is_floating(input.dtype())) wrt.push_back(input);
+    if (is_differentiable(input.dtype())) wrt.push_back(input);
   }
   const Gradients gradients = tape_.gradient(tracked, wrt, options);
   const Tensor* next = gradients.reached_values().begin();
   Tensors all;
-  for (const Tensor& input : inputs_) all.push_back(is_floating(input.dtype()) ? *next++ : Tensor());
+  for (const Tensor& input : inputs_) all.push_back(is_differentiable(input.dtype()) ? *next++ : Tensor());
   return all;
 }
 
@@ -86,7 +86,7 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   Tensors wrt;
   for (const Tensor& output : at.outputs()) {
     probes.push_back(probe_for(output));
-    if (is_floating(output.dtype())) wrt.push_back(probes[probes.size() - 1]);
+    if (is_differentiable(output.dtype())) wrt.push_back(probes[probes.size() - 1]);
   }
   outer.watch(wrt);
   const Tensors pulled = at.pull_back(at.outputs(), probes, true);
@@ -99,7 +99,7 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   }
   const Gradients changes = outer.gradient(tracked, wrt, options);
   Tensors products;
-  for (const Tensor& probe : probes) products.push_back(is_floating(probe.dtype()) ? changes[probe] : probe);
+  for (const Tensor& probe : probes) products.push_back(is_differentiable(probe.dtype()) ? changes[probe] : probe);
   return {at.outputs(), products};
 }
 

@@ -12,7 +12,7 @@ FuncGraph gradient_graph(const FuncGraph& graph, GradientGraphOptions options) {
   ir::NamedGraph lowered = ir::lower(graph, [&](const Tensors& parameters) {
     Tensors wrt;
     for (const Tensor& parameter : parameters) {
-      if (is_floating(parameter.dtype())) wrt.push_back(parameter);
+      if (is_differentiable(parameter.dtype())) wrt.push_back(parameter);
     }
     Tape tape;
     tape.watch(wrt);

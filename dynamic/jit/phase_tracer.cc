@@ -173,7 +173,8 @@ class PhaseTracer final : public Tracer {
     }
     if (is_local) return;
     if (met.elements.defined()) phase_.constants_.push_back({met.real, met.elements});
-    if (met.is_operand && body.role < Role::buffer && is_floating(body.dtype)) phase_.untracked_.push_back(met.real);
+    if (met.is_operand && body.role < Role::buffer && is_differentiable(body.dtype))
+      phase_.untracked_.push_back(met.real);
     if (phase_.captured_storage_) phase_.captured_storage_->insert(body.owner->id, 0);
   }
 

@@ -3,6 +3,7 @@
 #include "dynamic/recording/step_recorder.h"
 
 #include <cmath>
+#include <complex>
 
 #include "dynamic/cell/tape_state.h"
 #include "dynamic/recording/recording_file.h"
@@ -34,9 +35,14 @@ Json number_json(Scalar number) {
   return real;
 }
 
-Scalar number_in(const Tensor& tensor) {
-  if (tensor.dtype() == boolean) return tensor.item<bool>();
-  return is_floating(tensor.dtype()) ? Scalar(tensor.item<double>()) : Scalar(tensor.item<int64_t>());
+/// The data of a 0-d tensor.
+Json element_json(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) {
+    const auto number = tensor.item<std::complex<double>>();
+    return Json::array({number_json(number.real()), number_json(number.imag())});
+  }
+  if (is_floating(tensor.dtype())) return Json::array({number_json(tensor.item<double>())});
+  return Json::array({tensor.dtype() == boolean ? Json(tensor.item<bool>()) : Json(tensor.item<int64_t>())});
 }
 
 Json attributes_json(detail::Primitive op) {
@@ -85,7 +91,7 @@ class StepRecorder final : public StepObserver {
       if (op.definition->signature.of(i) == op::Dependence::value && input.dtype == int64) {
         data_[input.slot] = inputs[i].to_vector<int64_t>();
       } else if (input.kind == NodeInfo::Kind::constant && input.rank == 0) {
-        data_[input.slot] = Json::array({number_json(number_in(inputs[i]))});
+        data_[input.slot] = element_json(inputs[i]);
       }
     }
     if (needs_stand_in(*op.definition)) {

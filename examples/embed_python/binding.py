@@ -15,7 +15,20 @@ library = ctypes.CDLL(os.environ.get("TOPCELL_LIBRARY", str(DEFAULT_LIBRARY)))
 
 WRONG_COUNT = 3
 GRADIENT_KEEP = 1
-DTYPES = ("bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+DTYPES = (
+    "bool",
+    "uint8",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "complex64",
+    "complex128",
+)
 
 
 class Error(RuntimeError):

@@ -64,7 +64,11 @@ enum {
   TOPCELL_FLOAT16 = 4,
   TOPCELL_BFLOAT16 = 5,
   TOPCELL_FLOAT32 = 6,
-  TOPCELL_FLOAT64 = 7
+  TOPCELL_FLOAT64 = 7,
+  TOPCELL_INT8 = 8,
+  TOPCELL_INT16 = 9,
+  TOPCELL_COMPLEX64 = 10,
+  TOPCELL_COMPLEX128 = 11
 };
 
 /// The most dimensions that a tensor can have.

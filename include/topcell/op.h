@@ -16,7 +16,9 @@
 /// - `values`: a value rule for small integer results, `void values(SizeVector& out, Values a, ...) const`
 /// - `attributes`: names the data members: `void attributes(Fields& f) { f("dim", dim); }`
 /// - `takes_strided`: `compute` gets the inputs as they are, not contiguous
-/// - `takes_any_dtype`: `compute` also gets the 16-bit floats
+/// - `takes_any_dtype`: `compute` gets every dtype as it is. Otherwise `float16` and `bfloat16` come as `float32`,
+///   `int8` and `int16` as `int32`, the results are converted back, and complex inputs are refused
+/// - `takes_half`, `takes_complex`: the same for just those dtypes
 /// - `has_effect`: no pass may drop, merge or move it
 ///
 /// An op with any number of inputs ends `infer` with a `ShapedList`; `compute` and `produce` then take `Inputs`, and

@@ -26,6 +26,9 @@ const Tensor& tensor_of(const Host& host, Tensor& held) {
   }
 }
 
+/// A 0-d tensor with a copy of one element.
+Tensor element_as_tensor(const void* element, DType dtype);
+
 [[noreturn]] void fail_to_rebind(const Tensor& state, const char* assignment);
 
 /// The left side of an assignment such as `a -= b`. On a parameter or a buffer that would change the handle alone.
@@ -73,6 +76,13 @@ class Operand {
   template <class T>
     requires std::is_arithmetic_v<T> || std::same_as<T, Scalar>
   Operand(T number, Location at = Location::here()) : number_(number), at_(at) {}
+  /// From a `std::complex`, which counts as a 0-d tensor of its type.
+  template <detail::ComplexNumber T>
+  Operand(const T& number, Location at = Location::here(), Tensor&& held = {})
+      : Operand(held = detail::element_as_tensor(&number, dtype_of<T>), at) {}
+  /// Inside a `std::optional` it would outlive `held`.
+  template <detail::ComplexNumber T>
+  explicit Operand(const T& number) = delete;
   /// From a host's tensor.
   template <class Host, class = detail::HostsTensor<Host>>
     requires(!detail::TensorLike<Host>)

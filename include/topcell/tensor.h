@@ -89,10 +89,14 @@ class Tensor {
   /// Whether the elements are dense and row-major.
   bool is_contiguous() const;
 
-  /// The only element, converted.
+  /// The only element, converted. A complex one needs a `std::complex`.
   template <class T>
   T item() const {
-    return only_element().as<T>();
+    if constexpr (detail::ComplexNumber<T>) {
+      return *only_element(dtype_of<T>).template data<T>();
+    } else {
+      return only_element().as<T>();
+    }
   }
   /// The first element; `strides` leads to the others. Throws for another dtype.
   template <Element T>
@@ -162,6 +166,7 @@ class Tensor {
  private:
   [[noreturn]] static void throw_undefined();
   Scalar only_element() const;
+  Tensor only_element(DType dtype) const;
   const void* elements(DType wanted) const;
   const Tensor& target_of_write(DType dtype) const;
   Tensor dense_copy(DType dtype) const;

@@ -2,7 +2,7 @@
 
 /// \file
 /// The optimizers' arithmetic, which is PyTorch's. Each update overwrites `weights` and its state in one pass, and no
-/// tape records it. All the tensors of a call have one shape, and are float32 or float64 alike. `step` counts from 1.
+/// tape records it. All the tensors of a call have one shape, and one floating dtype. `step` counts from 1.
 /// A mean square that would overflow or cancel is stored as minus its root.
 
 #include <topcell/tensor.h>

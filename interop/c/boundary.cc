@@ -57,8 +57,8 @@ Tensors tensors_from(topcell_tensor* const* handles, size_t count, const char* n
 }
 
 DType dtype_from(int64_t dtype) {
-  static_assert(TOPCELL_BOOL == int(boolean) && TOPCELL_FLOAT64 == int(float64) && TOPCELL_MAX_RANK == max_rank);
-  if (dtype < TOPCELL_BOOL || dtype > TOPCELL_FLOAT64) reject(op::to_text(dtype) + " is no dtype");
+  static_assert(TOPCELL_BOOL == int(boolean) && TOPCELL_COMPLEX128 == int(complex128) && TOPCELL_MAX_RANK == max_rank);
+  if (dtype < 0 || dtype >= detail::dtype_count) reject(op::to_text(dtype) + " is no dtype");
   return static_cast<DType>(dtype);
 }
 

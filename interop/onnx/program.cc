@@ -19,8 +19,6 @@ Use use_of(const File::StoredNode& node, size_t input) {
   return (node.op == "Resize" || node.op == "Dropout") && input >= 1 ? Use::constant : Use::parameter;
 }
 
-bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
-
 bool takes_halves(std::string_view op) {
   return op == "Cast" || op == "CastLike" || op == "Identity" || op == "Shape" || op == "Size";
 }

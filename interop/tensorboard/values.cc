@@ -14,7 +14,8 @@ constexpr int64_t images_in_a_row = 8;
 constexpr int histogram_buckets = 64;
 
 /// TensorFlow's `DataType`, for each `DType`.
-constexpr int data_types[] = {10, 4, 3, 9, 19, 14, 1, 2};
+constexpr int data_types[] = {10, 4, 3, 9, 19, 14, 1, 2, 6, 5, 8, 18};
+static_assert(std::size(data_types) == detail::dtype_count);
 constexpr int string_data_type = 7;
 constexpr int tensor_data_class = 2;
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int64_t block_elements = 1024;
 constexpr int64_t largest_piece = int64_t{64} << 10;
-constexpr int64_t widest_item = sizeof(double);
 
 /// Hands out parts of one scratch buffer. Each is padded, so that neighbours do not share cache sets.
 class Arena {
@@ -123,6 +122,7 @@ class FusedRun {
         buffers_(reinterpret_cast<Buffer*>(shared_.take(buffer_count_ * int64_t{sizeof(Buffer)}))),
         partials_(reinterpret_cast<char**>(shared_.take(std::ssize(sums) * int64_t{sizeof(char*)}))),
         is_repeated_(reinterpret_cast<bool*>(shared_.take(buffer_count_))) {
+    for (const auto& step : program.instructions) widest_item_ = std::max(widest_item_, item_size(step.operands));
     Buffer* buffer = buffers_;
     for (const View& input : inputs) *buffer++ = buffer_for(input);
     for (const View& output : outputs) *buffer++ = {output.as<char>(), item_size(output.dtype), Buffer::whole};
@@ -214,7 +214,7 @@ class FusedRun {
   int64_t buffer_bytes(const Buffer& buffer) const {
     return buffer.kind <= Buffer::repeated
                ? 0
-               : std::min(buffer.kind == Buffer::piece ? piece_ : block_elements, count_) * widest_item;
+               : std::min(buffer.kind == Buffer::piece ? piece_ : block_elements, count_) * widest_item_;
   }
 
   void run_piece(int64_t begin, int64_t end) const {
@@ -283,6 +283,7 @@ class FusedRun {
   char** partials_;
   bool* is_repeated_;  // by buffer
   bool is_same_isa_ = program_.isa == isa();
+  int64_t widest_item_ = 0;
   int64_t own_bytes_ = 0;  // that each task needs
 };
 

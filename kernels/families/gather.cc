@@ -1,9 +1,11 @@
 #include "kernels/families/gather.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "kernels/families/wrapping.h"
+#include "kernels/layout/complex.h"
 #include "kernels/layout/dense.h"
 #include "kernels/layout/map.h"
 #include "kernels/machine/threads.h"
@@ -192,7 +194,7 @@ void add_rows(void* out, const void* in, Lines lines, Positions index) {
     for_rows_around(run, lines, index, add_row, adder(run.size()));
   };
   if (width >= 8) return add_all(adder(1));
-  with_type(lines.dtype, [&]<class T>() {
+  with_type_or_complex(lines.dtype, [&]<class T>() {
     add_all([=](int64_t to, int64_t from) {
       for (int64_t i = 0; i < width; ++i) {
         accumulate(static_cast<T*>(out)[to * width + i], static_cast<const T*>(in)[from * width + i]);
@@ -208,13 +210,15 @@ void gather(View out, View in, View index, int dim) {
     case 1: return pairs.visit<uint8_t>(move);
     case 2: return pairs.visit<uint16_t>(move);
     case 4: return pairs.visit<uint32_t>(move);
-    default: return pairs.visit<uint64_t>(move);
+    case 8: return pairs.visit<uint64_t>(move);
+    default: return pairs.visit<std::array<uint64_t, 2>>(move);
   }
 }
 
 void scatter_add(View out, View in, View index, int dim) {
-  with_type(out.dtype,
-            [&]<class T>() { Pairs(in, out, index, dim).visit<T>([](T term, T& total) { accumulate(total, term); }); });
+  with_type_or_complex(out.dtype, [&]<class T>() {
+    Pairs(in, out, index, dim).visit<T>([](T term, T& total) { accumulate(total, term); });
+  });
 }
 
 int64_t count_true(const bool* flags, int64_t count) {

@@ -1,50 +1,13 @@
 #include "kernels/layout/convert.h"
 
-#include <bit>
 #include <cmath>
 #include <limits>
 
+#include "kernels/layout/complex.h"
+#include "kernels/layout/half.h"
+
 namespace topcell::kernels {
 namespace {
-
-constexpr uint32_t float_sign = 0x8000'0000;
-constexpr uint32_t float_infinity = 0x7f80'0000;
-
-// Drops the low bits, rounding to nearest and halves to even.
-constexpr uint32_t round_off(uint32_t bits, int count) {
-  return (bits + (1 << (count - 1)) - 1 + (bits >> count & 1)) >> count;
-}
-
-struct Bfloat16 {
-  uint16_t bits;
-
-  explicit Bfloat16(float x) : bits(std::isnan(x) ? 0x7fc0 : round_off(std::bit_cast<uint32_t>(x), 16)) {}
-  float value() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
-};
-
-struct Float16 {
-  static constexpr uint32_t infinity = 0x7c00, smallest_normal = 0x0400;
-  static constexpr int dropped_bits = 13;
-  static constexpr uint32_t bias_difference = (127 - 15) << 23;
-  uint16_t bits;
-
-  explicit Float16(float x) {
-    const uint32_t all = std::bit_cast<uint32_t>(x), magnitude = all & ~float_sign;
-    const float size = std::bit_cast<float>(magnitude);
-    // Floats from ½ to 1 are 2⁻²⁴ apart, as float16 denormals are, so the addition does their rounding.
-    const uint32_t denormal = std::bit_cast<uint32_t>(size + 0.5f) - std::bit_cast<uint32_t>(0.5f);
-    const uint32_t finite = size < 0x1p-14f ? denormal : round_off(magnitude - bias_difference, dropped_bits);
-    bits = (all & float_sign) >> 16 | (std::isnan(x) ? 0x7e00 : size >= 0x1p16f ? infinity : finite);
-  }
-
-  float value() const {
-    const uint32_t magnitude = bits & 0x7fff, widened = magnitude << dropped_bits;
-    const uint32_t finite =
-        magnitude < smallest_normal ? std::bit_cast<uint32_t>(magnitude * 0x1p-24f) : widened + bias_difference;
-    return std::bit_cast<float>((uint32_t{bits} << 16 & float_sign) |
-                                (magnitude >= infinity ? widened | float_infinity : finite));
-  }
-};
 
 template <class T>
 int64_t saturate(T x) {
@@ -54,12 +17,16 @@ int64_t saturate(T x) {
   return x < 0 ? Limits::min() : Limits::max();
 }
 
-// As in PyTorch, a 16-bit float is reached through float32.
+// As in PyTorch, a 16-bit float is reached through float32, and a complex number loses its imaginary part.
 template <class To, class From>
 To convert(From x) {
-  if constexpr (std::is_class_v<From>) {
+  if constexpr (Half<From>) {
     return convert<To>(x.value());
-  } else if constexpr (std::is_class_v<To>) {
+  } else if constexpr (detail::ComplexNumber<From> && std::is_same_v<To, bool>) {
+    return x != From();
+  } else if constexpr (detail::ComplexNumber<From> && !detail::ComplexNumber<To>) {
+    return convert<To>(x.real());
+  } else if constexpr (Half<To>) {
     return To(static_cast<float>(x));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     return static_cast<To>(saturate(x));
@@ -80,7 +47,8 @@ void convert_loop(void* to, const void* const* inputs, unsigned repeated, int64_
   auto* out = static_cast<To*>(to);
   const auto* in = static_cast<const From*>(inputs[0]);
   int64_t i = 0;
-  if constexpr (std::is_floating_point_v<To> && std::is_arithmetic_v<From>) {
+  if constexpr ((std::is_floating_point_v<To> && !detail::ComplexNumber<From>) ||
+                (Half<To> && std::is_same_v<From, float>)) {
     // Compilers do not vectorise loads of bool.
     using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
     for (; !repeated && i + block <= count; i += block) {
@@ -94,7 +62,9 @@ template <class Body>
 MapLoop with_stored_type(DType dtype, Body body) {
   if (dtype == float16) return body.template operator()<Float16>();
   if (dtype == bfloat16) return body.template operator()<Bfloat16>();
-  return with_type(dtype, body);
+  if (dtype == int8) return body.template operator()<int8_t>();
+  if (dtype == int16) return body.template operator()<int16_t>();
+  return with_type_or_complex(dtype, body);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "kernels/layout/map.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "kernels/layout/map_table.h"
@@ -63,7 +64,9 @@ void map(MapLoop loop, View out, std::span<const View> inputs) {
   Walk walk(out, inputs);
   const RowsLoop rows_loop = walk.rows().size > 1 ? map_table().rows_loop(loop) : nullptr;
   const Plan plan = plan_for(walk, item_size(out.dtype), inputs, rows_loop != nullptr);
-  const int64_t buffer_bytes = plan.tile.rows * plan.tile.columns * sizeof(double);
+  int64_t widest_item = 0;
+  for (const View& input : inputs) widest_item = std::max(widest_item, item_size(input.dtype));
+  const int64_t buffer_bytes = plan.tile.rows * plan.tile.columns * widest_item;
   const auto run_tile = [&](const Tile& tile, char* buffers) {
     const void* starts[max_inputs];
     int64_t row_strides[max_inputs];

@@ -8,7 +8,7 @@ namespace topcell::kernels {
 /// An elementwise function, and its loop for each dtype that it has one for.
 struct MapRow {
   std::string_view name;
-  MapLoop loops[static_cast<int>(float64) + 1];
+  MapLoop loops[detail::dtype_count];
 };
 
 /// How many rows there are, and the bytes from each to the next.

@@ -90,7 +90,8 @@ void move_grid(Grid out, Grid in, int64_t rows, int64_t columns, int64_t item_by
     case 1: return move_items<1>(out, in, rows, columns);
     case 2: return move_items<2>(out, in, rows, columns);
     case 4: return move_items<4>(out, in, rows, columns);
-    default: return move_items<8>(out, in, rows, columns);
+    case 8: return move_items<8>(out, in, rows, columns);
+    default: return move_items<16>(out, in, rows, columns);
   }
 }
 

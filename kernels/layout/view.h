@@ -26,7 +26,7 @@ decltype(auto) with_float_type(DType dtype, Body&& body) {
   return dtype == float32 ? body.template operator()<float>() : body.template operator()<double>();
 }
 
-/// The same for every dtype but the two 16-bit ones.
+/// The same for every dtype that is neither complex nor computed as another.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body&& body) {
   switch (dtype) {

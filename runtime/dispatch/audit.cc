@@ -55,7 +55,7 @@ Audit::Sources Audit::inputs_behind(const Tensor& stashed) const {
 
 Audit::Dependence Audit::dependence_of(const Tensor& tensor) {
   // Integers and booleans are piecewise constant, so their derivative really is zero.
-  if (!is_floating(tensor.dtype())) return {};
+  if (!is_differentiable(tensor.dtype())) return {};
   if (const std::optional<Dependence> known = find(tensor)) return *known;
   // A new tensor that is not known yet was made without an op, so from the host's numbers.
   if (is_made_since(first_id_, tensor)) return {lost_ | host_numbers, lost_};
@@ -121,7 +121,7 @@ Tensor Audit::guarded(const Tensor& value, const Tensor& result) {
   const size_t first_source = subject_ == Subject::forward ? given_count_ : 0;
   for (size_t i = first_source; i < sources_.size(); ++i) {
     const Tensor& source = sources_.begin()[i];
-    if (!(hidden & bit_of(i)) || !is_floating(source.dtype())) continue;
+    if (!(hidden & bit_of(i)) || !is_differentiable(source.dtype())) continue;
     // Only a source whose gradient may be asked for matters. In a trace that is not known yet, so every source does.
     if (thread_state.tracer || is_tracked(source) || viewed_parameter(source.body())) sources.push_back(source);
   }

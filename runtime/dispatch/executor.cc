@@ -3,6 +3,7 @@
 #include <topcell/switches.h>
 
 #include "runtime/dispatch/audit.h"
+#include "runtime/dispatch/dtype_rules.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/modes/observer.h"
 #include "runtime/modes/profile_span.h"
@@ -96,13 +97,7 @@ void run_general(detail::Primitive op, op::Inputs inputs, std::span<Tensor> resu
   if (definition.produce) return definition.produce(op.attributes, types, inputs, results);
 
   bool takes_layouts = true;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Body& input = inputs[i].body();
-    if ((input.dtype == float16 || input.dtype == bfloat16) && !definition.takes_any_dtype) {
-      op::fail("{} is stored and cast only; convert it with to(float32)", input.dtype);
-    }
-    takes_layouts &= input.contiguous || definition.takes_strided;
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) takes_layouts &= inputs[i].body().contiguous || definition.takes_strided;
   bool has_work = definition.has_effect;
   for (size_t k = 0; k < results.size(); ++k) {
     if (!results[k].defined()) results[k] = empty(types[k]);
@@ -188,6 +183,10 @@ void run(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
 }
 
 void detail::execute(Primitive op, op::Inputs inputs, std::span<Tensor> results) {
+  if (const DTypeSet given = dtypes_in(inputs); given & (narrow_dtypes | complex_dtypes)) [[unlikely]] {
+    const op::Call call(op.definition->name, Location{}, inputs);
+    if (must_widen(*op.definition, given)) return execute_widened(op, inputs, results);
+  }
   if (!op::Call::outermost() || thread_state.substitution || thread_state.audit ||
       may_check_finite.load(std::memory_order_relaxed) || may_profile.load(std::memory_order_relaxed) ||
       !op.definition->signature.takes(inputs.size())) [[unlikely]] {

@@ -1,6 +1,7 @@
 #include "runtime/dispatch/overrides.h"
 
 #include "runtime/dispatch/audit.h"
+#include "runtime/dispatch/dtype_rules.h"
 
 namespace topcell {
 
@@ -45,11 +46,7 @@ const OverrideLink* find_override(std::string_view op) {
   return link;
 }
 
-Redirection::Redirection(const op::Call& scope)
-    : call_(std::make_shared<detail::OpCallState>(
-          detail::OpCallState{find_override(scope.name())->op, op::Call::outermost()->location()})) {}
-
-void Redirection::add(const Argument& argument) { call_->arguments.push_back(argument); }
+void Redirection::add(const Argument& argument) { arguments_.push_back(argument); }
 void Redirection::add(const Operand& operand) {
   if (operand.tensor()) return add(*operand.tensor());
   add(operand.number());
@@ -58,49 +55,55 @@ void Redirection::add(const Integer& integer) {
   if (integer.tensor()) return add(*integer.tensor());
   add(integer.number());
 }
-void Redirection::add(const Ints& ints) { call_->arguments.emplace_back(ints); }
-void Redirection::add(Scalar number) { call_->arguments.emplace_back(number); }
-void Redirection::add(std::string_view text) { call_->arguments.emplace_back(std::string(text)); }
+void Redirection::add(const Ints& ints) { arguments_.emplace_back(ints); }
+void Redirection::add(Scalar number) { arguments_.emplace_back(number); }
+void Redirection::add(std::string_view text) { arguments_.emplace_back(std::string(text)); }
 
 void Redirection::add(const Tensor& tensor) {
-  Argument& argument = call_->arguments.emplace_back();
-  if (tensor.defined()) argument = as_ops_read_it(tensor);
+  Argument& argument = arguments_.emplace_back();
+  if (tensor.defined()) argument = is_overridden(scope_) ? as_ops_read_it(tensor) : tensor;
 }
 
 void Redirection::add(const Tensors& tensors) {
   Tensors read;
-  for (const Tensor& tensor : tensors) read.push_back(as_ops_read_it(tensor));
-  call_->arguments.emplace_back(std::move(read));
+  for (const Tensor& tensor : tensors) read.push_back(is_overridden(scope_) ? as_ops_read_it(tensor) : tensor);
+  arguments_.emplace_back(std::move(read));
 }
 
-Tensors Redirection::results() const {
+Tensors Redirection::results() {
+  return is_overridden(scope_) ? results_of_override() : call_widened(*find_op(scope_.name()), arguments_, unlisted_);
+}
+
+Tensors Redirection::results_of_override() const {
+  const OverrideLink link = *find_override(scope_.name());
+  const auto call = std::make_shared<const detail::OpCallState>(detail::OpCallState{
+      link.op, op::Call::outermost()->location(), {arguments_.begin(), arguments_.end()}, unlisted_});
   Audit audit = Audit::of_override();
   Tensors given;
   const auto run = [&] {
-    const OverrideLink link = *find_override(call_->op->name);
     const OverrideScope only_earlier(link.outer);
     const op::Call::Suspension suspension;
-    given = (*link.function)(OpCall(call_));
+    given = (*link.function)(OpCall(call));
   };
   if (is_recording()) {
     audit.follow(run);
   } else {
     run();
   }
-  if (!std::ranges::all_of(given, &Tensor::defined)) op::fail("the override of {} gave {}", call_->op->name, given);
+  if (!std::ranges::all_of(given, &Tensor::defined)) op::fail("the override of {} gave {}", scope_.name(), given);
   // A tape would take a result that the host computed without ops for a constant, and give zero gradients before it.
   Tensors guarded;
   for (const Tensor& result : given) guarded.push_back(audit.guarded(result, result));
   return guarded;
 }
 
-Tensor Redirection::only_result() const {
+Tensor Redirection::only_result() {
   const Tensors given = results();
-  if (given.size() != 1) op::fail("the override of {} must give one tensor, but gave {}", call_->op->name, given);
+  if (given.size() != 1) op::fail("the override of {} must give one tensor, but gave {}", scope_.name(), given);
   return given[0];
 }
 
-ValuesAndIndices Redirection::values_and_indices() const {
+ValuesAndIndices Redirection::values_and_indices() {
   const Tensors given = results();
   if (given.size() != 2) op::fail("its override must give values and indices, but gave {}", given);
   return {given[0], given[1]};

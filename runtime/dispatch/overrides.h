@@ -29,10 +29,14 @@ struct OpCallState {
 /// The latest override that is open on this thread for the op of this name, or null.
 const detail::OverrideLink* find_override(std::string_view op);
 
-/// Gathers a C++ caller's arguments as the table has them, and gives them to the override.
+inline bool is_overridden(const op::Call& scope) {
+  return thread_state.overrides && !scope.is_internal() && find_override(scope.name());
+}
+
+/// Gathers a C++ caller's arguments as the table has them. It gives them to the override, or else to `call_widened`.
 class Redirection {
  public:
-  explicit Redirection(const op::Call& scope);
+  explicit Redirection(const op::Call& scope) : scope_(scope) {}
 
   void add(const Argument& argument);
   void add(const Tensor& tensor);
@@ -46,7 +50,7 @@ class Redirection {
   void add(const Input& input) { add(*input); }
   void add(const Sizes& sizes) { add(sizes.tensor()); }
   void add(DType dtype) { add(name_of(dtype)); }
-  void add(const Unlisted& unlisted) { call_->unlisted = unlisted; }
+  void add(const Unlisted& unlisted) { unlisted_ = unlisted; }
   template <class T>
     requires std::is_arithmetic_v<T>
   void add(T number) {
@@ -61,9 +65,9 @@ class Redirection {
     add(Tensor());
   }
 
-  /// Calls the override. `Result` is what the op's C++ function gives.
+  /// Makes the call. `Result` is what the op's C++ function gives.
   template <class Result>
-  Result result() const {
+  Result result() {
     if constexpr (std::same_as<Result, Tensor>) {
       return only_result();
     } else if constexpr (std::same_as<Result, ValuesAndIndices>) {
@@ -75,11 +79,14 @@ class Redirection {
   }
 
  private:
-  Tensors results() const;
-  Tensor only_result() const;
-  ValuesAndIndices values_and_indices() const;
+  Tensors results();
+  Tensors results_of_override() const;
+  Tensor only_result();
+  ValuesAndIndices values_and_indices();
 
-  std::shared_ptr<detail::OpCallState> call_;
+  const op::Call& scope_;
+  detail::PoolVector<Argument> arguments_;
+  Unlisted unlisted_;
 };
 
 }  // namespace topcell

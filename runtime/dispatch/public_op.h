@@ -7,10 +7,11 @@
 //   }
 //
 // The arguments are in the order of the op's parameters in the table. Messages show those before `with`, and an
-// `OpOverride` gets them all.
+// `OpOverride` gets them all. If one is a half, the body may run on `float32` instead: see Note [Narrow dtypes].
 
 #include <tuple>
 
+#include "runtime/dispatch/dtype_rules.h"
 #include "runtime/dispatch/overrides.h"
 
 namespace topcell {
@@ -31,7 +32,9 @@ struct PublicOp {
   template <class Body>
   [[gnu::always_inline]] auto run(const Body& body) const {
     const op::Call scope = std::apply([&](const auto&... operands) { return op::Call(name, operands...); }, shown);
-    if (thread_state.overrides && !scope.is_internal() && find_override(name)) [[unlikely]] {
+    const auto dtypes_of = [](const auto&... arguments) { return (dtypes_in(arguments) | ... | 0U); };
+    const DTypeSet given = std::apply(dtypes_of, shown) | std::apply(dtypes_of, others);
+    if (is_overridden(scope) || ((given & (half_dtypes | complex_dtypes)) && must_widen(name, given))) [[unlikely]] {
       return redirect<decltype(body())>(scope, shown, others);
     }
     return body();

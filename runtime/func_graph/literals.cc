@@ -86,8 +86,9 @@ std::string tensor_text(const Tensor& tensor) {
   const Tensor elements = dense(tensor);
   const auto* bytes = static_cast<const char*>(elements.body().data);
   std::string text = op::to_text(tensor) + "{";
-  for (int64_t i = 0; i < body.numel; ++i) {
-    text.append(i ? ", " : "").append(element_text(bits_at(bytes + i * item_size(body.dtype), body.dtype), body.dtype));
+  const DType part = detail::part_of(body.dtype);
+  for (int64_t at = 0; at < body.numel * item_size(body.dtype); at += item_size(part)) {
+    text.append(at ? ", " : "").append(element_text(bits_at(bytes + at, part), part));
   }
   return text + "}";
 }
@@ -162,8 +163,9 @@ Scalar parse_number(std::string_view word) {
 }
 
 void parse_element(std::string_view word, DType dtype, std::string& bytes) {
-  const uint64_t bits = element_bits(word, dtype);
-  bytes.append(reinterpret_cast<const char*>(&bits), item_size(dtype));
+  const DType part = detail::part_of(dtype);
+  const uint64_t bits = element_bits(word, part);
+  bytes.append(reinterpret_cast<const char*>(&bits), item_size(part));
 }
 
 }  // namespace topcell::ir

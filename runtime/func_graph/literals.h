@@ -22,7 +22,7 @@ std::string value_text(const FuncGraph::Value& value);
 
 /// A flag, an integer, or a real, which has a point or an exponent or is not finite.
 Scalar parse_number(std::string_view word);
-/// Appends the bytes of one element. Fails if the dtype cannot hold it.
+/// Appends the bytes of one element, or of one of a complex element's two parts. Fails if the dtype cannot hold it.
 void parse_element(std::string_view word, DType dtype, std::string& bytes);
 
 }  // namespace topcell::ir

@@ -261,6 +261,8 @@ class Parser {
     parse_list('}', [&, dtype = dtype] { parse_element(take(Token::Kind::word, "an element"), dtype, bytes); });
     blamed_ = first;
     if (std::ranges::count(shape, unknown) != 0) op::fail("the sizes of a tensor value must be numbers");
+    if (std::ssize(bytes) % item_size(dtype) != 0)
+      op::fail("each complex element is two numbers, but one is left over");
     return from_memory(bytes.data(), std::ssize(bytes) / item_size(dtype), dtype, shape);
   }
 

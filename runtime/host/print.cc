@@ -2,6 +2,7 @@
 #include <topcell/tensor.h>
 
 #include <cmath>
+#include <complex>
 #include <ostream>
 
 #include "runtime/modes/observer.h"
@@ -15,7 +16,7 @@ constexpr int64_t most_printed_whole = 1000;
 constexpr int64_t edge_items = 3;
 constexpr size_t line_width = 75;
 
-/// Gives the entries that are printed one format, and one width.
+/// Gives the real or whole entries that are printed one format, and one width.
 std::vector<std::string> format_entries(const std::vector<Tensor>& entries, DType dtype) {
   double largest = 0;
   double smallest = HUGE_VAL;
@@ -47,13 +48,35 @@ std::vector<std::string> format_entries(const std::vector<Tensor>& entries, DTyp
   return texts;
 }
 
+/// The same for complex entries, as in `1.5-2.j`. Each of the two parts has a format of its own.
+std::vector<std::string> format_complex_entries(const std::vector<Tensor>& entries) {
+  std::vector<Tensor> reals, imaginaries;
+  for (const Tensor& entry : entries) {
+    const auto number = entry.item<std::complex<double>>();
+    const double parts[] = {number.real(), number.imag()};
+    reals.push_back(detail::element_as_tensor(&parts[0], float64));
+    imaginaries.push_back(detail::element_as_tensor(&parts[1], float64));
+  }
+  std::vector<std::string> texts = format_entries(reals, float64);
+  const std::vector<std::string> tails = format_entries(imaginaries, float64);
+  size_t width = 0;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const std::string tail = tails[i].substr(tails[i].find_first_not_of(' '));
+    texts[i].append(tail.starts_with('-') ? "" : "+").append(tail).append("j");
+    width = std::max(width, texts[i].size());
+  }
+  for (std::string& text : texts) text.resize(width, ' ');
+  return texts;
+}
+
 /// Lays out the brackets and gaps first, since the entries that it meets decide their common format.
 class Printer {
  public:
   explicit Printer(const Tensor& tensor) : tensor_(tensor), body_(tensor.body()) { walk(0, 0); }
 
   std::string text() const {
-    const std::vector<std::string> texts = format_entries(entries_, body_.dtype);
+    const std::vector<std::string> texts =
+        is_complex(body_.dtype) ? format_complex_entries(entries_) : format_entries(entries_, body_.dtype);
     std::string text;
     size_t next = 0;
     for (const char piece : pieces_) {

@@ -96,8 +96,15 @@ Scalar Tensor::only_element() const {
   const op::Call call("item", Location{}, *this);
   const void* element = read_on_host(*this).body_->data;
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
-  if (dtype() == float16 || dtype() == bfloat16) return dense_copy(float32).only_element();
+  if (is_complex(dtype())) op::fail("a complex element is no real number; read it as a std::complex");
+  if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype())).only_element();
   return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(element)); });
+}
+
+Tensor Tensor::only_element(DType dtype) const {
+  const op::Call call("item", Location{}, *this);
+  if (numel() != 1) op::fail("needs one element, but there are {}", numel());
+  return dense_copy(dtype);
 }
 
 const void* Tensor::elements(DType wanted) const {
@@ -151,7 +158,7 @@ Tensors join(std::initializer_list<Tensors> lists) {
 
 Tensor parameter(const Tensor& value, std::string_view name) {
   const op::Call call("parameter", Location{}, value);
-  if (!is_floating(value.dtype())) op::fail("only a floating tensor has a gradient");
+  if (!is_differentiable(value.dtype())) op::fail("only a floating tensor has a gradient");
   return with_role(value, Role::trainable, name);
 }
 

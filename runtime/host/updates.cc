@@ -48,7 +48,7 @@ template <class Kernel>
   Arrays copies{};
   for (size_t i = 0; i < arrays.size(); ++i) {
     if (!arrays[i].data) continue;
-    copies[i] = {memory[i], like.dtype, like.rank, like.sizes, strides};
+    copies[i] = {memory[i], detail::computed_as(like.dtype), like.rank, like.sizes, strides};
     kernels::copy(copies[i], arrays[i]);
   }
   update_contiguous(copies, kernel);
@@ -57,23 +57,25 @@ template <class Kernel>
   }
 }
 
-/// Halves the longest dimension until a piece fits on the stack.
+/// Halves the longest dimension until a piece fits on the stack, where it is contiguous, and `float32` if it was
+/// narrower.
 template <class Kernel>
-void update_strided(Arrays arrays, const Kernel& kernel) {
+void update_in_pieces(Arrays arrays, const Kernel& kernel) {
   const int64_t item = item_size(arrays[0].dtype);
-  if (kernels::element_count(arrays[0]) * item <= piece_bytes) return update_on_the_stack(arrays, kernel);
+  const int64_t bytes = kernels::element_count(arrays[0]) * item_size(detail::computed_as(arrays[0].dtype));
+  if (bytes <= piece_bytes) return update_on_the_stack(arrays, kernel);
   int64_t sizes[max_rank];
   std::copy_n(arrays[0].sizes, arrays[0].rank, sizes);
   const auto dim = std::max_element(sizes, sizes + arrays[0].rank) - sizes;
   const int64_t whole = sizes[dim], half = whole / 2;
   for (kernels::View& array : arrays) array.sizes = sizes;
   sizes[dim] = half;
-  update_strided(arrays, kernel);
+  update_in_pieces(arrays, kernel);
   sizes[dim] = whole - half;
   for (kernels::View& array : arrays) {
     if (array.data) array.data = array.as<char>() + half * array.strides[dim] * item;
   }
-  update_strided(arrays, kernel);
+  update_in_pieces(arrays, kernel);
 }
 
 /// Checks everything, then calls `kernel(weights, states)` on contiguous elements. Unless the gradient overlaps what is
@@ -104,10 +106,10 @@ void update(const Tensor& given, const Tensor& gradient, const Kernel& kernel, S
   const Tensor copy = overlaps ? dense_copy(gradient) : Tensor();
   const Tensor& slopes = overlaps ? copy : gradient;
   arrays[0] = view_of(slopes);
-  if (contiguous && slopes.body().contiguous) {
+  if (contiguous && slopes.body().contiguous && !is_half(weights.dtype())) {
     update_contiguous(arrays, kernel);
   } else {
-    update_strided(arrays, kernel);
+    update_in_pieces(arrays, kernel);
   }
 }
 
@@ -125,9 +127,7 @@ void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tens
 void detail::check_update(Input weights, const Tensor& gradient) {
   const op::Call call("check_update", weights, gradient);
   require_writable(resolved_for_host(*weights));
-  if (weights->dtype() != float32 && weights->dtype() != float64) {
-    op::fail("the weights must be float32 or float64, but are {}", weights);
-  }
+  if (!is_floating(weights->dtype())) op::fail("the weights must be floating, but are {}", weights);
   require_like(weights, gradient, "the gradient");
 }
 

@@ -41,8 +41,9 @@ Tensor borrow(Loan loan, void* elements, DType dtype, const Ints& shape, const I
     elements = no_elements;
   }
   if (!elements) op::fail("the pointer is null");
-  if (reinterpret_cast<uintptr_t>(elements) % item_size(dtype) != 0) {
-    op::fail("the address must be a multiple of {}; copy the elements with from_memory", item_size(dtype));
+  const int64_t alignment = item_size(detail::part_of(dtype));
+  if (reinterpret_cast<uintptr_t>(elements) % alignment != 0) {
+    op::fail("the address must be a multiple of {}; copy the elements with from_memory", alignment);
   }
   const Tensor owner = opaque(std::make_shared<Loan>(std::move(loan)));
   owner.body().dtype = dtype;

@@ -30,6 +30,7 @@ struct Cast {
 /// A cast that refuses what it would wrap, or make infinite.
 struct NarrowingCast {
   static constexpr const char* name = "narrowing_cast";
+  static constexpr bool takes_any_dtype = true;
   static constexpr bool differentiable = false;
   DType dtype = float32;
 
@@ -48,6 +49,7 @@ struct Identity {
 
 struct Clone : Identity {
   static constexpr const char* name = "clone";
+  static constexpr bool takes_any_dtype = true;
 
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return dense_copy(x); }
 };

@@ -34,7 +34,8 @@ void flatten_into(const detail::Nested& values, const Ints& shape, size_t depth,
 
 Tensor of_numbers(Extents sizes, std::span<const Scalar> numbers, DType dtype) {
   for (const Scalar number : numbers) require_fit(number, dtype);
-  if (dtype == float16 || dtype == bfloat16) return dense_copy(of_numbers(sizes, numbers, float32), dtype);
+  const DType plain = detail::computed_as(detail::part_of(dtype));
+  if (plain != dtype) return dense_copy(of_numbers(sizes, numbers, plain), dtype);
   Tensor result = empty(dtype, sizes);
   kernels::with_type(dtype, [&]<class T>() {
     for (size_t i = 0; i < numbers.size(); ++i) view_of(result).as<T>()[i] = numbers[i].as<T>();
@@ -99,6 +100,8 @@ Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints&
   return wanted != dtype ? fitting_copy(result, wanted) : result;
 }
 
+Tensor detail::element_as_tensor(const void* element, DType dtype) { return from_memory(element, 1, dtype, {}); }
+
 Tensor tensor(const detail::Nested& values, TensorOptions options) {
   const op::Call call("tensor", Location{});
   Ints shape;
@@ -109,7 +112,7 @@ Tensor tensor(const detail::Nested& values, TensorOptions options) {
   std::vector<Scalar> numbers;
   flatten_into(values, shape, 0, numbers);
   DType dtype = numbers.empty() ? float32 : boolean;
-  for (const Scalar number : numbers) dtype = std::max(dtype, default_dtype(number));
+  for (const Scalar number : numbers) dtype = promote_types(dtype, default_dtype(number));
   return of_numbers({shape.data(), shape.size()}, numbers, options.dtype.value_or(dtype));
 }
 

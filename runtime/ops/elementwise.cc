@@ -11,13 +11,8 @@
 namespace topcell::op {
 namespace {
 
-/// In the order of promotion.
-enum class NumberKind { flag, integer, real };
-
-NumberKind kind_of(DType dtype) {
-  if (is_floating(dtype)) return NumberKind::real;
-  return dtype == boolean ? NumberKind::flag : NumberKind::integer;
-}
+using detail::kind_of;
+using detail::NumberKind;
 
 DType promote(DType dtype, Promotion promotion) {
   return promotion == Promotion::to_floating ? as_floating(dtype) : dtype;
@@ -36,7 +31,7 @@ bool is_beyond(const Operand& operand, DType dtype, bool compares) {
   // A 0-d tensor's value is not known here. Arithmetic checks it when it runs, and a comparison always has an answer.
   if (operand.tensor())
     return compares && kind_of(dtype) == NumberKind::integer && !spans(dtype, operand.tensor()->dtype());
-  if (dtype != float32) return kind_of(dtype) == NumberKind::integer && !fits_in(operand.number(), dtype);
+  if (dtype != float32) return !is_complex(dtype) && !fits_in(operand.number(), dtype);
   return !std::isnormal(operand.number().as<float>()) && std::isnormal(operand.number().as<double>());
 }
 
@@ -63,7 +58,10 @@ DType result_type(std::initializer_list<Operand> operands) {
     group = promote_types(group, tensor ? tensor->dtype() : number);
   }
   DType result = widest[0];
-  for (const DType dtype : widest) result = kind_of(dtype) > kind_of(result) ? dtype : result;
+  for (const DType dtype : widest) {
+    // Reals that become complex keep their precision.
+    if (kind_of(dtype) > kind_of(result)) result = is_floating(result) ? promote_types(result, complex64) : dtype;
+  }
   return result;
 }
 

@@ -33,10 +33,10 @@ struct BinaryPredicate : Binary {
 /// A binary op's value rule.
 void zip_values(SizeVector& out, const Values& a, const Values& b, Size (*function)(Size, Size));
 
-/// PyTorch's promotion: numbers and then 0-d tensors count only if they are of a higher kind (boolean, integer, real).
+/// PyTorch's promotion: numbers and then 0-d tensors count only if they are of a higher kind (`NumberKind`).
 DType result_type(std::initializer_list<Operand> operands);
-/// `float32` in place of a dtype that is not floating.
-inline DType as_floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+/// `float32` in place of a dtype that is neither floating nor complex.
+inline DType as_floating(DType dtype) { return is_differentiable(dtype) ? dtype : float32; }
 /// An operand as a tensor of `dtype`: the tensor itself if it has it. A number that does not fit is an error.
 Tensor promoted(const Operand& operand, DType dtype);
 /// The same for a tensor, but an element that does not fit is an error.

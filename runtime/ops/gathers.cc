@@ -24,11 +24,6 @@ void require_integers(Condition holds, DType dtype) {
   require(holds, "an index must be int64 or int32, not {}", dtype);
 }
 
-void require_addable(DType input, DType source) {
-  require_same(input, source, "the input and the source");
-  require(input != float16 && input != bfloat16, "{} is stored and cast only; convert it with to(float32)", input);
-}
-
 kernels::Positions positions_in(const Tensor& index) {
   return {index.data<int64_t>(), static_cast<size_t>(index.numel())};
 }
@@ -54,6 +49,7 @@ Shape shape_with(const Shaped& x, int dim, const Shaped& index) {
 /// y[o, i, :] = x[o, index[i], :]
 struct IndexSelect {
   static constexpr const char* name = "index_select";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
   int dim = 0;
 
@@ -92,6 +88,7 @@ struct IndexSelect {
 /// y = x; y[o, index[i], :] += source[o, i, :], or =
 struct IndexUpdate {
   static constexpr const char* name = "index_update";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
   int dim = 0;
   bool accumulate = false;
@@ -99,7 +96,6 @@ struct IndexUpdate {
   void attributes(Fields& f) { f("dim", dim)("accumulate", accumulate); }
   TensorType infer(Shaped x, Shaped index, Shaped source) const {
     require_same(x.dtype, source.dtype, "the input and the source");
-    if (accumulate) require_addable(x.dtype, source.dtype);
     require_same(shape_with(x, dim, index), source, "the shapes of the indexed entries and the source");
     return {x.dtype, x};
   }
@@ -118,6 +114,11 @@ struct IndexUpdate {
   void write(const Tensor& out, const Tensor& index, const Tensor& source) const {
     const Tensor positions = checked(index, out.size(dim));
     if (source.numel() == 0) return;
+    if (const DType computed = detail::computed_as(out.dtype()); accumulate && computed != out.dtype()) {
+      const Tensor totals = dense_copy(out, computed);
+      write(totals, positions, dense_copy(source, computed));
+      return kernels::copy(view_of(out), view_of(totals));
+    }
     const auto kernel = accumulate ? kernels::add_rows : kernels::put_rows;
     kernel(out.body().data, dense(source).body().data, lines_of(out, dim), positions_in(positions));
   }
@@ -152,6 +153,7 @@ kernels::View at_least_1d(const Tensor& tensor) {
 /// y[p] = x[p with index[p] at dim]. If a larger shape is given for y, it has zeros beyond the index.
 struct Gather {
   static constexpr const char* name = "gather";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
   int dim = 0;
 
@@ -181,7 +183,7 @@ struct ScatterAdd {
 
   void attributes(Fields& f) { f("dim", dim); }
   TensorType infer(Shaped x, Shaped index, Shaped source) const {
-    require_addable(x.dtype, source.dtype);
+    require_same(x.dtype, source.dtype, "the input and the source");
     require_fits(index, x, wrap_dim(static_cast<unsigned>(dim), x.rank()), "the input");
     require_fits(index, source, -1, "the source");
     return {x.dtype, x};
@@ -233,6 +235,7 @@ struct OneHot {
 /// Gives `int64[count, rank]`; or, if it is given the shape that its input must have, row-major positions.
 struct Nonzero {
   static constexpr const char* name = "nonzero";
+  static constexpr bool takes_any_dtype = true;
   static constexpr bool differentiable = false;
 
   TensorType infer(Shaped x, ValuesList shape) const {

@@ -164,8 +164,10 @@ Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps,
 }
 
 /// Undefined if the operand is.
+Tensor widened(const Tensor& tensor) { return is_half(tensor.dtype()) ? to(tensor, float32) : tensor; }
+
 Tensor per_channel(const Tensor& operand, const Tensor& x, Checked what) {
-  return operand.defined() ? along_dim(operand, x, 1, what) : operand;
+  return operand.defined() ? along_dim(widened(operand), x, 1, what) : operand;
 }
 
 Tensor scaled(const Tensor& x, const Tensor& weight) { return weight.defined() ? x * weight : x; }
@@ -174,8 +176,8 @@ Tensor shifted(const Tensor& x, const Tensor& bias) { return bias.defined() ? x 
 /// Moves it towards statistic · correction. An empty batch leaves it as it is.
 void move_towards(const Tensor& running, const Tensor& statistic, const Operand& correction, const Tensor& count,
                   double momentum) {
-  const Tensor gain = scalar(momentum, {running.dtype()});
-  const Tensor kept = weigh(scalar(1 - momentum, {running.dtype()}), running);
+  const Tensor gain = scalar(momentum, {statistic.dtype()});
+  const Tensor kept = weigh(scalar(1 - momentum, {statistic.dtype()}), widened(running));
   running.copy_from(where(count > 0, kept + mul(weigh(gain, flatten(statistic)), correction), running));
 }
 
@@ -186,6 +188,9 @@ Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& ru
             Unlisted{.writes_statistics = update})
       .run([&] {
         const Tensor& x = input;
+        if (is_half(x.dtype())) {
+          return to(normalize_batch(widened(x), running_mean, running_var, weight, bias, options, update), x.dtype());
+        }
         require_floating(x.dtype());
         require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
         require(options.training || running_mean.defined(), "needs running statistics unless it is training");

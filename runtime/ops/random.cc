@@ -76,10 +76,10 @@ struct RandomReals {
 
 /// Fails unless `dtype` holds each integer in [low, high).
 void require_holds(DType dtype, Size low, Size high) {
-  constexpr int digits[] = {1, 8, 31, 63, 11, 8, 24, 53};
   if (dtype == int64) return;
-  const int64_t limit = int64_t{1} << digits[static_cast<int>(dtype)];
-  require(low >= (dtype <= uint8 ? 0 : -limit) && high <= limit + is_floating(dtype),
+  const detail::DTypeTraits& traits = detail::traits_of(dtype);
+  const int64_t limit = int64_t{1} << traits.digits;
+  require(low >= (traits.is_signed ? -limit : 0) && high <= limit + is_differentiable(dtype),
           "{} cannot hold every integer from {} to below {}", dtype, low, high);
 }
 

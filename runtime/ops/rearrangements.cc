@@ -16,6 +16,7 @@ namespace {
 
 struct Flip {
   static constexpr const char* name = "flip";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
   DimSet dims;
 
@@ -90,6 +91,7 @@ Shape tiled(const SizeList& shape, const Values& repeats) {
 
 struct Tile {
   static constexpr const char* name = "tile";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
 
   TensorType infer(Shaped x, Values repeats) const { return {x.dtype, tiled(x, repeats)}; }

@@ -15,6 +15,7 @@ constexpr const char* operand_names[] = {"the input", "the target",       "the w
 
 struct CheckShape {
   static constexpr const char* name = "check_shape";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
   int operand = 0;
   bool may_lead = false;

@@ -89,7 +89,6 @@ struct SumTo {
     for (int dim = 0; dim < type.shape.rank(); ++dim) sizes[dim] = type.shape[dim].raw();
     const unsigned dims = broadcast_dims(sizes_of(x), {sizes, size_t(type.shape.rank())}).bits;
     if (dims == 0) return alias(x);
-    if (x.dtype() == float16 || x.dtype() == bfloat16) fail("{} is stored and cast only", x.dtype());
     Tensor out = empty(type);
     if (out.numel() != 0) kernels::careful_sum(out.body().data, view_of(x), dims);
     return out;

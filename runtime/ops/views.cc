@@ -183,6 +183,7 @@ struct Permute {
 
 struct ShapeOf {
   static constexpr const char* name = "shape_of";
+  static constexpr bool takes_any_dtype = true;
   static constexpr bool differentiable = false;
 
   TensorType infer(Shaped x) const { return {int64, {x.rank()}}; }
@@ -192,6 +193,7 @@ struct ShapeOf {
 
 struct SizeOf {
   static constexpr const char* name = "size_of";
+  static constexpr bool takes_any_dtype = true;
   static constexpr bool differentiable = false;
   DimSet dims;
 

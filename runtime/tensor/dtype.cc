@@ -1,35 +1,38 @@
 #include <topcell/op/call.h>
 #include <topcell/topcell.h>
 
-#include <algorithm>
-#include <array>
 #include <ostream>
+#include <string>
+#include <utility>
 
 namespace topcell {
-namespace {
-
-constexpr std::array<std::string_view, 8> names{"bool",    "uint8",    "int32",   "int64",
-                                                "float16", "bfloat16", "float32", "float64"};
-
-}  // namespace
 
 std::string_view version() { return TOPCELL_VERSION; }
 
-std::string_view name_of(DType dtype) { return names.at(static_cast<size_t>(dtype)); }
+std::string_view name_of(DType dtype) {
+  if (static_cast<int>(dtype) >= detail::dtype_count) op::fail("{} is no dtype", static_cast<int>(dtype));
+  return detail::traits_of(dtype).name;
+}
 
 DType dtype_named(std::string_view name) {
-  const auto* found = std::ranges::find(names, name);
-  if (found == names.end()) {
-    op::fail("unknown dtype '{}'; there are bool, uint8, int32, int64, float16, bfloat16, float32 and float64", name);
+  for (int i = 0; i < detail::dtype_count; ++i) {
+    if (detail::dtype_traits[i].name == name) return static_cast<DType>(i);
   }
-  return static_cast<DType>(found - names.begin());
+  std::string all;
+  for (const detail::DTypeTraits& traits : detail::dtype_traits)
+    all.append(all.empty() ? "" : ", ").append(traits.name);
+  op::fail("unknown dtype '{}'; there are {}", name, all);
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
 DType promote_types(DType a, DType b) {
-  const auto [narrow, wide] = std::minmax(a, b);
-  return narrow == float16 && wide == bfloat16 ? float32 : wide;
+  if (a == b) return a;
+  const auto standing = [](DType dtype) { return std::pair(detail::kind_of(dtype), item_size(dtype)); };
+  // Of two dtypes of one kind and size, neither holds the other: they are the two halves, or `int8` and `uint8`.
+  if (standing(a) == standing(b)) return is_floating(a) ? float32 : int16;
+  if (standing(a) > standing(b)) std::swap(a, b);
+  return a == float64 ? complex128 : b;
 }
 
 }  // namespace topcell

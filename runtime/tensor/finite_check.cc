@@ -31,9 +31,9 @@ void set_checks_finite(bool enabled) {
 }
 
 std::string_view first_non_finite(const Tensor& tensor) {
-  if (!is_floating(tensor.dtype()) || is_placeholder(tensor)) return {};
-  const Tensor elements = dense_copy(tensor, float64);
-  const std::span all(view_of(elements).as<const double>(), elements.numel());
+  if (!is_differentiable(tensor.dtype()) || is_placeholder(tensor)) return {};
+  const Tensor elements = dense_copy(tensor, promote_types(tensor.dtype(), float64));
+  const std::span all(view_of(elements).as<const double>(), elements.numel() * (is_complex(tensor.dtype()) ? 2 : 1));
   if (std::ranges::any_of(all, [](double element) { return std::isnan(element); })) return "NaN";
   return std::ranges::any_of(all, [](double element) { return std::isinf(element); }) ? "an infinity" : "";
 }

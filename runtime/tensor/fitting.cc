@@ -3,6 +3,7 @@
 #include <topcell/op/call.h>
 
 #include <cmath>
+#include <utility>
 
 #include "runtime/tensor/storage.h"
 
@@ -13,8 +14,10 @@ bool fits_in(Scalar number, DType dtype) {
   const auto stays_finite = [&](double rounds_to_infinity) {
     return std::abs(value) < rounds_to_infinity || !std::isfinite(value);
   };
-  switch (dtype) {
+  switch (detail::part_of(dtype)) {
     case uint8: return value > -1 && value < 0x1p8;
+    case int8: return value > -0x1p7 - 1 && value < 0x1p7;
+    case int16: return value > -0x1p15 - 1 && value < 0x1p15;
     case int32: return value > -0x1p31 - 1 && value < 0x1p31;
     case int64: return number.dtype() != float64 || (value >= -0x1p63 && value < 0x1p63);
     case float16: return stays_finite(0x1.ffep15);
@@ -25,8 +28,11 @@ bool fits_in(Scalar number, DType dtype) {
 }
 
 bool spans(DType wide, DType narrow) {
-  if (wide == float16) return narrow <= uint8 || narrow == float16;
-  return wide == boolean || wide >= narrow;
+  if (wide == boolean) return true;
+  const detail::DTypeTraits &to = detail::traits_of(wide), &from = detail::traits_of(narrow);
+  if (from.is_signed && !to.is_signed) return false;
+  if (is_differentiable(narrow) && !is_differentiable(wide)) return false;
+  return std::pair(to.range, to.digits) >= std::pair(from.range, from.digits);
 }
 
 void require_fit(Scalar number, DType dtype) {
@@ -35,10 +41,11 @@ void require_fit(Scalar number, DType dtype) {
 
 Tensor fitting_copy(const Tensor& tensor, DType dtype) {
   if (spans(dtype, tensor.dtype())) return dense_copy(tensor, dtype);
-  const bool is_half = tensor.dtype() == float16 || tensor.dtype() == bfloat16;
-  const Tensor source = is_half ? dense_copy(tensor, float32) : dense(tensor);
-  kernels::with_type(source.dtype(), [&]<class T>() {
-    for (const T element : std::span(view_of(source).as<const T>(), source.body().numel)) require_fit(element, dtype);
+  const Tensor source = dense_copy(tensor, detail::computed_as(tensor.dtype()));
+  const DType part = detail::part_of(source.dtype());
+  const int64_t count = source.body().numel * (is_complex(source.dtype()) ? 2 : 1);
+  kernels::with_type(part, [&]<class T>() {
+    for (const T element : std::span(view_of(source).as<const T>(), count)) require_fit(element, dtype);
   });
   return dense_copy(source, dtype);
 }

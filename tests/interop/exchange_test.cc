@@ -199,7 +199,7 @@ TEST_F(DLPack, RankZeroNeedsNoShape) {
 }
 
 TEST_F(DLPack, AnUnknownDtype) {
-  for (const DLDataType type : {DLDataType{kDLComplex, 64, 1}, {kDLInt, 16, 1}, {kDLFloat, 32, 4}, {200, 32, 1}}) {
+  for (const DLDataType type : {DLDataType{kDLComplex, 32, 1}, {kDLUInt, 16, 1}, {kDLFloat, 32, 4}, {200, 32, 1}}) {
     described.dtype = type;
     expect_refusal("no dtype has type code " + std::to_string(type.code));
   }

@@ -67,7 +67,8 @@ class TensorFiles : public ::testing::Test {
 TEST_F(TensorFiles, EachDtypeShapeAndViewComesBackInOrder) {
   NamedTensors tensors;
   Draw draw;
-  for (const DType dtype : {boolean, uint8, int32, int64, float16, bfloat16, float32, float64}) {
+  for (const DType dtype :
+       {boolean, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, complex64}) {
     const Tensor x = draw.reals({3, 1, 5}, 0, 3).to(dtype);
     for (const Tensor& view : {x, x(1, 0, 2), x(Slice(0, 0)), x.transpose(0, 2), expand(x, {3, 2, 5})}) {
       tensors.push_back({"größe/\"" + std::to_string(tensors.size()) + "\"\n.npy", view});
@@ -93,8 +94,8 @@ TEST_F(TensorFiles, AreWrittenAsTheirFormatsSay) {
 }
 
 TEST_F(TensorFiles, NarrowIntegersAreWidenedFromEitherByteOrder) {
-  EXPECT_TRUE(same_bits(read(npy("'|i1'", "2,", "\x01\xFF")), tensor({1, -1}, {int32})));
-  EXPECT_TRUE(same_bits(read(npy("'>i2'", "2,", "\x01\x02\xFF\xFE")), tensor({258, -2}, {int32})));
+  EXPECT_TRUE(same_bits(read(npy("'|i1'", "2,", "\x01\xFF")), tensor({1, -1}, {int8})));
+  EXPECT_TRUE(same_bits(read(npy("'>i2'", "2,", "\x01\x02\xFF\xFE")), tensor({258, -2}, {int16})));
   EXPECT_TRUE(same_bits(read(npy("'<u2'", "2,", "\x01\x02\xFF\xFF")), tensor({513, 65535}, {int32})));
   EXPECT_TRUE(same_bits(read(npy("'<u4'", "", "\xFF\xFF\xFF\xFF")), scalar(0xFFFFFFFFLL)));
   EXPECT_TRUE(same_bits(read(npy("'>u8'", "", "\x7F" + std::string(7, '\xFF'))), scalar(INT64_MAX)));
@@ -224,7 +225,7 @@ TEST_F(TensorFiles, LoadingNeedsNoCounterOfBatches) {
 }
 
 TEST_F(TensorFiles, AnEntryThatCannotBeReadMattersOnlyIfItIsWanted) {
-  const std::string odd_members[] = {member("odd", "F8_E5M2", "8", "1, 9"), member("odd", "C64", "1", "1, 9"),
+  const std::string odd_members[] = {member("odd", "F8_E5M2", "8", "1, 9"), member("odd", "F8_E8M0", "8", "1, 9"),
                                      member("odd", "F4", "16", "1, 9"), member("odd", "U64", "1", "1, 9"),
                                      member("odd", "F64", "1, 1, 1, 1, 1, 1, 1, 1, 1", "1, 9")};
   std::vector<std::string> files;

@@ -37,7 +37,9 @@ struct Definition {
   bool elementwise = false;
   bool gives_boolean = false;  // of an elementwise op; the others give their operands' dtype
   bool takes_strided = false;
-  bool takes_any_dtype = false;
+  bool takes_any_dtype = false;  // see Note [Narrow dtypes]
+  bool takes_half = false;
+  bool takes_complex = false;
   bool has_effect = false;
   bool gives_view = false;    // of its first input, unless the dtype changes
   bool changes_part = false;  // its result is its first input but for a part, so it may be computed in that storage

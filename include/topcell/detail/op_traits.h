@@ -163,6 +163,8 @@ constexpr void define_flags(Definition& made) {
   made.gives_boolean = requires { requires Op::gives_boolean; };
   made.takes_strided = requires { requires Op::takes_strided; };
   made.takes_any_dtype = requires { requires Op::takes_any_dtype; };
+  made.takes_half = requires { requires Op::takes_half; };
+  made.takes_complex = requires { requires Op::takes_complex; };
   made.has_effect = requires { requires Op::has_effect; };
   made.gives_view = requires { requires Op::gives_view; };
   made.changes_part = requires { requires Op::changes_part; };

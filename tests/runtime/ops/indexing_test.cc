@@ -203,20 +203,16 @@ TEST(Gathers, NonzeroCountsNaNAndTakesAnyRank) {
   EXPECT_EQ(nonzero(zeros({2, 0})).shape(), Ints({0, 2}));
 }
 
-TEST(Gathers, EveryDtypeIsMovedAndAllButTheHalvesAreAdded) {
+TEST(Gathers, EveryDtypeIsMovedAndAdded) {
   const Tensor x = to(counting({2, 9}) > 4, float32);
   const Tensor i = tensor({1, 1});
   const auto moves = [&](const Tensor& y) {
     const Tensor moved = tile(roll(flip(pad(triu(y(i)), {1, 1}, {PadMode::reflect}), 1), 3), {2, 1});
     return gather(pad(moved, {0, 0, 1, 0}, {.value = 1}), 0, ones({1, 11}, {int32}));
   };
-  for (const DType dtype : {boolean, uint8, int32, int64, float16, bfloat16, float64}) {
+  for (const DType dtype : {boolean, uint8, int8, int16, int32, int64, float16, bfloat16, float64}) {
     const Tensor y = to(x, dtype);
     EXPECT_TRUE(same_bits(moves(y), to(moves(x), dtype))) << dtype;
-    if (item_size(dtype) == 2) {
-      EXPECT_THAT(error_of([&] { index_add(y, 0, i, y); }), HasSubstr("stored and cast only"));
-      continue;
-    }
     EXPECT_TRUE(same_bits(index_add(y, 0, i, y), to(index_add(x, 0, i, x), dtype))) << dtype;
     EXPECT_TRUE(same_bits(scatter_add(y(1), 0, i, y(1)), to(scatter_add(x(1), 0, i, x(1)), dtype))) << dtype;
   }
