@@ -42,10 +42,11 @@ function(topcell_wide_sources target sources)
     target_compile_definitions(${target} PUBLIC TOPCELL_THREE_ISAS)
     # Widest first: a symbol that leaked would then fail on an old processor, and not stay hidden.
     topcell_isolated_build(${target} avx512 "${sources}" -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
-    topcell_isolated_build(${target} avx2 "${sources}" -mavx2 -mfma)
+    # F16C is older than AVX2, and every processor that has the one has the other.
+    topcell_isolated_build(${target} avx2 "${sources}" -mavx2 -mfma -mf16c)
     topcell_isolated_build(${target} baseline "${sources}")
     # Never built: it gives clang-tidy and editors one command a file, without the flags that only GCC knows.
-    topcell_wide_objects(${target}_for_tools avx2 "${sources}" -mavx2 -mfma)
+    topcell_wide_objects(${target}_for_tools avx2 "${sources}" -mavx2 -mfma -mf16c)
     set_target_properties(${target}_for_tools PROPERTIES EXCLUDE_FROM_ALL ON)
   else()
     topcell_wide_objects(${target}_baseline baseline "${sources}")

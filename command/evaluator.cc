@@ -18,7 +18,8 @@ Argument argument_of(const Tensors& /*values*/, const auto& literal) { return li
 
 /// The seed that makes a gradient that of the sum of `output`.
 Tensor seed_of_sum(const Tensor& output) {
-  return output.rank() == 0 || !is_differentiable(output.dtype()) ? Tensor() : ones_like(output);
+  const bool needs_seed = is_complex(output.dtype()) || (is_floating(output.dtype()) && output.rank() != 0);
+  return needs_seed ? ones_like(output) : Tensor();
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include <topcell/op/call.h>
+#include <topcell/ops/math.h>
 #include "command/answer.h"
 #include "command/commands.h"
 #include "command/output.h"
@@ -41,6 +42,7 @@ std::string range_text(const Tensor& tensor) {
 }
 
 std::string range_text(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) return "magnitudes " + range_text(abs(tensor));
   if (!is_floating(tensor.dtype())) return range_text<int64_t>(tensor);
   return tensor.dtype() == float64 ? range_text<double>(tensor) : range_text<float>(tensor);
 }

@@ -16,7 +16,10 @@ double joint_norm(const Gradients& gradients, double norm_type) {
   const Pause pause;
   Tensors norms;
   for (const Tensor& gradient : gradients.reached_values()) {
-    if (gradient.defined() && gradient.numel() > 0) norms.push_back(to(vector_norm(gradient, norm_type), float64));
+    if (!gradient.defined() || gradient.numel() == 0) continue;
+    // The norm of halves would be coarse, and in `float16` soon infinite.
+    const Tensor reals = is_complex(gradient.dtype()) ? abs(gradient) : gradient;
+    norms.push_back(to(vector_norm(is_half(reals.dtype()) ? to(reals, float32) : reals, norm_type), float64));
   }
   return norms.empty() ? 0 : vector_norm(stack(norms), norm_type).item<double>();
 }

@@ -22,7 +22,11 @@ double largest(const Tensor& vector) { return vector.numel() == 0 ? 0 : amax(abs
 
 Tensor to_vector(const Tensors& tensors) {
   Tensors parts;
-  for (const Tensor& tensor : tensors) parts.push_back(to(reshape(tensor, tensor.numel()), float64));
+  for (const Tensor& tensor : tensors) {
+    if (is_complex(tensor.dtype()))
+      op::fail("takes no complex parameter, but one is {}; train its pairs of reals", tensor);
+    parts.push_back(to(reshape(tensor, tensor.numel()), float64));
+  }
   return clone(cat(parts));
 }
 

@@ -184,6 +184,14 @@ void layers() {
   measure("layer/attention", Shapes(3, {1, 8, 1024, 64}), attended);
 }
 
+void transforms() {
+  for (const int64_t signals : {1, 64}) {
+    for (const int64_t points : {1000, 1024, 1009}) {
+      measure("fft/rfft", {{signals, points}}, [](const Tensors& x) { return half_spectrum(x[0]); });
+    }
+  }
+}
+
 void functions() {
   const auto add = [](const std::string& name, Tensor (*function)(const Tensor&)) {
     for (const bool doubles : {false, true}) {
@@ -219,6 +227,7 @@ int main(int argc, char** argv) try {
   set_thread_count(std::stoi(argv[1]));
   if (argc == 3) wanted = argv[2];
   for (const auto family : {products, convolutions, reductions, broadcasts, permutations, layers, functions}) family();
+  transforms();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

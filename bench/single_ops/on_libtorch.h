@@ -16,6 +16,7 @@ inline Tensor contiguous(const Tensor& tensor) { return tensor.contiguous(); }
 inline Tensor normal(const Shape& shape, bool doubles) { return randn(shape, doubles ? kDouble : kFloat); }
 inline Tensor indices(const Shape& shape, int64_t end) { return randint(0, end, shape, kLong); }
 inline Tensor trainable(const Tensor& tensor) { return tensor.detach().requires_grad_(); }
+inline Tensor half_spectrum(const Tensor& signals) { return fft_rfft(signals); }
 inline Tensor rows_of(const Tensor& table, const Tensor& index) { return embedding(table, index); }
 
 inline Tensor convolved(const Tensor& input, const Tensor& weight, int64_t stride, int64_t groups) {

@@ -12,6 +12,7 @@ using Shape = std::vector<int64_t>;
 inline Tensor normal(const Shape& shape, bool doubles) { return randn(Ints(shape)).to(doubles ? float64 : float32); }
 inline Tensor indices(const Shape& shape, int64_t end) { return randint(0, end, Ints(shape)); }
 inline Tensor trainable(const Tensor& tensor) { return parameter(tensor); }
+inline Tensor half_spectrum(const Tensor& signals) { return fft::rfft(signals); }
 inline Tensor rows_of(const Tensor& table, const Tensor& index) { return embedding(index, table); }
 
 inline Tensor convolved(const Tensor& input, const Tensor& weight, int64_t stride, int64_t groups) {

@@ -21,6 +21,7 @@ PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
       if (output.numel() != 1) {
         op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
       }
+      if (is_complex(output.dtype())) op::fail("output {}, {}, is complex and has no seed; a loss is real", i, output);
       continue;
     }
     const Tensor& seed = given.begin()[i];

@@ -118,6 +118,9 @@ ValueAndProduct<Tensors> hvp(const ListFunction& function, const Tensors& inputs
 std::vector<Tensors> jacobian(const ListFunction& function, const Tensors& inputs) {
   const op::Call call("jacobian", Location{}, inputs);
   Linearisation at(function, inputs);
+  for (const Tensor& tensor : join(inputs, at.outputs())) {
+    if (is_complex(tensor.dtype())) op::fail("is not defined for {}; pass its parts, by view_as_real", tensor.dtype());
+  }
   std::vector<Tensors> blocks;
   for (const Tensor& output : at.outputs()) {
     std::vector<Tensors> rows(inputs.size());

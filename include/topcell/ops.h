@@ -6,6 +6,7 @@
 #include <topcell/ops/activations.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/attention.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/convolution.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/einsum.h>

@@ -6,6 +6,7 @@
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
 #include <topcell/dlpack.h>
+#include <topcell/fft.h>
 #include <topcell/files.h>
 #include <topcell/functional.h>
 #include <topcell/jit.h>

@@ -3,6 +3,7 @@
 #include <topcell/creation.h>
 
 #include <algorithm>
+#include <complex>
 #include <memory>
 
 namespace topcell::mpi {
@@ -73,6 +74,8 @@ void sum_in_buckets(MPI_Comm communicator, const Tensors& tensors, double weight
   if (ranks == 1 && weight == 1) return;
   sum_those_of<float>(communicator, tensors, weight, MPI_FLOAT);
   sum_those_of<double>(communicator, tensors, weight, MPI_DOUBLE);
+  sum_those_of<std::complex<float>>(communicator, tensors, weight, MPI_C_FLOAT_COMPLEX);
+  sum_those_of<std::complex<double>>(communicator, tensors, weight, MPI_C_DOUBLE_COMPLEX);
   sum_those_of<int32_t>(communicator, tensors, weight, MPI_INT32_T);
   sum_those_of<int64_t>(communicator, tensors, weight, MPI_INT64_T);
 }

@@ -114,7 +114,7 @@ Gradients World::average(const Gradients& gradients, int64_t rows) const {
   };
   for (const Tensor& source : gradients.sources()) {
     const size_t i = counts.size();
-    if (!is_floating(source.dtype())) op::fail("only floating tensors have an average, not {}", source);
+    if (!is_differentiable(source.dtype())) op::fail("only floating tensors have an average, not {}", source);
     const bool frozen = source.is_parameter() && !source.is_trainable();
     intent.operands.emplace_back(label_of(source, i), (frozen ? "frozen " : "") + op::to_text(source));
     counts.push_back(has_own(i));

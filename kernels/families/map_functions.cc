@@ -4,6 +4,7 @@
 #include <numbers>
 #include <string>
 
+#include "kernels/families/complex_math.h"
 #include "kernels/families/wrapping.h"
 #include "kernels/layout/map.h"
 #include "kernels/layout/map_table.h"
@@ -71,6 +72,43 @@ constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
 constexpr Over<bool, uint8_t, int32_t, int64_t, double> all_but_float32;
 constexpr Over<bool, uint8_t, int32_t, int64_t, float, double> all;
+constexpr Over<std::complex<float>, std::complex<double>> complexes;
+
+constexpr MapRow complex_where_row() {
+  MapRow row{"where", {}};
+  row.loops[static_cast<int>(complex64)] = where<std::complex<float>>;
+  row.loops[static_cast<int>(complex128)] = where<std::complex<double>>;
+  return row;
+}
+
+// These are found by the names that the other tables have.
+constexpr MapRow complex_rows[] = {
+    complexes("add", [](auto a, auto b) { return a + b; }),
+    complexes("sub", [](auto a, auto b) { return a - b; }),
+    complexes("mul", [](auto a, auto b) { return complex_product(a, b); }),
+    complexes("div", [](auto a, auto b) { return a / b; }),
+    complexes("conj", [](auto z) { return std::conj(z); }),
+    complexes("neg", [](auto z) { return -z; }),
+    complexes("square", [](auto z) { return complex_product(z, z); }),
+    complexes("reciprocal", []<class T>(T z) { return T(1) / z; }),
+    complexes("sqrt", [](auto z) { return std::sqrt(z); }),
+    complexes("exp", [](auto z) { return std::exp(z); }),
+    complexes("log", [](auto z) { return std::log(z); }),
+    complexes("pow", [](auto a, auto b) { return complex_power(a, b); }),
+    complexes("eq", [](auto a, auto b) { return a == b; }),
+    complexes("ne", [](auto a, auto b) { return a != b; }),
+    complexes("isnan", [](auto z) { return std::isnan(z.real()) || std::isnan(z.imag()); }),
+    complexes("isinf", [](auto z) { return std::isinf(z.real()) || std::isinf(z.imag()); }),
+    complexes("isfinite", [](auto z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }),
+    complex_where_row(),
+};
+
+MapLoop complex_loop(std::string_view name, DType operands) {
+  for (const MapRow& row : complex_rows) {
+    if (row.name == name) return row.loops[static_cast<int>(operands)];
+  }
+  return nullptr;
+}
 
 template <class T>
 T power(T base, T exponent) {
@@ -158,6 +196,7 @@ constexpr MapRow rows[] = {
     all_but_float32("gt", [](auto a, auto b) { return a > b; }),
     all_but_float32("ge", [](auto a, auto b) { return a >= b; }),
     {"where", {where<bool>, where<uint8_t>, where<int32_t>, where<int64_t>, nullptr, nullptr, nullptr, where<double>}},
+    {"conj", {}},
 
     float64_only("gelu_backward",
                  [](double dy, double x) { return dy * (normal_cumulative(x) + x * normal_density(x)); }),
@@ -183,7 +222,10 @@ int find_map(std::string_view name) {
 
 MapLoop map_loop(int function, DType operands) {
   const MapLoop vectorised = map_table().rows[function >> row_bits].loops[static_cast<int>(operands)];
-  return vectorised ? vectorised : rows[function & ((1 << row_bits) - 1)].loops[static_cast<int>(operands)];
+  if (vectorised) return vectorised;
+  const MapRow& plain = rows[function & ((1 << row_bits) - 1)];
+  if (!is_complex(operands)) return plain.loops[static_cast<int>(operands)];
+  return complex_loop(plain.name.empty() ? map_table().rows[function >> row_bits].name : plain.name, operands);
 }
 
 }  // namespace topcell::kernels

@@ -7,6 +7,8 @@
 #include "kernels/families/reduce.h"
 #include "kernels/families/reduce_table.h"
 #include "kernels/layout/map.h"
+#include "kernels/layout/move.h"
+#include "kernels/machine/scratch.h"
 
 namespace topcell::kernels {
 namespace {
@@ -135,6 +137,23 @@ class MomentFinder {
   bool* suspects_ = flags_.as<bool>();
 };
 
+// The real parts are summed, and then the imaginary ones.
+void sum_each_part(void* out, const View& in, unsigned dims) {
+  const DType part = detail::part_of(in.dtype);
+  const int64_t bytes = item_size(part);
+  int64_t strides[max_rank];
+  int64_t count = 1;
+  for (int d = 0; d < in.rank; ++d) {
+    strides[d] = 2 * in.strides[d];
+    if (!(dims >> d & 1)) count *= in.sizes[d];
+  }
+  const Scratch sums(count * bytes);
+  for (const int64_t offset : {int64_t{0}, bytes}) {
+    careful_sum(sums.as<void>(), {in.as<char>() + offset, part, in.rank, in.sizes, strides}, dims);
+    move_grid({static_cast<char*>(out) + offset, 0, 2 * bytes}, {sums.as<char>(), 0, bytes}, 1, count, bytes);
+  }
+}
+
 }  // namespace
 
 bool have_finite_total(DType dtype, const void* elements, int64_t count) {
@@ -152,6 +171,7 @@ bool have_finite_total(DType dtype, const void* elements, int64_t count) {
 }
 
 void careful_sum(void* out, View in, unsigned dims) {
+  if (is_complex(in.dtype)) return sum_each_part(out, in, dims);
   reduce(Reduction::sum, out, in, dims);
   if (!is_floating(in.dtype)) return;
   with_float_type(in.dtype, [&]<class T>() { redo_sums(static_cast<T*>(out), ReducedLines(in, dims), 1); });

@@ -1,8 +1,12 @@
 #include "kernels/families/product.h"
 
+#include <algorithm>
+
 #include "kernels/families/careful.h"
 #include "kernels/families/moments.h"
 #include "kernels/families/product_table.h"
+#include "kernels/layout/copy.h"
+#include "kernels/layout/dense.h"
 #include "kernels/machine/threads.h"
 
 namespace topcell::kernels {
@@ -10,6 +14,8 @@ namespace {
 
 void run(const Product<float>& product) { product_table().floats(product); }
 void run(const Product<double>& product) { product_table().doubles(product); }
+void run(const Product<float, Float16>& product) { product_table().float16s(product); }
+void run(const Product<float, Bfloat16>& product) { product_table().bfloat16s(product); }
 
 // Integers are multiplied as unsigned ones, which wrap.
 template <class T>
@@ -42,8 +48,8 @@ double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
 
 // Each piece of rows packs b anew, and each piece of columns reads a anew. So pieces stay as large as the threads
 // allow. No cut changes the order of a sum, so here they may depend on the thread count.
-template <class T, class Item>
-void run_in_pieces(const Product<T>& shape, int64_t batch, double nanoseconds, const Item& item) {
+template <class T, class Stored, class Item>
+void run_in_pieces(const Product<T, Stored>& shape, int64_t batch, double nanoseconds, const Item& item) {
   // a is read in place, where fewer rows keep more of it in the cache.
   Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
   for (const int64_t threads = thread_count(); threads > 1;) {
@@ -80,7 +86,7 @@ int64_t matrix_step(const View& view) {
   return view.data && view.rank > 2 && view.sizes[view.rank - 3] != 1 ? view.strides[view.rank - 3] : 0;
 }
 
-template <class T>
+template <class T, class Stored = T>
 void run_batch(const View& out, const View& a, const View& b, ProductOptions options) {
   int64_t batch = matrix_count(out), m = out.sizes[out.rank - 2];
   const int64_t n = out.sizes[out.rank - 1], k = a.sizes[a.rank - 1];
@@ -91,14 +97,14 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
     batch = 1;
   }
   const auto item = [&](int64_t index) {
-    return Product<T>{m,
-                      n,
-                      k,
-                      {out.as<T>() + index * m * n, n},
-                      matrix_of<const T>(a, out, index),
-                      matrix_of<const T>(b, out, index),
-                      options.accumulate,
-                      static_cast<const T*>(options.bias)};
+    return Product<T, Stored>{m,
+                              n,
+                              k,
+                              {out.as<T>() + index * m * n, n},
+                              matrix_of<const T>(a, out, index),
+                              matrix_of<const Stored>(b, out, index),
+                              options.accumulate,
+                              static_cast<const T*>(options.bias)};
   };
   const double each = nanoseconds_of(m, n, k, sizeof(T)), all = each * static_cast<double>(batch);
   if (all >= parallel_nanoseconds && each >= parallel_nanoseconds / 4) return run_in_pieces(item(0), batch, all, item);
@@ -108,7 +114,7 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
   const auto grain = static_cast<int64_t>(parallel_nanoseconds / 16 / each) + 1;
   for_ranges(batch, grain, all, [&](int64_t index, int64_t end) {
     while (index < end) {
-      Product<T> next = item(index);
+      Product<T, Stored> next = item(index);
       const int64_t stop = std::min(end, index - index % line + line);
       for (run(next); ++index < stop; run(next)) {
         next.out.data += m * n;
@@ -119,10 +125,49 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
   });
 }
 
+// A view with its last two dimensions exchanged.
+class TransposedView {
+ public:
+  explicit TransposedView(const View& view) : view_{view.data, view.dtype, view.rank, sizes_, strides_} {
+    std::copy_n(view.sizes, view.rank, sizes_);
+    std::copy_n(view.strides, view.rank, strides_);
+    std::swap(sizes_[view.rank - 2], sizes_[view.rank - 1]);
+    std::swap(strides_[view.rank - 2], strides_[view.rank - 1]);
+  }
+
+  View view() const { return view_; }
+
+ private:
+  int64_t sizes_[max_rank];
+  int64_t strides_[max_rank];
+  View view_;
+};
+
+// The weights, which are the large operand, are read as they are stored. All else is widened first.
+void run_on_halves(const View& out, const View& a, const View& b, ProductOptions options) {
+  const int64_t m = out.sizes[out.rank - 2], n = out.sizes[out.rank - 1], step = 1;
+  if (n == 1 && m > 1 && !options.bias) {
+    return run_on_halves(TransposedView(out).view(), TransposedView(b).view(), TransposedView(a).view(), options);
+  }
+  const View bias{const_cast<void*>(options.bias), out.dtype, 1, &n, &step};
+  const DenseScratch sums(out, float32), wide_a(a, float32), wide_bias(bias, float32);
+  copy(wide_a.view(), a);
+  if (options.accumulate) copy(sums.view(), out);
+  if (options.bias) {
+    copy(wide_bias.view(), bias);
+    options.bias = wide_bias.view().data;
+  }
+  const auto run_widened = out.dtype == float16 ? run_batch<float, Float16> : run_batch<float, Bfloat16>;
+  run_widened(sums.view(), wide_a.view(), b, options);
+  copy(out, sums.view());
+}
+
 }  // namespace
 
 void product(View out, View a, View b, ProductOptions options) {
   switch (out.dtype) {
+    case float16:
+    case bfloat16: return run_on_halves(out, a, b, options);
     case float32: return run_batch<float>(out, a, b, options);
     case float64: return run_batch<double>(out, a, b, options);
     case int64: return run_batch<uint64_t>(out, a, b, options);

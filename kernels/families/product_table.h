@@ -1,19 +1,21 @@
 #pragma once
 
+#include "kernels/layout/half.h"
 #include "kernels/layout/matrix.h"
 #include "kernels/machine/isa.h"
 
 namespace topcell::kernels {
 
-/// out[m, n] = a[m, k] b[k, n], with the `ProductOptions`. The rows of `out` are contiguous.
-template <class T>
+/// out[m, n] = a[m, k] b[k, n], with the `ProductOptions`. The rows of `out` are contiguous. The weights, b, may
+/// be stored as halves.
+template <class T, class Stored = T>
 struct Product {
   int64_t m;
   int64_t n;
   int64_t k;
   Matrix<T> out;
   Matrix<const T> a;
-  Matrix<const T> b;
+  Matrix<const Stored> b;
   bool accumulate = false;
   const T* bias = nullptr;
 
@@ -37,6 +39,9 @@ void multiply(const Product<T>& product);
 struct ProductTable {
   void (*floats)(const Product<float>&);
   void (*doubles)(const Product<double>&);
+  /// These give the bits that `floats` would on b as floats.
+  void (*float16s)(const Product<float, Float16>&);
+  void (*bfloat16s)(const Product<float, Bfloat16>&);
 };
 
 TOPCELL_DECLARE_WIDE(ProductTable, product);

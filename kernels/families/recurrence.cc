@@ -1,12 +1,13 @@
 #include "kernels/families/recurrence.h"
 
 #include "kernels/families/lines.h"
+#include "kernels/layout/complex.h"
 
 namespace topcell::kernels {
 
 void recurrence(bool from_end, void* out, double first, const void* a, const void* b, Lines lines) {
   const int64_t step = from_end ? -lines.inner : lines.inner;
-  with_float_type(lines.dtype, [&]<class T>() {
+  const auto run = [&]<class T>() {
     auto* y = static_cast<T*>(out);
     const auto *factors = static_cast<const T*>(a), *terms = static_cast<const T*>(b);
     for_line_blocks(lines, 1.5, [&](LineBlock block) {
@@ -18,7 +19,8 @@ void recurrence(bool from_end, void* out, double first, const void* a, const voi
         }
       }
     });
-  });
+  };
+  is_complex(lines.dtype) ? with_complex_type(lines.dtype, run) : with_float_type(lines.dtype, run);
 }
 
 }  // namespace topcell::kernels

@@ -10,6 +10,7 @@
 #include "kernels/families/careful.h"
 #include "kernels/families/reduce_table.h"
 #include "kernels/families/wrapping.h"
+#include "kernels/layout/complex.h"
 #include "kernels/layout/copy.h"
 #include "kernels/layout/dense.h"
 #include "kernels/layout/map.h"
@@ -220,6 +221,21 @@ void redo_products(T* out, const View& in, unsigned dims) {
       });
 }
 
+// `prod` is the one reduction of complex numbers. Each is made in double precision, in the order of its line.
+void multiply_complex_lines(void* out, const View& in, unsigned dims) {
+  const ReducedLines lines(in, dims);
+  with_complex_type(in.dtype, [&]<class T>() {
+    for (int64_t line = 0; line < lines.count(); ++line) {
+      const View strided = lines.line_of(in, line);
+      const DenseScratch gathered(strided, complex128);
+      copy(gathered.view(), strided);
+      const auto* first = gathered.view().as<std::complex<double>>();
+      static_cast<T*>(out)[line] =
+          T(std::accumulate(first, first + lines.length(), std::complex(1.0), std::multiplies()));
+    }
+  });
+}
+
 // A small contiguous input whose `dims` are neighbours needs no walk, if each line is one block. Says whether it was
 // such.
 bool reduces_directly(Reduction reduction, void* out, const View& in, unsigned dims) {
@@ -254,6 +270,7 @@ int64_t block_length(const Lines& lines) {
 }
 
 void reduce(Reduction reduction, void* out, View in, unsigned dims) {
+  if (is_complex(in.dtype)) return multiply_complex_lines(out, in, dims);
   int64_t results = 1;
   for (int d = 0; d < in.rank; ++d) {
     if (in.sizes[d] == 1) dims &= ~(1u << d);

@@ -1,6 +1,7 @@
 #include "kernels/families/product_table.h"
 
 #include "kernels/machine/scratch.h"
+#include "kernels/wide/packet_half.h"
 #include "kernels/wide/tile.h"
 
 namespace topcell::kernels {
@@ -14,15 +15,32 @@ constexpr int64_t shortest_by_lanes = 2 * lanes<T>;
 constexpr int64_t vector_depth = 4096;
 constexpr int64_t vector_columns = 1024;
 
+// `copy_matrix`, also from halves.
+template <class T, class Stored>
+void widen_matrix(Matrix<T> to, Matrix<const Stored> from, int64_t rows, int64_t columns) {
+  if constexpr (Half<Stored>) {
+    for (int64_t i = 0; i < rows; ++i) {
+      if (from.column_stride == 1) {
+        for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), load_widened(cursor, from.at(i))); });
+      } else {
+        for (int64_t j = 0; j < columns; ++j) *to.at(i, j) = from.at(i, j)->value();
+      }
+    }
+  } else {
+    copy_matrix<T>(to, from, rows, columns);
+  }
+}
+
 // sums[n] += x[k] matrix[k, n], where x and the matrix's columns are contiguous.
-template <class T>
-[[gnu::flatten]] void add_column_dots(T* sums, const T* x, Matrix<const T> matrix, int64_t n, int64_t k) {
+template <class T, class Stored>
+[[gnu::flatten]] void add_column_dots(T* sums, const T* x, Matrix<const Stored> matrix, int64_t n, int64_t k) {
   constexpr int together = 4;
   for (int64_t j = 0; j < n; j += together) {
     Packet<T> partial[together] = {};
     for_packets<T>(k, [&](auto cursor) {
       unrolled<together>([&](int c) {
-        partial[c] = multiply_add(cursor.load(x), cursor.load(matrix.at(0, std::min(j + c, n - 1))), partial[c]);
+        const Packet<T> column = load_widened(cursor, matrix.at(0, std::min(j + c, n - 1)));
+        partial[c] = multiply_add(cursor.load(x), column, partial[c]);
       });
     });
     unrolled<together>([&](int c) {
@@ -32,19 +50,19 @@ template <class T>
 }
 
 // The same where the matrix's rows are contiguous. `sums` is padded to whole packets.
-template <class T>
-[[gnu::flatten]] void add_scaled_rows(T* sums, const T* x, Matrix<const T> matrix, int64_t n, int64_t k) {
+template <class T, class Stored>
+[[gnu::flatten]] void add_scaled_rows(T* sums, const T* x, Matrix<const Stored> matrix, int64_t n, int64_t k) {
   const int64_t width = round_up(n, lanes<T>);
   const Scratch memory(lanes<T> * width * sizeof(T));
   const Matrix<T> partial{memory.as<T>(), width};
   const auto add_terms = [&]<int count>(int64_t p) {
     T* to = partial.at(p % lanes<T>);
-    const Matrix<const T> rows{matrix.at(p), lanes<T> * matrix.row_stride};
+    const Matrix<const Stored> rows{matrix.at(p), lanes<T> * matrix.row_stride};
     Packet<T> factors[count];
     unrolled<count>([&](int t) { factors[t] = broadcast(x[p + t * lanes<T>]); });
     for_packets<T>(n, [&](auto cursor) {
       Packet<T> sum = p < lanes<T> ? Packet<T>{} : load(to + cursor.at);
-      unrolled<count>([&](int t) { sum = multiply_add(factors[t], cursor.load(rows.at(t)), sum); });
+      unrolled<count>([&](int t) { sum = multiply_add(factors[t], load_widened(cursor, rows.at(t)), sum); });
       store(to + cursor.at, sum);
     });
   };
@@ -86,19 +104,17 @@ template <class T>
   }
 }
 
-template <class T>
-void add_vector_product(T* sums, Matrix<const T> x, Matrix<const T> matrix, int64_t n, int64_t k) {
+template <class T, class Stored>
+void add_vector_product(T* sums, Matrix<const T> x, Matrix<const Stored> matrix, int64_t n, int64_t k) {
   const Scratch memory(2 * k * sizeof(T));
-  const auto contiguous = [&](Matrix<const T> row, T* spare) -> const T* {
-    if (row.column_stride == 1) return row.data;
-    copy_matrix<T>({spare, k}, row, 1, k);
-    return spare;
-  };
-  const T* factors = contiguous(x, memory.as<T>());
+  T* const spare = memory.as<T>();
+  if (x.column_stride != 1) copy_matrix<T>({spare, k}, x, 1, k);
+  const T* factors = x.column_stride == 1 ? x.data : spare;
   if (matrix.row_stride == 1) return add_column_dots(sums, factors, matrix, n, k);
   if (matrix.column_stride == 1 && n > 1) return add_scaled_rows(sums, factors, matrix, n, k);
   for (int64_t j = 0; j < n; ++j) {
-    add_column_dots<T>(sums + j, factors, {contiguous(matrix.transposed().from(j), memory.as<T>() + k), 1}, 1, k);
+    widen_matrix<T>({spare + k, k}, matrix.transposed().from(j), 1, k);
+    add_column_dots<T, T>(sums + j, factors, {spare + k, 1}, 1, k);
   }
 }
 
@@ -168,18 +184,16 @@ void multiply_by_tiles(const Product<T>& product) {
   for (int64_t j = unpacked; j < n; j += step) multiply_columns(product, j, std::min(step, n - j), true);
 }
 
-// For m or n of 1. See Note [Sums by lanes].
-template <class T>
-void multiply_vector(const Product<T>& product) {
+// For m or n of 1, where `x` is the vector as a row, and `matrix` has k rows. See Note [Sums by lanes].
+template <class T, class Stored>
+void multiply_vector(const Product<T, Stored>& product, Matrix<const T> x, Matrix<const Stored> matrix) {
   const bool is_row = product.m == 1, is_dense = is_row || product.out.row_stride == 1;
-  const Matrix<const T> x = is_row ? product.a : product.b.transposed();
-  const Matrix<const T> matrix = is_row ? product.b : product.a.transposed();
   const int64_t length = product.m * product.n;
   for (int64_t first = 0; first < length; first += vector_columns) {
     const int64_t count = std::min(vector_columns, length - first);
     alignas(packet_bytes) T sums[vector_columns];
     if (product.k < shortest_by_lanes<T>) {
-      short_vector_product(sums, x, matrix.from(0, first), count, product.k);
+      if constexpr (!Half<Stored>) short_vector_product(sums, x, matrix.from(0, first), count, product.k);
     } else {
       for (int64_t e = 0; e < count; e += lanes<T>) store(sums + e, Packet<T>{});
       for (int64_t p = 0; p < product.k; p += vector_depth) {
@@ -194,6 +208,12 @@ void multiply_vector(const Product<T>& product) {
       cursor.store(product.out.data, product.accumulate ? sum + cursor.load(product.out.data) : sum);
     });
   }
+}
+
+template <class T>
+void multiply_vector(const Product<T>& product) {
+  if (product.m == 1) return multiply_vector(product, product.a, product.b);
+  multiply_vector(product, product.b.transposed(), product.a.transposed());
 }
 
 // A tile would leave most lanes empty, so each column is a product of its own, on a band of a that stays in the cache.
@@ -226,6 +246,27 @@ template <class T>
   }
 }
 
+// A row reads each weight once, so it widens them in its registers. More rows share a panel that stays in the cache.
+template <Half Stored>
+void multiply_halves(const Product<float, Stored>& product) {
+  const auto& [m, n, k, out, a, b, accumulate, bias] = product;
+  if (m == 1 && k >= shortest_by_lanes<float>) return multiply_vector(product, a, b);
+  const int64_t width = std::max<int64_t>(128, round_up((64 << 10) / (k + 1), 64));
+  const Scratch memory(k * std::min(n, 2 * width) * int64_t{sizeof(float)});
+  for (int64_t j = 0, columns = 0; j < n; j += columns) {
+    // The last panel takes the remainder, since a narrow one would be summed in another order.
+    columns = n - j < 2 * width ? n - j : width;
+    Matrix<float> panel{memory.as<float>(), columns};
+    if (b.row_stride == 1) {
+      panel = {panel.data, 1, k};
+      widen_matrix(panel.transposed(), b.from(0, j).transposed(), columns, k);
+    } else {
+      widen_matrix(panel, b.from(0, j), k, columns);
+    }
+    multiply<float>({m, columns, k, out.from(0, j), a, panel, accumulate, bias ? bias + j : nullptr});
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -241,6 +282,7 @@ void multiply(const Product<T>& product) {
 template void multiply(const Product<float>&);
 template void multiply(const Product<double>&);
 
-TOPCELL_DEFINE_WIDE(ProductTable, product){multiply<float>, multiply<double>};
+TOPCELL_DEFINE_WIDE(ProductTable, product){multiply<float>, multiply<double>, multiply_halves<Float16>,
+                                           multiply_halves<Bfloat16>};
 
 }  // namespace topcell::kernels

@@ -17,28 +17,32 @@ consteval std::array<std::string_view, count> sorted_names(const std::string_vie
 }
 
 // clang-format off
-/// These take every dtype as it is. They round nothing, or compare with a number as the dtype has it, or are one product.
+/// These take every dtype as it is. They round nothing, or compare with a number as the dtype has it, or are a product.
 constexpr auto ops_on_any_dtype = sorted_names({
-    "cat", "chunk", "clone", "contiguous", "detach", "diagonal", "embedding", "eq", "expand", "flatten", "flip",
-    "full_like", "gather", "index_select", "linear", "masked_select", "matmul", "narrow", "ne", "nonzero", "ones_like",
-    "pad", "permute", "rand_like", "randint_like", "randn_like", "reshape", "roll", "select", "shape_of", "size_of",
-    "slice", "slice_scatter", "split", "squeeze", "stack", "tile", "to", "transpose", "tril", "triu", "unbind",
-    "unsqueeze", "where", "zeros_like",
+    "cat", "chunk", "clone", "conj", "contiguous", "detach", "diagonal", "embedding", "eq", "expand", "fftshift",
+    "flatten", "flip", "full_like", "gather", "ifftshift", "imag", "index_select", "linear", "masked_fill",
+    "masked_select", "matmul", "narrow", "ne", "nonzero", "ones_like", "pad", "permute", "rand_like", "randint_like",
+    "randn_like", "real", "reshape", "roll", "select", "shape_of", "size_of", "slice", "slice_scatter", "split",
+    "squeeze", "stack", "tile", "to", "transpose", "tril", "triu", "unbind", "unsqueeze", "view_as_complex",
+    "view_as_real", "where", "zeros_like",
 });
 
-/// These do so for the halves alone. `batch_norm` writes to its statistics, so it does its own widening.
+/// These do so for the halves alone. Some are told their result's dtype, and `batch_norm` writes to its statistics.
 constexpr auto ops_on_halves = sorted_names({
-    "batch_norm", "ge", "gt", "histogram_summary", "image_summary", "le", "lt", "scalar_summary", "tensor_summary",
+    "arange", "batch_norm", "bernoulli", "ge", "gt", "histogram_summary", "image_summary", "le", "linspace", "lt",
+    "scalar_summary", "tensor_summary",
 });
 
 /// The other ops that are right for complex numbers.
 constexpr auto ops_on_complex_numbers = sorted_names({
-    "masked_fill",
+    "abs", "add", "angle", "cumsum", "div", "einsum", "exp", "fft", "fftn", "ifft", "ifftn", "index_add", "irfft",
+    "irfftn", "isfinite", "isinf", "isnan", "log", "mean", "mul", "neg", "pow", "prod", "reciprocal", "scatter_add",
+    "sqrt", "square", "stft", "sub", "sum", "sum_to_size", "tensor_summary",
 });
 
-/// Their results have the dtype of their first operand, even beside weights or a mask in `float32`.
+/// Their results have the dtype of their first operand, even beside weights, a mask or factors of a wider one.
 constexpr auto ops_that_follow_their_input = sorted_names({
-    "group_norm", "layer_norm", "rms_norm", "scaled_dot_product_attention",
+    "dropout", "group_norm", "interpolate", "layer_norm", "rms_norm", "scaled_dot_product_attention",
 });
 // clang-format on
 
@@ -103,7 +107,8 @@ bool must_widen(const detail::Definition& primitive, DTypeSet given) {
   // Views, graphs, closures and writes read no element as a number. Nor need a user's op that makes its own result.
   if (primitive.takes_any_dtype || primitive.gives_view || primitive.run) return false;
   if (primitive.produce && (primitive.has_effect || !is_built_in(primitive))) return false;
-  if ((given & complex_dtypes) && !primitive.takes_complex) refuse_complex(given);
+  // An elementwise op is refused if it turns out to have no loop.
+  if ((given & complex_dtypes) && !primitive.takes_complex && !primitive.elementwise) refuse_complex(given);
   return (given & narrow_dtypes & ~(primitive.takes_half ? half_dtypes : 0)) != 0;
 }
 

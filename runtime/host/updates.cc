@@ -35,7 +35,9 @@ constexpr int64_t piece_bytes = 8192;
 
 template <class Kernel>
 void update_contiguous(const Arrays& arrays, const Kernel& kernel) {
-  kernel(kernels::Weights{arrays[0].dtype, kernels::element_count(arrays[0]), arrays[1].data, arrays[0].data},
+  // As in PyTorch, each part of a complex weight is a weight of its own.
+  const int64_t count = kernels::element_count(arrays[0]) * (is_complex(arrays[0].dtype) ? 2 : 1);
+  kernel(kernels::Weights{detail::part_of(arrays[0].dtype), count, arrays[1].data, arrays[0].data},
          std::array{arrays[2].data, arrays[3].data, arrays[4].data});
 }
 
@@ -127,7 +129,7 @@ void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tens
 void detail::check_update(Input weights, const Tensor& gradient) {
   const op::Call call("check_update", weights, gradient);
   require_writable(resolved_for_host(*weights));
-  if (!is_floating(weights->dtype())) op::fail("the weights must be floating, but are {}", weights);
+  if (!is_differentiable(weights->dtype())) op::fail("the weights must be floating or complex, but are {}", weights);
   require_like(weights, gradient, "the gradient");
 }
 

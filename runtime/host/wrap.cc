@@ -41,7 +41,7 @@ Tensor borrow(Loan loan, void* elements, DType dtype, const Ints& shape, const I
     elements = no_elements;
   }
   if (!elements) op::fail("the pointer is null");
-  const int64_t alignment = item_size(detail::part_of(dtype));
+  const int64_t alignment = std::min<int64_t>(item_size(dtype), alignof(uint64_t));
   if (reinterpret_cast<uintptr_t>(elements) % alignment != 0) {
     op::fail("the address must be a multiple of {}; copy the elements with from_memory", alignment);
   }

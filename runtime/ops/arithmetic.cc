@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/logic.h>
 
 #include "runtime/dispatch/op_table.h"
@@ -44,8 +45,8 @@ struct Mul : Binary {
     zip_values(out, a, b, [](Size x, Size y) { return x * y; });
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
-    g.wrt(a, [&] { return dy * b; });
-    g.wrt(b, [&] { return dy * a; });
+    g.wrt(a, [&] { return dy * conj(b); });
+    g.wrt(b, [&] { return dy * conj(a); });
   }
 };
 
@@ -64,8 +65,8 @@ struct Div : Binary {
   static constexpr std::array<uint16_t, 2> keeps{input(1), input(1) | result};
 
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
-    g.wrt(a, [&] { return dy / b; });
-    g.wrt(b, [&] { return -(dy * (g.result() / b)); });
+    g.wrt(a, [&] { return dy / conj(b); });
+    g.wrt(b, [&] { return -(dy * conj(g.result() / b)); });
   }
 };
 

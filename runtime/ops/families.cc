@@ -10,6 +10,7 @@ OpFamily arithmetic_ops();
 OpFamily attention_ops();
 OpFamily class_loss_ops();
 OpFamily closure_ops();
+OpFamily complex_ops();
 OpFamily convolution_ops();
 OpFamily copy_ops();
 OpFamily creation_ops();
@@ -40,6 +41,9 @@ OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
 
+// These are in science/.
+OpFamily fourier_ops();
+
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
@@ -48,7 +52,10 @@ const OpTable& op_table() {
       loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
       pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
       reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
-      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,        complex_ops,
+#ifdef TOPCELL_SCIENCE
+      fourier_ops,
+#endif
   };
   static const OpTable& table = *new OpTable(families);
   return table;

@@ -178,6 +178,7 @@ struct Gather {
 /// y = x; y[p with index[p] at dim] += source[p]
 struct ScatterAdd {
   static constexpr const char* name = "scatter_add";
+  static constexpr bool takes_complex = true;
   static constexpr std::array keeps{nothing, nothing, input(1)};
   int dim = 0;
 

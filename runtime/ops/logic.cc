@@ -98,8 +98,9 @@ bool allclose(Input input, const Tensor& other, AllcloseOptions options) {
   require_same(input->dtype(), other.dtype(), "the operands");
   require(options.rtol >= 0 && options.atol >= 0, "the tolerances must not be negative");
   const Pause pause;
-  const Tensor a = promoted(*input, float64);
-  const Tensor b = promoted(other, float64);
+  const DType wide = promote_types(other.dtype(), float64);
+  const Tensor a = promoted(*input, wide);
+  const Tensor b = promoted(other, wide);
   const Tensor distance = abs(a - b);
   const Tensor close = (a == b) | (isfinite(distance) & (distance <= options.atol + options.rtol * abs(b)));
   return is_all_true(options.equal_nan ? close | (isnan(a) & isnan(b)) : close);

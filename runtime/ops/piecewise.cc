@@ -1,9 +1,11 @@
 // Elementwise functions with steps or corners.
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
+#include <topcell/ops/reductions.h>
 
 #include <cmath>
 
@@ -126,7 +128,11 @@ Tensor limit_in(const Operand& limit, DType dtype) {
 
 using namespace op;
 
-Tensor abs(Input input) { return call_elementwise(detail::definition<Abs>, input); }
+Tensor abs(Input input) {
+  if (!(dtypes_in(input) & complex_dtypes)) return call_elementwise(detail::definition<Abs>, input);
+  return public_op("abs", input).run([&] { return vector_norm(view_as_real(input), 2, -1); });
+}
+
 Tensor sign(Input input) { return call_elementwise(detail::definition<Sign>, input); }
 Tensor floor(Input input) { return call_elementwise(detail::definition<Floor>, input); }
 Tensor ceil(Input input) { return call_elementwise(detail::definition<Ceil>, input); }

@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
 
@@ -17,21 +18,24 @@ struct Square : Unary {
   static constexpr const char* name = "square";
   static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (2 * x)); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (2 * conj(x))); }
 };
 
 struct Reciprocal : Unary {
   static constexpr const char* name = "reciprocal";
   static constexpr std::array keeps{result};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, -dy * g.result() * g.result()); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
+    const Tensor y = conj(g.result());
+    g.give(x, -dy * y * y);
+  }
 };
 
 struct Sqrt : Unary {
   static constexpr const char* name = "sqrt";
   static constexpr std::array keeps{result};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (2 * g.result())); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / (2 * conj(g.result()))); }
 };
 
 struct Rsqrt : Unary {
@@ -52,9 +56,9 @@ struct Pow : Binary {
     g.wrt(base, [&] {
       // x⁰ is flat even at 0, where its formula would divide by 0, at this order or a higher one.
       const Tensor flat = exponent == 0;
-      return where(flat, 0, dy) * (exponent * pow(base, where(flat, 0, exponent - 1)));
+      return where(flat, 0, dy) * conj(exponent * pow(base, where(flat, 0, exponent - 1)));
     });
-    g.wrt(exponent, [&] { return dy * (g.result() * log(where((base == 0) & (exponent >= 0), 1, base))); });
+    g.wrt(exponent, [&] { return dy * conj(g.result() * log(where((base == 0) & (real(exponent) >= 0), 1, base))); });
   }
 };
 
@@ -62,7 +66,7 @@ struct Exp : Unary {
   static constexpr const char* name = "exp";
   static constexpr std::array keeps{result};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * g.result()); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * conj(g.result())); }
 };
 
 struct Expm1 : Unary {
@@ -76,7 +80,7 @@ struct Log : Unary {
   static constexpr const char* name = "log";
   static constexpr std::array keeps{input(0)};
 
-  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / x); }
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / conj(x)); }
 };
 
 struct Log1p : Unary {
@@ -125,11 +129,11 @@ Tensor square(Input input) {
 
 Tensor pow(Operand input, Operand other) {
   return public_op("pow", input, other).run([&] {
-    if (!other.tensor() && other.number().as<double>() < 0 && !is_floating(result_type({input, other}))) {
+    if (!other.tensor() && other.number().as<double>() < 0 && !is_differentiable(result_type({input, other}))) {
       fail("an integer cannot be raised to a negative integer power");
     }
     // A power would wrap even in `int64`.
-    if (const DType dtype = result_type({input, other}); !is_floating(dtype)) {
+    if (const DType dtype = result_type({input, other}); !is_differentiable(dtype)) {
       for (const Operand& operand : {input, other}) {
         if (!operand.tensor()) require_fit(operand.number(), dtype);
       }

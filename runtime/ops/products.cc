@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/products.h>
 #include <topcell/ops/views.h>
 
@@ -43,6 +44,7 @@ struct MatMul {
   static constexpr const char* name = "matmul";
   static constexpr std::array keeps{input(1), input(0), nothing};
   static constexpr bool takes_strided = true;
+  static constexpr bool takes_half = true;
   bool transpose_a = false;
   bool transpose_b = false;
   bool accumulate = false;
@@ -123,8 +125,17 @@ struct WeighedProduct {
   }
 };
 
-void require_dimensions(const Tensor& a, const Tensor& b) {
+void require_factors(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
+  require_same(a.dtype(), b.dtype(), "the operands");
+}
+
+/// (p + iq)(r + is) = pr - qs + i(ps + qr)
+Tensor complex_matmul(const Tensor& a, const Tensor& b) {
+  const Tensor p = real(a), q = imag(a), r = real(b), s = imag(b);
+  const Tensor pr = matmul(p, r), qs = matmul(q, s), ps = matmul(p, s), qr = matmul(q, r);
+  const Tensor real_part = pr - qs;
+  return complex(real_part, ps + qr);
 }
 
 /// Drops the dimension that is `back` from the end.
@@ -142,7 +153,8 @@ using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
   return public_op("matmul", input, other).run([&] {
-    require_dimensions(input, other);
+    require_factors(input, other);
+    if (is_complex(other.dtype())) return complex_matmul(input, other);
     if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
     if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
     return call(MatMul{}, *input, other);
@@ -151,10 +163,11 @@ Tensor matmul(Input input, const Tensor& other) {
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   return public_op("linear", input, weight).with(bias).run([&] {
-    require_dimensions(input, weight);
+    require_factors(input, weight);
     if (weight.rank() > 2) fail("the weight must have one or two dimensions");
-    if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;
-    if (weight.rank() == 1) return matmul(input, weight);
+    const bool is_one_product = weight.rank() == 2 && !is_complex(weight.dtype());
+    if (bias.defined() && (bias.rank() != 1 || !is_one_product)) return linear(input, weight) + bias;
+    if (!is_one_product) return matmul(input, weight.rank() == 1 ? weight : transpose(weight));
     if (input->rank() == 1) return drop(linear(unsqueeze(input, 0), weight, bias), 2);
     const MatMul op{.transpose_b = true};
     return bias.defined() ? call(op, *input, weight, bias) : call(op, *input, weight);

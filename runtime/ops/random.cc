@@ -2,7 +2,9 @@
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
+#include <topcell/ops/math.h>
 #include <topcell/ops/views.h>
 #include <topcell/random.h>
 #include <topcell/scopes.h>
@@ -205,7 +207,18 @@ Tensor drawn(const Op& op, const std::optional<Generator>& generator, DType dtyp
 
 Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& options, DType usual) {
   const DType dtype = options.dtype.value_or(usual);
-  return drawn(RandomReals{dtype, normal}, options.generator, dtype, shape.tensor());
+  const Pause pause;
+  if (is_complex(dtype)) {
+    const Tensor parts = random_reals(normal, {shape.tensor(), 2}, {{}, options.generator}, detail::part_of(dtype));
+    // The variance of a complex number is the sum of those of its parts.
+    return view_as_complex(normal ? parts * std::sqrt(0.5) : parts);
+  }
+  const Tensor reals =
+      call(RandomReals{is_half(dtype) ? float32 : dtype, normal}, draw_key(options.generator), shape.tensor());
+  if (normal || !is_half(dtype)) return promoted(reals, dtype);
+  // Rounding to nearest could give 1.
+  const double steps = std::ldexp(1, detail::traits_of(dtype).digits);
+  return to(floor(reals * steps) / steps, dtype);
 }
 
 RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.unlisted().generator}; }

@@ -2,6 +2,7 @@
 #include <topcell/ops/rearrangements.h>
 #include <topcell/ops/views.h>
 
+#include "kernels/families/moments.h"
 #include "kernels/families/triangle.h"
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
@@ -114,10 +115,11 @@ struct Tile {
 /// The sum of the tiles of that shape.
 struct SumTiles {
   static constexpr const char* name = "sum_tiles";
+  static constexpr bool takes_complex = true;
   static constexpr std::array keeps{nothing};
 
   TensorType infer(Shaped x, Values repeats, Values shape) const {
-    require_floating(x.dtype);
+    require_floating(detail::part_of(x.dtype));
     require_same(x, tiled(shape, repeats), "the shapes of the input and its tiles");
     return {x.dtype, shape};
   }
@@ -134,7 +136,7 @@ struct SumTiles {
       if (times == 1) continue;
       shrunk.shape[dim] = type.shape[dim];
       const Tensor before = std::exchange(y, empty(shrunk));
-      kernels::reduce(kernels::Reduction::sum, y.body().data, view_of(as_repeats(before, dim, times)), 0b010);
+      kernels::careful_sum(y.body().data, view_of(as_repeats(before, dim, times)), 0b010);
     }
     return y.id() == x.id() ? alias(x) : y;
   }

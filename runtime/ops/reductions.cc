@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
@@ -71,13 +72,14 @@ struct Extreme : TightBound {
 struct Recurrence {
   static constexpr const char* name = "recurrence";
   static constexpr std::array<uint16_t, 2> keeps{input(0) | result, input(0)};
+  static constexpr bool takes_complex = true;
   int dim = 0;
   bool from_end = false;
   bool starts_at_one = false;
 
   void attributes(Fields& f) { f("dim", dim)("from_end", from_end)("starts_at_one", starts_at_one); }
   TensorType infer(Shaped a, Shaped b) const {
-    require_floating(a.dtype);
+    require_floating(detail::part_of(a.dtype));
     require_same(a.dtype, b.dtype, "the operands");
     require_same(a, b, "the shapes of the factors and the terms");
     return {a.dtype, a};
@@ -87,8 +89,8 @@ struct Recurrence {
                         lines_of(a, front_dim(dim, a.rank())));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
-    Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
-    g.wrt(a, [&] { return of_next * g.result(); });
+    Tensor of_next = call(Recurrence{dim, !from_end, false}, conj(a), dy);
+    g.wrt(a, [&] { return of_next * conj(g.result()); });
     g.wrt(b, [&] { return of_next; });
   }
 };
@@ -96,6 +98,7 @@ struct Recurrence {
 struct Prod {
   static constexpr const char* name = "prod";
   static constexpr std::array keeps{input(0)};
+  static constexpr bool takes_complex = true;
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -105,11 +108,12 @@ struct Prod {
   // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     // Either of the two may be far outside the range of float32 where their product is not.
-    const Tensor factors = promoted(Tensor(x), float64);
-    const Tensor zeros = expanded_zeros(float64, shape_of(x));
+    const DType wide = promote_types(x.dtype(), float64);
+    const Tensor factors = promoted(conj(x), wide);
+    const Tensor zeros = expanded_zeros(wide, shape_of(x));
     const Tensor before = call(Recurrence{dim, false, true}, factors, zeros);
     const Tensor after = call(Recurrence{dim, true, true}, factors, zeros);
-    g.give(x, promoted(promoted(dy, float64) * (before * after), x.dtype()));
+    g.give(x, promoted(promoted(dy, wide) * (before * after), x.dtype()));
   }
 };
 
@@ -161,7 +165,7 @@ Tensor extreme_of_all(const char* name, bool largest, const Input& input) {
   return public_op(name, input).run([&] { return extreme(name, {{{}, largest}, true}, input, {}, false); });
 }
 
-Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
+Tensor accumulable(const Tensor& x) { return is_differentiable(x.dtype()) ? x : promoted(x, int64); }
 
 }  // namespace
 
@@ -202,7 +206,10 @@ Tensor prod(Input input, const Ints& dims, bool keepdim) {
 
 Tensor cumsum(Input input, int64_t dim) {
   return public_op("cumsum", input, dim).run([&] {
-    return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
+    const Cumsum op{wrap_dim(dim, input->rank())};
+    if (!is_complex(input->dtype())) return call(op, accumulable(input));
+    const Tensor real_sums = call(op, real(input));
+    return complex(real_sums, call(op, imag(input)));
   });
 }
 

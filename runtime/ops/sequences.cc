@@ -170,7 +170,7 @@ Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options
     const Pause pause;
     const DType dtype = options.dtype.value_or(float32);
     const Tensor count = Sizes{steps}.tensor();
-    const bool is_whole = !is_floating(dtype) && dtype != boolean;
+    const bool is_whole = detail::kind_of(dtype) == detail::NumberKind::integer;
     const auto end_of = [&](const Operand& bound) {
       return promoted(bound, is_whole && !is_real(bound) ? int64 : float64);
     };

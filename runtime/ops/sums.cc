@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
@@ -41,11 +42,14 @@ struct Sum {
   static constexpr const char* name = "sum";
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
+  static constexpr bool takes_complex = true;
   DimSet dims;
   bool keepdim = false;
 
   void attributes(Fields& f) { f("dims", dims)("keepdim", keepdim); }
-  TensorType infer(Shaped x) const { return {is_floating(x.dtype) ? x.dtype : int64, reduced_shape(x, dims, keepdim)}; }
+  TensorType infer(Shaped x) const {
+    return {is_differentiable(x.dtype) ? x.dtype : int64, reduced_shape(x, dims, keepdim)};
+  }
   void compute(Tensor& out, const Tensor& x) const {
     const DimSet summed{dims.bits & DimSet::all(x.rank()).bits};
     if (x.dtype() == out.dtype()) return kernels::careful_sum(out.body().data, view_of(x), summed.bits);
@@ -76,6 +80,7 @@ struct DividedSum : Sum {
 struct SumTo {
   static constexpr const char* name = "sum_to_size";
   static constexpr std::array keeps{nothing};
+  static constexpr bool takes_complex = true;
   bool only_check = false;
 
   void attributes(Fields& f) { f("only_check", only_check); }
@@ -120,6 +125,10 @@ Tensor sum(Input input, const Ints& dims, bool keepdim) {
 
 Tensor mean(Input input, const Ints& dims, bool keepdim) {
   return public_op("mean", input, dims).with(keepdim).run([&] {
+    if (is_complex(input->dtype())) {
+      const Tensor real_means = mean(real(input), dims, keepdim);
+      return complex(real_means, mean(imag(input), dims, keepdim));
+    }
     require_floating(input->dtype());
     return divided_sum(input, reduced_dims(dims, input->rank()), keepdim, size_of(input, dims));
   });
@@ -127,7 +136,7 @@ Tensor mean(Input input, const Ints& dims, bool keepdim) {
 
 Tensor sum_to_size(Input input, const Sizes& shape) {
   return public_op("sum_to_size", input, shape).run([&] {
-    return call(SumTo{}, promoted(*input, is_floating(input->dtype()) ? input->dtype() : int64), shape.tensor());
+    return call(SumTo{}, promoted(*input, is_differentiable(input->dtype()) ? input->dtype() : int64), shape.tensor());
   });
 }
 

@@ -162,7 +162,7 @@ void check(const OpUse& use, const Differentiation& differentiate, const Cell& c
   if (taped.refusal.empty()) {
     const bool agrees = std::equal(plain.tensors.begin(), plain.tensors.end(), taped.tensors.begin(), are_same);
     if (!agrees) use.report("a tape changes a result");
-  } else if (!taped.says("no gradient rule") && !taped.says("float16")) {
+  } else if (!taped.says("no gradient rule")) {
     use.report("the gradient is refused: " + taped.refusal);
   }
   expect_same(use, differentiate(dense), taped, "on a tape, a stride");

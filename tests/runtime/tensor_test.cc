@@ -55,14 +55,6 @@ TEST(Tensor, ARangeKeepsItsTypeAndOnlyItemConverts) {
   EXPECT_THAT(error_of([] { ones({2}).item<float>(); }), HasSubstr("float32[2]"));
 }
 
-TEST(Tensor, HalvesAreStoredAndCastOnly) {
-  for (const DType dtype : {float16, bfloat16}) {
-    const Tensor half = full({2}, 1.5, {dtype});
-    EXPECT_EQ(doubles(half.to(float32)), Numbers(2, 1.5));
-    EXPECT_THAT(error_of([&] { half + half; }), HasSubstr("float16"));
-  }
-}
-
 TEST(Tensor, RanksEndAtEightAndSizesAtSixtyFourBits) {
   EXPECT_THAT(error_of([] { unsqueeze(ones(std::vector(8, 1)), 0); }), HasSubstr("at most 8 dimensions"));
   EXPECT_EQ(expand(scalar(1), {int64_t{1} << 40, 2}).numel(), int64_t{1} << 41);

@@ -73,6 +73,7 @@ namespace {
   if (actual.dtype() != expected.dtype()) {
     return ::testing::AssertionFailure() << "the dtype is " << actual.dtype() << ", not " << expected.dtype();
   }
+  if (is_complex(actual.dtype())) return same_bits(view_as_real(actual), view_as_real(expected));
   if (actual.dtype() == int64 && actual.to_vector<int64_t>() != expected.to_vector<int64_t>()) {
     return ::testing::AssertionFailure() << actual << " is not " << expected;
   }

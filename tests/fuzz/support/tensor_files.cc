@@ -9,7 +9,8 @@ namespace topcell::fuzz {
 
 std::vector<std::string> written_files(const std::string& extension) {
   std::vector<std::string> files;
-  for (const DType dtype : {boolean, uint8, int32, int64, float16, bfloat16, float32, float64}) {
+  for (const DType dtype :
+       {boolean, uint8, int32, int64, float16, bfloat16, float32, float64, int8, int16, complex64}) {
     NamedTensors tensors{{"grid", arange(6).reshape({2, 3}).to(dtype)}};
     if (extension != ".npy") tensors.insert(tensors.end(), {{"größe", scalar(1.5)}, {"a.b", zeros({0, 2})}});
     WriteOptions options{.compress = extension == ".npz" && is_floating(dtype)};

@@ -65,7 +65,8 @@ TEST(GraphText, IgnoresTheLocale) {
 
 TEST(GraphText, KeepsEveryBitOfEveryDtype) {
   Draw draw;
-  for (const DType dtype : {uint8, int32, int64, float16, bfloat16, float32, float64}) {
+  for (const DType dtype :
+       {uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, complex64, complex128}) {
     std::vector<uint64_t> words(4096);
     for (uint64_t& word : words) word = draw.bits() | (draw.bits() % 8 == 0 ? uint64_t{0x7ff} << 52 : 0);
     const int64_t count = std::ssize(words) * 8 / item_size(dtype);
@@ -137,6 +138,7 @@ TEST(GraphText, SaysWhereAndWhyItIsWrong) {
       {"%y = float32[n]{1}", "f:3:6: the sizes of a tensor value must be numbers"},
       {"%y = uint8[1]{256}", "f:3:15: 256 is out of range"},
       {"%y = float16[1]{1e9}", "f:3:17: 1e9 is out of range"},
+      {"%y = complex64[1]{1, 2, 3}", "f:3:6: each complex element is two numbers, but one is left over"},
       {"%y = float32[1]{nan_0}", "f:3:17: nan_0 is no NaN of float32"},
       {"%y = 99999999999999999999", "f:3:6: 99999999999999999999 is out of range"},
       {"%y = 1.5.2", "f:3:6: expected a number, but found '1.5.2'"},

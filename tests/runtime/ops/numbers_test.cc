@@ -125,7 +125,7 @@ TEST(Refusals, NameTheOpAndTheRule) {
       {"sub", "bool", [&] { flags - true; }},
       {"sub", "bool", [&] { whole - flags; }},
       {"neg", "bool", [&] { -flags; }},
-      {"mul", "float16", [&] { to(x, float16) * 2; }},
+      {"relu", "complex64", [&] { relu(to(x, complex64)); }},
       {"where", "must be bool", [&] { where(whole, 1, 2); }},
       {"where", "does not fit in uint8", [&] { where(flags, to(whole, uint8), 256); }},
       {"mean", "int32", [&] { mean(whole); }},
