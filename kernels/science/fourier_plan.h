@@ -165,7 +165,7 @@ class FourierPlan {
     if (chirp_.empty()) return passes_.run(data, spare);
     const int64_t n = std::ssize(chirp_);
     for (int64_t j = 0; j < n; ++j) data[j] = data[j] * chirp_[j];
-    for (int64_t j = n; j < room(); ++j) data[j] = {};
+    std::fill(data + n, data + room(), Phasor<V>{});
     passes_.run(data, spare);
     // The inverse transform is the forward one between two conjugations.
     for (int64_t k = 0; k < room(); ++k) data[k] = (data[k] * response_[k]).conjugate();

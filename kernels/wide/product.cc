@@ -37,7 +37,11 @@ template <class T, class Stored>
   constexpr int together = 4;
   for (int64_t j = 0; j < n; j += together) {
     Packet<T> partial[together] = {};
+    // Short columns that are read side by side are no stream to the processor, so later ones are asked for in order.
+    const bool has_later = matrix.column_stride == k && j + 3 * together <= n;
+    const Stored* later = matrix.at(0, has_later ? j + 2 * together : j);
     for_packets<T>(k, [&](auto cursor) {
+      if constexpr (Half<Stored>) __builtin_prefetch(later + cursor.at * (has_later ? together : 1));
       unrolled<together>([&](int c) {
         const Packet<T> column = load_widened(cursor, matrix.at(0, std::min(j + c, n - 1)));
         partial[c] = multiply_add(cursor.load(x), column, partial[c]);

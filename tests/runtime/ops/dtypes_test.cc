@@ -40,7 +40,7 @@ TEST(DTypes, PromoteAsInPyTorch) {
 TEST(NarrowIntegers, GiveWhatInt64DoesOnceItHasWrapped) {
   const Tensor index = tensor({1, 1}, {int32});
   const OfTensor functions[] = {
-      [](const Tensor& x) { return abs(-x * x + x); },
+      [](const Tensor& x) { return -abs(x) * x + x; },
       [](const Tensor& x) { return pow(x, 3) ^ ~x; },
       [](const Tensor& x) { return floor_divide(x, -1) + remainder(x, 7); },
       [](const Tensor& x) { return matmul(x, transpose(x)); },
@@ -243,6 +243,19 @@ TEST(ComplexNumbers, OtherOpsRefuseThemByName) {
   }
   Tape tape;
   EXPECT_THAT(error_of([&] { tape.gradient(sum(z), z); }), HasSubstr("is complex and has no seed"));
+}
+
+TEST(ComplexNumbers, LargeStridedOperandsAreFusedAndMoved) {
+  CheckedCell cell;
+  const Tensor matrix = view_as_complex(cell.draw.reals({130, 70, 2})),
+               row = view_as_complex(cell.draw.reals({130, 2}));
+  const auto forward = [&] { return view_as_real(square(transpose(matrix) * row + 1) - row); };
+  for (const Outcome outcome : {Outcome::recorded, Outcome::reused, Outcome::reused}) {
+    EXPECT_EQ(cell.step({matrix, row}, {matrix, row}, forward), outcome);
+  }
+  const Tensor turned = permute(view_as_real(matrix), {1, 0, 2});
+  EXPECT_TRUE(same_bits(view_as_real(contiguous(transpose(matrix))), turned));
+  EXPECT_TRUE(same_bits(transpose(matrix) * row, view_as_complex(turned) * clone(expand(row, {70, 130}))));
 }
 
 TEST(ComplexNumbers, AParameterDescendsToItsTarget) {
