@@ -37,6 +37,8 @@ constexpr StoredName stored_names[] = {
     {"write_buffer"},
     {"branch"}, {"loop"},
 
+    {"complex"}, {"conj"}, {"fourier_transform"}, {"frame_positions"}, {"view_as_complex"}, {"view_as_real"},
+
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},
     {"pad_places", "pad_positions"},

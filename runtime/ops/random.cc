@@ -2,7 +2,9 @@
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
+#include <topcell/ops/math.h>
 #include <topcell/ops/views.h>
 #include <topcell/random.h>
 #include <topcell/scopes.h>
@@ -76,10 +78,10 @@ struct RandomReals {
 
 /// Fails unless `dtype` holds each integer in [low, high).
 void require_holds(DType dtype, Size low, Size high) {
-  constexpr int digits[] = {1, 8, 31, 63, 11, 8, 24, 53};
   if (dtype == int64) return;
-  const int64_t limit = int64_t{1} << digits[static_cast<int>(dtype)];
-  require(low >= (dtype <= uint8 ? 0 : -limit) && high <= limit + is_floating(dtype),
+  const detail::DTypeTraits& traits = detail::traits_of(dtype);
+  const int64_t limit = int64_t{1} << traits.digits;
+  require(low >= (traits.is_signed ? -limit : 0) && high <= limit + is_differentiable(dtype),
           "{} cannot hold every integer from {} to below {}", dtype, low, high);
 }
 
@@ -205,7 +207,18 @@ Tensor drawn(const Op& op, const std::optional<Generator>& generator, DType dtyp
 
 Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& options, DType usual) {
   const DType dtype = options.dtype.value_or(usual);
-  return drawn(RandomReals{dtype, normal}, options.generator, dtype, shape.tensor());
+  const Pause pause;
+  if (is_complex(dtype)) {
+    const Tensor parts = random_reals(normal, {shape.tensor(), 2}, {{}, options.generator}, detail::part_of(dtype));
+    // The variance of a complex number is the sum of those of its parts.
+    return view_as_complex(normal ? parts * std::sqrt(0.5) : parts);
+  }
+  const Tensor reals =
+      call(RandomReals{is_half(dtype) ? float32 : dtype, normal}, draw_key(options.generator), shape.tensor());
+  if (normal || !is_half(dtype)) return promoted(reals, dtype);
+  // Rounding to nearest could give 1.
+  const double steps = std::ldexp(1, detail::traits_of(dtype).digits);
+  return to(floor(reals * steps) / steps, dtype);
 }
 
 RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.unlisted().generator}; }
