@@ -240,6 +240,12 @@ class LineParser {
     if (json.is_boolean()) return Scalar(json.get<bool>());
     if (json.is_number()) return json.is_number_float() ? Scalar(real(json)) : Scalar(integer<int64_t>(json));
     if (json.is_object()) expected("a value such as '%x', a number, a text or a list", json);
+    // Two lists of one length, as `tensordot` takes them, become one.
+    if (json.size() == 2 && json[0].is_array() && json[1].is_array() && json[0].size() == json[1].size()) {
+      std::vector<int64_t> both = list_of(integer<int64_t>)(json[0]);
+      for (const Json& item : json[1]) both.push_back(integer<int64_t>(item));
+      return both;
+    }
     if (json.empty() || !is_reference(json.front())) return list_of(integer<int64_t>)(json);
     return list_of([&](const Json& item) { return reference(item); })(json);
   }

@@ -1,5 +1,7 @@
 #include <topcell/nn/convolution.h>
 
+#include <array>
+
 #include "nn/fresh.h"
 #include "nn/limits.h"
 
@@ -7,7 +9,10 @@ namespace topcell::nn {
 namespace {
 
 template <int Axes>
-constexpr const char* conv_name = Axes == 1 ? "Conv1d" : "Conv2d";
+constexpr const char* conv_name = std::array{"Conv1d", "Conv2d", "Conv3d"}[Axes - 1];
+template <int Axes>
+constexpr const char* conv_transpose_name =
+    std::array{"ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"}[Axes - 1];
 
 int64_t fan_in(const Tensor& weight) { return weight.numel() / weight.size(0); }
 
@@ -49,19 +54,28 @@ Conv<Axes>::Conv(int64_t in_channels, int64_t out_channels, const Ints& kernel_s
 
 template <int Axes>
 Tensor Conv<Axes>::operator()(Input input) const {
-  return (Axes == 1 ? conv1d : conv2d)(input, weight, bias, options_);
+  return std::array{conv1d, conv2d, conv3d}[Axes - 1](input, weight, bias, options_);
 }
 
 template class Conv<1>;
 template class Conv<2>;
+template class Conv<3>;
 
-ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, const Ints& kernel_size,
-                                 const ConvTransposeOptions& options)
-    : weight(
-          add_parameter("weight", fresh_weight("ConvTranspose2d", in_channels, out_channels, kernel_size, 2, options))),
-      bias(add_parameter("bias", fresh_bias("ConvTranspose2d", out_channels, weight, options))),
+template <int Axes>
+ConvTranspose<Axes>::ConvTranspose(int64_t in_channels, int64_t out_channels, const Ints& kernel_size,
+                                   const ConvTransposeOptions& options)
+    : weight(add_parameter(
+          "weight", fresh_weight(conv_transpose_name<Axes>, in_channels, out_channels, kernel_size, Axes, options))),
+      bias(add_parameter("bias", fresh_bias(conv_transpose_name<Axes>, out_channels, weight, options))),
       options_{options.stride, options.padding, options.output_padding, options.groups, options.dilation} {}
 
-Tensor ConvTranspose2d::operator()(Input input) const { return conv_transpose2d(input, weight, bias, options_); }
+template <int Axes>
+Tensor ConvTranspose<Axes>::operator()(Input input) const {
+  return std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}[Axes - 1](input, weight, bias, options_);
+}
+
+template class ConvTranspose<1>;
+template class ConvTranspose<2>;
+template class ConvTranspose<3>;
 
 }  // namespace topcell::nn

@@ -2,6 +2,9 @@
 #include <topcell/nn/normalization.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/normalization.h>
+#include <topcell/ops/views.h>
+
+#include <array>
 
 #include "nn/fresh.h"
 #include "nn/limits.h"
@@ -9,7 +12,10 @@
 namespace topcell::nn {
 namespace {
 
-const char* batch_norm_name(int axes) { return axes == 1 ? "BatchNorm1d" : "BatchNorm2d"; }
+const char* batch_norm_name(int axes) { return std::array{"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}[axes - 1]; }
+const char* instance_norm_name(int axes) {
+  return std::array{"InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"}[axes - 1];
+}
 
 template <class Options>
 Tensor filled_if(bool wanted, const char* layer, const Options& options, const Ints& shape, double value) {
@@ -62,7 +68,7 @@ BatchNorm::BatchNorm(int axes, int64_t num_features, const BatchNormOptions& opt
 Tensor BatchNorm::operator()(Input input) const {
   const op::TransparentCall call(batch_norm_name(axes_), input);
   if (input->rank() != axes_ + 2 && (axes_ != 1 || input->rank() != 2)) {
-    op::fail("the input must have rank {}", axes_ == 1 ? "2 or 3" : "4");
+    op::fail("the input must have rank {}", std::array{"2 or 3", "4", "5"}[axes_ - 1]);
   }
   const bool tracks = options_.track_running_stats;
   Tensor output =
@@ -74,6 +80,30 @@ Tensor BatchNorm::operator()(Input input) const {
     num_batches_tracked.copy_from(num_batches_tracked + 1);
   }
   return output;
+}
+
+InstanceNorm::InstanceNorm(int axes, int64_t num_features, const InstanceNormOptions& options)
+    : weight(add_parameter("weight", filled_if(options.affine, instance_norm_name(axes), options, num_features, 1))),
+      bias(add_parameter("bias", weight.defined() ? zeros_like(weight) : Tensor())),
+      running_mean(add_buffer(
+          "running_mean", filled_if(options.track_running_stats, instance_norm_name(axes), options, num_features, 0))),
+      running_var(add_buffer("running_var", running_mean.defined() ? ones_like(running_mean) : Tensor())),
+      axes_(axes),
+      options_(options) {
+  const op::Call call(instance_norm_name(axes), Location{});
+  require_fraction(options.momentum, "momentum");
+  // PyTorch's state has this count, which stays 0.
+  add_buffer("num_batches_tracked", running_mean.defined() ? scalar(0) : Tensor());
+}
+
+Tensor InstanceNorm::operator()(Input input) const {
+  const op::TransparentCall call(instance_norm_name(axes_), input);
+  const bool has_batch = input->rank() == axes_ + 2;
+  if (!has_batch && input->rank() != axes_ + 1) op::fail("the input must have rank {} or {}", axes_ + 1, axes_ + 2);
+  const bool use_input_stats = is_training() || !options_.track_running_stats;
+  const Tensor output = instance_norm(has_batch ? *input : unsqueeze(input, 0), running_mean, running_var, weight, bias,
+                                      {use_input_stats, options_.momentum, options_.eps});
+  return has_batch ? output : flatten(output, 0, 1);
 }
 
 }  // namespace topcell::nn

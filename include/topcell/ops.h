@@ -10,7 +10,9 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/einsum.h>
 #include <topcell/ops/gathers.h>
+#include <topcell/ops/geometry.h>
 #include <topcell/ops/indexing.h>
+#include <topcell/ops/likelihoods.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/losses.h>
 #include <topcell/ops/math.h>
@@ -21,7 +23,10 @@
 #include <topcell/ops/rearrangements.h>
 #include <topcell/ops/reductions.h>
 #include <topcell/ops/resizing.h>
+#include <topcell/ops/scans.h>
+#include <topcell/ops/scatters.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/softmax.h>
+#include <topcell/ops/statistics.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>

@@ -1,12 +1,13 @@
 #include "kernels/families/recurrence.h"
 
 #include "kernels/families/lines.h"
+#include "kernels/families/wrapping.h"
 
 namespace topcell::kernels {
 
 void recurrence(bool from_end, void* out, double first, const void* a, const void* b, Lines lines) {
   const int64_t step = from_end ? -lines.inner : lines.inner;
-  with_float_type(lines.dtype, [&]<class T>() {
+  with_type(lines.dtype, [&]<class T>() {
     auto* y = static_cast<T*>(out);
     const auto *factors = static_cast<const T*>(a), *terms = static_cast<const T*>(b);
     for_line_blocks(lines, 1.5, [&](LineBlock block) {
@@ -14,7 +15,8 @@ void recurrence(bool from_end, void* out, double first, const void* a, const voi
         int64_t at = (outer * lines.length + (from_end ? lines.length - 1 : 0)) * lines.inner + block.inner_begin;
         for (int64_t j = at; j < at + block.width; ++j) y[j] = static_cast<T>(first);
         for (int64_t i = 1; i < lines.length; ++i, at += step) {
-          for (int64_t j = at; j < at + block.width; ++j) y[j + step] = factors[j] * y[j] + terms[j];
+          for (int64_t j = at; j < at + block.width; ++j)
+            y[j + step] = static_cast<T>(wrapping(factors[j]) * wrapping(y[j]) + wrapping(terms[j]));
         }
       }
     });

@@ -35,6 +35,9 @@ constexpr StoredName stored_names[] = {
     {"sum_tiles"}, {"sum_to_size"}, {"tan"}, {"tanh"}, {"tanh_backward"}, {"tensor_summary"}, {"tile"}, {"to"},
     {"triangle"}, {"unbind"}, {"underivable"}, {"unsqueeze"}, {"weigh"}, {"weighed_product"}, {"where"},
     {"write_buffer"},
+    {"alignment_totals"}, {"check_elements"}, {"lattice_recurrence"}, {"logcumsumexp"}, {"pair_distances"},
+    {"pair_distances_gradient"}, {"probability_loss"}, {"running_arg_extreme"}, {"scatter_extreme"},
+    {"scatter_recurrence"}, {"search_sorted"}, {"window_taps"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},

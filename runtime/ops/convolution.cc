@@ -8,6 +8,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/volumes.h"
 #include "runtime/ops/windows.h"
 #include "runtime/tensor/storage.h"
 
@@ -212,6 +213,7 @@ Geometry geometry_of(const Options& options, const Tensor& weight, int axes) {
 }
 
 Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options, int axes) {
+  if (axes == 3) return convolve_volumes(x, weight, bias, options);
   Convolve op{geometry_of(options, weight, axes)};
   op.same_padding = options.same_padding;
   return bias.defined() ? call(op, x, weight, bias) : call(op, x, weight);
@@ -235,6 +237,29 @@ Tensor convolution(const char* name, int axes, const Input& input, const Tensor&
   });
 }
 
+template <Tensor (*Function)(Input, const Tensor&, const Tensor&, const ConvTransposeOptions&)>
+OpEntry transposed_convolution_entry(const char* name) {
+  return {name, "input, weight, bias, stride, padding, output_padding, groups, dilation",
+          [](const Arguments& a) -> Tensors {
+            return Function(a.tensor(0), a.tensor(1), a.optional_tensor(2),
+                            {a.ints(3, 1), a.ints(4, 0), a.ints(5, 0), a.integer(6, 1), a.ints(7, 1)});
+          }};
+}
+
+Tensor transposed_convolution(const char* name, int axes, const Input& input, const Tensor& weight, const Tensor& bias,
+                              const ConvTransposeOptions& options) {
+  return public_op(name, input, weight)
+      .with(bias, options.stride, options.padding, options.output_padding, options.groups, options.dilation)
+      .run([&] {
+        if (axes == 3) return convolve_volumes_transposed(input, weight, bias, options);
+        ConvolveTransposed op{geometry_of(options, weight, axes)};
+        op.output_padding = per_axis(options.output_padding, axes, 0, "output_padding");
+        const Sizes least;
+        return bias.defined() ? call(op, *input, weight, least.tensor(), bias)
+                              : call(op, *input, weight, least.tensor());
+      });
+}
+
 }  // namespace
 }  // namespace op
 
@@ -248,26 +273,27 @@ Tensor conv2d(Input input, const Tensor& weight, const Tensor& bias, const ConvO
   return convolution("conv2d", 2, input, weight, bias, options);
 }
 
+Tensor conv3d(Input input, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return convolution("conv3d", 3, input, weight, bias, options);
+}
+
+Tensor conv_transpose1d(Input input, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
+  return transposed_convolution("conv_transpose1d", 1, input, weight, bias, options);
+}
+
 Tensor conv_transpose2d(Input input, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
-  return public_op("conv_transpose2d", input, weight)
-      .with(bias, options.stride, options.padding, options.output_padding, options.groups, options.dilation)
-      .run([&] {
-        ConvolveTransposed op{geometry_of(options, weight, 2)};
-        op.output_padding = per_axis(options.output_padding, 2, 0, "output_padding");
-        const Sizes least;
-        return bias.defined() ? call(op, *input, weight, least.tensor(), bias)
-                              : call(op, *input, weight, least.tensor());
-      });
+  return transposed_convolution("conv_transpose2d", 2, input, weight, bias, options);
+}
+
+Tensor conv_transpose3d(Input input, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
+  return transposed_convolution("conv_transpose3d", 3, input, weight, bias, options);
 }
 
 OpFamily convolution_ops() {
-  return {{convolution_entry<conv1d>("conv1d"),
-           convolution_entry<conv2d>("conv2d"),
-           {"conv_transpose2d", "input, weight, bias, stride, padding, output_padding, groups, dilation",
-            [](const Arguments& a) -> Tensors {
-              return conv_transpose2d(a.tensor(0), a.tensor(1), a.optional_tensor(2),
-                                      {a.ints(3, 1), a.ints(4, 0), a.ints(5, 0), a.integer(6, 1), a.ints(7, 1)});
-            }}},
+  return {{convolution_entry<conv1d>("conv1d"), convolution_entry<conv2d>("conv2d"),
+           convolution_entry<conv3d>("conv3d"), transposed_convolution_entry<conv_transpose1d>("conv_transpose1d"),
+           transposed_convolution_entry<conv_transpose2d>("conv_transpose2d"),
+           transposed_convolution_entry<conv_transpose3d>("conv_transpose3d")},
           primitives<Convolve, ConvolveTransposed, ConvolveWeightGradient>()};
 }
 

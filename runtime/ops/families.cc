@@ -39,6 +39,17 @@ OpFamily sum_ops();
 OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
+OpFamily patch_ops();
+OpFamily repeat_ops();
+OpFamily scatter_ops();
+OpFamily size_ops();
+OpFamily ctc_ops();
+OpFamily distance_ops();
+OpFamily grid_ops();
+OpFamily likelihood_ops();
+OpFamily scan_ops();
+OpFamily statistic_ops();
+OpFamily tensor_product_ops();
 
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
@@ -49,6 +60,10 @@ const OpTable& op_table() {
       pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
       reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
       sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+      patch_ops, repeat_ops, scatter_ops, size_ops,
+#ifdef TOPCELL_SCIENCE
+      ctc_ops, distance_ops, grid_ops, likelihood_ops, scan_ops, statistic_ops, tensor_product_ops,
+#endif
   };
   static const OpTable& table = *new OpTable(families);
   return table;

@@ -1,6 +1,8 @@
 #include "runtime/ops/losses.h"
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
@@ -79,6 +81,34 @@ struct SquaredError {
   }
 };
 
+/// log(p) and log(1 - p), but at least -100.
+std::pair<Tensor, Tensor> floored_logs(const Tensor& p) {
+  constexpr double lowest = -100;
+  const Tensor is_zero = p == 0;
+  const Tensor is_one = p == 1;
+  return {where(is_zero, lowest, clamp(log(where(is_zero, 1, p)), lowest)),
+          where(is_one, lowest, log1p(-where(is_one, 0, p)))};
+}
+
+/// Gives the `losses`, which were computed untracked, a gradient that leads away from a wrong probability of 0 or 1.
+struct ProbabilityLoss {
+  static constexpr const char* name = "probability_loss";
+  static constexpr std::array<uint16_t, 3> keeps{input(0) | input(1), input(0), nothing};
+
+  TensorType infer(Unread /*p*/, Unread /*target*/, Shaped losses) const { return {losses.dtype, losses}; }
+  Tensor produce(const TensorType& /*type*/, const Tensor& /*p*/, const Tensor& /*target*/,
+                 const Tensor& losses) const {
+    return alias(losses);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value p, Value target, Value /*losses*/) const {
+    g.wrt(p, [&] { return dy * (p - target) / clamp(p * (1 - p), 1e-12); });
+    g.wrt(target, [&] {
+      const auto [if_true, if_false] = floored_logs(p);
+      return dy * (if_false - if_true);
+    });
+  }
+};
+
 Tensor floating_difference(const Tensor& input, const Tensor& target) {
   require_floating(result_type({input, target}));
   return input - target;
@@ -135,6 +165,17 @@ Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options) {
   });
 }
 
+Tensor smooth_l1_loss(Input input, const Tensor& target, SmoothL1LossOptions options) {
+  return public_op("smooth_l1_loss", input, target).with(reduction_name(options.reduction), options.beta).run([&] {
+    require(options.beta >= 0, "beta must not be negative, but is {}", options.beta);
+    if (options.beta == 0) return l1_loss(input, target, {options.reduction});
+    const Tensor difference = floating_difference(input, target);
+    const Tensor inside = clamp(difference, -options.beta, options.beta);
+    const Tensor slope = inside / options.beta;
+    return reduced(slope * (difference - inside / 2), options.reduction);
+  });
+}
+
 Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
   return public_op("kl_div", input, target).with(reduction_name(options.reduction), options.log_target).run([&] {
     require_floating(input->dtype());
@@ -145,6 +186,25 @@ Tensor kl_div(Input input, const Tensor& target, KlDivOptions options) {
     if (options.reduction != Reduction::batchmean) return reduced(losses, options.reduction);
     return input->rank() == 0 ? sum(losses) : divided_sum(losses, DimSet::all(losses.rank()), false, size_of(input, 0));
   });
+}
+
+Tensor binary_cross_entropy(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  return public_op("binary_cross_entropy", input, target)
+      .with(options.weight, reduction_name(options.reduction))
+      .run([&] {
+        require(!options.pos_weight.defined(), "pos_weight is for binary_cross_entropy_with_logits");
+        require_floating(input->dtype());
+        require_same(input->dtype(), target.dtype(), "the input and the target");
+        const Tensor shape = shape_of(input);
+        const Tensor shares = with_shape(target, shape, Checked::target);
+        const Tensor in_range = (*input >= 0) & (*input <= 1) & (shares >= 0) & (shares <= 1);
+        const Tensor p = provided(input, in_range, Demand::probabilities);
+        const auto [if_true, if_false] = floored_logs(detach(p));
+        const Tensor fixed_shares = detach(shares);
+        Tensor losses = call(ProbabilityLoss{}, p, shares, (fixed_shares - 1) * if_false - fixed_shares * if_true);
+        if (options.weight.defined()) losses = weigh(broadcasting_to(options.weight, shape, Checked::weight), losses);
+        return reduced(losses, options.reduction);
+      });
 }
 
 Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
@@ -170,20 +230,27 @@ Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target, const
 
 OpFamily loss_ops() {
   using A = const Arguments&;
-  return {{{"mse_loss", "input, target, reduction",
-            [](A a) -> Tensors { return mse_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
-           {"l1_loss", "input, target, reduction",
-            [](A a) -> Tensors { return l1_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
-           {"huber_loss", "input, target, reduction, delta",
-            [](A a) -> Tensors { return huber_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.real(3, 1)}); }},
-           {"kl_div", "input, target, reduction, log_target",
-            [](A a) -> Tensors { return kl_div(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.flag(3)}); }},
-           {"binary_cross_entropy_with_logits", "input, target, weight, reduction, pos_weight",
-            [](A a) -> Tensors {
-              return binary_cross_entropy_with_logits(a.tensor(0), a.tensor(1),
-                                                      {a.optional_tensor(2), reduction_in(a, 3), a.optional_tensor(4)});
-            }}},
-          primitives<SquaredError, SquaredErrorGradient>()};
+  return {
+      {{"mse_loss", "input, target, reduction",
+        [](A a) -> Tensors { return mse_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
+       {"l1_loss", "input, target, reduction",
+        [](A a) -> Tensors { return l1_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2)}); }},
+       {"huber_loss", "input, target, reduction, delta",
+        [](A a) -> Tensors { return huber_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.real(3, 1)}); }},
+       {"smooth_l1_loss", "input, target, reduction, beta",
+        [](A a) -> Tensors { return smooth_l1_loss(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.real(3, 1)}); }},
+       {"binary_cross_entropy", "input, target, weight, reduction",
+        [](A a) -> Tensors {
+          return binary_cross_entropy(a.tensor(0), a.tensor(1), {a.optional_tensor(2), reduction_in(a, 3)});
+        }},
+       {"kl_div", "input, target, reduction, log_target",
+        [](A a) -> Tensors { return kl_div(a.tensor(0), a.tensor(1), {reduction_in(a, 2), a.flag(3)}); }},
+       {"binary_cross_entropy_with_logits", "input, target, weight, reduction, pos_weight",
+        [](A a) -> Tensors {
+          return binary_cross_entropy_with_logits(a.tensor(0), a.tensor(1),
+                                                  {a.optional_tensor(2), reduction_in(a, 3), a.optional_tensor(4)});
+        }}},
+      primitives<SquaredError, SquaredErrorGradient, ProbabilityLoss>()};
 }
 
 }  // namespace topcell

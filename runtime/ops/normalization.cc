@@ -5,6 +5,9 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/normalization.h>
+#include <topcell/ops/reductions.h>
+#include <topcell/ops/slices.h>
+#include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 #include <topcell/scopes.h>
 
@@ -16,6 +19,7 @@
 #include "runtime/ops/moments.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -212,6 +216,41 @@ Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& ru
       });
 }
 
+Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                           const Tensor& bias, const InstanceNormOptions& options, bool update) {
+  return public_op("instance_norm", input)
+      .with(running_mean, running_var, weight, bias, options.use_input_stats, options.momentum, options.eps,
+            Unlisted{.writes_statistics = update})
+      .run([&] {
+        const Tensor& x = input;
+        require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
+        if (!options.use_input_stats) {
+          require(running_mean.defined(), "needs running statistics unless it uses those of the input");
+          return batch_norm(x, running_mean, running_var, weight, bias, {.eps = options.eps});
+        }
+        require(x.rank() >= 3, "the input needs a batch, channels and at least one more dimension");
+        const Tensor factor = per_channel(weight, x, Checked::weight);
+        const Tensor offset = per_channel(bias, x, Checked::bias);
+        per_channel(running_mean, x, Checked::running_mean);
+        per_channel(running_var, x, Checked::running_var);
+        const Tensor planes = flatten(x, 2);
+        const Tensor count = size_of(planes, 2);
+        const Tensor normal =
+            normalize_rows(provided(planes, count != 1, Demand::several_values), 1, {count}, options.eps);
+        if (update && running_mean.defined()) {
+          const Pause pause;
+          move_towards(running_mean, mean(planes, {0, 2}), 1, size_of(x), options.momentum);
+          move_towards(running_var, mean(var(planes, 2), 0), 1, size_of(x), options.momentum);
+        }
+        return shifted(scaled(reshape(normal, shape_of(x)), factor), offset);
+      });
+}
+
+/// Traces and graphs hand an op plain tensors, which it must leave as they were.
+bool writes_statistics(const Arguments& a) {
+  return a.unlisted().writes_statistics || (a.has(1) && a.tensor(1).body().role == Role::buffer);
+}
+
 }  // namespace
 }  // namespace op
 
@@ -254,6 +293,35 @@ Tensor batch_norm(Input input, const Tensor& running_mean, const Tensor& running
   return normalize_batch(input, running_mean, running_var, weight, bias, options, true);
 }
 
+Tensor instance_norm(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
+                     const Tensor& bias, InstanceNormOptions options) {
+  return normalize_instances(input, running_mean, running_var, weight, bias, options, true);
+}
+
+Tensor normalize(Input input, const NormalizeOptions& options) {
+  return public_op("normalize", input).with(options.p, options.dim, options.eps).run([&] {
+    return *input / clamp(vector_norm(input, options.p, options.dim, true), options.eps);
+  });
+}
+
+Tensor cosine_similarity(Input x1, const Tensor& x2, CosineSimilarityOptions options) {
+  return public_op("cosine_similarity", x1, x2).with(options.dim, options.eps).run([&] {
+    require(options.eps >= 0, "eps must not be negative, but is {}", options.eps);
+    const DType dtype = result_type({*x1, x2});
+    const Tensor shape = broadcast_sizes(shape_of(x1), shape_of(x2));
+    const int rank = std::max(x1->rank(), x2.rank());
+    const int dim = wrap_dim(options.dim, rank);
+    // Only the vectors' own dimension is stretched, so that no vector is normalised once for each of its partners.
+    const auto direction = [&](const Tensor& x) {
+      Tensor whole = unsqueeze_dims(promoted(x, dtype), DimSet::all(rank - x.rank()));
+      if (rank > 0) whole = expand(whole, sizes_around(whole, dim, select(shape, 0, dim)));
+      return normalize(whole, {2, dim, options.eps});
+    };
+    const Tensor first = direction(x1);
+    return sum(first * direction(x2), dim);
+  });
+}
+
 OpFamily normalization_ops() {
   using A = const Arguments&;
   return {{{"layer_norm", "input, normalized_shape, weight, bias, eps",
@@ -271,11 +339,21 @@ OpFamily normalization_ops() {
             }},
            {"batch_norm", "input, running_mean, running_var, weight, bias, training, momentum, eps",
             [](A a) -> Tensors {
-              // Traces and graphs hand it plain tensors, which it must leave as they were.
-              const bool update =
-                  a.unlisted().writes_statistics || (a.has(1) && a.tensor(1).body().role == Role::buffer);
               return normalize_batch(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3),
-                                     a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)}, update);
+                                     a.optional_tensor(4), {a.flag(5), a.real(6, 0.1), a.real(7, 1e-5)},
+                                     writes_statistics(a));
+            }},
+           {"instance_norm", "input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps",
+            [](A a) -> Tensors {
+              return normalize_instances(a.tensor(0), a.optional_tensor(1), a.optional_tensor(2), a.optional_tensor(3),
+                                         a.optional_tensor(4), {a.flag(5, true), a.real(6, 0.1), a.real(7, 1e-5)},
+                                         writes_statistics(a));
+            }},
+           {"normalize", "input, p, dim, eps",
+            [](A a) -> Tensors { return normalize(a.tensor(0), {a.real(1, 2), a.ints(2, 1), a.real(3, 1e-12)}); }},
+           {"cosine_similarity", "x1, x2, dim, eps",
+            [](A a) -> Tensors {
+              return cosine_similarity(a.tensor(0), a.tensor(1), {a.integer(2, 1), a.real(3, 1e-8)});
             }}},
           primitives<LayerNorm, LayerNormGradient, GroupChannels, ChannelSize>()};
 }

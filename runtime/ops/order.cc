@@ -5,6 +5,7 @@
 #include "kernels/families/sort.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/arguments.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 
@@ -76,11 +77,9 @@ ValuesAndIndices extreme_along(const Input& input, int64_t dim, bool keepdim) {
   });
 }
 
-Tensors both(const ValuesAndIndices& picked) { return {picked.values, picked.indices}; }
-
 template <bool largest>
 Tensors call_position_of_extreme(const Arguments& a) {
-  return position_of_extreme<largest>(a.tensor(0), a.has(1) ? std::optional(a.integer(1)) : std::nullopt, a.flag(2));
+  return position_of_extreme<largest>(a.tensor(0), optional_dim_in(a, 1), a.flag(2));
 }
 
 template <bool largest>

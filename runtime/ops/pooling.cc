@@ -6,6 +6,8 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/primitives.h"
+#include "runtime/ops/volumes.h"
 #include "runtime/ops/windows.h"
 #include "runtime/tensor/storage.h"
 
@@ -183,18 +185,81 @@ void AveragePool::gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*si
   g.give(x, call(AveragePoolGradient{*this}, dy, shape_of(x)));
 }
 
-Window window_of(const Ints& kernel_size, const MaxPoolOptions& options) {
-  const Pair kernel = per_axis(kernel_size, 2, 1, "kernel_size");
-  return {{options.stride.empty() ? kernel : per_axis(options.stride, 2, 1, "stride"),
-           per_axis(options.padding, 2, 0, "padding"), per_axis(options.dilation, 2, 1, "dilation")},
+Window window_of(const Ints& kernel_size, const MaxPoolOptions& options, int axes) {
+  const Pair kernel = per_axis(kernel_size, axes, 1, "kernel_size");
+  return {{options.stride.empty() ? kernel : per_axis(options.stride, axes, 1, "stride"),
+           per_axis(options.padding, axes, 0, "padding"), per_axis(options.dilation, axes, 1, "dilation")},
           kernel,
           options.ceil_mode};
 }
 
+/// An input with one axis gets a height of 1.
+Tensor with_height(const Tensor& x, int axes) {
+  if (axes == 2) return x;
+  require_image_rank(x.rank(), 1);
+  return unsqueeze(x, -2);
+}
+
+Tensor without_height(const Tensor& y, int axes) { return axes == 2 ? y : squeeze_dims(y, {1U << (y.rank() - 2)}); }
+
 /// The kernels take reals, so integers pass through `float64`.
 template <class Pool>
-Tensor pooled_as_reals(const Tensor& x, const Pool& pool) {
-  return is_floating(x.dtype()) || x.dtype() == boolean ? pool(x) : to(pool(to(x, float64)), x.dtype());
+Tensor pooled_as_reals(const Tensor& input, int axes, const Pool& pool) {
+  const Tensor x = with_height(input, axes);
+  const bool is_integer = !is_floating(x.dtype()) && x.dtype() != boolean;
+  return without_height(is_integer ? to(pool(to(x, float64)), x.dtype()) : pool(x), axes);
+}
+
+Tensor max_pooled(const char* name, int axes, const Input& input, const Ints& kernel_size,
+                  const MaxPoolOptions& options) {
+  return public_op(name, input, kernel_size)
+      .with(options.stride, options.padding, options.dilation, options.ceil_mode)
+      .run([&] {
+        if (axes == 3) return max_pool_volumes(input, kernel_size, options);
+        const MaxPool op{window_of(kernel_size, options, axes)};
+        return pooled_as_reals(input, axes, [&](const Tensor& x) { return call(op, x)[0]; });
+      });
+}
+
+Tensor average_pooled(const char* name, int axes, const Input& input, const Ints& kernel_size,
+                      const AvgPoolOptions& options) {
+  return public_op(name, input, kernel_size)
+      .with(options.stride, options.padding, options.ceil_mode, options.count_include_pad)
+      .run([&] {
+        if (axes == 3) return average_pool_volumes(input, kernel_size, options);
+        const AveragePool op{{window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}, axes),
+                              options.count_include_pad}};
+        return pooled_as_reals(input, axes, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
+      });
+}
+
+Tensor adaptively_pooled(const char* name, int axes, const Input& input, const Sizes& output_size) {
+  return public_op(name, input, output_size).run([&] {
+    if (axes == 3) return adaptive_pool_volumes(input, output_size);
+    AveragePool op;
+    op.adaptive = true;
+    const Sizes sizes = axes == 2 ? output_size : Sizes{1, size_for_axis(output_size, 1, 0)};
+    return without_height(call(op, with_height(input, axes), sizes.tensor()), axes);
+  });
+}
+
+template <Tensor (*Function)(Input, const Ints&, const MaxPoolOptions&)>
+OpEntry max_pool_entry(const char* name) {
+  return {name, "input, kernel_size, stride, padding, dilation, ceil_mode", [](const Arguments& a) -> Tensors {
+            return Function(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.ints(4, 1), a.flag(5)});
+          }};
+}
+
+template <Tensor (*Function)(Input, const Ints&, const AvgPoolOptions&)>
+OpEntry avg_pool_entry(const char* name) {
+  return {name, "input, kernel_size, stride, padding, ceil_mode, count_include_pad", [](const Arguments& a) -> Tensors {
+            return Function(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.flag(4), a.flag(5, true)});
+          }};
+}
+
+template <Tensor (*Function)(Input, const Sizes&)>
+OpEntry adaptive_pool_entry(const char* name) {
+  return {name, "input, output_size", [](const Arguments& a) -> Tensors { return Function(a.tensor(0), a.sizes(1)); }};
 }
 
 }  // namespace
@@ -202,45 +267,49 @@ Tensor pooled_as_reals(const Tensor& x, const Pool& pool) {
 
 using namespace op;
 
+Tensor max_pool1d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
+  return max_pooled("max_pool1d", 1, input, kernel_size, options);
+}
+
 Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
-  return public_op("max_pool2d", input, kernel_size)
-      .with(options.stride, options.padding, options.dilation, options.ceil_mode)
-      .run([&] {
-        const MaxPool op{window_of(kernel_size, options)};
-        return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x)[0]; });
-      });
+  return max_pooled("max_pool2d", 2, input, kernel_size, options);
+}
+
+Tensor max_pool3d(Input input, const Ints& kernel_size, const MaxPoolOptions& options) {
+  return max_pooled("max_pool3d", 3, input, kernel_size, options);
+}
+
+Tensor avg_pool1d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
+  return average_pooled("avg_pool1d", 1, input, kernel_size, options);
 }
 
 Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
-  return public_op("avg_pool2d", input, kernel_size)
-      .with(options.stride, options.padding, options.ceil_mode, options.count_include_pad)
-      .run([&] {
-        const AveragePool op{{window_of(kernel_size, {options.stride, options.padding, 1, options.ceil_mode}),
-                              options.count_include_pad}};
-        return pooled_as_reals(input, [&](const Tensor& x) { return call(op, x, Sizes().tensor()); });
-      });
+  return average_pooled("avg_pool2d", 2, input, kernel_size, options);
+}
+
+Tensor avg_pool3d(Input input, const Ints& kernel_size, const AvgPoolOptions& options) {
+  return average_pooled("avg_pool3d", 3, input, kernel_size, options);
+}
+
+Tensor adaptive_avg_pool1d(Input input, const Sizes& output_size) {
+  return adaptively_pooled("adaptive_avg_pool1d", 1, input, output_size);
 }
 
 Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size) {
-  return public_op("adaptive_avg_pool2d", input, output_size).run([&] {
-    AveragePool op;
-    op.adaptive = true;
-    return call(op, *input, output_size.tensor());
-  });
+  return adaptively_pooled("adaptive_avg_pool2d", 2, input, output_size);
+}
+
+Tensor adaptive_avg_pool3d(Input input, const Sizes& output_size) {
+  return adaptively_pooled("adaptive_avg_pool3d", 3, input, output_size);
 }
 
 OpFamily pooling_ops() {
-  using A = const Arguments&;
-  return {{{"max_pool2d", "input, kernel_size, stride, padding, dilation, ceil_mode",
-            [](A a) -> Tensors {
-              return max_pool2d(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.ints(4, 1), a.flag(5)});
-            }},
-           {"avg_pool2d", "input, kernel_size, stride, padding, ceil_mode, count_include_pad",
-            [](A a) -> Tensors {
-              return avg_pool2d(a.tensor(0), a.ints(1), {a.ints(2, {}), a.ints(3, 0), a.flag(4), a.flag(5, true)});
-            }},
-           {"adaptive_avg_pool2d", "input, output_size",
-            [](A a) -> Tensors { return adaptive_avg_pool2d(a.tensor(0), a.sizes(1)); }}},
+  return {{max_pool_entry<max_pool1d>("max_pool1d"), max_pool_entry<max_pool2d>("max_pool2d"),
+           max_pool_entry<max_pool3d>("max_pool3d"), avg_pool_entry<avg_pool1d>("avg_pool1d"),
+           avg_pool_entry<avg_pool2d>("avg_pool2d"), avg_pool_entry<avg_pool3d>("avg_pool3d"),
+           adaptive_pool_entry<adaptive_avg_pool1d>("adaptive_avg_pool1d"),
+           adaptive_pool_entry<adaptive_avg_pool2d>("adaptive_avg_pool2d"),
+           adaptive_pool_entry<adaptive_avg_pool3d>("adaptive_avg_pool3d")},
           primitives<MaxPool, ScatterToPositions, GatherFromPositions, AveragePool, AveragePoolGradient>()};
 }
 

@@ -127,6 +127,10 @@ void require_dimensions(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
 }
 
+void require_vectors(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || b.rank() != 1) fail("the operands must have one dimension each");
+}
+
 /// Drops the dimension that is `back` from the end.
 Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U << (tensor.rank() - back)}); }
 
@@ -161,9 +165,25 @@ Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   });
 }
 
+Tensor dot(Input input, const Tensor& tensor) {
+  return public_op("dot", input, tensor).run([&] {
+    require_vectors(input, tensor);
+    return matmul(input, tensor);
+  });
+}
+
+Tensor outer(Input input, const Tensor& vec2) {
+  return public_op("outer", input, vec2).run([&] {
+    require_vectors(input, vec2);
+    return unsqueeze(input, 1) * vec2;
+  });
+}
+
 OpFamily product_ops() {
   using A = const Arguments&;
   return {{{"matmul", "input, other", [](A a) -> Tensors { return matmul(a.tensor(0), a.tensor(1)); }},
+           {"dot", "input, tensor", [](A a) -> Tensors { return dot(a.tensor(0), a.tensor(1)); }},
+           {"outer", "input, vec2", [](A a) -> Tensors { return outer(a.tensor(0), a.tensor(1)); }},
            {"linear", "input, weight, bias",
             [](A a) -> Tensors { return linear(a.tensor(0), a.tensor(1), a.optional_tensor(2)); }}},
           primitives<MatMul, WeighedProduct>()};

@@ -1,4 +1,6 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/math.h>
 #include <topcell/ops/rearrangements.h>
 #include <topcell/ops/views.h>
 
@@ -8,6 +10,8 @@
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/ops/shape_checks.h"
+#include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -225,6 +229,11 @@ struct Triangle {
   }
 };
 
+void require_shuffle(const Tensor& x, int64_t factor) {
+  require(x.rank() >= 3, "needs at least three dimensions");
+  require(factor > 0, "the factor must be positive");
+}
+
 }  // namespace
 
 Tensor square_diagonal(const Tensor& input, int dim1, int dim2) {
@@ -265,6 +274,27 @@ Tensor diagonal(Input input, Integer offset, int64_t dim1, int64_t dim2) {
   });
 }
 
+Tensor diag_embed(Input input, Integer offset, int64_t dim1, int64_t dim2) {
+  return public_op("diag_embed", input, offset, dim1, dim2).run([&] {
+    const int last = existing_dim(input, -1);
+    const Diagonal where_to{wrap_dim(dim1, last + 2), wrap_dim(dim2, last + 2)};
+    require(where_to.dim1 != where_to.dim2, "needs two different dims");
+    const Tensor shift = Sizes{offset}.tensor();
+    const Tensor side = size_of(input, last) + maximum(shift, -shift);
+    const auto [first, second] = std::minmax(where_to.dim1, where_to.dim2);
+    const Sizes shape{sizes_between(input, 0, first), side, sizes_between(input, first, second - 1), side,
+                      sizes_between(input, second - 1, last)};
+    return call(EmbedDiagonal{where_to}, *input, shift, shape.tensor());
+  });
+}
+
+Tensor diag(Input input, Integer diagonal) {
+  return public_op("diag", input, diagonal).run([&] {
+    require(input->rank() == 1 || input->rank() == 2, "needs a vector or a matrix");
+    return input->rank() == 1 ? diag_embed(input, diagonal) : clone(topcell::diagonal(input, diagonal));
+  });
+}
+
 Tensor tril(Input input, Integer diagonal) {
   return public_op("tril", input, diagonal).run([&] {
     return call(Triangle{false}, *input, Sizes{diagonal}.tensor());
@@ -275,6 +305,28 @@ Tensor triu(Input input, Integer diagonal) {
   return public_op("triu", input, diagonal).run([&] { return call(Triangle{true}, *input, Sizes{diagonal}.tensor()); });
 }
 
+Tensor pixel_shuffle(Input input, int64_t upscale_factor) {
+  return public_op("pixel_shuffle", input, upscale_factor).run([&] {
+    const int64_t r = upscale_factor;
+    require_shuffle(input, r);
+    const int64_t area = (Size(r) * r).raw();
+    const Tensor x = provided(input, size_of(input, -3) % area == 0, Demand::divisible_channels);
+    // [channels, r, r, height, width] -> [channels, height, r, width, r]
+    const Tensor blocks = clone(movedim(unflatten(x, -3, {-1, r, r}), {-4, -3}, {-3, -1}));
+    return flatten(flatten(blocks, -2), -3, -2);
+  });
+}
+
+Tensor pixel_unshuffle(Input input, int64_t downscale_factor) {
+  return public_op("pixel_unshuffle", input, downscale_factor).run([&] {
+    const int64_t r = downscale_factor;
+    require_shuffle(input, r);
+    const Tensor x = provided(input, sizes_between(input, -2, max_rank) % r == 0, Demand::divisible_plane);
+    const Tensor blocks = unflatten(unflatten(x, -2, {-1, r}), -1, {-1, r});
+    return flatten(clone(movedim(blocks, {-3, -1}, {-4, -3})), -5, -3);
+  });
+}
+
 OpFamily rearrangement_ops() {
   using A = const Arguments&;
   return {{{"flip", "input, dims", [](A a) -> Tensors { return flip(a.tensor(0), a.ints(1)); }},
@@ -282,6 +334,13 @@ OpFamily rearrangement_ops() {
            {"tile", "input, dims", [](A a) -> Tensors { return tile(a.tensor(0), a.sizes(1)); }},
            {"diagonal", "input, offset, dim1, dim2",
             [](A a) -> Tensors { return diagonal(a.tensor(0), a.index(1, 0), a.integer(2, 0), a.integer(3, 1)); }},
+           {"diag_embed", "input, offset, dim1, dim2",
+            [](A a) -> Tensors { return diag_embed(a.tensor(0), a.index(1, 0), a.integer(2, -2), a.integer(3, -1)); }},
+           {"diag", "input, diagonal", [](A a) -> Tensors { return diag(a.tensor(0), a.index(1, 0)); }},
+           {"pixel_shuffle", "input, upscale_factor",
+            [](A a) -> Tensors { return pixel_shuffle(a.tensor(0), a.integer(1)); }},
+           {"pixel_unshuffle", "input, downscale_factor",
+            [](A a) -> Tensors { return pixel_unshuffle(a.tensor(0), a.integer(1)); }},
            {"tril", "input, diagonal", [](A a) -> Tensors { return tril(a.tensor(0), a.index(1, 0)); }},
            {"triu", "input, diagonal", [](A a) -> Tensors { return triu(a.tensor(0), a.index(1, 0)); }}},
           primitives<Flip, Roll, Tile, SumTiles, Diagonal, EmbedDiagonal, Triangle>()};

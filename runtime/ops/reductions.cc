@@ -1,3 +1,6 @@
+#include "runtime/ops/reductions.h"
+
+#include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/logic.h>
@@ -77,7 +80,6 @@ struct Recurrence {
 
   void attributes(Fields& f) { f("dim", dim)("from_end", from_end)("starts_at_one", starts_at_one); }
   TensorType infer(Shaped a, Shaped b) const {
-    require_floating(a.dtype);
     require_same(a.dtype, b.dtype, "the operands");
     require_same(a, b, "the shapes of the factors and the terms");
     return {a.dtype, a};
@@ -169,6 +171,12 @@ Tensor extreme_element(const Tensor& input, DimSet dims, bool largest) {
   return call(Extreme{{dims, largest}, true}, input);
 }
 
+Tensor backward_recurrence(const Tensor& a, const Tensor& b, int dim) {
+  return call(Recurrence{dim, true, false}, a, b);
+}
+
+Tensor neutral_terms(const Tensor& like) { return expand(scalar(-0.0, {like.dtype()}), shape_of(like)); }
+
 Tensor tight_bound(const Tensor& input, DimSet dims, bool largest) { return call(TightBound{dims, largest}, input); }
 
 }  // namespace op
@@ -177,6 +185,10 @@ using namespace op;
 
 Tensor all(Input input, const Ints& dims, bool keepdim) { return test_elements("all", false, input, dims, keepdim); }
 Tensor any(Input input, const Ints& dims, bool keepdim) { return test_elements("any", true, input, dims, keepdim); }
+
+Tensor count_nonzero(Input input, const Ints& dims) {
+  return public_op("count_nonzero", input, dims).run([&] { return sum(promoted(*input, boolean), dims); });
+}
 
 Tensor amax(Input input, const Ints& dims, bool keepdim) { return extreme("amax", {{{}, true}}, input, dims, keepdim); }
 Tensor amin(Input input, const Ints& dims, bool keepdim) {
@@ -206,6 +218,17 @@ Tensor cumsum(Input input, int64_t dim) {
   });
 }
 
+Tensor cumprod(Input input, int64_t dim) {
+  return public_op("cumprod", input, dim).run([&] {
+    const Recurrence products_before{wrap_dim(dim, input->rank()), false, true};
+    const bool is_real = is_floating(input->dtype());
+    // As in PyTorch, a float32 product is kept in float64.
+    const Tensor factors = promoted(*input, is_real ? float64 : int64);
+    const Tensor products = call(products_before, factors, neutral_terms(factors)) * factors;
+    return is_real ? promoted(products, input->dtype()) : products;
+  });
+}
+
 Tensor logsumexp(Input input, const Ints& dims, bool keepdim) {
   return public_op("logsumexp", input, dims).with(keepdim).run([&] {
     const DimSet reduced = reduced_dims(dims, input->rank());
@@ -225,6 +248,8 @@ OpFamily reduction_ops() {
            reduction_entry<amin>("amin"),
            reduction_entry<prod>("prod"),
            reduction_entry<logsumexp>("logsumexp"),
+           {"count_nonzero", "input, dim", [](A a) -> Tensors { return count_nonzero(a.tensor(0), a.ints(1, {})); }},
+           {"cumprod", "input, dim", [](A a) -> Tensors { return cumprod(a.tensor(0), a.integer(1)); }},
            {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }}},
           primitives<TightBound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
 }

@@ -1,8 +1,11 @@
 // Apart from a constant border, these ops select along one dimension at a time, by positions that a small primitive
 // lists.
 
+#include "runtime/ops/resizing.h"
+
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/pooling.h>
 #include <topcell/ops/resizing.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
@@ -12,6 +15,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/arguments.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
@@ -112,8 +116,9 @@ struct PadPositions {
   }
 };
 
-/// Where each new entry of `dim` lies in `x`: the nearest position; or, if `linear`, the two around it and the weight
-/// of the second. It takes the new size, and the scale factor that led to it, or 0.
+/// Where each new entry of `dim` lies in `x`: the nearest position; or the two around it if `linear`, or the four if
+/// `cubic`, and how far it lies between the middle two. It takes the new size, and the scale factor that led to it, or
+/// 0.
 struct SamplePositions {
   static constexpr const char* name = "sample_positions";
   static constexpr bool differentiable = false;
@@ -122,38 +127,49 @@ struct SamplePositions {
   int dim = 0;
   bool linear = false;
   bool align_corners = false;
+  bool cubic = false;
+  /// Whether the nearest position is measured from the centres of pixels.
+  bool exact = false;
 
-  void attributes(Fields& f) { f("dim", dim)("linear", linear)("align_corners", align_corners); }
-  int result_count() const { return linear ? 3 : 1; }
+  void attributes(Fields& f) {
+    f("dim", dim)("linear", linear)("align_corners", align_corners)("cubic", cubic)("exact", exact);
+  }
+  bool blends() const { return linear || cubic; }
+  int result_count() const { return cubic ? 5 : linear ? 3 : 1; }
   void infer(std::span<TensorType> results, Shaped x, Values size, Shaped scale) const {
     require(x[dim] > 0 && size[0] > 0, "spatial sizes must be positive, but one goes from {} to {}", x[dim], size[0]);
     require(scale.rank() == 0, "a scale factor must be 0-d");
     std::ranges::fill(results, TensorType{int64, {size[0]}});
-    if (!linear) return;
+    if (!blends()) return;
     require_floating(x.dtype);
-    results[2].dtype = x.dtype;
+    results.back().dtype = x.dtype;
   }
   void compute(std::span<Tensor> results, const Tensor& x, const Tensor& /*size*/, const Tensor& scale) const {
     // As in PyTorch, positions are rounded in single precision unless the weights are double.
-    kernels::with_float_type(linear ? x.dtype() : float32,
+    kernels::with_float_type(blends() ? x.dtype() : float32,
                              [&]<class T>() { list<T>(results, x.size(dim), scale.item<double>()); });
   }
 
   template <class T>
   void list(std::span<Tensor> results, int64_t size, double scale) const {
     const int64_t count = results[0].numel();
-    // As in PyTorch, a factor is ignored where it keeps the size, or doubles it for the nearest position.
-    const bool by_scale = scale > 0 && count != size && (linear || count != 2 * size);
-    const T step = align_corners ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
-                   : by_scale    ? static_cast<T>(1 / scale)
-                                 : static_cast<T>(size) / count;
+    // As in PyTorch, the older two modes ignore a factor where it keeps the size, or doubles it for the nearest
+    // position.
+    const bool ignores_scale = !cubic && !exact && (count == size || (!linear && count == 2 * size));
+    const T step = align_corners                 ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
+                   : scale > 0 && !ignores_scale ? static_cast<T>(1 / scale)
+                                                 : static_cast<T>(size) / count;
+    const int taps = std::max(result_count() - 1, 1);
     for (int64_t i = 0; i < count; ++i) {
-      const T position = linear && !align_corners ? std::max<T>(step * (i + T{0.5}) - T{0.5}, 0) : step * i;
-      const int64_t low = std::min(Scalar(position).as<int64_t>(), size - 1);
-      mutable_data<int64_t>(results[0])[i] = low;
-      if (!linear) continue;
-      mutable_data<int64_t>(results[1])[i] = std::min(low + 1, size - 1);
-      mutable_data<T>(results[2])[i] = std::min<T>(position - low, 1);
+      T position = step * i;
+      if (exact) position = step * (i + T{0.5});
+      if (blends() && !align_corners) position = step * (i + T{0.5}) - T{0.5};
+      if (!cubic) position = std::max<T>(position, 0);
+      const int64_t low = std::clamp<int64_t>(Scalar(std::floor(position)).as<int64_t>(), -1, size - 1);
+      for (int tap = 0; tap < taps; ++tap) {
+        mutable_data<int64_t>(results[tap])[i] = std::clamp<int64_t>(low + tap - int{cubic}, 0, size - 1);
+      }
+      if (blends()) mutable_data<T>(results.back())[i] = std::min<T>(position - low, 1);
     }
   }
 };
@@ -171,23 +187,30 @@ struct ScaledSize {
 
 Tensor resampled(const Tensor& x, const SamplePositions& op, const Tensor& size, const Tensor& scale) {
   const Tensors indices = call(op, x, size, scale);
-  Tensor low = select_entries(x, op.dim, indices[0]);
-  if (!op.linear) return low;
-  const Tensor weight = op.dim + 1 == x.rank() ? indices[2] : unsqueeze(indices[2], 1);
-  const Tensor from_low = weigh(1 - weight, low);
-  const Tensor from_high = weigh(weight, select_entries(x, op.dim, indices[1]));
-  return from_low + from_high;
+  Tensor first = select_entries(x, op.dim, indices[0]);
+  if (!op.blends()) return first;
+  const int later_dims = x.rank() - op.dim - 1;
+  Tensor fraction = indices[indices.size() - 1];
+  if (later_dims > 0) fraction = unsqueeze_dims(fraction, {DimSet::all(later_dims).bits << 1});
+  const Tensors weights = blending_weights(fraction, op.cubic);
+  Tensor total = weigh(weights[0], first);
+  for (size_t tap = 1; tap < weights.size(); ++tap)
+    total += weigh(weights[tap], select_entries(x, op.dim, indices[tap]));
+  return total;
 }
 
-template <class Mode, size_t N>
-Mode mode_named(std::string_view name, const std::string_view (&names)[N]) {
-  const auto found = std::ranges::find(names, name);
-  if (found == std::end(names)) fail("there is no mode {}", name);
-  return static_cast<Mode>(found - names);
+/// The number of spatial dimensions that a mode needs, or 0 if it takes one to three.
+int axes_of_mode(Interpolation mode) {
+  switch (mode) {
+    case Interpolation::linear: return 1;
+    case Interpolation::bilinear:
+    case Interpolation::bicubic: return 2;
+    case Interpolation::trilinear: return 3;
+    default: return 0;
+  }
 }
 
 constexpr std::string_view pad_modes[] = {"constant", "reflect", "replicate", "circular"};
-constexpr std::string_view interpolations[] = {"nearest", "bilinear"};
 
 Tensors pad_entry(const Arguments& a) {
   const auto mode = mode_named<PadMode>(a.text(2, "constant"), pad_modes);
@@ -203,25 +226,37 @@ ScaleFactors factors_in(const Arguments& a, size_t i) {
 }
 
 Tensor interpolated(const Input& input, const InterpolateOptions& options) {
-  const bool linear = options.mode == Interpolation::bilinear;
   const int spatial = input->rank() - 2;
-  if (linear ? spatial != 2 : spatial < 1 || spatial > 3)
-    fail("this mode needs {} dimensions", linear ? "4" : "3 to 5");
-  if (options.align_corners && !linear) fail("align_corners is for the bilinear mode");
+  const int needed = axes_of_mode(options.mode);
+  if (needed != 0 && spatial != needed) fail("this mode needs {} dimensions", needed + 2);
+  if (spatial < 1 || spatial > 3) fail("this mode needs 3 to 5 dimensions");
+  if (options.align_corners && needed == 0)
+    fail("align_corners is for the linear, bilinear, trilinear and bicubic modes");
   const Tensor& sizes = options.size.tensor();
   const auto& factors = options.scale_factor.factors;
   if ((sizes.numel() == 0) == factors.empty()) fail("needs either a size or a scale factor");
   const int64_t given = sizes.numel() + std::ssize(factors);
   if (given != 1 && given != spatial) fail("needs one size or scale factor, or {}, but has {}", spatial, given);
 
+  const auto entry = [&](int dim) { return given == 1 ? 0 : dim - 2; };
+  const auto scale_at = [&](int dim) { return scalar(factors.empty() ? 0 : factors[entry(dim)], {float64}); };
+  const auto size_at = [&](int dim, const Tensor& scale) {
+    if (!factors.empty()) return call(ScaledSize{}, size_of(input, dim), scale);
+    return given == 1 ? sizes : select(sizes, 0, entry(dim));
+  };
+  if (options.mode == Interpolation::area) {
+    Tensors each;
+    for (int dim = 2; dim < input->rank(); ++dim) each.push_back(flatten(size_at(dim, scale_at(dim))));
+    return std::array{adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d}[spatial - 1](input, cat(each));
+  }
+
+  const bool cubic = options.mode == Interpolation::bicubic;
+  SamplePositions op{0, needed != 0 && !cubic, options.align_corners, cubic,
+                     options.mode == Interpolation::nearest_exact};
   Tensor result = input;
-  for (int dim = input->rank(); dim-- > 2;) {
-    const int which = given == 1 ? 0 : dim - 2;
-    const Tensor scale = scalar(factors.empty() ? 0 : factors[which], {float64});
-    const Tensor size = !factors.empty() ? call(ScaledSize{}, size_of(input, dim), scale)
-                        : given == 1     ? sizes
-                                         : select(sizes, 0, which);
-    result = resampled(result, {dim, linear, options.align_corners}, size, scale);
+  for (op.dim = input->rank() - 1; op.dim >= 2; --op.dim) {
+    const Tensor scale = scale_at(op.dim);
+    result = resampled(result, op, size_at(op.dim, scale), scale);
   }
   return result;
 }
@@ -236,17 +271,33 @@ Argument scale_argument(const InterpolateOptions& options) {
 Tensors interpolate_entry(const Arguments& a) {
   return interpolate(a.tensor(0), {.size = a.has(1) ? a.sizes(1) : Sizes(),
                                    .scale_factor = factors_in(a, 2),
-                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), interpolations),
+                                   .mode = mode_named<Interpolation>(a.text(3, "nearest"), interpolation_names),
                                    .align_corners = a.flag(4)});
 }
 
 }  // namespace
+
+Tensor pad_along(const Tensor& input, int dim, Integer before, Integer after, Scalar value) {
+  PoolVector<Integer> amounts(2 * (input.rank() - 1 - dim), Integer(0));
+  amounts.insert(amounts.end(), {before, after});
+  return call(PadConstant{}, input, Sizes::joined(amounts.data(), amounts.size()), scalar(value, {input.dtype()}));
+}
+
+Tensors blending_weights(const Tensor& fraction, bool cubic) {
+  const Tensor rest = 1 - fraction;
+  if (!cubic) return {rest, fraction};
+  // Keys' kernel with a = -0.75, at the distances t and 1 + t, where u = 1 - t.
+  const auto inner = [](const Tensor& t) { return (t * 1.25 - 2.25) * t * t + 1; };
+  const auto beyond = [](const Tensor& t, const Tensor& u) { return t * u * u * -0.75; };
+  return {beyond(fraction, rest), inner(fraction), inner(rest), beyond(rest, fraction)};
+}
+
 }  // namespace op
 
 using namespace op;
 
 Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
-  return public_op("pad", input, pad).with(pad_modes[static_cast<int>(options.mode)], options.value).run([&] {
+  return public_op("pad", input, pad).with(mode_name(options.mode, pad_modes), options.value).run([&] {
     const Tensor& amounts = pad.tensor();
     const int64_t count = amounts.numel();
     if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
@@ -268,7 +319,7 @@ Tensor interpolate(Input input, const InterpolateOptions& options) {
   const auto size = [&] { return options.size.tensor().numel() == 0 ? Tensor() : options.size.tensor(); };
   const auto scale_factor = [&] { return scale_argument(options); };
   return public_op("interpolate", input)
-      .with(size, scale_factor, interpolations[static_cast<int>(options.mode)], options.align_corners)
+      .with(size, scale_factor, mode_name(options.mode, interpolation_names), options.align_corners)
       .run([&] { return interpolated(input, options); });
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -234,6 +235,16 @@ Tensor flatten(Input input, int64_t start_dim, int64_t end_dim) {
   });
 }
 
+Tensor unflatten(Input input, int64_t dim, const Sizes& sizes) {
+  return public_op("unflatten", input, dim, sizes).run([&] {
+    const int along = existing_dim(input, dim);
+    require(sizes.tensor().numel() != 0, "needs at least one size");
+    // The one dimension is cut alone, since beside another of size 0 any sizes would fit.
+    const Tensor line = reshape(expanded_zeros(boolean, {size_of(input, along)}), sizes);
+    return reshape(input, sizes_around(input, along, shape_of(line)));
+  });
+}
+
 Tensor squeeze(Input input) {
   return public_op("squeeze", input).run([&] {
     Ints all;
@@ -279,6 +290,21 @@ Tensor transpose(Input input, int64_t dim0, int64_t dim1) {
   });
 }
 
+Tensor movedim(Input input, const Ints& source, const Ints& destination) {
+  return public_op("movedim", input, source, destination).run([&] {
+    if (source.size() != destination.size()) fail("needs one destination for each source");
+    const int rank = input->rank();
+    const DimSet moved = DimSet::of(source, rank);
+    const DimSet taken = DimSet::of(destination, rank);
+    Permute op;
+    for (size_t i = 0; i < source.size(); ++i) op.order[wrap_dim(destination[i], rank)] = wrap_dim(source[i], rank);
+    const Ints staying = dim_list({DimSet::all(rank).bits & ~moved.bits});
+    const Ints vacant = dim_list({DimSet::all(rank).bits & ~taken.bits});
+    for (size_t i = 0; i < staying.size(); ++i) op.order[vacant[i]] = static_cast<int>(staying[i]);
+    return call(op, *input);
+  });
+}
+
 Tensor Tensor::reshape(const Sizes& shape, Location at) const { return topcell::reshape({*this, at}, shape); }
 Tensor Tensor::permute(const Ints& dims, Location at) const { return topcell::permute({*this, at}, dims); }
 Tensor Tensor::squeeze(Location at) const { return topcell::squeeze({*this, at}); }
@@ -298,6 +324,10 @@ OpFamily view_ops() {
            {"reshape", "input, shape", [](A a) -> Tensors { return reshape(a.tensor(0), a.sizes(1)); }},
            {"flatten", "input, start_dim, end_dim",
             [](A a) -> Tensors { return flatten(a.tensor(0), a.integer(1, 0), a.integer(2, -1)); }},
+           {"unflatten", "input, dim, sizes",
+            [](A a) -> Tensors { return unflatten(a.tensor(0), a.integer(1), a.sizes(2)); }},
+           {"movedim", "input, source, destination",
+            [](A a) -> Tensors { return movedim(a.tensor(0), a.ints(1), a.ints(2)); }},
            {"squeeze", "input, dim",
             [](A a) -> Tensors { return a.has(1) ? squeeze(a.tensor(0), a.ints(1)) : squeeze(a.tensor(0)); }},
            {"unsqueeze", "input, dim", [](A a) -> Tensors { return unsqueeze(a.tensor(0), a.integer(1)); }},

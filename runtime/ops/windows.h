@@ -14,6 +14,9 @@ using Pair = std::array<int, 2>;
 /// An option that has one number for all `axes`, or one each. A height that does not exist gets `neutral`.
 Pair per_axis(const Ints& numbers, int axes, int neutral, const char* option);
 
+/// The entry for `axis`, as 0-d, of an `output_size` that has one for all `axes`, or one each.
+Tensor size_for_axis(const Sizes& output_size, int axes, int axis);
+
 /// How a window moves. An axis is -2 for the height and -1 for the width.
 struct Sliding {
   Pair stride{1, 1};
@@ -29,7 +32,12 @@ struct Sliding {
   }
 };
 
-/// Fails unless the input has channels, `axes` axes that are not empty, and perhaps a batch.
+/// Fails unless the input has channels, `axes` axes, and perhaps a batch.
+void require_image_rank(int64_t rank, int axes);
+/// The same, and that no axis is empty.
 void require_image(const SizeList& input, int axes);
+
+/// The positions that each window reads along an axis of that length, as `int64[windows, kernel]`.
+Tensor window_taps(Integer length, Integer kernel, int stride, int dilation);
 
 }  // namespace topcell::op

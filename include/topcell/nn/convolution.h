@@ -10,7 +10,7 @@
 
 namespace topcell::nn {
 
-/// For `Conv1d` and `Conv2d`.
+/// For `Conv1d`, `Conv2d` and `Conv3d`.
 struct ConvOptions {
   Ints stride = 1;                          ///< The step between windows.
   Ints padding = 0;                         ///< Zeros on both sides.
@@ -22,7 +22,7 @@ struct ConvOptions {
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
-/// `conv1d` or `conv2d` with its own weight and bias.
+/// `conv1d`, `conv2d` or `conv3d` with its own weight and bias.
 template <int Axes>
 class Conv : public Module {
  public:
@@ -40,6 +40,7 @@ class Conv : public Module {
 
 extern template class Conv<1>;
 extern template class Conv<2>;
+extern template class Conv<3>;
 
 /// Over [batch, channels, length].
 class Conv1d : public Conv<1> {
@@ -51,7 +52,12 @@ class Conv2d : public Conv<2> {
   using Conv::Conv;
 };
 
-/// For `ConvTranspose2d`.
+/// Over [batch, channels, depth, height, width].
+class Conv3d : public Conv<3> {
+  using Conv::Conv;
+};
+
+/// For the transposed convolutions.
 struct ConvTransposeOptions {
   Ints stride = 1;                          ///< The step between windows of the result.
   Ints padding = 0;                         ///< How much is cut from both sides of the result.
@@ -63,20 +69,40 @@ struct ConvTransposeOptions {
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
-/// `conv_transpose2d` with its own weight and bias.
-class ConvTranspose2d : public Module {
+/// A transposed convolution with its own weight and bias.
+template <int Axes>
+class ConvTranspose : public Module {
  public:
   /// Draws its parameters as PyTorch does.
-  ConvTranspose2d(int64_t in_channels, int64_t out_channels, const Ints& kernel_size,
-                  const ConvTransposeOptions& options = {});
-  /// Takes [batch, channels, height, width], or no batch.
+  ConvTranspose(int64_t in_channels, int64_t out_channels, const Ints& kernel_size,
+                const ConvTransposeOptions& options = {});
+  /// Takes [batch, channels, ...] or [channels, ...].
   Tensor operator()(Input input) const;
 
-  const Tensor& weight;  ///< [in, out / groups, height, width]
+  const Tensor& weight;  ///< [in, out / groups, kernel sizes...]
   const Tensor& bias;    ///< [out]
 
  private:
   topcell::ConvTransposeOptions options_;
+};
+
+extern template class ConvTranspose<1>;
+extern template class ConvTranspose<2>;
+extern template class ConvTranspose<3>;
+
+/// Over [batch, channels, length].
+class ConvTranspose1d : public ConvTranspose<1> {
+  using ConvTranspose::ConvTranspose;
+};
+
+/// Over [batch, channels, height, width].
+class ConvTranspose2d : public ConvTranspose<2> {
+  using ConvTranspose::ConvTranspose;
+};
+
+/// Over [batch, channels, depth, height, width].
+class ConvTranspose3d : public ConvTranspose<3> {
+  using ConvTranspose::ConvTranspose;
 };
 
 }  // namespace topcell::nn

@@ -86,7 +86,7 @@ class GroupNorm : public Module {
   double eps_;
 };
 
-/// For `BatchNorm1d` and `BatchNorm2d`.
+/// For `BatchNorm1d`, `BatchNorm2d` and `BatchNorm3d`.
 struct BatchNormOptions {
   /// Added to the variance.
   double eps = 1e-5;
@@ -133,6 +133,68 @@ struct BatchNorm2d : BatchNorm {
   /// For `num_features` channels.
   explicit BatchNorm2d(int64_t num_features, const BatchNormOptions& options = {})
       : BatchNorm(2, num_features, options) {}
+};
+
+/// For [batch, channels, depth, height, width].
+struct BatchNorm3d : BatchNorm {
+  /// For `num_features` channels.
+  explicit BatchNorm3d(int64_t num_features, const BatchNormOptions& options = {})
+      : BatchNorm(3, num_features, options) {}
+};
+
+/// For `InstanceNorm1d`, `InstanceNorm2d` and `InstanceNorm3d`.
+struct InstanceNormOptions {
+  /// Added to the variance.
+  double eps = 1e-5;
+  /// How far the running statistics move towards a batch's.
+  double momentum = 0.1;
+  /// Whether there are a weight and a bias.
+  bool affine = false;
+  /// Whether there are buffers, which training writes and evaluation uses.
+  bool track_running_stats = false;
+  /// Of the parameters.
+  DType dtype = float32;
+};
+
+/// Mean 0 and variance 1 over each channel of each sample.
+class InstanceNorm : public Module {
+ public:
+  /// Takes [batch, channels, ...] or [channels, ...].
+  Tensor operator()(Input input) const;
+
+  const Tensor& weight;        ///< [channels]
+  const Tensor& bias;          ///< [channels]
+  const Tensor& running_mean;  ///< [channels], a buffer.
+  const Tensor& running_var;   ///< [channels], a buffer.
+
+ protected:
+  /// \private
+  InstanceNorm(int axes, int64_t num_features, const InstanceNormOptions& options);
+
+ private:
+  int axes_;
+  InstanceNormOptions options_;
+};
+
+/// For [batch, channels, length].
+struct InstanceNorm1d : InstanceNorm {
+  /// For `num_features` channels.
+  explicit InstanceNorm1d(int64_t num_features, const InstanceNormOptions& options = {})
+      : InstanceNorm(1, num_features, options) {}
+};
+
+/// For [batch, channels, height, width].
+struct InstanceNorm2d : InstanceNorm {
+  /// For `num_features` channels.
+  explicit InstanceNorm2d(int64_t num_features, const InstanceNormOptions& options = {})
+      : InstanceNorm(2, num_features, options) {}
+};
+
+/// For [batch, channels, depth, height, width].
+struct InstanceNorm3d : InstanceNorm {
+  /// For `num_features` channels.
+  explicit InstanceNorm3d(int64_t num_features, const InstanceNormOptions& options = {})
+      : InstanceNorm(3, num_features, options) {}
 };
 
 }  // namespace topcell::nn

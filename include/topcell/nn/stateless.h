@@ -5,8 +5,11 @@
 
 #include <topcell/nn/module.h>
 #include <topcell/ops/activations.h>
+#include <topcell/ops/convolution.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/pooling.h>
+#include <topcell/ops/rearrangements.h>
+#include <topcell/ops/resizing.h>
 #include <topcell/ops/views.h>
 #include <topcell/random.h>
 
@@ -30,44 +33,136 @@ class Dropout : public Module {
   DropoutOptions options_;
 };
 
-/// Each window's maximum.
-class MaxPool2d : public Module {
+/// An op on windows of one size, with its arguments.
+template <class Options, Tensor (*Op)(Input, const Ints&, const Options&)>
+class Windowed : public Module {
  public:
   /// Keeps the op's arguments.
-  explicit MaxPool2d(Ints kernel_size, MaxPoolOptions options = {})
+  explicit Windowed(Ints kernel_size, Options options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
-  /// Calls `max_pool2d`.
-  Tensor operator()(Input input) const { return max_pool2d(input, kernel_size_, options_); }
+  /// Calls the op.
+  Tensor operator()(Input input) const { return Op(input, kernel_size_, options_); }
 
  private:
   Ints kernel_size_;
-  MaxPoolOptions options_;
+  Options options_;
 };
 
-/// Each window's mean.
-class AvgPool2d : public Module {
- public:
-  /// Keeps the op's arguments.
-  explicit AvgPool2d(Ints kernel_size, AvgPoolOptions options = {})
-      : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
-  /// Calls `avg_pool2d`.
-  Tensor operator()(Input input) const { return avg_pool2d(input, kernel_size_, options_); }
-
- private:
-  Ints kernel_size_;
-  AvgPoolOptions options_;
+/// Each window's maximum, over one axis.
+class MaxPool1d : public Windowed<MaxPoolOptions, max_pool1d> {
+  using Windowed::Windowed;
 };
 
-/// Means that have a given height and width.
-class AdaptiveAvgPool2d : public Module {
+/// Each window's maximum, over two axes.
+class MaxPool2d : public Windowed<MaxPoolOptions, max_pool2d> {
+  using Windowed::Windowed;
+};
+
+/// Each window's maximum, over three axes.
+class MaxPool3d : public Windowed<MaxPoolOptions, max_pool3d> {
+  using Windowed::Windowed;
+};
+
+/// Each window's mean, over one axis.
+class AvgPool1d : public Windowed<AvgPoolOptions, avg_pool1d> {
+  using Windowed::Windowed;
+};
+
+/// Each window's mean, over two axes.
+class AvgPool2d : public Windowed<AvgPoolOptions, avg_pool2d> {
+  using Windowed::Windowed;
+};
+
+/// Each window's mean, over three axes.
+class AvgPool3d : public Windowed<AvgPoolOptions, avg_pool3d> {
+  using Windowed::Windowed;
+};
+
+/// Each window as a column.
+class Unfold : public Windowed<UnfoldOptions, unfold> {
+  using Windowed::Windowed;
+};
+
+/// A pool whose result has given sizes.
+template <Tensor (*Op)(Input, const Sizes&)>
+class AdaptivePool : public Module {
  public:
   /// Keeps the op's argument.
-  explicit AdaptiveAvgPool2d(Ints output_size) : output_size_(std::move(output_size)) {}
-  /// Calls `adaptive_avg_pool2d`.
-  Tensor operator()(Input input) const { return adaptive_avg_pool2d(input, output_size_); }
+  explicit AdaptivePool(Ints output_size) : output_size_(std::move(output_size)) {}
+  /// Calls the op.
+  Tensor operator()(Input input) const { return Op(input, output_size_); }
 
  private:
   Ints output_size_;
+};
+
+/// Means that have a given length.
+class AdaptiveAvgPool1d : public AdaptivePool<adaptive_avg_pool1d> {
+  using AdaptivePool::AdaptivePool;
+};
+
+/// Means that have a given height and width.
+class AdaptiveAvgPool2d : public AdaptivePool<adaptive_avg_pool2d> {
+  using AdaptivePool::AdaptivePool;
+};
+
+/// Means that have a given depth, height and width.
+class AdaptiveAvgPool3d : public AdaptivePool<adaptive_avg_pool3d> {
+  using AdaptivePool::AdaptivePool;
+};
+
+/// Maxima that have a given height and width.
+class AdaptiveMaxPool2d : public AdaptivePool<adaptive_max_pool2d> {
+  using AdaptivePool::AdaptivePool;
+};
+
+/// Resamples the spatial dimensions.
+class Upsample : public Module {
+ public:
+  /// Keeps the op's options.
+  explicit Upsample(InterpolateOptions options) : options_(std::move(options)) {}
+  /// Calls `interpolate`.
+  Tensor operator()(Input input) const { return interpolate(input, options_); }
+
+ private:
+  InterpolateOptions options_;
+};
+
+/// Trades channels for height and width.
+class PixelShuffle : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit PixelShuffle(int64_t upscale_factor) : factor_(upscale_factor) {}
+  /// Calls `pixel_shuffle`.
+  Tensor operator()(Input input) const { return pixel_shuffle(input, factor_); }
+
+ private:
+  int64_t factor_;
+};
+
+/// Trades height and width for channels.
+class PixelUnshuffle : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit PixelUnshuffle(int64_t downscale_factor) : factor_(downscale_factor) {}
+  /// Calls `pixel_unshuffle`.
+  Tensor operator()(Input input) const { return pixel_unshuffle(input, factor_); }
+
+ private:
+  int64_t factor_;
+};
+
+/// Cuts one dimension into several.
+class Unflatten : public Module {
+ public:
+  /// Keeps the op's arguments.
+  Unflatten(int64_t dim, Ints sizes) : dim_(dim), sizes_(std::move(sizes)) {}
+  /// Calls `unflatten`.
+  Tensor operator()(Input input) const { return unflatten(input, dim_, sizes_); }
+
+ private:
+  int64_t dim_;
+  Ints sizes_;
 };
 
 /// Unlike the op, it leaves the batch dimension alone by default.

@@ -1,14 +1,14 @@
 #pragma once
 
 /// \file
-/// Convolutions.
+/// Convolutions, and the windows that they read.
 /// The input is [batch, channels, ...] or [channels, ...]. A list of options has one number for all axes, or one each.
 
 #include <topcell/tensor.h>
 
 namespace topcell {
 
-/// For `conv1d` and `conv2d`.
+/// For `conv1d`, `conv2d` and `conv3d`.
 struct ConvOptions {
   /// The step between windows.
   Ints stride = 1;
@@ -22,7 +22,7 @@ struct ConvOptions {
   bool same_padding = false;
 };
 
-/// For `conv_transpose2d`.
+/// For the transposed convolutions.
 struct ConvTransposeOptions {
   /// The step between windows of the result.
   Ints stride = 1;
@@ -40,8 +40,26 @@ struct ConvTransposeOptions {
 Tensor conv1d(Input input, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 /// The same with a `weight` of shape [out, in / groups, height, width].
 Tensor conv2d(Input input, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
+/// The same with a `weight` of shape [out, in / groups, depth, height, width].
+Tensor conv3d(Input input, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
+/// The transpose of `conv1d`, with a `weight` of shape [in, out / groups, width].
+Tensor conv_transpose1d(Input input, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
 /// The transpose of `conv2d`, with a `weight` of shape [in, out / groups, height, width].
 Tensor conv_transpose2d(Input input, const Tensor& weight, const Tensor& bias = {},
                         const ConvTransposeOptions& options = {});
+/// The transpose of `conv3d`, with a `weight` of shape [in, out / groups, depth, height, width].
+Tensor conv_transpose3d(Input input, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+
+/// For `unfold`.
+struct UnfoldOptions {
+  Ints dilation = 1;  ///< The step between a window's elements.
+  Ints padding = 0;   ///< Zeros on both sides.
+  Ints stride = 1;    ///< The step between windows.
+};
+
+/// Each window of an image as a column: [batch, channels · kernel height · kernel width, windows].
+Tensor unfold(Input input, const Ints& kernel_size, const UnfoldOptions& options = {});
 
 }  // namespace topcell

@@ -47,6 +47,14 @@ struct HuberLossOptions {
   double delta = 1;
 };
 
+/// For `smooth_l1_loss`.
+struct SmoothL1LossOptions {
+  /// How the losses become one.
+  Reduction reduction = Reduction::mean;
+  /// The distance at which the loss turns from quadratic to linear.
+  double beta = 1;
+};
+
 /// For `kl_div`.
 struct KlDivOptions {
   /// How the losses become one.
@@ -55,13 +63,13 @@ struct KlDivOptions {
   bool log_target = false;
 };
 
-/// For `binary_cross_entropy_with_logits`.
+/// For `binary_cross_entropy` and `binary_cross_entropy_with_logits`.
 struct BinaryCrossEntropyOptions {
   /// A factor that broadcasts to the input.
   Tensor weight = {};
   /// How the losses become one.
   Reduction reduction = Reduction::mean;
-  /// The same, for the positive term alone.
+  /// The same for the positive term alone, of logits only.
   Tensor pos_weight = {};
 };
 
@@ -76,8 +84,12 @@ Tensor mse_loss(Input input, const Tensor& target, LossOptions options = {});
 Tensor l1_loss(Input input, const Tensor& target, LossOptions options = {});
 /// `d² / 2` where `d = |input - target|` is less than `delta`, and `delta · (d - delta / 2)` elsewhere.
 Tensor huber_loss(Input input, const Tensor& target, HuberLossOptions options = {});
+/// `huber_loss` divided by its `delta`, here `beta`. With a `beta` of 0 it is `l1_loss`.
+Tensor smooth_l1_loss(Input input, const Tensor& target, SmoothL1LossOptions options = {});
 /// `target · (log(target) - input)`, which is 0 where the target is.
 Tensor kl_div(Input input, const Tensor& target, KlDivOptions options = {});
+/// The cross entropy of probabilities against others of the same shape. Each logarithm is at least -100.
+Tensor binary_cross_entropy(Input input, const Tensor& target, const BinaryCrossEntropyOptions& options = {});
 /// The cross entropy of `sigmoid(input)` against probabilities of the same shape, without overflow.
 Tensor binary_cross_entropy_with_logits(Input input, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options = {});

@@ -2,14 +2,13 @@
 
 /// \file
 /// Pooling.
-/// The input is [batch, channels, height, width] or [channels, height, width]. A list has one number for both axes, or
-/// one each.
+/// The input is [batch, channels, ...] or [channels, ...]. A list has one number for all axes, or one each.
 
 #include <topcell/tensor.h>
 
 namespace topcell {
 
-/// For `max_pool2d`.
+/// For the max pools.
 struct MaxPoolOptions {
   /// If left out: the kernel's size.
   Ints stride = {};
@@ -21,7 +20,7 @@ struct MaxPoolOptions {
   bool ceil_mode = false;
 };
 
-/// For `avg_pool2d`.
+/// For the average pools.
 struct AvgPoolOptions {
   /// If left out: the kernel's size.
   Ints stride = {};
@@ -33,11 +32,25 @@ struct AvgPoolOptions {
   bool count_include_pad = true;
 };
 
+///@{
 /// Each window's maximum. Of equal ones, the first gets the gradient.
+Tensor max_pool1d(Input input, const Ints& kernel_size, const MaxPoolOptions& options = {});
 Tensor max_pool2d(Input input, const Ints& kernel_size, const MaxPoolOptions& options = {});
+Tensor max_pool3d(Input input, const Ints& kernel_size, const MaxPoolOptions& options = {});
+///@}
+///@{
 /// Each window's mean.
+Tensor avg_pool1d(Input input, const Ints& kernel_size, const AvgPoolOptions& options = {});
 Tensor avg_pool2d(Input input, const Ints& kernel_size, const AvgPoolOptions& options = {});
-/// The means of windows that are chosen to give this height and width.
+Tensor avg_pool3d(Input input, const Ints& kernel_size, const AvgPoolOptions& options = {});
+///@}
+///@{
+/// The means of windows that are chosen to give these sizes.
+Tensor adaptive_avg_pool1d(Input input, const Sizes& output_size);
 Tensor adaptive_avg_pool2d(Input input, const Sizes& output_size);
+Tensor adaptive_avg_pool3d(Input input, const Sizes& output_size);
+///@}
+/// The maxima of such windows.
+Tensor adaptive_max_pool2d(Input input, const Sizes& output_size);
 
 }  // namespace topcell

@@ -12,6 +12,8 @@ namespace topcell {
 Tensor all(Input input, const Ints& dims = {}, bool keepdim = false);
 /// Whether some element is non-zero: `boolean`, but `uint8` for `uint8`.
 Tensor any(Input input, const Ints& dims = {}, bool keepdim = false);
+/// How many elements are not zero, as `int64`.
+Tensor count_nonzero(Input input, const Ints& dims = {});
 
 /// The largest element, or NaN if there is one. Ties share the gradient.
 Tensor amax(Input input, const Ints& dims = {}, bool keepdim = false);
@@ -22,6 +24,8 @@ Tensor amin(Input input, const Ints& dims = {}, bool keepdim = false);
 Tensor prod(Input input, const Ints& dims = {}, bool keepdim = false);
 /// The running totals along `dim`. Integers and booleans give `int64`.
 Tensor cumsum(Input input, int64_t dim);
+/// The running products along `dim`. Integers and booleans give `int64`.
+Tensor cumprod(Input input, int64_t dim);
 /// `log(sum(exp(input)))`, without overflow.
 Tensor logsumexp(Input input, const Ints& dims = {}, bool keepdim = false);
 

@@ -21,8 +21,9 @@ struct PadOptions {
 /// `pad` lists the amounts before and after the last dimension, then the one before it, and so on. Negative ones crop.
 Tensor pad(Input input, const Sizes& pad, const PadOptions& options = {});
 
-/// `nearest` takes one to three spatial dimensions, and `bilinear` two.
-enum class Interpolation : uint8_t { nearest, bilinear };
+/// `linear` takes one spatial dimension, `bilinear` and `bicubic` two, `trilinear` three, and the others one to three.
+/// `nearest_exact` measures from the centres of pixels, and `area` is adaptive average pooling.
+enum class Interpolation : uint8_t { nearest, bilinear, nearest_exact, linear, trilinear, bicubic, area };
 
 /// One factor for all spatial dimensions, or braces with one for each.
 struct ScaleFactors {
@@ -43,7 +44,7 @@ struct InterpolateOptions {
   ScaleFactors scale_factor = {};
   /// How a value is found between the input's.
   Interpolation mode = Interpolation::nearest;
-  /// For `bilinear`: the centres of the corner pixels stay in place, and not their outer corners.
+  /// For linear and cubic modes: the centres of the corner pixels stay in place, and not their outer corners.
   bool align_corners = false;
 };
 

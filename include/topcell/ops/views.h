@@ -16,6 +16,8 @@ Tensor size_of(Input input, const Ints& dims = {});
 Tensor reshape(Input input, const Sizes& shape);
 /// Merges the dimensions from `start_dim` to `end_dim`.
 Tensor flatten(Input input, int64_t start_dim = 0, int64_t end_dim = -1);
+/// Cuts `dim` into dimensions of these sizes, of which one may be -1.
+Tensor unflatten(Input input, int64_t dim, const Sizes& sizes);
 /// Drops every dimension of size 1.
 Tensor squeeze(Input input);
 /// Drops those of `dims` that have size 1.
@@ -28,5 +30,7 @@ Tensor expand(Input input, const Sizes& shape);
 Tensor permute(Input input, const Ints& dims);
 /// Swaps two dimensions; by default the last two.
 Tensor transpose(Input input, int64_t dim0 = -2, int64_t dim1 = -1);
+/// Moves each dimension of `source` to its position in `destination`. The others keep their order.
+Tensor movedim(Input input, const Ints& source, const Ints& destination);
 
 }  // namespace topcell
