@@ -153,8 +153,8 @@ struct SamplePositions {
   template <class T>
   void list(std::span<Tensor> results, int64_t size, double scale) const {
     const int64_t count = results[0].numel();
-    // As in PyTorch, the older two modes ignore a factor where it keeps the size, or doubles it for the nearest
-    // position.
+    // As in PyTorch, the nearest and linear modes ignore a factor where it keeps the size, or doubles it for the
+    // nearest position.
     const bool ignores_scale = !cubic && !exact && (count == size || (!linear && count == 2 * size));
     const T step = align_corners                 ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
                    : scale > 0 && !ignores_scale ? static_cast<T>(1 / scale)

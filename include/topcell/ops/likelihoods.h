@@ -17,7 +17,7 @@ struct GaussianNllLossOptions {
   Reduction reduction = Reduction::mean;
 };
 
-/// `(log(var) + (input - target)² / var) / 2`. `var` is a number, broadcasts to the input, or lacks its last dimension.
+/// `(log(var) + (input - target)² / var) / 2`. `var` broadcasts to the input, or lacks its last dimension.
 Tensor gaussian_nll_loss(Input input, const Tensor& target, Operand var, GaussianNllLossOptions options = {});
 
 /// For `poisson_nll_loss`.

@@ -42,6 +42,24 @@ inline std::string_view forms_of(std::string_view op) {
       {"multinomial pad narrow select topk", "a+b+"},
       {"gather scatter_add", "a+b+ * cd a+b+"},
       {"slice_scatter", "a* b*"},
+      {"conv3d", "aBc+d+1 Ebfg1 E"},
+      {"conv_transpose1d", "aBc+ Bef E"},
+      {"conv_transpose3d", "aBcd1 Befg1 E"},
+      {"max_pool1d avg_pool1d adaptive_avg_pool1d", "abc+ e"},
+      {"max_pool3d avg_pool3d adaptive_avg_pool3d", "abc+d+3 e"},
+      {"adaptive_max_pool2d unfold", "abc+d+ ef"},
+      {"pixel_shuffle pixel_unshuffle", "*4ab"},
+      {"instance_norm", "abc+* b b b b"},
+      {"grid_sample", "abcd aef2"},
+      {"scatter scatter_reduce", "a+b+ * cd a+b+"},
+      {"take_along_dim", "a+b+ c1"},
+      {"index_copy index_fill", "a+* * c c*"},
+      {"dot outer bincount", "a a"},
+      {"cross", "*3 *3"},
+      {"cdist searchsorted", "*ab *cb"},
+      {"diag trace", "ab"},
+      {"quantile", "* a"},
+      {"ctc_loss", "a+bc+ bd+ b b"},
       {"image_summary", "* a3bc"},
   };
   const auto* found = std::ranges::find_if(forms, [&](const auto& entry) { return is_among(op, entry.first); });
@@ -93,6 +111,16 @@ class ArgumentDraw {
         is_among(entry_.name, "add sub mul div pow where clamp lt remainder")) {
       return dice_.one_in(4) ? Argument(number()) : tensor(dtype_);
     }
+    if (is_among(name, "x1 x2 a b tensor vec2 grid var q weights sorted_sequence log_probs")) return tensor(dtype_);
+    if (is_among(name, "indices targets input_lengths target_lengths")) return tensor(int64);
+    if (entry_.name == std::string_view("bincount") && name == "input") return tensor(int64);
+    if (entry_.name == std::string_view("movedim") && name != "input") return dim();
+    if (entry_.name == std::string_view("index_fill") && name == "value") return number();
+    if (is_among(name, "repeats minlength blank upscale_factor downscale_factor")) return index(0, 3);
+    if (is_among(name,
+                 "include_self use_input_stats return_inverse return_counts right full log_input zero_infinity")) {
+      return Scalar(dice_.one_in(2));
+    }
     if (name == "index" && entry_.name == std::string_view("select")) return index(-3, 3);
     if (name == "index" || (name == "input" && is_among(entry_.name, "embedding one_hot")) ||
         (name == "target" && is_among(entry_.name, "cross_entropy nll_loss") && !dice_.one_in(4))) {
@@ -141,7 +169,11 @@ class ArgumentDraw {
     if (name == "reduction") return dice_.one_in(8) ? "batchmean" : dice_.one_of({"mean", "none", "sum"});
     if (name == "approximate") return dice_.one_of({"none", "tanh"});
     if (name == "tag") return "tag";
-    if (name == "mode" && entry_.name != std::string_view("pad")) return dice_.one_of({"nearest", "bilinear"});
+    if (name == "reduce") return dice_.one_of({"sum", "prod", "mean", "amax", "amin"});
+    if (name == "interpolation") return dice_.one_of({"linear", "lower", "higher", "midpoint", "nearest"});
+    if (name == "padding_mode") return dice_.one_of({"zeros", "border", "reflection"});
+    if (name == "mode" && entry_.name != std::string_view("pad"))
+      return dice_.one_of({"nearest", "bilinear", "bicubic", "nearest-exact", "area"});
     if (name == "mode") return dice_.one_of({"constant", "reflect", "replicate", "circular"});
     if (name == "equation") {
       return equation_ = dice_.one_of({"ab,bc->ac", "...ab,...bc", "aa", "aab->ba", "ab,ab", "a,b", "abc,cbd,d->a"});

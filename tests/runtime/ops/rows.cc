@@ -310,6 +310,21 @@ bool add_rows(const std::vector<Row>& rows) {
   return true;
 }
 
+bool add_squared_rows(std::vector<Row> rows) {
+  const auto squared = [](const Function& function) {
+    return [function](In x) {
+      Tensors squares;
+      for (const Tensor& result : function(x)) squares.push_back(square(result));
+      return squares;
+    };
+  };
+  for (Row& row : rows) {
+    row.function = squared(row.function);
+    row.reference = squared(row.reference);
+  }
+  return add_rows(rows);
+}
+
 std::function<Tensors(Draw&, int64_t, int64_t)> matrices(int count, double low, double high) {
   return [=](Draw& draw, int64_t n, int64_t m) {
     Tensors inputs;

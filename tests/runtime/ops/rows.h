@@ -28,6 +28,9 @@ struct Row {
 
 /// Call it at namespace scope: `const bool added_losses = add_rows({...});`
 bool add_rows(const std::vector<Row>& rows);
+/// The same with each result squared. The gradient of a linear op has its own gradient taken only if something that is
+/// not linear follows.
+bool add_squared_rows(std::vector<Row> rows);
 
 inline Tensors itself(In x) { return x[0]; }
 
