@@ -22,6 +22,7 @@ OpFamily loss_ops();
 OpFamily moment_ops();
 OpFamily normalization_ops();
 OpFamily order_ops();
+OpFamily patch_ops();
 OpFamily piece_ops();
 OpFamily piecewise_ops();
 OpFamily pooling_ops();
@@ -31,30 +32,43 @@ OpFamily random_ops();
 OpFamily rearrangement_ops();
 OpFamily recurrence_ops();
 OpFamily reduction_ops();
+OpFamily repeat_ops();
 OpFamily resizing_ops();
+OpFamily scatter_ops();
 OpFamily sequence_ops();
 OpFamily shape_check_ops();
+OpFamily size_ops();
 OpFamily slice_ops();
 OpFamily softmax_ops();
 OpFamily sum_ops();
+OpFamily summary_family();
 OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
 
 // These are in science/.
+OpFamily ctc_ops();
+OpFamily distance_ops();
 OpFamily fourier_ops();
+OpFamily grid_ops();
+OpFamily likelihood_ops();
+OpFamily scan_ops();
+OpFamily statistic_ops();
+OpFamily tensor_product_ops();
 
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
-      activation_ops, arithmetic_ops, attention_ops,     class_loss_ops,  closure_ops,       convolution_ops,
-      copy_ops,       creation_ops,   einsum_ops,        gather_ops,      indexing_ops,      logic_ops,
-      loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
-      pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
-      reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
-      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,        complex_ops,
+      activation_ops,    arithmetic_ops,     attention_ops,    class_loss_ops,    closure_ops,    complex_ops,
+      convolution_ops,   copy_ops,           creation_ops,     einsum_ops,        gather_ops,     indexing_ops,
+      logic_ops,         loss_ops,           moment_ops,       normalization_ops, order_ops,      patch_ops,
+      piece_ops,         piecewise_ops,      pooling_ops,      power_ops,         product_ops,    random_ops,
+      rearrangement_ops, recurrence_ops,     reduction_ops,    repeat_ops,        resizing_ops,   scatter_ops,
+      sequence_ops,      shape_check_ops,    size_ops,         slice_ops,         softmax_ops,    sum_ops,
+      summary_family,    summary_ops,        trigonometry_ops, view_ops,
 #ifdef TOPCELL_SCIENCE
-      fourier_ops,
+      ctc_ops,           distance_ops,       fourier_ops,      grid_ops,          likelihood_ops, scan_ops,
+      statistic_ops,     tensor_product_ops,
 #endif
   };
   static const OpTable& table = *new OpTable(families);
