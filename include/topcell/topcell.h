@@ -9,6 +9,7 @@
 #include <topcell/files.h>
 #include <topcell/functional.h>
 #include <topcell/jit.h>
+#include <topcell/linalg.h>
 #include <topcell/log.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>

@@ -36,6 +36,10 @@ constexpr StoredName stored_names[] = {
     {"triangle"}, {"unbind"}, {"underivable"}, {"unsqueeze"}, {"weigh"}, {"weighed_product"}, {"where"},
     {"write_buffer"},
 
+    {"cofactors"}, {"determinant"}, {"eigensystem"}, {"eigenvalues"}, {"factor_cholesky"}, {"factor_lu"}, {"factor_qr"},
+    {"factor_svd"}, {"matrix_exp"}, {"pseudoinverse"}, {"solve_factored"}, {"solve_triangle"}, {"swap_rows"},
+    {"triple_product"},
+
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},
     {"pad_places", "pad_positions"},

@@ -39,6 +39,14 @@ OpFamily sum_ops();
 OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
+#ifdef TOPCELL_SCIENCE
+OpFamily determinant_ops();
+OpFamily least_squares_ops();
+OpFamily lu_ops();
+OpFamily matrix_function_ops();
+OpFamily orthogonal_ops();
+OpFamily triangular_ops();
+#endif
 
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
@@ -49,6 +57,9 @@ const OpTable& op_table() {
       pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
       reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
       sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+#ifdef TOPCELL_SCIENCE
+      determinant_ops, least_squares_ops, lu_ops, matrix_function_ops, orthogonal_ops, triangular_ops,
+#endif
   };
   static const OpTable& table = *new OpTable(families);
   return table;
