@@ -40,14 +40,19 @@ void print_fastest(const std::string& name, const std::function<void()>& call) {
   std::printf("%s %.2f\n", name.c_str(), std::chrono::duration<double, std::micro>(fastest).count());
 }
 
-void measure(std::string name, const Shapes& shapes, const Op& op, bool doubles = false) {
+/// `prepare` turns the first operand's random elements into what the op needs.
+void measure(std::string name, const Shapes& shapes, const Op& op, bool doubles = false,
+             Tensor (*prepare)(const Tensor&) = nullptr) {
   for (const Shape& shape : shapes) name += "/" + text_of(shape);
   if (doubles) name += "/float64";
   if (name.find(wanted) == std::string::npos) return;
   Tensors operands, parameters;
   for (const Shape& shape : shapes) {
-    operands.push_back(normal(shape, doubles));
-    parameters.push_back(trainable(normal(shape, doubles)));
+    const auto draw = [&, prepares = prepare && operands.empty()] {
+      return prepares ? prepare(normal(shape, doubles)) : normal(shape, doubles);
+    };
+    operands.push_back(draw());
+    parameters.push_back(trainable(draw()));
   }
   print_fastest(name, [&] { op(operands); });
   print_fastest(name + "+gradient", with_gradients(op, parameters, contiguous(op(operands))));
@@ -210,6 +215,20 @@ void functions() {
   add("sinh", [](const Tensor& x) { return sinh(x); });
 }
 
+Tensor positive_definite(const Tensor& x) { return matmul(x, x.transpose(0, 1)) / x.size(0) + eye(x.size(0)); }
+
+void linear_algebra() {
+  for (const bool doubles : {false, true}) {
+    for (const int64_t n : {4, 16, 512}) {
+      measure("linalg/cholesky", {{n, n}}, cholesky_factor, doubles, positive_definite);
+      measure("linalg/solve", {{n, n}, {n, 1}}, solution, doubles);
+      measure("linalg/solve", {{n, n}, {n, n}}, solution, doubles);
+      measure("linalg/eigh", {{n, n}}, eigenvectors, doubles, positive_definite);
+      measure("linalg/slogdet", {{n, n}}, log_determinant, doubles);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace library
 
@@ -218,7 +237,9 @@ int main(int argc, char** argv) try {
   if (argc != 2 && argc != 3) throw std::invalid_argument("usage: topcell_single_ops THREADS [PATTERN]");
   set_thread_count(std::stoi(argv[1]));
   if (argc == 3) wanted = argv[2];
-  for (const auto family : {products, convolutions, reductions, broadcasts, permutations, layers, functions}) family();
+  for (const auto family :
+       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra})
+    family();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -30,6 +30,11 @@ inline Tensor batch_normalized(const Tensors& x) {
 inline Tensor rms_normalized(const Tensors& x) { return rms_norm(x[0], x[1].size(0), x[1]); }
 inline Tensor attended(const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2], {}, 0, true); }
 
+inline Tensor cholesky_factor(const Tensors& x) { return linalg_cholesky(x[0]); }
+inline Tensor solution(const Tensors& x) { return linalg_solve(x[0], x[1]); }
+inline Tensor eigenvectors(const Tensors& x) { return std::get<1>(linalg_eigh(x[0])); }
+inline Tensor log_determinant(const Tensors& x) { return std::get<1>(linalg_slogdet(x[0])); }
+
 /// By `backward`, which like a tape gives each operand a dense gradient of its own.
 inline auto with_gradients(const auto& op, const Tensors& operands, const Tensor& seed) {
   return [=] {

@@ -23,6 +23,11 @@ inline Tensor batch_normalized(const Tensors& x) { return batch_norm(x[0], {}, {
 inline Tensor rms_normalized(const Tensors& x) { return rms_norm(x[0], x[1].size(0), x[1]); }
 inline Tensor attended(const Tensors& x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = true}); }
 
+inline Tensor cholesky_factor(const Tensors& x) { return linalg::cholesky(x[0]); }
+inline Tensor solution(const Tensors& x) { return linalg::solve(x[0], x[1]); }
+inline Tensor eigenvectors(const Tensors& x) { return linalg::eigh(x[0]).eigenvectors; }
+inline Tensor log_determinant(const Tensors& x) { return linalg::slogdet(x[0]).logabsdet; }
+
 /// A function that runs `op` and takes its gradients.
 inline auto with_gradients(const auto& op, const Tensors& operands, const Tensor& seed) {
   return [=, cell = std::make_shared<Cell>("op")] {
