@@ -5,7 +5,20 @@
 //
 // A reflector is I - tau · v vᵀ. Number j has v = (0, ..., 0, 1, ...), and column j keeps the part of v below the 1.
 
+#include <Eigen/Jacobi>
+
 #include "kernels/science/matrix_ref.h"
+
+/// Eigen 3.4.0 has a vector loop for plane rotations, but never picks it. They are most of the time of `diagonalize`.
+template <class T, int alignment>
+struct Eigen::internal::apply_rotation_in_the_plane_selector<T, T, Eigen::Dynamic, alignment, false> {
+  static void run(T* x, Index x_step, T* y, Index y_step, Index size, T c, T s) {
+    using ByPackets = apply_rotation_in_the_plane_selector<T, T, Dynamic, alignment, true>;
+    // Any fixed size names the plain loop, which takes its length from `size` all the same.
+    using OneByOne = apply_rotation_in_the_plane_selector<T, T, 1, alignment, false>;
+    (x_step == 1 && y_step == 1 ? ByPackets::run : OneByOne::run)(x, x_step, y, y_step, size, c, s);
+  }
+};
 
 namespace topcell::kernels::linalg {
 

@@ -85,6 +85,20 @@ TEST_P(LinalgSize, BasesAreOrthonormalAndGiveTheMatrixBack) {
   }
 }
 
+TEST_P(LinalgSize, BasesOfALowRankAreOrthonormalToo) {
+  const Tensor of_rank_two = gram_of(drawn({2, n}));
+  for (const Tensor& a : {of_rank_two, ones_like(of_rank_two), zeros_like(of_rank_two)}) {
+    const auto [w, v] = linalg::eigh(a);
+    const auto [q, r] = linalg::qr(a);
+    const auto [u, s, vh] = linalg::svd(a);
+    for (const Tensor& basis : {v, q, u, vh}) EXPECT_TRUE(agrees(gram_of(basis), identity_like(basis)));
+    EXPECT_TRUE(agrees(with_spectrum(v, w, v), a));
+    EXPECT_TRUE(agrees(matmul(q, r), a));
+    EXPECT_TRUE(agrees(with_spectrum(u, s, transpose(vh)), a));
+    EXPECT_TRUE(agrees(matmul(matmul(a, linalg::pinv(a)), a), a));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Panels, LinalgSize,
                          ::testing::Combine(::testing::Values(2, 16, 17, 33, 70), ::testing::Values(float32, float64)));
 
