@@ -75,8 +75,8 @@ void fit_sine() {
   tc::Cell cell("fit");
   for (const int64_t count : {20, 40, 80, 160}) {
     const tc::Tensor x = tc::slice(all_x, 0, 0, count), y = tc::slice(all_y, 0, 0, count);
-    tc::optim::LBFGS(parameters).step([&]() -> tc::ValueAndGradients {
-      tc::Tape tape(cell, x, y);
+    tc::optim::LBFGS(parameters, {.tolerance_grad = 1e-3}).step([&]() -> tc::ValueAndGradients {
+      tc::Tape tape(cell, {x, y});
       const tc::Tensor loss = Posterior(kernel, tc::exp(log_noise), x, y).loss();
       return {loss, tape.gradient(loss, parameters)};
     });

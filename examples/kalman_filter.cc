@@ -83,7 +83,7 @@ void track() {
                                tc::parameter(tc::scalar(0, {tc::float64}))};
   const auto noises = [&] { return Noises{tc::exp(logarithms[0]), tc::exp(logarithms[1])}; };
   tc::Cell cell("fit");
-  tc::optim::LBFGS(logarithms).step([&]() -> tc::ValueAndGradients {
+  tc::optim::LBFGS(logarithms, {.tolerance_grad = 1e-5}).step([&]() -> tc::ValueAndGradients {
     tc::Tape tape(cell);
     const tc::Tensor loss = filter(model, noises(), positions).loss;
     return {loss, tape.gradient(loss, logarithms)};

@@ -101,9 +101,9 @@ SignAndLog slogdet(Input input) {
 
 OpFamily determinant_ops() {
   using namespace linalg;
-  return {
-      {unary_entry<det>("det"), {"slogdet", "input", [](const Arguments& a) { return listed(slogdet(a.tensor(0))); }}},
-      primitives<Cofactors, Determinant>()};
+  return {{unary_entry<det>("det"),
+           {"slogdet", "input", [](const Arguments& a) { return result_list(slogdet(a.tensor(0))); }}},
+          primitives<Cofactors, Determinant>()};
 }
 
 }  // namespace topcell

@@ -206,11 +206,12 @@ OpFamily lu_ops() {
   using A = const Arguments&;
   return {
       {{"solve", "A, B, left", [](A a) -> Tensors { return solve(a.tensor(0), a.tensor(1), {a.flag(2, true)}); }},
-       {"solve_ex", "A, B, left", [](A a) { return listed(solve_ex(a.tensor(0), a.tensor(1), {a.flag(2, true)})); }},
+       {"solve_ex", "A, B, left",
+        [](A a) { return result_list(solve_ex(a.tensor(0), a.tensor(1), {a.flag(2, true)})); }},
        unary_entry<inv>("inv"),
-       {"inv_ex", "input", [](A a) { return listed(inv_ex(a.tensor(0))); }},
-       {"lu_factor", "input", [](A a) { return listed(lu_factor(a.tensor(0))); }},
-       {"lu_factor_ex", "input", [](A a) { return listed(lu_factor_ex(a.tensor(0))); }},
+       {"inv_ex", "input", [](A a) { return result_list(inv_ex(a.tensor(0))); }},
+       {"lu_factor", "input", [](A a) { return result_list(lu_factor(a.tensor(0))); }},
+       {"lu_factor_ex", "input", [](A a) { return result_list(lu_factor_ex(a.tensor(0))); }},
        {"lu_solve", "LU, pivots, B, left, adjoint",
         [](A a) -> Tensors { return lu_solve(a.tensor(0), a.tensor(1), a.tensor(2), {a.flag(3, true), a.flag(4)}); }}},
       primitives<SwapRows, FactorLu, SolveFactored>()};

@@ -59,7 +59,7 @@ Result named_results(const Tensors& results) {
 
 /// The reverse, for the table of ops.
 template <class Result>
-Tensors listed(const Result& results) {
+Tensors result_list(const Result& results) {
   if constexpr (sizeof(Result) == 2 * sizeof(Tensor)) {
     const auto& [first, second] = results;
     return {first, second};

@@ -202,7 +202,7 @@ Tensors qr_entry(const Arguments& a) {
     const Call scope("qr", Location{}, matrix);
     fail("the mode must be reduced, complete or r, not '{}'", a.text(1));
   }
-  return listed(qr(matrix, static_cast<QrMode>(mode - qr_modes)));
+  return result_list(qr(matrix, static_cast<QrMode>(mode - qr_modes)));
 }
 
 /// PyTorch names the triangle by a letter.
@@ -252,10 +252,10 @@ OpFamily orthogonal_ops() {
   using namespace linalg;
   using A = const Arguments&;
   return {
-      {{"eigh", "input, UPLO", [](A a) { return listed(eigh(a.tensor(0), triangle_in(a, "eigh"))); }},
+      {{"eigh", "input, UPLO", [](A a) { return result_list(eigh(a.tensor(0), triangle_in(a, "eigh"))); }},
        {"eigvalsh", "input, UPLO", [](A a) -> Tensors { return eigvalsh(a.tensor(0), triangle_in(a, "eigvalsh")); }},
        {"qr", "input, mode", qr_entry},
-       {"svd", "input, full_matrices", [](A a) { return listed(svd(a.tensor(0), {a.flag(1, true)})); }},
+       {"svd", "input, full_matrices", [](A a) { return result_list(svd(a.tensor(0), {a.flag(1, true)})); }},
        unary_entry<svdvals>("svdvals")},
       primitives<Eigensystem, Eigenvalues, FactorQr, FactorSvd>()};
 }

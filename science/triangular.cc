@@ -127,7 +127,7 @@ OpFamily triangular_ops() {
               return solve_triangular(a.tensor(0), a.tensor(1), {a.flag(2), a.flag(3, true), a.flag(4)});
             }},
            {"cholesky", "input, upper", [](A a) -> Tensors { return cholesky(a.tensor(0), {a.flag(1)}); }},
-           {"cholesky_ex", "input, upper", [](A a) { return listed(cholesky_ex(a.tensor(0), {a.flag(1)})); }},
+           {"cholesky_ex", "input, upper", [](A a) { return result_list(cholesky_ex(a.tensor(0), {a.flag(1)})); }},
            {"cholesky_solve", "input, input2, upper",
             [](A a) -> Tensors { return cholesky_solve(a.tensor(0), a.tensor(1), {a.flag(2)}); }}},
           primitives<SolveTriangle, FactorCholesky>()};

@@ -9,6 +9,7 @@
 
 #include "kernels/science/matrix_ref.h"
 
+#if !EIGEN_VERSION_AT_LEAST(3, 4, 1)
 /// Eigen 3.4.0 has a vector loop for plane rotations, but never picks it. They are most of the time of `diagonalize`.
 template <class T, int alignment>
 struct Eigen::internal::apply_rotation_in_the_plane_selector<T, T, Eigen::Dynamic, alignment, false> {
@@ -19,6 +20,7 @@ struct Eigen::internal::apply_rotation_in_the_plane_selector<T, T, Eigen::Dynami
     (x_step == 1 && y_step == 1 ? ByPackets::run : OneByOne::run)(x, x_step, y, y_step, size, c, s);
   }
 };
+#endif
 
 namespace topcell::kernels::linalg {
 
