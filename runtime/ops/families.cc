@@ -48,27 +48,78 @@ OpFamily view_ops();
 
 // These are in science/.
 OpFamily ctc_ops();
+OpFamily determinant_ops();
 OpFamily distance_ops();
 OpFamily fourier_ops();
 OpFamily grid_ops();
+OpFamily least_squares_ops();
 OpFamily likelihood_ops();
+OpFamily lu_ops();
+OpFamily matrix_function_ops();
+OpFamily orthogonal_ops();
 OpFamily scan_ops();
 OpFamily statistic_ops();
 OpFamily tensor_product_ops();
+OpFamily triangular_ops();
 
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
-      activation_ops,    arithmetic_ops,     attention_ops,    class_loss_ops,    closure_ops,    complex_ops,
-      convolution_ops,   copy_ops,           creation_ops,     einsum_ops,        gather_ops,     indexing_ops,
-      logic_ops,         loss_ops,           moment_ops,       normalization_ops, order_ops,      patch_ops,
-      piece_ops,         piecewise_ops,      pooling_ops,      power_ops,         product_ops,    random_ops,
-      rearrangement_ops, recurrence_ops,     reduction_ops,    repeat_ops,        resizing_ops,   scatter_ops,
-      sequence_ops,      shape_check_ops,    size_ops,         slice_ops,         softmax_ops,    sum_ops,
-      summary_family,    summary_ops,        trigonometry_ops, view_ops,
+      activation_ops,
+      arithmetic_ops,
+      attention_ops,
+      class_loss_ops,
+      closure_ops,
+      complex_ops,
+      convolution_ops,
+      copy_ops,
+      creation_ops,
+      einsum_ops,
+      gather_ops,
+      indexing_ops,
+      logic_ops,
+      loss_ops,
+      moment_ops,
+      normalization_ops,
+      order_ops,
+      patch_ops,
+      piece_ops,
+      piecewise_ops,
+      pooling_ops,
+      power_ops,
+      product_ops,
+      random_ops,
+      rearrangement_ops,
+      recurrence_ops,
+      reduction_ops,
+      repeat_ops,
+      resizing_ops,
+      scatter_ops,
+      sequence_ops,
+      shape_check_ops,
+      size_ops,
+      slice_ops,
+      softmax_ops,
+      sum_ops,
+      summary_family,
+      summary_ops,
+      trigonometry_ops,
+      view_ops,
 #ifdef TOPCELL_SCIENCE
-      ctc_ops,           distance_ops,       fourier_ops,      grid_ops,          likelihood_ops, scan_ops,
-      statistic_ops,     tensor_product_ops,
+      ctc_ops,
+      determinant_ops,
+      distance_ops,
+      fourier_ops,
+      grid_ops,
+      least_squares_ops,
+      likelihood_ops,
+      lu_ops,
+      matrix_function_ops,
+      orthogonal_ops,
+      scan_ops,
+      statistic_ops,
+      tensor_product_ops,
+      triangular_ops,
 #endif
   };
   static const OpTable& table = *new OpTable(families);
