@@ -3,6 +3,7 @@
 /// \file
 /// All layers, initialisers and loaders.
 
+#include <topcell/nn/activations.h>
 #include <topcell/nn/attention.h>
 #include <topcell/nn/containers.h>
 #include <topcell/nn/convolution.h>

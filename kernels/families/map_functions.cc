@@ -107,6 +107,24 @@ Division<T> divide(T a, T b) {
   return remainder != 0 && (remainder > 0) != (b > 0) ? Division<T>{T(quotient - 1), T(remainder + b)} : truncated;
 }
 
+template <class T>
+T truncated_remainder(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fmod(a, b);
+  } else {
+    return b == 0 || (std::is_signed_v<T> && b == T(-1)) ? 0 : a % b;
+  }
+}
+
+// A negative count is a large unsigned one.
+template <class T>
+bool shifts_all_out(T count) {
+  return wrapping(count) >= 8 * sizeof(T);
+}
+
+// Near 1/2 the quotient is near 1, and its rounding would be all of the logarithm.
+double log_odds(double p) { return std::abs(p - 0.5) < 0.25 ? 2 * std::atanh(2 * p - 1) : std::log(p / (1 - p)); }
+
 double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 
@@ -123,6 +141,11 @@ constexpr MapRow rows[] = {
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
     float64_only("log2", [](double x) { return std::log2(x); }),
+    float64_only("log10", [](double x) { return std::log10(x); }),
+    floats("logit", [](double x) { return log_odds(x); }),
+    floats("asinh", [](auto x) { return std::asinh(x); }),
+    floats("acosh", [](auto x) { return std::acosh(x); }),
+    floats("atanh", [](auto x) { return std::atanh(x); }),
     float64_only("tan", [](double x) { return std::tan(x); }),
     float64_only("asin", [](double x) { return std::asin(x); }),
     float64_only("acos", [](double x) { return std::acos(x); }),
@@ -132,25 +155,33 @@ constexpr MapRow rows[] = {
     integers("floor", itself),
     integers("ceil", itself),
     integers("round", itself),
+    integers("trunc", itself),
     integers_and_bool("bitwise_not", []<class T>(T x) { return x ^ static_cast<T>(-1); }),
     all("isnan", [](auto x) { return std::isnan(x); }),
     all("isinf", [](auto x) { return std::isinf(x); }),
     all("isfinite", [](auto x) { return std::isfinite(x); }),
+    all("signbit", [](auto x) { return std::signbit(x); }),
 
     integers_and_bool("add", [](auto a, auto b) { return wrapping(a) + wrapping(b); }),
     integers("sub", [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
     integers_and_bool("mul", [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
     integers("pow", [](auto a, auto b) { return power(a, b); }),
     floats("atan2", [](auto a, auto b) { return std::atan2(a, b); }),
+    floats("hypot", [](auto a, auto b) { return std::hypot(a, b); }),
     integers_and_bool("maximum", larger),
     integers_and_bool("clamp_min", larger),
     integers_and_bool("minimum", smaller),
     integers_and_bool("clamp_max", smaller),
+    integers("saturate_min", larger),
+    integers("saturate_max", smaller),
+    numbers("fmod", [](auto a, auto b) { return truncated_remainder(a, b); }),
     numbers("remainder", [](auto a, auto b) { return divide(a, b).remainder; }),
     numbers("floor_divide", [](auto a, auto b) { return divide(a, b).quotient; }),
     integers_and_bool("bitwise_and", [](auto a, auto b) { return a & b; }),
     integers_and_bool("bitwise_or", [](auto a, auto b) { return a | b; }),
     integers_and_bool("bitwise_xor", [](auto a, auto b) { return a ^ b; }),
+    integers("bitwise_left_shift", [](auto a, auto b) { return shifts_all_out(b) ? 0 : wrapping(a) << b; }),
+    integers("bitwise_right_shift", []<class T>(T a, T b) { return shifts_all_out(b) ? -std::signbit(a) : a >> b; }),
     all_but_float32("eq", [](auto a, auto b) { return a == b; }),
     all_but_float32("ne", [](auto a, auto b) { return a != b; }),
     all_but_float32("lt", [](auto a, auto b) { return a < b; }),

@@ -258,6 +258,17 @@ P packet_floor(P x) {
   return near > x ? near - 1 : near;
 }
 
+// Equal infinities have no difference, and are taken as 0 apart.
+template <class P>
+P log_add_exp(P a, P b) {
+  return maximum(a, b) + packet_log1p(packet_exp(a == b ? P{} : -packet_abs(a - b)));
+}
+
+template <class P>
+P hard_sigmoid(P x) {
+  return at_most(cheap::relu(x + 3), 6) / 6;
+}
+
 using Add = std::remove_const_t<decltype(cheap::add)>;
 using Subtract = std::remove_const_t<decltype(cheap::sub)>;
 using Multiply = std::remove_const_t<decltype(cheap::mul)>;
@@ -288,6 +299,8 @@ constexpr MapRow map_rows[] = {
     floats("log1p", [](auto x) { return packet_log1p(x); }),
     float32_only("log2",
                  [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log2e; }, x); }),
+    float32_only("log10",
+                 [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log10e; }, x); }),
     floats("sin", [](auto x) { return packet_sin(x); }),
     floats("cos", [](auto x) { return packet_cos(x); }),
     float32_only("tan", [](auto x) { return packet_sin(x) / packet_cos(x); }),
@@ -300,11 +313,15 @@ constexpr MapRow map_rows[] = {
     floats("round", [](auto x) { return nearest(x); }),
     floats("floor", [](auto x) { return packet_floor(x); }),
     floats("ceil", [](auto x) { return -packet_floor(-x); }),
+    floats("trunc", [](auto x) { return with_sign_of(x, packet_floor(packet_abs(x))); }),
     floats("tanh", [](auto x) { return packet_tanh(x); }),
     floats("sigmoid", [](auto x) { return packet_sigmoid(x); }),
     floats("silu", [](auto x) { return x * packet_sigmoid(x); }),
     floats("gelu_tanh", [](auto x) { return x * packet_sigmoid(gelu_gate(x)); }),
     floats("softplus", [](auto x) { return softplus(x); }),
+    floats("softsign", [](auto x) { return x / (1 + packet_abs(x)); }),
+    floats("hardsigmoid", [](auto x) { return hard_sigmoid(x); }),
+    floats("hardswish", [](auto x) { return x * hard_sigmoid(x); }),
     float32_only("erf", [](auto x) { return packet_erf(x); }),
     float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
@@ -318,6 +335,9 @@ constexpr MapRow map_rows[] = {
     floats("clamp_min", larger_of),
     floats("minimum", smaller_of),
     floats("clamp_max", smaller_of),
+    floats("saturate_min", larger_of),
+    floats("saturate_max", smaller_of),
+    floats("logaddexp", [](auto a, auto b) { return log_add_exp(a, b); }),
     row("pow", power<float>, power<double>),
     floats("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
     floats("elu", [](auto x, auto alpha) { return x > 0 ? x : alpha * packet_expm1(x); }),

@@ -35,6 +35,9 @@ constexpr StoredName stored_names[] = {
     {"sum_tiles"}, {"sum_to_size"}, {"tan"}, {"tanh"}, {"tanh_backward"}, {"tensor_summary"}, {"tile"}, {"to"},
     {"triangle"}, {"unbind"}, {"underivable"}, {"unsqueeze"}, {"weigh"}, {"weighed_product"}, {"where"},
     {"write_buffer"},
+    {"acosh"}, {"asinh"}, {"atanh"}, {"bitwise_left_shift"}, {"bitwise_right_shift"}, {"fmod"}, {"hardsigmoid"},
+    {"hardswish"}, {"hypot"}, {"log10"}, {"logaddexp"}, {"logit"}, {"saturate_max"}, {"saturate_min"}, {"signbit"},
+    {"softsign"}, {"trunc"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},

@@ -21,6 +21,9 @@ struct Isinf : UnaryPredicate {
 struct Isnan : UnaryPredicate {
   static constexpr const char* name = "isnan";
 };
+struct Signbit : UnaryPredicate {
+  static constexpr const char* name = "signbit";
+};
 
 struct Bitwise : Binary {
   static constexpr bool differentiable = false;
@@ -34,6 +37,12 @@ struct BitwiseOr : Bitwise {
 };
 struct BitwiseXor : Bitwise {
   static constexpr const char* name = "bitwise_xor";
+};
+struct LeftShift : Bitwise {
+  static constexpr const char* name = "bitwise_left_shift";
+};
+struct RightShift : Bitwise {
+  static constexpr const char* name = "bitwise_right_shift";
 };
 
 struct BitwiseNot : Unary {
@@ -59,6 +68,7 @@ using namespace op;
 Tensor isfinite(Input input) { return call_elementwise(detail::definition<Isfinite>, input); }
 Tensor isinf(Input input) { return call_elementwise(detail::definition<Isinf>, input); }
 Tensor isnan(Input input) { return call_elementwise(detail::definition<Isnan>, input); }
+Tensor signbit(Input input) { return call_elementwise(detail::definition<Signbit>, input); }
 
 Tensor bitwise_and(Operand input, Operand other) {
   return call_elementwise(detail::definition<BitwiseAnd>, input, other);
@@ -70,6 +80,12 @@ Tensor bitwise_xor(Operand input, Operand other) {
   return call_elementwise(detail::definition<BitwiseXor>, input, other);
 }
 Tensor bitwise_not(Input input) { return call_elementwise(detail::definition<BitwiseNot>, input); }
+Tensor bitwise_left_shift(Operand input, Operand other) {
+  return call_elementwise(detail::definition<LeftShift>, input, other);
+}
+Tensor bitwise_right_shift(Operand input, Operand other) {
+  return call_elementwise(detail::definition<RightShift>, input, other);
+}
 
 Tensor logical_and(Operand input, Operand other) { return call_logical<BitwiseAnd>("logical_and", input, other); }
 Tensor logical_or(Operand input, Operand other) { return call_logical<BitwiseOr>("logical_or", input, other); }
@@ -93,33 +109,47 @@ bool equal(Input input, const Tensor& other) {
   return input->shape() == other.shape() && is_all_true(*input == other);
 }
 
+Tensor isclose(Input input, const Tensor& other, AllcloseOptions options) {
+  return public_op("isclose", input, other).with(options.rtol, options.atol, options.equal_nan).run([&] {
+    require_same(input->dtype(), other.dtype(), "the operands");
+    require(options.rtol >= 0 && options.atol >= 0, "the tolerances must not be negative");
+    const Tensor a = promoted(*input, float64);
+    const Tensor b = promoted(other, float64);
+    const Tensor distance = abs(a - b);
+    const Tensor close = (a == b) | (isfinite(distance) & (distance <= options.atol + options.rtol * abs(b)));
+    return options.equal_nan ? close | (isnan(a) & isnan(b)) : close;
+  });
+}
+
 bool allclose(Input input, const Tensor& other, AllcloseOptions options) {
   const Call scope("allclose", input, other);
-  require_same(input->dtype(), other.dtype(), "the operands");
-  require(options.rtol >= 0 && options.atol >= 0, "the tolerances must not be negative");
   const Pause pause;
-  const Tensor a = promoted(*input, float64);
-  const Tensor b = promoted(other, float64);
-  const Tensor distance = abs(a - b);
-  const Tensor close = (a == b) | (isfinite(distance) & (distance <= options.atol + options.rtol * abs(b)));
-  return is_all_true(options.equal_nan ? close | (isnan(a) & isnan(b)) : close);
+  return is_all_true(isclose(input, other, options));
 }
 
 OpFamily logic_ops() {
   return {{unary_entry<isfinite>("isfinite"),
            unary_entry<isinf>("isinf"),
            unary_entry<isnan>("isnan"),
+           unary_entry<signbit>("signbit"),
            unary_entry<bitwise_not>("bitwise_not"),
            unary_entry<logical_not>("logical_not"),
            binary_entry<bitwise_and>("bitwise_and"),
            binary_entry<bitwise_or>("bitwise_or"),
            binary_entry<bitwise_xor>("bitwise_xor"),
+           binary_entry<bitwise_left_shift>("bitwise_left_shift"),
+           binary_entry<bitwise_right_shift>("bitwise_right_shift"),
            binary_entry<logical_and>("logical_and"),
            binary_entry<logical_or>("logical_or"),
            binary_entry<logical_xor>("logical_xor"),
+           {"isclose", "input, other, rtol, atol, equal_nan",
+            [](const Arguments& a) -> Tensors {
+              return isclose(a.tensor(0), a.tensor(1), {a.real(2, 1e-5), a.real(3, 1e-8), a.flag(4)});
+            }},
            {"masked_fill", "input, mask, value",
             [](const Arguments& a) -> Tensors { return masked_fill(a.tensor(0), a.tensor(1), a.operand(2)); }}},
-          primitives<Isfinite, Isinf, Isnan, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot>()};
+          primitives<Isfinite, Isinf, Isnan, Signbit, BitwiseAnd, BitwiseOr, BitwiseXor, BitwiseNot, LeftShift,
+                     RightShift>()};
 }
 
 }  // namespace topcell

@@ -5,6 +5,7 @@
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
 
+#include <cfloat>
 #include <cmath>
 
 #include "kernels/families/reduce.h"
@@ -42,6 +43,9 @@ struct Ceil : Staircase {
 };
 struct Round : Staircase {
   static constexpr const char* name = "round";
+};
+struct Trunc : Staircase {
+  static constexpr const char* name = "trunc";
 };
 
 bool holds_zero(const Tensor& integers) {
@@ -86,6 +90,17 @@ struct Remainder : Division<Remainder> {
   }
 };
 
+struct Fmod : Division<Fmod> {
+  static constexpr const char* name = "fmod";
+  static constexpr std::array<uint16_t, 2> keeps{nothing, input(0) | input(1) | result};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
+    g.wrt(a, [&] { return dy; });
+    // The quotient comes from the result, since a / b may round up to the next whole number.
+    g.wrt(b, [&] { return -dy * detach(round((a - g.result()) / b)); });
+  }
+};
+
 template <bool largest>
 struct Choice : Binary {
   static constexpr std::array<uint16_t, 1> keeps{input(0) | input(1)};
@@ -121,6 +136,20 @@ Tensor limit_in(const Operand& limit, DType dtype) {
   return fitted(dtype == float32 && !limit.tensor() ? Operand(limit.number().as<float>()) : limit, dtype);
 }
 
+/// `input` where it `wins` or `other` is NaN, and otherwise `other`.
+Tensor choose_number(const Operand& input, Tensor (*wins)(Operand, Operand), const Operand& other) {
+  const DType dtype = result_type({input, other});
+  const Tensor a = fitted(input, dtype);
+  const Tensor b = fitted(other, dtype);
+  return where(wins(a, b) | isnan(b), a, b);
+}
+
+double largest_finite(DType floating) {
+  if (floating == float16) return 0x1.ffcp15;
+  if (floating == bfloat16) return 0x1.fep127;
+  return floating == float32 ? FLT_MAX : DBL_MAX;
+}
+
 }  // namespace
 }  // namespace op
 
@@ -131,6 +160,8 @@ Tensor sign(Input input) { return call_elementwise(detail::definition<Sign>, inp
 Tensor floor(Input input) { return call_elementwise(detail::definition<Floor>, input); }
 Tensor ceil(Input input) { return call_elementwise(detail::definition<Ceil>, input); }
 Tensor round(Input input) { return call_elementwise(detail::definition<Round>, input); }
+Tensor trunc(Input input) { return call_elementwise(detail::definition<Trunc>, input); }
+Tensor fmod(Operand input, Operand other) { return call_elementwise(detail::definition<Fmod>, input, other); }
 Tensor floor_divide(Operand input, Operand other) {
   return call_elementwise(detail::definition<FloorDivide>, input, other);
 }
@@ -140,6 +171,29 @@ Tensor maximum(Operand input, Operand other) {
 }
 Tensor minimum(Operand input, Operand other) {
   return call_elementwise(detail::definition<Extremum<false>>, input, other);
+}
+
+Tensor fmax(Operand input, Operand other) {
+  return public_op("fmax", input, other).run([&] { return choose_number(input, ge, other); });
+}
+
+Tensor fmin(Operand input, Operand other) {
+  return public_op("fmin", input, other).run([&] { return choose_number(input, le, other); });
+}
+
+Tensor frac(Input input) {
+  return public_op("frac", input).run([&] {
+    require_floating(input->dtype());
+    return *input - trunc(input);
+  });
+}
+
+Tensor copysign(Operand input, Operand other) {
+  return public_op("copysign", input, other).run([&] {
+    const Tensor magnitude = abs(promoted(input, as_floating(result_type({input, other}))));
+    const Tensor signs = other.tensor() ? *other.tensor() : promoted(other, float64);
+    return where(signbit(signs), -magnitude, magnitude);
+  });
 }
 
 Tensor round(Input input, int64_t decimals) {
@@ -172,16 +226,51 @@ Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional
   });
 }
 
+Tensor lerp(Input input, const Tensor& end, Operand weight) {
+  return public_op("lerp", input, end, weight).run([&] {
+    require_floating(input->dtype());
+    require_same(input->dtype(), end.dtype(), "the two ends");
+    const Tensor share = promoted(weight, input->dtype());
+    // Starting from the nearer end makes both ends exact.
+    const Tensor is_early = share < 0.5;
+    const Tensor start = where(is_early, *input, end);
+    const Tensor from_start = where(is_early, share, share - 1);
+    return start + from_start * (end - *input);
+  });
+}
+
+Tensor nan_to_num(Input input, const NanToNumOptions& options) {
+  return public_op("nan_to_num", input).with(options.nan, options.posinf, options.neginf).run([&] {
+    if (!is_floating(input->dtype())) return clone(input);
+    const double largest = largest_finite(input->dtype());
+    Tensor x = masked_fill(input, isnan(input), options.nan);
+    x = masked_fill(x, *input == INFINITY, options.posinf.value_or(largest));
+    return masked_fill(x, *input == -INFINITY, options.neginf.value_or(-largest));
+  });
+}
+
 OpFamily piecewise_ops() {
   using A = const Arguments&;
   return {{unary_entry<abs>("abs"),
            unary_entry<sign>("sign"),
            unary_entry<floor>("floor"),
            unary_entry<ceil>("ceil"),
+           unary_entry<trunc>("trunc"),
+           unary_entry<frac>("frac"),
            binary_entry<floor_divide>("floor_divide"),
            binary_entry<remainder>("remainder"),
            binary_entry<maximum>("maximum"),
            binary_entry<minimum>("minimum"),
+           binary_entry<fmod>("fmod"),
+           binary_entry<fmax>("fmax"),
+           binary_entry<fmin>("fmin"),
+           binary_entry<copysign>("copysign"),
+           {"lerp", "input, end, weight", [](A a) -> Tensors { return lerp(a.tensor(0), a.tensor(1), a.operand(2)); }},
+           {"nan_to_num", "input, nan, posinf, neginf",
+            [](A a) -> Tensors {
+              const auto given = [&](size_t i) { return a.has(i) ? std::optional(a.real(i)) : std::nullopt; };
+              return nan_to_num(a.tensor(0), {a.real(1, 0), given(2), given(3)});
+            }},
            {"round", "input, decimals",
             [](A a) -> Tensors { return a.has(1) ? round(a.tensor(0), a.integer(1)) : round(a.tensor(0)); }},
            {"clamp", "input, min, max",
@@ -189,8 +278,8 @@ OpFamily piecewise_ops() {
               const auto limit = [&](size_t i) { return a.has(i) ? std::optional(a.operand(i)) : std::nullopt; };
               return clamp(a.tensor(0), limit(1), limit(2));
             }}},
-          primitives<Abs, Sign, Floor, Ceil, Round, FloorDivide, Remainder, Extremum<true>, Extremum<false>,
-                     Limit<true>, Limit<false>>()};
+          primitives<Abs, Sign, Floor, Ceil, Round, Trunc, FloorDivide, Remainder, Fmod, Extremum<true>,
+                     Extremum<false>, Limit<true>, Limit<false>>()};
 }
 
 }  // namespace topcell

@@ -33,8 +33,9 @@ struct Tan : Unary {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * (1 + square(g.result()))); }
 };
 
-/// 1 / sqrt(1 - x²). Near ±1 that difference cancels, and near 0 the derivative of its factors does.
-Tensor arcsine_slope(const Tensor& x) { return rsqrt(where(abs(x) < 0.5, 1 - square(x), (1 - x) * (1 + x))); }
+/// Near ±1 the difference cancels, and near 0 the derivative of its factors does.
+Tensor one_minus_square(const Tensor& x) { return where(abs(x) < 0.5, 1 - square(x), (1 - x) * (1 + x)); }
+Tensor arcsine_slope(const Tensor& x) { return rsqrt(one_minus_square(x)); }
 
 /// The point (x, y) in units of its larger coordinate, whose squares are then in range.
 class ScaledPoint {
@@ -107,6 +108,27 @@ struct Cosh : Unary {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * sinh(x)); }
 };
 
+struct Asinh : Unary {
+  static constexpr const char* name = "asinh";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / hypot(x, 1)); }
+};
+
+struct Acosh : Unary {
+  static constexpr const char* name = "acosh";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy * rsqrt(x - 1) * rsqrt(x + 1)); }
+};
+
+struct Atanh : Unary {
+  static constexpr const char* name = "atanh";
+  static constexpr std::array keeps{input(0)};
+
+  void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, dy / one_minus_square(x)); }
+};
+
 }  // namespace
 }  // namespace op
 
@@ -120,6 +142,9 @@ Tensor acos(Input input) { return call_real(detail::definition<Acos>, input); }
 Tensor atan(Input input) { return call_real(detail::definition<Atan>, input); }
 Tensor sinh(Input input) { return call_real(detail::definition<Sinh>, input); }
 Tensor cosh(Input input) { return call_real(detail::definition<Cosh>, input); }
+Tensor asinh(Input input) { return call_real(detail::definition<Asinh>, input); }
+Tensor acosh(Input input) { return call_real(detail::definition<Acosh>, input); }
+Tensor atanh(Input input) { return call_real(detail::definition<Atanh>, input); }
 Tensor atan2(Operand input, Operand other) {
   return call_elementwise(detail::definition<Atan2>, input, other, Promotion::to_floating);
 }
@@ -127,8 +152,9 @@ Tensor atan2(Operand input, Operand other) {
 OpFamily trigonometry_ops() {
   return {{unary_entry<sin>("sin"), unary_entry<cos>("cos"), unary_entry<tan>("tan"), unary_entry<asin>("asin"),
            unary_entry<acos>("acos"), unary_entry<atan>("atan"), unary_entry<sinh>("sinh"), unary_entry<cosh>("cosh"),
+           unary_entry<asinh>("asinh"), unary_entry<acosh>("acosh"), unary_entry<atanh>("atanh"),
            binary_entry<atan2>("atan2")},
-          primitives<Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Atan2>()};
+          primitives<Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Atan2>()};
 }
 
 }  // namespace topcell

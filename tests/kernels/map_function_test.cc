@@ -114,6 +114,14 @@ const MapCase map_cases[] = {
     {"log", 2, [](Real x, Real) { return std::log(x); }},
     {"log1p", 2, [](Real x, Real) { return std::log1p(x); }},
     {"log2", 2, [](Real x, Real) { return std::log2(x); }},
+    {"log10", 2, [](Real x, Real) { return std::log10(x); }},
+    {"asinh", 2, [](Real x, Real) { return std::asinh(x); }},
+    {"acosh", 2, [](Real x, Real) { return std::acosh(x); }},
+    {"atanh", 2, [](Real x, Real) { return std::atanh(x); }},
+    {"hypot", 1, [](Real a, Real b) { return std::hypot(a, b); }},
+    {"fmod", 0, [](Real a, Real b) { return std::fmod(a, b); }},
+    {"trunc", 0, [](Real x, Real) { return std::trunc(x); }},
+    {"softsign", 1, [](Real x, Real) { return x / (1 + std::abs(x)); }},
     {"sin", 2, [](Real x, Real) { return std::sin(x); }},
     {"cos", 2, [](Real x, Real) { return std::cos(x); }},
     {"tan", 2, [](Real x, Real) { return std::tan(x); }},
@@ -329,6 +337,10 @@ void expect_integer_rules() {
   EXPECT_THAT(of("bitwise_and", {12}, {10}), ElementsAre(8));
   EXPECT_THAT(of("bitwise_or", {12}, {10}), ElementsAre(14));
   EXPECT_THAT(of("bitwise_xor", {12}, {10}), ElementsAre(6));
+  EXPECT_THAT(of("fmod", a, b), ElementsAre(1, -1, 1, -1, 0, 0, 0));
+  constexpr T bits = 8 * sizeof(T);
+  EXPECT_THAT(of("bitwise_left_shift", {-1, 1, 1, 1}, {3, bits - 1, bits, -1}), ElementsAre(-8, low, 0, 0));
+  EXPECT_THAT(of("bitwise_right_shift", {-5, 5, -5, 5, -5}, {1, bits, bits, -1, -1}), ElementsAre(-3, 0, -1, 0, -1));
   const std::vector<T> x = {low, -3, 0, high};
   EXPECT_THAT(of("neg", x, {}), ElementsAre(low, 3, 0, -high));
   EXPECT_THAT(of("abs", x, {}), ElementsAre(low, 3, 0, high));

@@ -13,6 +13,8 @@ Tensor isfinite(Input input);
 Tensor isinf(Input input);
 /// True where an element is NaN.
 Tensor isnan(Input input);
+/// True where an element's sign is negative, as that of -0.0 is.
+Tensor signbit(Input input);
 
 /// The bits that are set in both, of integers or booleans.
 Tensor bitwise_and(Operand input, Operand other);
@@ -22,6 +24,10 @@ Tensor bitwise_or(Operand input, Operand other);
 Tensor bitwise_xor(Operand input, Operand other);
 /// The bits that are not set.
 Tensor bitwise_not(Input input);
+/// The bits of an integer, moved up by `other` places. A count that is negative or too large moves them all out.
+Tensor bitwise_left_shift(Operand input, Operand other);
+/// The same downwards, where copies of the sign enter.
+Tensor bitwise_right_shift(Operand input, Operand other);
 
 /// True where both are non-zero.
 Tensor logical_and(Operand input, Operand other);
@@ -49,14 +55,16 @@ inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor({detail
 /// Whether the shapes and all the elements are equal. It is no op: no tape records it.
 bool equal(Input input, const Tensor& other);
 
-/// For `allclose`.
+/// For `isclose` and `allclose`.
 struct AllcloseOptions {
   double rtol = 1e-5;      ///< The tolerance relative to `other`.
   double atol = 1e-8;      ///< The absolute tolerance.
   bool equal_nan = false;  ///< Whether two NaNs are close.
 };
 
-/// Whether `abs(input - other) <= atol + rtol * abs(other)` everywhere, after broadcasting. No tape records it.
+/// True where `abs(input - other) <= atol + rtol * abs(other)`. An infinity is close only to itself.
+Tensor isclose(Input input, const Tensor& other, AllcloseOptions options = {});
+/// Whether `isclose` is true everywhere. No tape records it.
 bool allclose(Input input, const Tensor& other, AllcloseOptions options = {});
 
 }  // namespace topcell

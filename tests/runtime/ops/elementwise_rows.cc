@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -37,6 +38,17 @@ const bool powers = add_rows({
     unary_row("log", log, std::log, 0.5),
     unary_row("log1p", log1p, std::log1p, -0.5),
     unary_row("log2", log2, std::log2, 0.5),
+    unary_row("log10", log10, std::log10, 0.5, 2),
+    unary_row("exp2", exp2, std::exp2),
+    binary_row("hypot", hypot, std::hypot),
+    binary_row("logaddexp", logaddexp, [](double a, double b) { return std::log(std::exp(a) + std::exp(b)); }),
+    binary_row(
+        "xlogy", xlogy, [](double a, double b) { return a * std::log(b); }, 0.5),
+    binary_row(
+        "xlog1py", xlog1py, [](double a, double b) { return a * std::log1p(b); }, -0.5),
+    unary_row(
+        "logit", [](Input x) { return logit(x, 0.2); },
+        [](double x) { return -std::log(1 / std::clamp(x, 0.2, 0.8) - 1); }, 0, 1),
     unary_row("erf", erf, std::erf),
 });
 
@@ -50,6 +62,9 @@ const bool trigonometry = add_rows({
     binary_row("atan2", atan2, std::atan2),
     unary_row("sinh", sinh, std::sinh),
     unary_row("cosh", cosh, std::cosh),
+    unary_row("asinh", asinh, std::asinh),
+    unary_row("acosh", acosh, std::acosh, 1.2, 4),
+    unary_row("atanh", atanh, std::atanh, -0.9, 0.9),
 });
 
 const bool piecewise = add_rows({
@@ -58,6 +73,20 @@ const bool piecewise = add_rows({
     unary_row("floor", floor, std::floor),
     unary_row("ceil", ceil, std::ceil),
     unary_row("round", round, std::rint),
+    unary_row("trunc", trunc, std::trunc),
+    unary_row("frac", frac, [](double x) { return std::fmod(x, 1); }),
+    binary_row("fmod", fmod, std::fmod),
+    binary_row("fmax", fmax, std::fmax),
+    binary_row("fmin", fmin, std::fmin),
+    binary_row("copysign", copysign, std::copysign),
+    {"lerp", matrices(3), [](In x) { return lerp(x[0], x[1], x[2]); },
+     [](In x) { return x[0] + x[2] * (x[1] - x[0]); }},
+    unary_row(
+        "nan_to_num",
+        [](Input x) { return nan_to_num(where(*x < 0, NAN, where(*x > 1, INFINITY, *x)), {.nan = 3, .posinf = 4}); },
+        [](double x) { return x < 0   ? 3
+                              : x > 1 ? 4
+                                      : x; }),
     unary_row(
         "round_decimals", [](Input x) { return round(x, 1); }, [](double x) { return std::rint(10 * x) / 10; }),
     integer_row(
@@ -89,6 +118,11 @@ const bool logic = add_rows({
         "isnan", [](Input x) { return isnan(log(x)); }, [](double x) -> double { return x < 0; }),
     unary_row(
         "isinf", [](Input x) { return isinf(1 / relu(x)); }, [](double x) -> double { return x < 0; }),
+    unary_row("signbit", signbit, [](double x) -> double { return x < 0; }),
+    {"isclose", matrices(2), [](In x) { return isclose(x[0], x[1], {.rtol = 0.5, .atol = 0.25}); },
+     [](In x) { return abs(x[0] - x[1]) <= 0.25 + 0.5 * abs(x[1]); }},
+    integer_row("bitwise_left_shift", bitwise_left_shift, [](int64_t a, int64_t b) { return a << b; }),
+    integer_row("bitwise_right_shift", bitwise_right_shift, [](int64_t a, int64_t b) { return a >> b; }),
     integer_row("bitwise_and", bitwise_and, [](int64_t a, int64_t b) { return a & b; }),
     integer_row("bitwise_or", bitwise_or, [](int64_t a, int64_t b) { return a | b; }),
     integer_row("bitwise_xor", bitwise_xor, [](int64_t a, int64_t b) { return a ^ b; }),
@@ -108,6 +142,23 @@ const bool activations = add_rows({
     unary_row("tanh", tanh, std::tanh),
     unary_row("sigmoid", sigmoid, logistic),
     unary_row("silu", silu, [](double x) { return x * logistic(x); }),
+    unary_row(
+        "relu6", relu6, [](double x) { return std::clamp(x, 0.0, 6.0); }, -4, 10),
+    unary_row(
+        "hardtanh", [](Input x) { return hardtanh(x, -0.5, 1); }, [](double x) { return std::clamp(x, -0.5, 1.0); }),
+    unary_row(
+        "hardsigmoid", hardsigmoid, [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }, -5, 5),
+    unary_row(
+        "hardswish", hardswish, [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }, -5, 5),
+    unary_row("logsigmoid", logsigmoid, [](double x) { return std::log(logistic(x)); }),
+    unary_row("mish", mish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); }),
+    unary_row("softsign", softsign, [](double x) { return x / (1 + std::abs(x)); }),
+    unary_row("selu", selu, [](double x) { return x > 0 ? 1.050700987355 * x : 1.758099340847 * std::expm1(x); }),
+    unary_row(
+        "celu", [](Input x) { return celu(x, 1.5); }, [](double x) { return x > 0 ? x : 1.5 * std::expm1(x / 1.5); }),
+    {"prelu", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m, 2}), d.reals({m})}; },
+     [](In x) { return prelu(x[0], x[1]); }, [](In x) { return where(x[0] > 0, x[0], x[0] * unsqueeze(x[1], 1)); }},
+    {"glu", matrices(2), [](In x) { return glu(cat(x, 1)); }, [](In x) { return x[0] * sigmoid(x[1]); }},
     unary_row(
         "gelu", [](Input x) { return gelu(x); }, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }),
     unary_row(
