@@ -8,6 +8,7 @@ topcell_add_to_core(topcell_kernels $<TARGET_OBJECTS:topcell_kernels>)
 
 file(GLOB science_sources CONFIGURE_DEPENDS science/*.cc)
 if(TOPCELL_SCIENCE AND science_sources)
+  set_source_files_properties(families/map_functions.cc PROPERTIES COMPILE_DEFINITIONS TOPCELL_SCIENCE)
   topcell_objects(topcell_science_kernels ${science_sources})
   target_compile_options(topcell_science_kernels PRIVATE -fno-math-errno)
   target_link_libraries(topcell_science_kernels PRIVATE Eigen3::Eigen)

@@ -23,5 +23,6 @@
 #include <topcell/ops/resizing.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/softmax.h>
+#include <topcell/ops/special.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>

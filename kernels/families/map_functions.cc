@@ -1,5 +1,6 @@
 #include <topcell/error.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <string>
@@ -9,6 +10,14 @@
 #include "kernels/layout/map_table.h"
 
 namespace topcell::kernels {
+
+// Those of kernels/science/special_maps.cc, where it is built.
+#ifdef TOPCELL_SCIENCE
+std::span<const MapRow> special_map_rows();
+#else
+static std::span<const MapRow> special_map_rows() { return {}; }
+#endif
+
 namespace {
 
 template <class T>
@@ -194,25 +203,27 @@ constexpr MapRow rows[] = {
                  [](double dy, double x) { return dy * (normal_cumulative(x) + x * normal_density(x)); }),
 };
 
-// A function's number holds its row in each table.
+// A function's number holds its row in each table. That of a special function holds nothing else.
 constexpr int row_bits = 8;
 static_assert(std::size(rows) <= 1 << row_bits);
 
 int row_named(std::span<const MapRow> table, std::string_view name) {
-  int row = static_cast<int>(table.size()) - 1;
-  while (row > 0 && table[row].name != name) --row;
-  return row;
+  const auto found = std::ranges::find(table, name, &MapRow::name);
+  return found == table.end() ? 0 : static_cast<int>(found - table.begin());
 }
 
 }  // namespace
 
 int find_map(std::string_view name) {
+  if (const int special = row_named(special_map_rows(), name)) return special << 2 * row_bits;
   const int function = row_named(map_table().rows, name) << row_bits | row_named(rows, name);
   if (function == 0) throw Error("no elementwise function is named '" + std::string(name) + "'");
   return function;
 }
 
 MapLoop map_loop(int function, DType operands) {
+  if (const int special = function >> 2 * row_bits)
+    return special_map_rows()[special].loops[static_cast<int>(operands)];
   const MapLoop vectorised = map_table().rows[function >> row_bits].loops[static_cast<int>(operands)];
   return vectorised ? vectorised : rows[function & ((1 << row_bits) - 1)].loops[static_cast<int>(operands)];
 }

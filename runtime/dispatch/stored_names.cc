@@ -38,6 +38,9 @@ constexpr StoredName stored_names[] = {
     {"acosh"}, {"asinh"}, {"atanh"}, {"bitwise_left_shift"}, {"bitwise_right_shift"}, {"fmod"}, {"hardsigmoid"},
     {"hardswish"}, {"hypot"}, {"log10"}, {"logaddexp"}, {"logit"}, {"saturate_max"}, {"saturate_min"}, {"signbit"},
     {"softsign"}, {"trunc"},
+    {"binomial_draw"}, {"erfc"}, {"erfcx_derivative"}, {"erfinv"}, {"gamma_series"}, {"i0_derivative"},
+    {"i0e_derivative"}, {"i1e_derivative"}, {"lgamma"}, {"log_gamma_draw"}, {"log_ndtr"}, {"ndtr"}, {"ndtri"},
+    {"poisson_draw"}, {"polygamma"}, {"require_everywhere"}, {"sinc_derivative"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},

@@ -40,6 +40,10 @@ OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
 
+// These are in science/.
+OpFamily sampling_ops();
+OpFamily special_ops();
+
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
@@ -49,6 +53,9 @@ const OpTable& op_table() {
       pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
       reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
       sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+#ifdef TOPCELL_SCIENCE
+      sampling_ops,   special_ops,
+#endif
   };
   static const OpTable& table = *new OpTable(families);
   return table;

@@ -240,12 +240,13 @@ Tensor lerp(Input input, const Tensor& end, Operand weight) {
 }
 
 Tensor nan_to_num(Input input, const NanToNumOptions& options) {
-  return public_op("nan_to_num", input).with(options.nan, options.posinf, options.neginf).run([&] {
+  const double posinf = options.posinf.value_or(largest_finite(input->dtype()));
+  const double neginf = options.neginf.value_or(-largest_finite(input->dtype()));
+  return public_op("nan_to_num", input).with(options.nan, posinf, neginf).run([&] {
     if (!is_floating(input->dtype())) return clone(input);
-    const double largest = largest_finite(input->dtype());
     Tensor x = masked_fill(input, isnan(input), options.nan);
-    x = masked_fill(x, *input == INFINITY, options.posinf.value_or(largest));
-    return masked_fill(x, *input == -INFINITY, options.neginf.value_or(-largest));
+    x = masked_fill(x, *input == INFINITY, posinf);
+    return masked_fill(x, *input == -INFINITY, neginf);
   });
 }
 
