@@ -157,8 +157,9 @@ struct RequireEverywhere {
       index[dim] = rest % holds.size(dim);
     }
     const double element = view_of(dense_copy(value, float64)).as<double>()[position];
+    const std::string found = value.dtype() == boolean ? "not" : to_text(element);
     const std::string place = index.empty() ? "" : " at index " + to_text(index);
-    throw Error(std::string(view_of(text).as<const char>(), text.numel()) + ", but is " + to_text(element) + place);
+    throw Error(std::string(view_of(text).as<const char>(), text.numel()) + ", but is " + found + place);
   }
 };
 

@@ -17,7 +17,7 @@ Tensor binomial_draws(const Tensor& trials, const Tensor& chance, const Tensor& 
                       const std::optional<Generator>& generator);
 
 /// Fails where `holds` is false, with `subject`, `rule`, the index and the element there of `value`, which has its
-/// shape. A graph checks it at each run.
+/// shape and is not shown if it is a mask too. A graph checks it at each run.
 void require_everywhere(const Tensor& holds, const Tensor& value, std::string_view subject, std::string_view rule);
 
 }  // namespace topcell::op

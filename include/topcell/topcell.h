@@ -5,6 +5,7 @@
 
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/distributions.h>
 #include <topcell/dlpack.h>
 #include <topcell/files.h>
 #include <topcell/functional.h>

@@ -9,6 +9,7 @@
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/ops/shape_checks.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -61,19 +62,6 @@ Labels parse(std::string_view term, const Covered& covered) {
   }
   return labels;
 }
-
-/// The sizes that two lists of sizes broadcast to.
-struct BroadcastSizes {
-  static constexpr const char* name = "broadcast_sizes";
-  static constexpr bool differentiable = false;
-
-  TensorType infer(Values a, Values b) const { return {int64, {broadcast(a, b).rank()}}; }
-  void values(SizeVector& out, Values a, Values b) const { broadcast(a, b).list().append_to(out); }
-  void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
-    const Shape sizes = broadcast(values_of(a), values_of(b));
-    for (int i = 0; i < sizes.rank(); ++i) mutable_data<int64_t>(out)[i] = sizes[i].raw();
-  }
-};
 
 /// A tensor with a different label on each dimension.
 struct Term {
@@ -144,7 +132,7 @@ Term contract(Term a, Term b, LabelSet kept) {
   Tensor y = b.arranged(joined({batch, inner, right}));
   // A size of 1 broadcasts, also where it is summed over.
   const Tensor x_inner = sizes_between(x, n + left.size(), max_rank);
-  const Tensor sizes = call(BroadcastSizes{}, x_inner, sizes_between(y, n, n + inner.size()));
+  const Tensor sizes = broadcast_sizes(x_inner, sizes_between(y, n, n + inner.size()));
   const Tensor x_lead = sizes_between(x, 0, n + left.size());
   const Tensor y_lead = sizes_between(y, 0, n);
   const Tensor right_sizes = sizes_between(y, n + inner.size(), max_rank);
@@ -210,7 +198,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
 OpFamily einsum_ops() {
   return {
       {{"einsum", "equation, operands", [](const Arguments& a) -> Tensors { return einsum(a.text(0), a.tensors(1)); }}},
-      primitives<BroadcastSizes>()};
+      {}};
 }
 
 }  // namespace topcell
