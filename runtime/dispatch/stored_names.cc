@@ -42,6 +42,10 @@ constexpr StoredName stored_names[] = {
     {"i0e_derivative"}, {"i1e_derivative"}, {"lgamma"}, {"log_gamma_draw"}, {"log_ndtr"}, {"ndtr"}, {"ndtri"},
     {"poisson_draw"}, {"polygamma"}, {"require_everywhere"}, {"sinc_derivative"},
 
+    {"cofactors"}, {"determinant"}, {"eigensystem"}, {"eigenvalues"}, {"factor_cholesky"}, {"factor_lu"}, {"factor_qr"},
+    {"factor_svd"}, {"matrix_exp"}, {"pseudoinverse"}, {"solve_factored"}, {"solve_triangle"}, {"swap_rows"},
+    {"triple_product"},
+
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},
     {"pad_places", "pad_positions"},

@@ -39,22 +39,63 @@ OpFamily sum_ops();
 OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
-
-// These are in science/.
+#ifdef TOPCELL_SCIENCE
+OpFamily determinant_ops();
+OpFamily least_squares_ops();
+OpFamily lu_ops();
+OpFamily matrix_function_ops();
+OpFamily orthogonal_ops();
 OpFamily sampling_ops();
 OpFamily special_ops();
+OpFamily triangular_ops();
+#endif
 
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
-      activation_ops, arithmetic_ops, attention_ops,     class_loss_ops,  closure_ops,       convolution_ops,
-      copy_ops,       creation_ops,   einsum_ops,        gather_ops,      indexing_ops,      logic_ops,
-      loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
-      pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
-      reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
-      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+      activation_ops,
+      arithmetic_ops,
+      attention_ops,
+      class_loss_ops,
+      closure_ops,
+      convolution_ops,
+      copy_ops,
+      creation_ops,
+      einsum_ops,
+      gather_ops,
+      indexing_ops,
+      logic_ops,
+      loss_ops,
+      moment_ops,
+      normalization_ops,
+      order_ops,
+      piece_ops,
+      piecewise_ops,
+      pooling_ops,
+      power_ops,
+      product_ops,
+      random_ops,
+      rearrangement_ops,
+      recurrence_ops,
+      reduction_ops,
+      resizing_ops,
+      sequence_ops,
+      shape_check_ops,
+      slice_ops,
+      softmax_ops,
+      sum_ops,
+      summary_ops,
+      trigonometry_ops,
+      view_ops,
 #ifdef TOPCELL_SCIENCE
-      sampling_ops,   special_ops,
+      determinant_ops,
+      least_squares_ops,
+      lu_ops,
+      matrix_function_ops,
+      orthogonal_ops,
+      triangular_ops,
+      sampling_ops,
+      special_ops,
 #endif
   };
   static const OpTable& table = *new OpTable(families);
