@@ -23,15 +23,26 @@ struct Experience {
   std::vector<float> costs;
 };
 
-void play(const dist::Categorical& policy, Experience& experience) {
-  int moves = 0;
-  for (int place = 0; place < 3; ++moves) {
-    const auto action = policy.sample().item<int64_t>();
-    const bool goes_right = (action == 1) != (place == 1);
-    place = std::max(place + (goes_right ? 1 : -1), 0);
-    experience.actions.push_back(action);
+/// Plays the episodes side by side, so that one draw serves them all.
+Experience play(const dist::Categorical& policy) {
+  constexpr int goal = 3;
+  std::vector<int> places(episodes_per_step);
+  std::vector<std::vector<int64_t>> episodes(episodes_per_step);
+  while (std::ranges::min(places) < goal) {
+    const std::vector<int64_t> actions = policy.sample(episodes_per_step).to_vector<int64_t>();
+    for (int i = 0; i < episodes_per_step; ++i) {
+      if (places[i] == goal) continue;
+      const bool goes_right = (actions[i] == 1) != (places[i] == 1);
+      places[i] = std::max(places[i] + (goes_right ? 1 : -1), 0);
+      episodes[i].push_back(actions[i]);
+    }
   }
-  for (int left = moves; left > 0; --left) experience.costs.push_back(left);
+  Experience experience;
+  for (const std::vector<int64_t>& episode : episodes) {
+    experience.actions.insert(experience.actions.end(), episode.begin(), episode.end());
+    for (size_t left = episode.size(); left > 0; --left) experience.costs.push_back(left);
+  }
+  return experience;
 }
 
 void learn(int64_t steps) {
@@ -48,8 +59,7 @@ void learn(int64_t steps) {
 
   double late_sum = 0;
   for (int64_t left = steps; left > 0; --left) {
-    Experience experience;
-    for (int episode = 0; episode < episodes_per_step; ++episode) play(policy, experience);
+    const Experience experience = play(policy);
     adam.step(step(tc::tensor(experience.actions), tc::tensor(experience.costs)).gradients);
     if (left <= steps / 2) late_sum += policy.probs()(1).item<double>();
   }

@@ -130,7 +130,10 @@ Constraints Categorical::constraints() const {
 // `multinomial` takes a matrix, and draws one position or more from each row.
 Tensor Categorical::draw(const Tensor& shape, const SampleOptions& options) const {
   const int batch_rank = given_.rank() - 1;
-  const Tensor chances = expand(probs(), {trailing_sizes(shape, batch_rank), -1});
+  const Tensor given = probs();
+  // It would refuse the whole batch for one invalid member.
+  const Tensor usable = where((given >= 0) & (given <= 1), given, 1);
+  const Tensor chances = expand(usable, {trailing_sizes(shape, batch_rank), -1});
   const Tensor rows = flatten(unsqueeze(chances, 0), 0, -2);
   const Tensor count = size_of(expand(scalar(0), leading_sizes(shape, batch_rank)));
   const Tensor positions = multinomial(rows, maximum(count, 1), {true, options.generator});

@@ -38,6 +38,7 @@ topcell_tests(dynamic/widening test_support)
 topcell_tests(dynamic/cell test_support rapidcheck)
 topcell_tests(dynamic/jit test_support)
 topcell_tests(dynamic/functional test_support)
+topcell_tests(science test_support)
 topcell_tests(nn test_support)
 # ThreadSanitizer's operator new cannot be replaced.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*thread")

@@ -11,6 +11,8 @@ example_test(Pinn "0 rebuilt.*largest error" pinn)
 example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
 example_test(Adapter "${one_rebuild}error with exact weights: 0.000\nerror with weights in steps of 0.25: 0.[0-9]*[1-9]" adapter)
+example_test(Hamiltonian "0 rebuilt.*mean: .*precision: " hamiltonian --draws 1000)
+example_test(PolicyGradient "${one_rebuild}chance of going right: 0.[56]" policy_gradient)
 example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
 
 set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for examples/embed_python")

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "tests/support/derivatives.h"
@@ -328,9 +329,9 @@ TEST(Densities, OfCompositeEventsAreFollowedByTheDraws) {
 }
 
 /// The divergence as a sum over cells of that size.
-Tensor kl_over(const Distribution& p, const Distribution& q, const Tensor& cells, double size) {
+Tensor kl_over(const Distribution& p, const Distribution& q, const Tensor& cells, const Operand& size) {
   const Tensor of_p = p.log_prob(cells);
-  return size * sum(where(of_p == -INFINITY, 0, exp(of_p) * (of_p - q.log_prob(cells))));
+  return sum(size * where(of_p == -INFINITY, 0, exp(of_p) * (of_p - q.log_prob(cells))));
 }
 
 TEST(Divergences, AreIntegralsOfTheDensities) {
@@ -338,20 +339,24 @@ TEST(Divergences, AreIntegralsOfTheDensities) {
     return {Normal(k, k, f64),       Laplace(k, k / 2, f64), Uniform(0.25 / k, k / 2, f64),
             Exponential(2 * k, f64), Gamma(3 * k, 4, f64),   Beta(3 * k, 4, f64)};
   };
-  const Tensor cells = (arange(-12 * 1024, 16 * 1024, {float64}) + 0.5) / 1024;
+  // The cells just above 0 are finer, since a logarithm has its pole there.
+  const Tensor edges = cat({arange(-12, 0, 0x1p-10, {float64}), arange(0, 0x1p-6, 0x1p-18, {float64}),
+                            arange(0x1p-6, 16, 0x1p-10, {float64})});
+  const Tensor sizes = slice(edges, 0, 1) - slice(edges, 0, 0, -1);
+  const Tensor cells = slice(edges, 0, 1) - sizes / 2;
   for (const AnyDistribution& p : family(1)) {
     for (const AnyDistribution& q : family(2)) {
       const bool is_known = q->name() != std::string("Laplace") || p->name() == std::string("Laplace") ||
                             p->name() == std::string("Normal");
       if (!is_known) continue;
-      EXPECT_TRUE(close_to(kl_divergence(*p, *q), kl_over(*p, *q, cells, 1.0 / 1024), 1e-4))
+      EXPECT_TRUE(close_to(kl_divergence(*p, *q), kl_over(*p, *q, cells, sizes), 1e-4))
           << p->name() << ", " << q->name();
     }
   }
   const TransformedDistribution a(Gamma(3, 4, f64), SoftplusTransform()), b(Exponential(2, f64), SoftplusTransform());
-  EXPECT_TRUE(close_to(kl_divergence(a, b), kl_over(a, b, cells, 1.0 / 1024), 1e-4));
+  EXPECT_TRUE(close_to(kl_divergence(a, b), kl_over(a, b, cells, sizes), 1e-4));
   const LogNormal c(0, 0.5, f64), d(1, 2, f64);
-  EXPECT_TRUE(close_to(kl_divergence(c, d), kl_over(c, d, cells, 1.0 / 1024), 1e-4));
+  EXPECT_TRUE(close_to(kl_divergence(c, d), kl_over(c, d, cells, sizes), 1e-4));
 }
 
 TEST(Divergences, AreSumsOfTheProbabilities) {
