@@ -8,13 +8,27 @@
 // result.
 
 #include <topcell/distributions/distribution.h>
-#include <topcell/ops.h>
+#include <topcell/ops/activations.h>
+#include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
+#include <topcell/ops/gathers.h>
+#include <topcell/ops/logic.h>
+#include <topcell/ops/math.h>
+#include <topcell/ops/products.h>
+#include <topcell/ops/rearrangements.h>
+#include <topcell/ops/reductions.h>
+#include <topcell/ops/slices.h>
+#include <topcell/ops/softmax.h>
+#include <topcell/ops/special.h>
+#include <topcell/ops/sums.h>
+#include <topcell/ops/views.h>
 
 #include <cmath>
 #include <numbers>
 
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/shape_checks.h"
+#include "runtime/ops/sizes.h"
 
 namespace topcell::distributions {
 

@@ -80,13 +80,13 @@ Tensor MultivariateNormal::batch() const {
 Tensor MultivariateNormal::event() const { return trailing_sizes(shape_of(loc), 1); }
 
 Constraints MultivariateNormal::constraints() const {
-  Constraints found{{"loc must be finite", all(isfinite(loc), -1)}};
+  Constraints found{{"loc must be finite", all(isfinite(loc), -1)},
+                    {"the matrix must be finite", all(isfinite(tril(matrix_)), {-2, -1})}};
   if (form_ == Form::covariance) {
     found.push_back({"covariance_matrix must be positive definite", linalg::cholesky_ex(matrix_).info == 0});
   } else if (form_ == Form::precision) {
     found.push_back({"precision_matrix must be positive definite", reversed_factor(matrix_).info == 0});
   } else {
-    found.push_back({"scale_tril must be finite", all(isfinite(matrix_), {-2, -1})});
     found.push_back({"scale_tril must be lower triangular", all(triu(matrix_, 1) == 0, {-2, -1})});
     found.push_back({"the diagonal of scale_tril must be positive", all(diagonals_of(matrix_) > 0, -1)});
   }

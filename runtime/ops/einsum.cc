@@ -9,7 +9,7 @@
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/ops/shape_checks.h"
+#include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -109,8 +109,6 @@ struct Term {
 Tensor merged(const Tensor& x, size_t first, size_t count) {
   return count == 1 ? x : count == 0 ? unsqueeze(x, first) : flatten(x, first, first + count - 1);
 }
-
-Tensor sizes_between(const Tensor& x, size_t begin, size_t end) { return slice(shape_of(x), 0, begin, end); }
 
 /// The product, summed over the labels that are not `kept`, as [batch, left, inner] x [batch, inner, right].
 Term contract(Term a, Term b, LabelSet kept) {

@@ -33,6 +33,7 @@ OpFamily reduction_ops();
 OpFamily resizing_ops();
 OpFamily sequence_ops();
 OpFamily shape_check_ops();
+OpFamily size_ops();
 OpFamily slice_ops();
 OpFamily softmax_ops();
 OpFamily sum_ops();
@@ -87,6 +88,7 @@ const OpTable& op_table() {
       summary_ops,
       trigonometry_ops,
       view_ops,
+      size_ops,
 #ifdef TOPCELL_SCIENCE
       determinant_ops,
       least_squares_ops,

@@ -38,19 +38,6 @@ struct CheckShape {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const { g.give(x, dy); }
 };
 
-/// The sizes that two lists of sizes broadcast to.
-struct BroadcastSizes {
-  static constexpr const char* name = "broadcast_sizes";
-  static constexpr bool differentiable = false;
-
-  TensorType infer(Values a, Values b) const { return {int64, {broadcast(a, b).rank()}}; }
-  void values(SizeVector& out, Values a, Values b) const { broadcast(a, b).list().append_to(out); }
-  void compute(Tensor& out, const Tensor& a, const Tensor& b) const {
-    const Shape sizes = broadcast(values_of(a), values_of(b));
-    for (int i = 0; i < sizes.rank(); ++i) mutable_data<int64_t>(out)[i] = sizes[i].raw();
-  }
-};
-
 }  // namespace
 
 Tensor with_shape(const Tensor& operand, const Sizes& shape, Checked what) {
@@ -72,10 +59,8 @@ Tensor along_dim(const Tensor& operand, const Tensor& input, int dim, Checked wh
   return unsqueeze_dims(line, {DimSet::all(input.rank()).bits ^ 1U << dim});
 }
 
-Tensor broadcast_sizes(const Tensor& a, const Tensor& b) { return call(BroadcastSizes{}, a, b); }
-
 }  // namespace op
 
-OpFamily shape_check_ops() { return {{}, primitives<op::CheckShape, op::BroadcastSizes>()}; }
+OpFamily shape_check_ops() { return {{}, primitives<op::CheckShape>()}; }
 
 }  // namespace topcell

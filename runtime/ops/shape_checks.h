@@ -18,7 +18,4 @@ Tensor broadcasting_to(const Tensor& operand, const Sizes& shape, Checked what);
 /// `operand`, which has the dtype of `input` and a number for each entry along its `dim`, shaped to broadcast to it.
 Tensor along_dim(const Tensor& operand, const Tensor& input, int dim, Checked what);
 
-/// The shape that two shapes broadcast to.
-Tensor broadcast_sizes(const Tensor& a, const Tensor& b);
-
 }  // namespace topcell::op

@@ -20,6 +20,7 @@ inline std::string_view forms_of(std::string_view op) {
   static const std::pair<std::string_view, std::string_view> forms[] = {
       {"matmul", "*ab *bc"},
       {"linear", "*a ba b"},
+      {"prelu", "ab* b"},
       {"conv1d", "aBc+ Dbe D"},
       {"conv2d", "aBc+d+ Ebfg E"},
       {"conv_transpose2d", "aBc+d+ Befg E"},
@@ -106,6 +107,9 @@ class ArgumentDraw {
                  "running_var gates offsets state gradient")) {
       return tensor(dtype_);
     }
+    if (name == "end" && entry_.name == std::string_view("lerp")) return tensor(dtype_);
+    if (is_among(name, "min_val max_val rtol atol nan posinf neginf")) return Scalar(dice_.real());
+    if (name == "equal_nan") return Scalar(dice_.one_in(2));
     if (is_among(name, "tensors operands")) return tensors();
     if (is_among(name, "shape sizes size output_size normalized_shape")) return sizes();
     if (is_among(name, "dim dim0 dim1 dim2 start_dim end_dim")) return dice_.one_in(8) ? Argument(dims()) : dim();
