@@ -8,6 +8,7 @@ topcell_add_to_core(topcell_kernels $<TARGET_OBJECTS:topcell_kernels>)
 
 file(GLOB science_sources CONFIGURE_DEPENDS science/*.cc)
 if(TOPCELL_SCIENCE AND science_sources)
+  set_source_files_properties(families/map_functions.cc PROPERTIES COMPILE_DEFINITIONS TOPCELL_SCIENCE)
   topcell_objects(topcell_science_kernels ${science_sources})
   target_compile_options(topcell_science_kernels PRIVATE -fno-math-errno)
   # Under its own name, the linker would merge Eigen's functions with those of a host's copy, which may be built otherwise.

@@ -6,6 +6,7 @@
 #include <topcell/control_flow.h>
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/distributions.h>
 #include <topcell/dlpack.h>
 #include <topcell/fft.h>
 #include <topcell/files.h>
