@@ -2,6 +2,7 @@
 
 // The subcommands of `topcell`. Each reports a failure by throwing.
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,16 @@ struct ShowOptions {
 
 /// Lists a file's tensors with their shapes and ranges.
 void show(const ShowOptions& options);
+
+struct ConvertOptions {
+  std::string input;
+  /// A folder if it is one, ends in a slash or has no extension.
+  std::string output;
+  int64_t shard_bytes = INT64_MAX;
+};
+
+/// Writes the tensors of a file or a model's folder in the format that the output's name picks.
+void convert(const ConvertOptions& options);
 
 struct RunOptions {
   std::string graph;

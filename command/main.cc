@@ -1,6 +1,5 @@
-#include <topcell/files.h>
-
 #include <CLI/CLI.hpp>
+#include <iostream>
 
 #include "command/commands.h"
 #include "command/output.h"
@@ -18,9 +17,25 @@ int main(int argc, char** argv) try {
 
   command::ShowOptions show_options;
   CLI::App* show = app.add_subcommand("show", "List the tensors of a file, with their shapes and ranges");
-  show->add_option("FILE", show_options.file, "A safetensors, .npz, .npy or IDX file")->required();
+  show->add_option("FILE", show_options.file,
+                   "A safetensors, PyTorch, .npz, .npy or IDX file, or a Hugging Face folder")
+      ->required();
   show->add_flag("--json", show_options.json, "Print every element, as one JSON object from name to tensor");
   show->callback([&] { command::show(show_options); });
+
+  command::ConvertOptions convert_options;
+  CLI::App* convert = app.add_subcommand("convert", "Write the tensors of a file or a folder in another format");
+  convert->add_option("IN", convert_options.input, "As for show")->required();
+  convert
+      ->add_option("OUT", convert_options.output,
+                   "A .safetensors, .pt, .pth, .bin, .ckpt, .npz or .npy file, or a folder")
+      ->required();
+  convert
+      ->add_option("--shard-size", convert_options.shard_bytes,
+                   "The most that one shard of a folder holds, such as 2GB")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->type_name("SIZE");
+  convert->callback([&] { command::convert(convert_options); });
 
   command::RunOptions run_options;
   CLI::App* run = app.add_subcommand("run", "Run a graph on named tensors");
@@ -67,11 +82,6 @@ int main(int argc, char** argv) try {
 
   CLI11_PARSE(app, argc, argv);
   return 0;
-} catch (const topcell::PickleError& error) {
-  std::istringstream lines(error.what());
-  std::cerr << "topcell: ";
-  for (std::string line; std::getline(lines, line);) std::cerr << command::printable(line) << '\n';
-  return 1;
 } catch (const std::bad_alloc&) {
   std::cerr << "topcell: out of memory\n";
   return 1;

@@ -13,6 +13,11 @@ foreach(name fashion_mnist spirals char_model pinn maml custom_op adapter)
   target_link_libraries(${name} PRIVATE topcell::topcell example_support)
 endforeach()
 
+find_package(nlohmann_json REQUIRED)
+add_executable(llama llama/main.cc llama/config.cc)
+topcell_options(llama)
+target_link_libraries(llama PRIVATE topcell::topcell example_support nlohmann_json::nlohmann_json)
+
 if(TOPCELL_ONNX)
   add_executable(finetune finetune.cc)
   topcell_options(finetune)

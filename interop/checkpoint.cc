@@ -4,6 +4,7 @@
 #include <topcell/scopes.h>
 
 #include <algorithm>
+#include <map>
 
 #include "interop/formats.h"
 #include "interop/positional_state.h"
@@ -21,16 +22,31 @@ constexpr const char* default_generator_part = "default_generator";
 constexpr const char* shared_generator_entry = "default_generator.shared";
 constexpr const char* thread_seeds_entry = "default_generator.threads";
 
+/// Throws the refusal of an entry that a target wants. It may be a whole module, whose tensors' names go on from its
+/// own.
+void require_readable(const NamedTensors& targets, const std::string& prefix,
+                      const std::vector<formats::StoredTensor>& stored) {
+  std::map<std::string, std::exception_ptr> refusals;
+  for (const formats::StoredTensor& entry : stored) {
+    if (entry.refusal) refusals.emplace(entry.name, entry.refusal);
+  }
+  for (const NamedTensor& target : targets) {
+    const std::string name = prefix + target.name + '.';
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+      const auto refused = refusals.find(name.substr(0, dot));
+      if (refused != refusals.end()) std::rethrow_exception(refused->second);
+    }
+  }
+}
+
 SkippedNames load_stored(const NamedTensors& targets, std::vector<formats::StoredTensor> stored,
                          const LoadStateOptions& options) {
   formats::fit_positional_state(targets, options.prefix, stored);
+  require_readable(targets, options.prefix, stored);
   std::erase_if(stored, [&](const formats::StoredTensor& entry) { return !entry.name.starts_with(options.prefix); });
   NamedTensors sources;
   for (const formats::StoredTensor& entry : stored) {
     sources.push_back({entry.name.substr(options.prefix.size()), entry.tensor});
-    if (entry.refusal && std::ranges::count(targets, sources.back().name, &NamedTensor::name) > 0) {
-      std::rethrow_exception(entry.refusal);
-    }
   }
   const StateMatch match = match_state(targets, sources, options.strict);
   if (match.copies.empty() && !targets.empty()) {

@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include <topcell/detail/messages.h>
 #include "interop/formats.h"
 #include "interop/stored_array.h"
 #include "interop/whole_file.h"
 #include "runtime/io/limits.h"
-#include "runtime/tensor/storage.h"
 
 namespace topcell::formats {
 namespace {
@@ -108,12 +108,6 @@ void require_tiling(const std::string& path, std::vector<HeaderEntry> entries, i
   if (end < data_size) refuse(path, "holds {} bytes of data, but its tensors take only {}", data_size, end);
 }
 
-Tensor stand_in(const StoredArray& array) {
-  Layout layout;
-  for (const int64_t size : array.shape) layout.push_back(size, 0);
-  return view(empty(array.type->dtype, {}), layout);
-}
-
 StoredTensor stored_tensor(const HeaderEntry& entry, const ByteSource& source) try {
   const StoredArray& array = entry.array;
   if (!array.type) {
@@ -121,10 +115,10 @@ StoredTensor stored_tensor(const HeaderEntry& entry, const ByteSource& source) t
            unsupported_dtype_remedy);
   }
   array.require_byte_count(entry.subject, entry.end - entry.begin);
-  // Its values may be refused, which must be known before any tensor is loaded.
-  if (array.type->safetensors == "U64") return {entry.name, array.read(source)};
   const auto read_into = [array, source](const Tensor& target) { array.read_into(target, ByteSource(source)); };
-  return {entry.name, stand_in(array), read_into};
+  StoredTensor stored = on_disk(entry.subject, array, read_into);
+  stored.name = entry.name;
+  return stored;
 } catch (const Error&) {
   return {.name = entry.name, .tensor = {}, .refusal = std::current_exception()};
 }
@@ -164,6 +158,8 @@ TensorFile open_safetensors(const InputFile& file) {
   }
   return contents;
 }
+
+void require_utf8(const std::string& path, const std::string& name) { json_of(path, name); }
 
 void write_safetensors(const std::string& path, const NamedTensors& tensors, const Metadata& metadata) {
   // The widest elements come first, so that each tensor is aligned.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
 
 #include <topcell/detail/messages.h>
 #include "kernels/layout/copy.h"
@@ -17,7 +18,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 /// From the last element down, so that none is overwritten before it is read.
-template <class Stored, class Held>
+template <class Stored, class Held, auto decode = std::identity()>
 bool convert_in_place(char* elements, int64_t count) {
   for (int64_t i = count; i-- > 0;) {
     Stored stored;
@@ -25,10 +26,21 @@ bool convert_in_place(char* elements, int64_t count) {
     if constexpr (std::is_same_v<Stored, uint64_t>) {
       if (stored > INT64_MAX) return false;
     }
-    const auto held = static_cast<Held>(+stored);
+    const auto held = static_cast<Held>(+decode(stored));
     std::memcpy(elements + i * sizeof(Held), &held, sizeof(Held));
   }
   return true;
+}
+
+/// This float of 8 bits is the upper half of a `float16`.
+uint16_t half_of_e5m2(uint8_t bits) { return bits << 8; }
+
+/// It has a bias of 7 where `float16` has 15, no infinity, and one NaN of each sign.
+uint16_t half_of_e4m3(uint8_t bits) {
+  constexpr uint16_t subnormals[] = {0, 0x1800, 0x1c00, 0x1e00, 0x2000, 0x2100, 0x2200, 0x2300};  // 0 to 7 times 2⁻⁹
+  const int sign = bits >> 7 << 15, magnitude = bits & 0x7f;
+  if (magnitude == 0x7f) return sign | 0x7e00;
+  return sign | (magnitude < 8 ? subnormals[magnitude] : (magnitude << 7) + (8 << 10));
 }
 
 // A dtype's first row stores it as it is.
@@ -48,6 +60,8 @@ constexpr StoredType stored_types[] = {
     {"U16", "u2", 2, int32, convert_in_place<uint16_t, int32_t>},
     {"U32", "u4", 4, int64, convert_in_place<uint32_t, int64_t>},
     {"U64", "u8", 8, int64, convert_in_place<uint64_t, int64_t>},
+    {"F8_E4M3", "", 1, float16, convert_in_place<uint8_t, uint16_t, half_of_e4m3>},
+    {"F8_E5M2", "", 1, float16, convert_in_place<uint8_t, uint16_t, half_of_e5m2>},
 };
 
 /// Visits small views that cover `tensor` in row-major order.
@@ -74,7 +88,7 @@ Tensor with_dims_reversed(const Tensor& tensor) {
 
 const StoredType* stored_type(std::string_view StoredType::* format, std::string_view name) {
   const StoredType* type = std::ranges::find(stored_types, name, format);
-  return type == std::end(stored_types) ? nullptr : type;
+  return name.empty() || type == std::end(stored_types) ? nullptr : type;
 }
 
 const StoredType& stored_type(DType dtype) { return *std::ranges::find(stored_types, dtype, &StoredType::dtype); }

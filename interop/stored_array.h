@@ -8,7 +8,7 @@
 
 namespace topcell::formats {
 
-/// An element type, under its name in each format.
+/// An element type, under its name in each format that has it.
 struct StoredType {
   std::string_view safetensors;
   std::string_view npy;

@@ -5,17 +5,19 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "interop/formats.h"
 #include "interop/stored_array.h"
+#include "interop/torch_storages.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace formats {
 namespace {
 
-enum class Format : uint8_t { safetensors, npy, npz, idx };
+enum class Format : uint8_t { safetensors, npy, zip, pickle, idx };
 
 Format format_of(const InputFile& file) {
   using namespace std::string_view_literals;
@@ -26,39 +28,67 @@ Format format_of(const InputFile& file) {
   const bool is_bare_idx = start.starts_with("\0\0"sv) && start.size() > 8 && file.size() == 4 + 4 * start[3];
   if (opens_json && start.substr(4, 4) == "\0\0\0\0"sv && !is_bare_idx) return Format::safetensors;
   if (start.starts_with(npy_magic)) return Format::npy;
-  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::zip;
   if ((start.starts_with("\0\0"sv) && start[2] != 0) || start.starts_with("\x1f\x8b")) return Format::idx;
   if (start.size() <= 8) refuse(file.path(), "is cut off: it has only {} bytes", start.size());
-  if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) refuse_pickle(file.path());
+  if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) return Format::pickle;
   if (start[8] == '{') return Format::safetensors;
   std::string shown = start;
   std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  refuse(file.path(), "is no safetensors, .npy, .npz or IDX file: it starts with '{}'", shown);
+  refuse(file.path(), "is no safetensors, PyTorch, .npy, .npz or IDX file: it starts with '{}'", shown);
 }
 
-std::string stem_of(std::filesystem::path path) {
-  if (path.extension() == ".gz") path.replace_extension();
-  return path.stem();
+TensorFile open_zip_file(const InputFile& file) {
+  const ZipArchive archive(file);
+  for (const ZipArchive::Member& member : archive.members()) {
+    if (('/' + member.name).ends_with("/data.pkl"))
+      return torch_tensors(open_torch_archive(archive, member), file.path());
+  }
+  return read_npz(archive);
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
 }
 
 }  // namespace
 
 Tensor StoredTensor::read(const std::string& path) const {
-  if (refusal) std::rethrow_exception(refusal);
   if (!read_into) return tensor;
   Tensor room = room_for(path, tensor.dtype(), tensor.shape());
   read_into(room);
   return room;
 }
 
+StoredTensor on_disk(const std::string& subject, const StoredArray& array,
+                     const std::function<void(const Tensor&)>& read_into) {
+  Layout repeated;
+  for (const int64_t size : array.shape) repeated.push_back(size, 0);
+  const StoredTensor stored{"", view(empty(array.type->dtype, {}), repeated), read_into};
+  // A value that int64 cannot hold must be found before any tensor is loaded.
+  return array.type->safetensors == "U64" ? StoredTensor{"", stored.read(subject)} : stored;
+}
+
 TensorFile open_tensor_file(const std::string& path) {
-  const InputFile file(path);
+  const InputFile file(is_folder(path) ? weights_in_folder(path) : path);
+  return file.path().ends_with(shard_index_suffix) ? open_shards(file) : open_single_file(file);
+}
+
+TensorFile open_single_file(const InputFile& file) {
+  const std::string& path = file.path();
   switch (format_of(file)) {
     case Format::safetensors: return open_safetensors(file);
-    case Format::npz: return read_npz(file);
+    case Format::zip: return open_zip_file(file);
+    case Format::pickle: return torch_tensors(open_legacy_torch_file(file), path);
     case Format::npy: return {{{stem_of(path), read_npy(file.bytes(0, file.size()), file.size())}}};
     default: return {{{stem_of(path), read_idx(path)}}};
   }
+}
+
+std::string stem_of(const std::string& path) {
+  const std::filesystem::path file = path;
+  return file.extension() == ".gz" ? file.stem().stem() : file.stem();
 }
 
 void require_storable(const std::string& path, const NamedTensors& tensors) {
@@ -70,26 +100,20 @@ void require_storable(const std::string& path, const NamedTensors& tensors) {
   }
 }
 
-void refuse_pickle(const std::string& path) {
-  const auto needs_escape = [](unsigned char c) { return c < ' ' || c == '\'' || c == '"' || c == '\\'; };
-  const std::filesystem::path from = std::ranges::any_of(path, needs_escape) ? "model.pt" : path;
-  std::filesystem::path to = from;
-  to.replace_extension(from.extension() == ".safetensors" ? ".converted.safetensors" : ".safetensors");
-  throw PickleError(
-      fmt::format("{}: is a pickle, as torch.save writes, which only Python can read. Convert a state_dict with:\n"
-                  "import torch, safetensors.torch\n"
-                  "safetensors.torch.save_file({{k: v.contiguous().clone() for k, v in "
-                  "torch.load('{}', map_location='cpu', weights_only=True).items()}}, '{}')",
-                  path, from.string(), to.string()));
-}
-
 }  // namespace formats
 
 NamedTensors read_tensors(const std::string& path) {
   const op::Call call("read_tensors", Location{}, path);
+  const formats::TensorFile file = formats::open_tensor_file(path);
+  for (const formats::StoredTensor& stored : file.tensors) {
+    if (stored.refusal) std::rethrow_exception(stored.refusal);
+  }
   NamedTensors tensors;
-  for (const formats::StoredTensor& stored : formats::open_tensor_file(path).tensors) {
-    tensors.push_back({stored.name, stored.read(path)});
+  std::map<uint64_t, Tensor> by_stand_in;
+  for (const formats::StoredTensor& stored : file.tensors) {
+    Tensor& tensor = by_stand_in[stored.tensor.id()];
+    if (!tensor.defined()) tensor = stored.read(path);
+    tensors.push_back({stored.name, tensor});
   }
   return tensors;
 }
@@ -101,6 +125,7 @@ Tensor read_tensor(const std::string& path) {
 }
 
 Metadata read_metadata(const std::string& path) {
+  if (formats::is_folder(path) || path.ends_with(formats::shard_index_suffix)) return {};
   const formats::InputFile file(path);
   return formats::format_of(file) == formats::Format::safetensors ? open_safetensors(file).metadata : Metadata();
 }
@@ -108,11 +133,22 @@ Metadata read_metadata(const std::string& path) {
 void write_tensors(const std::string& path, const NamedTensors& tensors, const WriteOptions& options) {
   using formats::refuse;
   formats::require_storable(path, tensors);
-  if (!options.metadata.empty() && !path.ends_with(".safetensors")) refuse(path, "only .safetensors holds metadata");
-  if (options.compress && !path.ends_with(".npz")) refuse(path, "only .npz can be compressed");
-  if (path.ends_with(".safetensors")) return formats::write_safetensors(path, tensors, options.metadata);
-  if (path.ends_with(".npz")) return formats::write_npz(path, tensors, options.compress);
-  if (!path.ends_with(".npy")) refuse(path, "the name must end in .safetensors, .npz or .npy, which picks the format");
+  const auto ends_in = [&](auto... endings) { return (path.ends_with(endings) || ...); };
+  if (!options.metadata.empty() && !ends_in(".safetensors", "/")) refuse(path, "only .safetensors holds metadata");
+  if (options.compress && !ends_in(".npz")) refuse(path, "only .npz can be compressed");
+  if (options.shard_bytes != WriteOptions().shard_bytes && !ends_in("/")) refuse(path, "only a folder has shards");
+  if (ends_in("/")) return formats::write_model_folder(path, tensors, options);
+  if (ends_in(".safetensors")) {
+    return formats::write_safetensors(path, tensors,
+                                      options.metadata.empty() ? formats::pytorch_metadata() : options.metadata);
+  }
+  if (ends_in(".pt", ".pth", ".bin", ".ckpt")) return formats::write_torch_file(path, tensors);
+  if (ends_in(".npz")) return formats::write_npz(path, tensors, options.compress);
+  if (!ends_in(".npy")) {
+    refuse(path,
+           "the name must end in .safetensors, .pt, .pth, .bin, .ckpt, .npz or .npy, or in / for a folder, which picks "
+           "the format");
+  }
   if (tensors.size() != 1) refuse(path, "can hold one tensor, not {}; use .npz or .safetensors", tensors.size());
   formats::write_npy(path, tensors[0].tensor);
 }

@@ -20,7 +20,7 @@ Tensor projection(int64_t count, int64_t embed_dim, std::optional<int64_t> featu
   const bool stacked = options.kdim.value_or(embed_dim) == embed_dim && options.vdim.value_or(embed_dim) == embed_dim;
   if (stacked != (count == 3)) return {};
   Tensor weight =
-      Fresh(attention_name, options).filled({checked_product(count, embed_dim), features.value_or(embed_dim)}, 0);
+      Fresh(attention_name, options).unset({checked_product(count, embed_dim), features.value_or(embed_dim)});
   init::xavier_uniform(weight, {.generator = options.generator});
   return weight;
 }

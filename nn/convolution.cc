@@ -30,7 +30,7 @@ Tensor fresh_weight(const char* layer, int64_t first, int64_t second, const Ints
     require_at_least(1, shape[2 + axis], "kernel_size");
   }
   const Fresh fresh(layer, options);
-  return fresh.uniform(shape, fan_in(fresh.filled(shape, 0)));
+  return fresh.uniform(shape, fan_in(fresh.unset(shape)));
 }
 
 template <class Options>

@@ -15,8 +15,12 @@ class Fresh {
   /// Uniform within ±1/√fan: PyTorch's default for products.
   Tensor uniform(const Ints& shape, int64_t fan) const;
   Tensor filled(const Ints& shape, double value) const;
+  /// For an initialiser to fill.
+  Tensor unset(const Ints& shape) const;
 
  private:
+  DType floating_dtype() const;
+
   const char* layer_;
   DType dtype_;
   std::optional<Generator> generator_;

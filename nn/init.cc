@@ -4,8 +4,22 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "nn/limits.h"
+
+namespace topcell {
+namespace {
+
+constinit thread_local bool skips_initialisers = false;
+
+}  // namespace
+
+detail::SkippedInitialisers::SkippedInitialisers() noexcept : before_(std::exchange(skips_initialisers, true)) {}
+
+detail::SkippedInitialisers::~SkippedInitialisers() { skips_initialisers = before_; }
+
+}  // namespace topcell
 
 namespace topcell::nn::init {
 namespace {
@@ -58,15 +72,19 @@ double calculate_gain(Nonlinearity nonlinearity, double negative_slope) {
 void uniform(Input tensor, double low, double high, const DrawOptions& options) {
   const op::Call call("uniform", tensor, low, high);
   require_at_least(low, high, "high");
+  const RandomOptions draws = draws_for(tensor, options.generator);
+  if (skips_initialisers) return;
   const Pause pause;
-  tensor->copy_from(rand(tensor->shape(), draws_for(tensor, options.generator)) * (high - low) + low);
+  tensor->copy_from(rand(tensor->shape(), draws) * (high - low) + low);
 }
 
 void normal(Input tensor, double mean, double stddev, const DrawOptions& options) {
   const op::Call call("normal", tensor, mean, stddev);
   require_at_least(0, stddev, "stddev");
+  const RandomOptions draws = draws_for(tensor, options.generator);
+  if (skips_initialisers) return;
   const Pause pause;
-  tensor->copy_from(randn(tensor->shape(), draws_for(tensor, options.generator)) * stddev + mean);
+  tensor->copy_from(randn(tensor->shape(), draws) * stddev + mean);
 }
 
 void xavier_uniform(Input tensor, const GainOptions& options) {
@@ -95,7 +113,7 @@ void orthogonal(Input tensor, const GainOptions& options) {
   draws.dtype = float64;
   const auto columns = static_cast<int64_t>(fan_of(tensor, Fan::in));
   const int64_t rows = tensor->size(0);
-  if (tensor->numel() == 0) return;
+  if (tensor->numel() == 0 || skips_initialisers) return;
   const Pause pause;
   const Tensor wide = randn({std::min(rows, columns), std::max(rows, columns)}, draws);
   orthonormalize_rows(wide);

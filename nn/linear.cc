@@ -17,7 +17,7 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
 Tensor Linear::operator()(Input input) const { return linear(input, weight, bias); }
 
 Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
-    : weight(add_parameter("weight", Fresh("Embedding", options).filled({num_embeddings, embedding_dim}, 0))),
+    : weight(add_parameter("weight", Fresh("Embedding", options).unset({num_embeddings, embedding_dim}))),
       padding_idx_(options.padding_idx) {
   const op::Call call("Embedding", Location{}, num_embeddings, embedding_dim);
   init::normal(weight, 0, 1, {options.generator});

@@ -8,10 +8,10 @@
 #include <variant>
 #include <vector>
 
-/// A `--name VALUE` flag, or without the dashes a required argument. Numbers are never negative.
+/// A `--name VALUE` flag, or without the dashes a required argument. Whole numbers are never negative.
 struct Flag {
   const char* name;
-  std::variant<int64_t*, std::string*> value;
+  std::variant<int64_t*, double*, std::string*> value;
   const char* help;
   std::vector<std::string> choices = {};
 };

@@ -13,7 +13,7 @@
 
 namespace topcell {
 
-/// The file is a pickle, as `torch.save` writes. The message's last two lines are the Python that converts it.
+/// The file is a pickle that only Python can load, such as a whole module. The message says what to save in its place.
 class PickleError : public Error {
  public:
   using Error::Error;
@@ -22,23 +22,27 @@ class PickleError : public Error {
 /// The text that a safetensors file holds beside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
-/// The tensors of a safetensors, `.npz`, `.npy` or IDX file, whatever its name: contiguous, and in the file's order.
-/// That of a `.npy` or IDX file is named after the file's stem. Integers that have no dtype are widened.
+/// The tensors of a safetensors, `torch.save`, `.npz`, `.npy` or IDX file, whatever its name, or of a Hugging Face
+/// folder: contiguous, and in the file's order. One without a name takes the file's stem. Numbers that have no dtype
+/// are widened. A pickle is only read as data: its dicts and lists give dotted names, and other objects are skipped.
 NamedTensors read_tensors(const std::string& path);
 /// The only tensor of such a file.
 Tensor read_tensor(const std::string& path);
-/// Empty for any format but safetensors.
+/// Empty for anything but a safetensors file.
 Metadata read_metadata(const std::string& path);
 
 /// For `write_tensors` and `write_tensor`.
 struct WriteOptions {
-  /// For safetensors only.
+  /// For safetensors only. If left out: `format: pt`, which transformers looks for.
   Metadata metadata = {};
   /// For `.npz` only.
   bool compress = false;
+  /// For a folder only: the most bytes of elements in one shard.
+  int64_t shard_bytes = INT64_MAX;
 };
 
-/// Writes the format that the path ends in: `.safetensors`, `.npz` or, for one tensor, `.npy`.
+/// Writes the format that the path ends in: `.safetensors`; PyTorch's `.pt`, `.pth`, `.bin` or `.ckpt`; `.npz`; for one
+/// tensor, `.npy`; or `/` for a Hugging Face folder.
 /// `write_tensors(path, net.state())` saves what `load_state` loads.
 void write_tensors(const std::string& path, const NamedTensors& tensors, const WriteOptions& options = {});
 /// The same for one tensor, which is named after the file's stem.
@@ -52,7 +56,7 @@ struct LoadStateOptions {
   std::string prefix = {};
 };
 
-/// `copy_state` from a file, such as a `state_dict` that PyTorch saved: `load_state(net.state(), "net.safetensors")`.
+/// `copy_state` from a file, such as a `state_dict` that PyTorch saved: `load_state(net.state(), "net.pt")`.
 SkippedNames load_state(const NamedTensors& targets, const std::string& path, const LoadStateOptions& options = {});
 
 /// All that a run needs to go on with the same bits: the given parts, and the streams that `manual_seed` sets.

@@ -20,6 +20,23 @@ inline constexpr size_t npz_name_bytes = 65'531;
 inline constexpr size_t safetensors_header_bytes = 100'000'000;
 /// The keys, values and brackets that describe one tensor.
 inline constexpr int safetensors_entry_tokens = 1000;
+inline constexpr int64_t shard_index_bytes = 100'000'000;
+
+/// A tensor takes about 35 operations and 10 objects, and a number in a list one operation.
+inline constexpr size_t pickle_operations = 10'000'000;
+inline constexpr size_t pickle_objects = 2'500'000;
+inline constexpr size_t pickle_tensors = 200'000;
+/// Each level takes a few frames of the stack.
+inline constexpr int pickle_depth = 100;
+/// A longer text is skipped.
+inline constexpr size_t pickle_text_bytes = 1 << 16;
+/// Of all of a file's dotted names.
+inline constexpr size_t pickle_name_bytes = 50'000'000;
+inline constexpr size_t storage_key_bytes = 200;
+/// The tensors of a file of `torch.save` are views. Together they may take the first, plus their storages' size times
+/// the second.
+inline constexpr int64_t view_bytes = 256 << 20;
+inline constexpr int64_t view_bytes_per_stored_byte = 64;
 
 inline constexpr int json_depth = 32;
 inline constexpr size_t trace_line_bytes = 100'000'000;

@@ -1,5 +1,7 @@
 #include "runtime/tensor/storage.h"
 
+#include <topcell/detail/unset.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -123,6 +125,8 @@ Tensor empty(const op::TensorType& type) {
   for (int i = 0; i < type.shape.rank(); ++i) sizes[i] = type.shape[i].raw();
   return empty(type.dtype, {sizes, size_t(type.shape.rank())});
 }
+
+Tensor detail::unset_tensor(DType dtype, const Ints& shape) { return empty(dtype, shape); }
 
 Tensor empty_like(const Body& contiguous, DType dtype) {
   Body& body = new_body(dtype, contiguous.rank, contiguous.numel * item_size(dtype));

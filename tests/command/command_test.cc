@@ -78,10 +78,25 @@ TEST_F(Command, ShowListsRangesOrPrintsEveryElement) {
   EXPECT_EQ(topcell("show t.safetensors --json").out,
             json("{'w': " + floats("0.10000000149011612, -2, 'nan', '-inf'") + ",\n 'a\\n\\'b': " +
                  array("int64", "", "9223372036854775807") + ",\n 'none': " + array("float32", "0, 3", "") + "}\n"));
-  folder.write("model.pt", "\x80\2 and a pickle");
-  const Run refusal = topcell("show model.pt");
-  EXPECT_EQ(refusal.status, 1);
-  EXPECT_THAT(refusal.err, AllOf(HasSubstr("\nimport torch"), HasSubstr("}, 'model.safetensors')\n")));
+}
+
+TEST_F(Command, ConvertGoesFromEachFormatToTheNext) {
+  const NamedTensors tensors{{"a.w", arange(6.0).reshape({2, 3})}, {"b", scalar(7)}};
+  write_tensors(folder.path() + "/in.safetensors", tensors, {.metadata = {{"note", "kept"}}});
+  const std::string listing = topcell("show in.safetensors --json").out;
+  std::string from = "in.safetensors";
+  for (const std::string to : {"copy.safetensors", "a.pt", "a.npz", "whole", "a.bin", "b.safetensors"}) {
+    EXPECT_EQ(topcell("convert " + std::exchange(from, to) + ' ' + to).err, "");
+    EXPECT_EQ(topcell("show --json " + to).out, listing) << to;
+  }
+  EXPECT_EQ(read_metadata(folder.path() + "/copy.safetensors"), (Metadata{{"format", "pt"}, {"note", "kept"}}));
+
+  folder.write("whole/config.json", "{}");
+  EXPECT_EQ(shell("\"$TOPCELL\" convert whole cut --shard-size 24B && LC_ALL=C ls cut").out,
+            "config.json\nmodel-00001-of-00002.safetensors\nmodel-00002-of-00002.safetensors\n"
+            "model.safetensors.index.json\n");
+  EXPECT_EQ(topcell("show --json cut").out, listing);
+  EXPECT_THAT(topcell("convert a.pt a.h5").err, HasSubstr("must end in"));
 }
 
 TEST_F(Command, RunWritesAGraphsSummariesToItsLogdir) {

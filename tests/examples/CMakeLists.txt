@@ -23,6 +23,8 @@ if(sanitized)
   set_tests_properties(Examples.EmbedPython Examples.EmbedPythonAgainstNumPy PROPERTIES DISABLED TRUE)
 endif()
 
+add_test(NAME Examples.Llama COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/llama_test.py $<TARGET_FILE:llama>)
+
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[
   rm -f broken unbroken

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <filesystem>
 #include <locale>
 
@@ -55,7 +56,7 @@ class TensorFiles : public ::testing::Test {
     ASSERT_EQ(copies.size(), tensors.size()) << name;
     for (size_t i = 0; i < copies.size(); ++i) {
       const Tensor& tensor = tensors[i].tensor;
-      const bool is_widened = tensor.dtype() == bfloat16 && !name.ends_with(".safetensors");
+      const bool is_widened = tensor.dtype() == bfloat16 && name.find(".np") != std::string::npos;
       EXPECT_EQ(copies[i].name, tensors[i].name);
       EXPECT_TRUE(same_bits(copies[i].tensor, is_widened ? tensor.to(float32) : tensor)) << name << copies[i].name;
     }
@@ -77,6 +78,7 @@ TEST_F(TensorFiles, EachDtypeShapeAndViewComesBackInOrder) {
   }
   for (const NamedTensors& some : {tensors, NamedTensors()}) {
     expect_round_trip("all.safetensors", some, {.metadata = {{"a \"key\"", "a\nvalue"}}});
+    expect_round_trip("all.pt", some);
     expect_round_trip("stored.npz", some);
     expect_round_trip("small.npz", some, {.compress = true});
   }
@@ -88,8 +90,9 @@ TEST_F(TensorFiles, AreWrittenAsTheirFormatsSay) {
   const std::string header = "{'descr': '<i4', 'fortran_order': False, 'shape': (1,), }";
   EXPECT_EQ(folder.read("x.npy"), npy_with_header(header + std::string(60, ' ') + '\n', "\2\1\0\0"s));
   write_tensors(path("x.safetensors"), {{"b", tensor({true})}, {"i", scalar(258, {int32})}});
-  EXPECT_EQ(folder.read("x.safetensors"), safetensors("{'b':{'dtype':'BOOL','shape':[1],'data_offsets':[4,5]},"
-                                                      "'i':{'dtype':'I32','shape':[],'data_offsets':[0,4]}}     ",
+  EXPECT_EQ(folder.read("x.safetensors"), safetensors("{'__metadata__':{'format':'pt'},"
+                                                      "'b':{'dtype':'BOOL','shape':[1],'data_offsets':[4,5]},"
+                                                      "'i':{'dtype':'I32','shape':[],'data_offsets':[0,4]}}      ",
                                                       "\2\1\0\0\1"s));
 }
 
@@ -144,11 +147,11 @@ TEST_F(TensorFiles, TheFirstBytesTellTheFormat) {
   EXPECT_EQ(tensor_named(labels, "labels-idx1-ubyte").item<int>(), '{');
   EXPECT_THAT(error_of([&] { tensor_named(labels, "x"); }), HasSubstr("'x' among [labels-idx1-ubyte]"));
   expect_refusal("<!DOCTYPE html>", "it starts with '<!DOCTYPE html>'");
-  EXPECT_THAT(error_of([&] { read_tensors(folder.path()); }), HasSubstr("not a regular file"));
+  EXPECT_THAT(error_of([&] { read_tensors("/dev/null"); }), HasSubstr("not a regular file"));
 }
 
 TEST_F(TensorFiles, AFileCutAnywhereIsRefused) {
-  for (const char* name : {"x.npy", "x.npz", "x.safetensors"}) {
+  for (const char* name : {"x.npy", "x.npz", "x.pt", "x.safetensors"}) {
     write_tensor(path(name), ones(3));
     const std::string bytes = folder.read(name);
     for (size_t size = 0; size < bytes.size(); ++size) expect_refusal(bytes.substr(0, size), "is cut off");
@@ -157,7 +160,7 @@ TEST_F(TensorFiles, AFileCutAnywhereIsRefused) {
 
 TEST_F(TensorFiles, NoChangedByteCrashesOrFoolsAChecksum) {
   const Tensor x = Draw().reals({2, 3});
-  for (const std::string name : {"x.npy", "x.safetensors", "x.npz", "small.npz"}) {
+  for (const std::string name : {"x.npy", "x.safetensors", "x.npz", "small.npz", "x.pt"}) {
     write_tensor(path(name), x, {.compress = name == "small.npz"});
     const std::string bytes = folder.read(name);
     for (size_t i = 0; i < bytes.size(); ++i) {
@@ -167,7 +170,7 @@ TEST_F(TensorFiles, NoChangedByteCrashesOrFoolsAChecksum) {
       const std::string error = error_of([&] { copy = read(changed); });
       if (!copy.defined()) {
         EXPECT_THAT(error, StartsWith(path("file: ")));
-      } else if (name.ends_with(".npz")) {
+      } else if (name.ends_with(".npz") || name.ends_with(".pt")) {
         EXPECT_TRUE(same_bits(copy, x)) << name << i;
       }
     }
@@ -196,8 +199,8 @@ TEST_F(TensorFiles, NamesWhatIsWrongWithASafetensorsHeader) {
   expect_refusal(after_a(member("b", "U8", "1", "2, 3")), "holds 4 bytes of data, but its tensors take only 3");
   expect_refusal(after_a(member("b", "F32", "2", "2, 4")), "F32[2] takes 8 bytes");
   expect_refusal(after_a(member("b", "U8", "1099511627776", "2, 1099511627778")), "is cut off");
-  expect_refusal(after_a(member("b", "F8_E4M3", "2", "2, 4")), "unsupported dtype F8_E4M3");
-  expect_refusal(after_a(member("b", "F8_E4M3", "2", "4, 2")), "must be a start and an end");
+  expect_refusal(after_a(member("b", "F8_E8M0", "2", "2, 4")), "unsupported dtype F8_E8M0");
+  expect_refusal(after_a(member("b", "F8_E8M0", "2", "4, 2")), "must be a start and an end");
   expect_refusal(after_a(member("b", "U8", "-2", "2, 4")), "its shape must be");
   expect_refusal(after_a(member("a", "U8", "2", "2, 4")), "two tensors named 'a'");
   expect_refusal(after_a("'b': [1]"), "has no dtype");
@@ -225,7 +228,7 @@ TEST_F(TensorFiles, LoadingNeedsNoCounterOfBatches) {
 }
 
 TEST_F(TensorFiles, AnEntryThatCannotBeReadMattersOnlyIfItIsWanted) {
-  const std::string odd_members[] = {member("odd", "F8_E5M2", "8", "1, 9"), member("odd", "F8_E8M0", "8", "1, 9"),
+  const std::string odd_members[] = {member("odd", "F8_E8M0", "8", "1, 9"), member("odd", "F8_E8M0", "8", "1, 9"),
                                      member("odd", "F4", "16", "1, 9"), member("odd", "U64", "1", "1, 9"),
                                      member("odd", "F64", "1, 1, 1, 1, 1, 1, 1, 1, 1", "1, 9")};
   std::vector<std::string> files;
@@ -256,16 +259,15 @@ TEST_F(TensorFiles, AnEntryThatCannotBeReadMattersOnlyIfItIsWanted) {
   }
 }
 
-TEST_F(TensorFiles, APickleIsRefusedWithThePythonThatConvertsIt) {
-  write_tensors(path("zip.npz"), {{"model/data", ones(1)}});
-  std::string archive = folder.read("zip.npz");
-  for (size_t at = 0; (at = archive.find("data.npy")) != std::string::npos;) archive.replace(at, 8, "data.pkl");
-  for (const std::string& bytes : {archive,
-                                   "\x80\2\x8A\nl\xFC\x9C"
-                                   "F\xF9 j\xA8P\x19."s}) {
-    expect_refusal(bytes, "\nimport torch, safetensors.torch\nsafetensors.torch.save_file(");
-    expect_refusal(bytes, "torch.load('" + path("file") + "'");
-  }
+TEST_F(TensorFiles, FloatsOfEightBitsAreWidened) {
+  const auto widened = [&](const std::string& dtype, const std::string& bytes) {
+    const std::string size = std::to_string(bytes.size());
+    return read(safetensors("{" + member("x", dtype, size, "0, " + size) + "}", bytes));
+  };
+  EXPECT_TRUE(same_bits(widened("F8_E4M3", "\x80\x01\x07\x08\xBC\x7E"),
+                        tensor({-0.0, 0x1p-9, 0x7p-9, 0x1p-6, -1.5, 448.0}, {float16})));
+  EXPECT_TRUE(std::isnan(widened("F8_E4M3", "\x7F").item<float>()));
+  EXPECT_TRUE(same_bits(widened("F8_E5M2", "\x01\xBE\x7C"), tensor({0x1p-16, -1.5, INFINITY}, {float16})));
 }
 
 TEST_F(TensorFiles, AWriteThatIsRefusedLeavesNothing) {
@@ -273,7 +275,8 @@ TEST_F(TensorFiles, AWriteThatIsRefusedLeavesNothing) {
     return error_of([&] { write_tensors(path(name), tensors, options); });
   };
   const NamedTensor x{"x", ones(1)};
-  EXPECT_THAT(refusal("x.pt", {x}), HasSubstr("must end in"));
+  EXPECT_THAT(refusal("x.h5", {x}), HasSubstr("must end in"));
+  EXPECT_THAT(refusal("x.pt", {x}, {.shard_bytes = 4}), HasSubstr("only a folder"));
   EXPECT_THAT(refusal("x.npy", {x, {"y", ones(1)}}), HasSubstr("one tensor, not 2"));
   EXPECT_THAT(refusal("x.npz", {x, x}), HasSubstr("two tensors named 'x'"));
   EXPECT_THAT(refusal("x.npz", {{"x", Tensor()}}), HasSubstr("undefined"));
@@ -281,7 +284,7 @@ TEST_F(TensorFiles, AWriteThatIsRefusedLeavesNothing) {
   EXPECT_THAT(refusal("x.npz", {{std::string(65532, 'a'), ones(1)}}), HasSubstr("the limit for a name is 65531"));
   EXPECT_THAT(refusal("x.npz", {{"__MACOSX/a", ones(1)}}), HasSubstr("starts with __MACOSX/"));
   EXPECT_THAT(refusal("x.safetensors", {{"__metadata__", ones(1)}}), HasSubstr("__metadata__"));
-  for (const std::string name : {"x.npz", "x.safetensors"}) {
+  for (const std::string name : {"x.npz", "x.pt", "x.safetensors"}) {
     EXPECT_THAT(refusal(name, {{"\xFF", ones(1)}}), StartsWith(path(name) + ": cannot hold"));
     EXPECT_THAT(refusal("absent/" + name, {x}), AllOf(StartsWith(path("absent/" + name)), HasSubstr("No such file")));
   }
@@ -293,7 +296,7 @@ TEST_F(TensorFiles, NamesMayBeAsLongAsTheirFormatsAllow) {
 }
 
 TEST_F(TensorFiles, AShortageOfMemoryNamesTheFile) {
-  for (const std::string name : {"x.npy", "x.npz", "x.safetensors"}) {
+  for (const std::string name : {"x.npy", "x.npz", "x.pt", "x.safetensors"}) {
     write_tensor(path(name), zeros(1 << 20));
     release_pool();
     set_pool_limit(pool_bytes() + (1 << 20));

@@ -7,6 +7,36 @@
 
 #include <topcell/random.h>
 
+#include <concepts>
+
+namespace topcell::detail {
+
+/// For a scope, the initialisers write nothing on this thread.
+class SkippedInitialisers {
+ public:
+  SkippedInitialisers() noexcept;
+  SkippedInitialisers(const SkippedInitialisers&) = delete;
+  SkippedInitialisers& operator=(const SkippedInitialisers&) = delete;
+  ~SkippedInitialisers();
+
+ private:
+  bool before_;
+};
+
+}  // namespace topcell::detail
+
+namespace topcell::nn {
+
+/// Gives `make()`, during which no layer and no initialiser draws: `Net net = skip_init([] { return Net(); });`.
+/// The weights that would have been drawn hold arbitrary bits until they are loaded.
+template <std::invocable Make>
+auto skip_init(Make make) {
+  const detail::SkippedInitialisers skipped;
+  return make();
+}
+
+}  // namespace topcell::nn
+
 namespace topcell::nn::init {
 
 /// What follows a layer, which decides its gain.

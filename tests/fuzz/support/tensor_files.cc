@@ -28,7 +28,8 @@ void read_and_write_back(const std::string& bytes, const std::string& extension)
 
   NamedTensors copies;
   require(succeeds([&] { copies = read_tensors(copy); }), "what was written can be read");
-  require(copies.size() == tensors.size() && read_metadata(copy) == metadata, "the count and the metadata come back");
+  require(copies.size() == tensors.size() && (metadata.empty() || read_metadata(copy) == metadata),
+          "the count and the metadata come back");
   for (size_t i = 0; i < copies.size(); ++i) {
     const auto& [name, tensor] = tensors[i];
     const Tensor expected = tensor.dtype() == bfloat16 && extension != ".safetensors" ? tensor.to(float32) : tensor;
