@@ -10,12 +10,11 @@
 #include "runtime/io/limits.h"
 
 namespace topcell::formats {
-namespace {
 
 /// The operands of a pickle's operations.
-class PickleInput {
+class Pickle::Operands {
  public:
-  explicit PickleInput(const ByteSource& source) : source_(source) {}
+  explicit Operands(const ByteSource& source) : source_(source) {}
 
   int64_t position() const { return position_; }
 
@@ -54,8 +53,6 @@ class PickleInput {
   std::string_view rest_;
   int64_t position_ = 0;
 };
-
-}  // namespace
 
 class Pickle::Machine {
  public:
@@ -263,7 +260,7 @@ class Pickle::Machine {
 
   Pickle& pickle_;
   std::string_view subject_;
-  PickleInput input_;
+  Operands input_;
   size_t operations_ = 0;
   // A deque grows without a second copy of itself.
   std::deque<Value> stack_, memo_;

@@ -73,6 +73,7 @@ class Pickle {
 
  private:
   class Machine;
+  class Operands;
 
   std::deque<Object> objects_;
   std::deque<std::string> texts_;

@@ -22,7 +22,7 @@ Json read_json(const std::string& path) {
 bool has(const Json& object, const char* key) { return object.contains(key) && !object.at(key).is_null(); }
 
 template <class T>
-T setting(const Json& object, const char* key, T otherwise) {
+T setting(const Json& object, const char* key, const T& otherwise) {
   return has(object, key) ? object.at(key).get<T>() : otherwise;
 }
 

@@ -55,12 +55,11 @@ std::vector<tc::Tensor> read_sequences(const std::string& path, int64_t longest,
 
 Llama load_model(const std::string& folder, const Config& config) {
   Llama model = nn::skip_init([&] { return Llama(config); });
-  const auto [missing, extra] = tc::load_state(model.state(), folder, {.strict = false});
+  auto [missing, extra] = tc::load_state(model.state(), folder, {.strict = false});
+  // Older files also hold the rotary frequencies.
+  std::erase_if(extra, [](const std::string& name) { return name.ends_with(".inv_freq"); });
   if (!missing.empty()) throw tc::Error(folder + ": lacks the weight " + missing[0]);
-  for (const std::string& name : extra) {
-    // Older files also hold the rotary frequencies.
-    if (!name.ends_with(".inv_freq")) throw tc::Error(folder + ": has the unknown weight " + name);
-  }
+  if (!extra.empty()) throw tc::Error(folder + ": has the unknown weight " + extra[0]);
   return model;
 }
 

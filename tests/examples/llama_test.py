@@ -82,7 +82,9 @@ def write_model(folder: Path, changes: Settings) -> None:
     header: Settings = {}
     data = b""
     for name, shape in shapes_of(config).items():
-        values = [(name.endswith("norm.weight") * 16 + int(draws.random() * 17) - 8) / 16 for _ in range(math.prod(shape))]
+        values = [
+            (name.endswith("norm.weight") * 16 + int(draws.random() * 17) - 8) / 16 for _ in range(math.prod(shape))
+        ]
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * len(values)]}
         data += struct.pack(f"<{len(values)}f", *values)
     text = json.dumps(header).encode()
