@@ -137,10 +137,10 @@ class Pickle::Machine {
       case '\x81': push_made(Kind::instance, pop(2)); break;             // NEWOBJ
       case '\x92': push_made(Kind::instance, pop(3)); break;             // NEWOBJ_EX
       case 'i': push_global(); [[fallthrough]];                          // INST
-      case 'o':
+      case 'o':                                                          // OBJ
         pop_to_mark();
         push_object(Kind::instance, {});
-        break;                            // OBJ
+        break;
       case 'b': set_state(pop()); break;  // BUILD
       case 'Q':                           // BINPERSID
         push_object(Kind::persistent, {.arguments = pop()});

@@ -111,6 +111,11 @@ class Llama(unittest.TestCase):
                 write_model(self.folder, changes)
                 self.assertEqual(self.ids("--new", "12"), expected)
 
+    def test_half_precision_gives_the_same_ids_where_they_are_clear(self) -> None:
+        for changes in ({"dtype": "bfloat16"}, {"torch_dtype": "float16"}):
+            write_model(self.folder, changes)
+            self.assertEqual(self.ids("--new", "12"), MODELS["plain"][1])
+
     def test_without_a_count_it_goes_to_the_end_of_the_text_or_the_context(self) -> None:
         self.assertEqual(len(f"{PROMPT},{self.ids()}".split(",")), BASE["max_position_embeddings"])
         ids = MODELS["plain"][1].split(",")
@@ -121,11 +126,13 @@ class Llama(unittest.TestCase):
     def test_adapters_learn_sequences_of_changing_length_and_are_saved(self) -> None:
         wanted, lines, adapters = "1,2,3,4", self.folder / "ids.txt", self.folder / "adapters.pt"
         lines.write_text(f"{PROMPT},{wanted}\n\n7 7 6 6 5\n10, 11, 12\n")
-        printed = self.printed("--finetune", lines, "--epochs", "60", "--lr", "0.01", "--save", adapters)
-        losses = [float(loss) for loss in re.findall(r"loss ([0-9.]+)", printed)]
-        self.assertLess(losses[-1], losses[0] / 4)
-        self.assertIn("180 steps, 1 recorded, 1 rebuilt, 178 reused", printed)
-        self.assertEqual(self.ids("--new", "4", "--adapters", adapters), wanted)
+        for dtype in ("float32", "bfloat16"):
+            flags = ["--dtype", dtype, "--epochs", "60", "--lr", "0.01"]
+            printed = self.printed("--finetune", lines, "--save", adapters, *flags)
+            losses = [float(loss) for loss in re.findall(r"loss ([0-9.]+)", printed)]
+            self.assertLess(losses[-1], losses[0] / 4)
+            self.assertIn("180 steps, 1 recorded, 1 rebuilt, 178 reused", printed)
+            self.assertEqual(self.ids("--new", "4", "--adapters", adapters), wanted)
 
     def test_bad_input_is_named(self) -> None:
         for ids in ("48", "-1", "1,x", "1.5", "9" * 30):
