@@ -38,6 +38,10 @@ op::SizeVector sizes_in(const Tensor& list) {
   return {numbers.begin(), numbers.end()};
 }
 
+void require_function(const char* deed) {
+  if (thread_state.tracer) thread_state.tracer->require_function(deed);
+}
+
 FuncGraph trace(const FuncGraph& signature,
                 const std::function<NamedTensors(const Tensors&, NamedTensors&)>& function) {
   // The other values are outputs too at first, which tells what each is in the graph.

@@ -3,6 +3,8 @@
 #include <topcell/creation.h>
 #include <topcell/ops.h>
 
+#include <cmath>
+
 #include "interop/onnx/idioms.h"
 #include "interop/onnx/operators.h"
 
@@ -11,18 +13,38 @@ namespace {
 
 bool is_list_of_sizes(const Tensor& x) { return x.dtype() == int64 && x.rank() == 1; }
 
-/// In a trace, a comparison of sizes that their symbols decide; else undefined.
-Tensor decided_equality(const Tensor& a, const Tensor& b) {
-  if (!(is_traced(a) || is_traced(b)) || !is_list_of_sizes(a) || !is_list_of_sizes(b)) return {};
+/// Whether a trace may know the elements: those of sizes as symbols, and those of flags that it has decided.
+bool may_be_known(const Tensor& x) {
+  if (is_traced(x)) return x.dtype() == int64 && x.rank() <= 1;
+  const bool is_state = x.body().role >= detail::Role::buffer;
+  return (x.dtype() == int64 || x.dtype() == boolean) && x.rank() <= 1 && x.numel() <= max_rank && !is_state;
+}
+
+/// In a trace, the flags that `rule` gives if the symbols decide them; else undefined. A branch can then follow them.
+Tensor decided(const Tensor& a, const Tensor& b, SizeRule rule) {
+  if (!detail::is_tracing() || !may_be_known(a) || !may_be_known(b)) return {};
   const op::SizeVector left = sizes_in(a), right = sizes_in(b);
-  if (left.empty() || left.size() != right.size()) return {};
-  std::vector<bool> equal;
-  for (size_t i = 0; i < left.size(); ++i) {
-    const op::Size bit = same(left[i], right[i]).bit;
+  const size_t count = std::max(left.size(), right.size());
+  if (std::min(left.size(), right.size()) != 1 && (left.size() != right.size() || count == 0)) return {};
+  std::vector<bool> flags;
+  for (size_t i = 0; i < count; ++i) {
+    const op::Size bit = rule(left[i % left.size()], right[i % right.size()]).bit;
     if (bit.emitter()) return {};
-    equal.push_back(bit.raw() != 0);
+    flags.push_back(bit.raw() != 0);
   }
-  return tensor(equal);
+  return a.rank() + b.rank() == 0 ? scalar(bool{flags[0]}) : tensor(flags);
+}
+
+Tensor cast_to(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype || dtype != boolean || !detail::is_tracing()) return in_dtype(x, dtype);
+  const Tensor known = decided(x, scalar(0), [](op::Size a, op::Size b) { return !same(a, b); });
+  return known.defined() ? known : to(x, dtype);
+}
+
+/// These say how to round to an 8-bit float.
+void skip_rounding_attributes(NodeReader& node) {
+  node.flag("saturate");
+  node.find<std::string>("round_mode");
 }
 
 }  // namespace
@@ -51,40 +73,45 @@ Tensor raised(const Tensor& base, const Tensor& exponent) {
   return where(is_whole, exact, truncated);
 }
 
+Tensor extreme(const Tensor& x, const Ints& dims, bool keepdim, bool largest) {
+  const Ints reduced = dims.empty() ? counting(0, x.rank()) : dims;
+  const auto is_empty = [&](int64_t dim) { return x.rank() > 0 && is_certain(same(size_at(x, dim_named(x, dim)), 0)); };
+  if (std::ranges::none_of(reduced, is_empty)) return largest ? amax(x, dims, keepdim) : amin(x, dims, keepdim);
+  const Tensor zeros = in_dtype(sum(x, dims, keepdim), x.dtype());
+  if (is_floating(x.dtype())) return zeros + (largest ? -HUGE_VAL : HUGE_VAL);
+  const auto [lowest, highest] = limits_of(x.dtype());
+  return full_like(zeros, largest ? lowest : highest);
+}
+
 Operator bind_mod(NodeReader& node) {
   return [has_sign_of_dividend = node.flag("fmod")](const Operands& in) -> Tensors {
-    if (!has_sign_of_dividend || in[0].dtype() == uint8) return remainder(in[0], in[1]);
-    const Tensor magnitude = abs(in[1]);
-    const Tensor negative = -magnitude;
-    return remainder(in[0], where(in[0] < 0, negative, magnitude));
+    return has_sign_of_dividend ? fmod(in[0], in[1]) : remainder(in[0], in[1]);
+  };
+}
+
+Operator bind_bit_shift(NodeReader& node) {
+  node.required<std::string>("direction");
+  return [is_left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT"](const Operands& in) -> Tensors {
+    return is_left ? bitwise_left_shift(in[0], in[1]) : bitwise_right_shift(in[0], in[1]);
   };
 }
 
 Operator bind_cast(NodeReader& node) {
-  node.flag("saturate");  // of 8-bit floats alone
-  const Supported<DType> target = dtype_numbered(node.required<int64_t>("to"));
-  if (const auto* unsupported = std::get_if<Unsupported>(&target)) {
-    node.lack(unsupported->what);
-    return {};
-  }
-  return [dtype = std::get<DType>(target)](const Operands& in) -> Tensors { return in_dtype(in[0], dtype); };
+  skip_rounding_attributes(node);
+  return [dtype = node.required_dtype("to")](const Operands& in) -> Tensors { return cast_to(in[0], dtype); };
 }
 
-Operator bind_clip(NodeReader& node) {
-  const auto is_limit = [&](size_t i, double value) {
-    const Tensor limit = node.constant(i);
-    return limit.defined() && is_floating(limit.dtype()) && limit.item<double>() == value;
-  };
-  // This is how PyTorch writes ReLU6, which unlike `clamp` passes no gradient at its limits.
-  if (node.from_pytorch && is_limit(1, 0) && is_limit(2, 6)) {
-    return [](const Operands& in) -> Tensors {
-      const Tensor is_capped = in[0] >= 6;
-      return where(is_capped, 6, relu(in[0]));
-    };
-  }
-  return [](const Operands& in) -> Tensors {
-    const auto limit = [&](size_t i) { return in.has(i) ? std::optional<Operand>(in.tensors[i]) : std::nullopt; };
-    return in.has(1) || in.has(2) ? clamp(in[0], limit(1), limit(2)) : in[0];
+Operator bind_cast_like(NodeReader& node) {
+  skip_rounding_attributes(node);
+  return [](const Operands& in) -> Tensors { return cast_to(in[0], in[1].dtype()); };
+}
+
+Operator bind_bit_cast(NodeReader& node) {
+  return [dtype = node.required_dtype("to")](const Operands& in) -> Tensors {
+    op::require(item_size(dtype) == item_size(in[0].dtype()), "{} is not as wide as {}", in[0], dtype);
+    const Tensor dense = setting(contiguous(in[0]), "the input");
+    // A byte may be other than 0 and 1.
+    return in_dtype(from_memory(dense.body().data, dense.numel(), dtype == boolean ? uint8 : dtype, dense.shape()), dtype);
   };
 }
 
@@ -95,14 +122,15 @@ Operator bind_is_inf(NodeReader& node) {
   };
 }
 
-// PyTorch writes `expand` as Where(Equal(sizes, -1), 1, sizes), so these two keep symbols.
-Operator bind_equal(NodeReader& /*node*/) {
-  return [](const Operands& in) -> Tensors {
-    const Tensor decided = decided_equality(in[0], in[1]);
-    return decided.defined() ? decided : in[0] == in[1];
+Operator bind_predicate(Tensor (*function)(Operand, Operand), SizeRule rule) {
+  return [=](const Operands& in) -> Tensors {
+    const Tensor other = in.size() > 1 ? in[1] : scalar(false);
+    const Tensor known = decided(in[0], other, rule);
+    return known.defined() ? known : function(in[0], other);
   };
 }
 
+// PyTorch writes `expand` as Where(Equal(sizes, -1), 1, sizes), so this keeps symbols.
 Operator bind_where(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
     const bool picks_symbols = !is_traced(in[0]) && is_traced(in[2]) && is_list_of_sizes(in[2]);
@@ -142,20 +170,21 @@ Operator bind_arg(NodeReader& node, Tensor (*pick)(Input, std::optional<int64_t>
   };
 }
 
-Operator bind_cumsum(NodeReader& node) {
-  return [exclusive = node.flag("exclusive"), reverse = node.flag("reverse")](const Operands& in) -> Tensors {
+Operator bind_cumulative(NodeReader& node, Tensor (*accumulate)(Input, int64_t), int neutral) {
+  return [=, exclusive = node.flag("exclusive"), reverse = node.flag("reverse")](const Operands& in) -> Tensors {
     const int dim = dim_named(in[0], setting(in[1], "axis").item<int64_t>());
     Tensor x = reverse ? flip(in[0], dim) : in[0];
-    if (exclusive) x = slice(padded_along(x, dim, 1, 0), dim, 0, -1);
-    x = in_dtype(cumsum(x, dim), x.dtype());
+    if (exclusive) x = slice(padded_along(x, dim, 1, 0, neutral), dim, 0, -1);
+    x = in_dtype(accumulate(x, dim), x.dtype());
     return reverse ? flip(x, dim) : x;
   };
 }
 
 Operator bind_top_k(NodeReader& node) {
   node.flag("sorted");  // if not, any order will do
-  return [axis = node.integer("axis", -1), largest = node.flag("largest", true)](const Operands& in) -> Tensors {
-    const auto [values, indices] = topk(in[0], reshape(in[1], {}), axis, {largest});
+  const Tensor count = node.opset < 10 ? scalar(node.required<int64_t>("k")) : Tensor();
+  return [=, axis = node.integer("axis", -1), largest = node.flag("largest", true)](const Operands& in) -> Tensors {
+    const auto [values, indices] = topk(in[0], count.defined() ? count : reshape(in[1], {}), axis, {largest});
     return {values, indices};
   };
 }

@@ -6,6 +6,8 @@
 #include <topcell/tensor.h>
 
 #include <map>
+#include <memory>
+#include <set>
 #include <variant>
 
 namespace topcell::onnx {
@@ -30,42 +32,105 @@ enum class Use : uint8_t {
   parameter,
 };
 
-struct File {
-  /// A list of reals is a tensor.
-  using Attribute = std::variant<Unsupported, int64_t, double, std::string, Ints, std::vector<std::string>, Tensor>;
+/// A type as the file has it, which is only ever written back.
+struct StoredType {
+  std::string bytes;
+};
 
-  struct StoredNode {
-    std::string name;
-    std::string op;                   // with its domain, unless that is ONNX's own
-    std::vector<std::string> inputs;  // an empty name is one that is left out
-    std::vector<std::string> outputs;
-    std::map<std::string, Attribute, std::less<>> attributes = {};
-    /// The call that PyTorch's newer exporter made it from, which ends like `(args = (%relu, %p_head_weight), ...)`.
-    std::string call = {};
-
-    /// `Conv node '/stem/Conv'`
-    std::string label() const;
-  };
-
+/// Inside a function, stands for the attribute of this name of the call.
+struct AttributeReference {
   std::string name;
-  int64_t opset = 0;
-  bool from_pytorch = false;
+};
+
+struct StoredGraph;
+using Subgraph = std::shared_ptr<const StoredGraph>;
+using Attribute = std::variant<Unsupported, int64_t, double, std::string, Ints, std::vector<double>,
+                               std::vector<std::string>, Tensor, Subgraph, StoredType, AttributeReference>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct StoredNode {
+  std::string name;
+  std::string op;                   // with its domain, unless that is ONNX's own
+  std::vector<std::string> inputs;  // an empty name is one that is left out
+  std::vector<std::string> outputs;
+  Attributes attributes = {};
+  /// How many of the last inputs are not in the file, but are the `captures` of its subgraphs.
+  size_t captured = 0;
+  /// The call that PyTorch's newer exporter made it from, which ends like `(args = (%relu, %p_head_weight), ...)`.
+  std::string call = {};
+  /// The modules that this call was inside, as a Python list.
+  std::string modules = {};
+
+  size_t own_inputs() const { return inputs.size() - captured; }
+  /// `Conv node '/stem/Conv'`
+  std::string label() const;
+};
+
+struct StoredGraph {
+  std::string name;
   std::vector<std::pair<std::string, Supported<Spec>>> inputs = {};
   std::vector<std::pair<std::string, Supported<Tensor>>> initializers = {};
   std::vector<StoredNode> nodes = {};
   std::vector<std::string> outputs = {};
-  /// That exporter's list of the module's tensors and the inputs, one on each line.
+  /// Of the inputs and the outputs.
+  std::map<std::string, StoredType> types = {};
+  /// The values from outside that it, or another subgraph of its node, reads.
+  std::vector<std::string> captures = {};
+};
+
+struct StoredFunction {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<StoredNode> nodes = {};
+  Attributes defaults = {};
+};
+
+struct File : StoredGraph {
+  int64_t opset = 0;
+  bool from_pytorch = false;
+  /// The model's other fields, such as its producer and its opsets, as the file has them.
+  std::string header = {};
+  /// By the `op` of the nodes that call them.
+  std::map<std::string, StoredFunction> functions = {};
+  /// The newer exporter's list of the module's tensors and the inputs, one on each line.
   std::string signature = {};
   /// For a value that it computed ahead, the names of all that went into it, as a Python list.
   std::map<std::string, std::string> folded_from = {};
   /// Of the floating initializers. How the nodes read one may lower it.
   std::map<std::string, Use> uses = {};
+  /// For each other name of a tied weight, the initializer's.
+  std::map<std::string, std::string> aliases = {};
 };
+
+/// Gives out names that differ from each other.
+class UniqueNames {
+ public:
+  UniqueNames() = default;
+  /// Those of the graph's values are taken.
+  explicit UniqueNames(const StoredGraph& graph);
+
+  /// `wanted`, with a number after it if it is taken.
+  std::string take(const std::string& wanted);
+
+ private:
+  std::set<std::string> taken_;
+  int64_t number_ = 0;
+};
+
+// A saved model's metadata has `uses` and `aliases`, with these before the names as keys.
+inline constexpr std::string_view use_key = "topcell.use.";
+inline constexpr std::string_view alias_key = "topcell.alias.";
+inline constexpr std::string_view use_names[] = {"constant", "buffer", "fixed", "merged", "parameter"};
 
 /// Reads a model with its external data.
 File read_file(const std::string& path);
 
+/// Of an input or an output.
+Supported<Spec> declared_type(const StoredGraph& graph, const std::string& name);
+
 /// The dtype that ONNX gives this number.
 Supported<DType> dtype_numbered(int64_t number);
+/// The reverse. Fails for a dtype that models cannot have.
+int64_t number_of_dtype(DType dtype);
 
 }  // namespace topcell::onnx

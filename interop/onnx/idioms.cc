@@ -19,8 +19,9 @@ Ints counting(int64_t begin, int64_t end) {
 }
 
 Tensor setting(const Tensor& input, std::string_view name) {
-  if (is_traced(input)) op::fail("in a graph, {} must be a constant of the model", name);
-  return input;
+  if (!is_traced(input)) return input;
+  detail::require_function("runs an ONNX model whose ops depend on values that it computes");
+  op::fail("in a graph, {} must be a constant of the model", name);
 }
 
 Ints setting_list(const Tensor& input, std::string_view name) {
@@ -43,15 +44,25 @@ Ints dims_named(const Tensor& axes, int rank, int64_t count) {
 
 Tensor in_dtype(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : to(x, dtype); }
 
+Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? to(x, float32) : x; }
+
+std::pair<int64_t, int64_t> limits_of(DType dtype) {
+  const detail::DTypeTraits& traits = detail::traits_of(dtype);
+  const int64_t highest = INT64_MAX >> (63 - traits.digits);
+  return {traits.is_signed ? -highest - 1 : 0, highest};
+}
+
+Scalar only_number(const Tensor& x) { return is_floating(x.dtype()) ? Scalar(x.item<double>()) : x.item<int64_t>(); }
+
 Tensor with_trailing_dims(Tensor x, int count) {
   for (; count > 0; --count) x = unsqueeze(x, -1);
   return x;
 }
 
-Tensor padded_along(const Tensor& x, int dim, Integer before, Integer after) {
+Tensor padded_along(const Tensor& x, int dim, Integer before, Integer after, Scalar value) {
   std::vector<Integer> amounts(2 * (x.rank() - 1 - dim), 0);
   amounts.insert(amounts.end(), {before, after});
-  return pad(x, Sizes::joined(amounts.data(), amounts.size()));
+  return pad(x, Sizes::joined(amounts.data(), amounts.size()), {.value = value});
 }
 
 Tensor picked(const Tensor& x, int dim, const Tensor& index) {

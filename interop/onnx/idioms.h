@@ -17,7 +17,7 @@ Tensor entry(const Tensor& list, int64_t i);
 /// The integers in [begin, end).
 Ints counting(int64_t begin, int64_t end);
 
-/// An input that decides which ops run. Fails if a trace does not know its elements.
+/// An input that decides which ops run. Fails if a trace does not know its elements, and `jit` then calls the model.
 Tensor setting(const Tensor& input, std::string_view name);
 /// The same for a list of integers; none if it is left out.
 Ints setting_list(const Tensor& input, std::string_view name);
@@ -28,10 +28,16 @@ Ints dims_named(const Tensor& axes, int rank, int64_t count);
 
 /// `to`, with no op where the dtype stays.
 Tensor in_dtype(const Tensor& x, DType dtype);
+/// A half as `float32`, for a formula that should round only once.
+Tensor widened(const Tensor& x);
+/// The lowest and the highest number of an integer dtype.
+std::pair<int64_t, int64_t> limits_of(DType dtype);
+/// The element of a tensor that has one.
+Scalar only_number(const Tensor& x);
 /// With `count` more dimensions of size 1 at the end.
 Tensor with_trailing_dims(Tensor x, int count);
-/// With zeros at the ends of one dimension. A negative amount crops.
-Tensor padded_along(const Tensor& x, int dim, Integer before, Integer after);
+/// With `value` at the ends of one dimension. A negative amount crops.
+Tensor padded_along(const Tensor& x, int dim, Integer before, Integer after, Scalar value = 0);
 /// `index_select`, for an index of any rank, whose shape stands in place of `dim`.
 Tensor picked(const Tensor& x, int dim, const Tensor& index);
 

@@ -1,4 +1,4 @@
-// Ops that make, pick and rearrange elements.
+// Ops that cut, pad and rearrange tensors.
 
 #include <topcell/creation.h>
 #include <topcell/ops.h>
@@ -8,18 +8,6 @@
 
 namespace topcell::onnx {
 namespace {
-
-Tensor constant_value(NodeReader& node) {
-  for (const char* name : {"value", "value_floats"}) {
-    if (const auto* value = node.find<Tensor>(name)) return *value;
-  }
-  if (const auto* value = node.find<double>("value_float")) return scalar(*value);
-  if (const auto* value = node.find<int64_t>("value_int")) return scalar(*value);
-  if (const auto* value = node.find<Ints>("value_ints")) return tensor(*value);
-  op::fail("lacks a value that is a dense tensor of numbers");
-}
-
-Scalar only_number(const Tensor& x) { return is_floating(x.dtype()) ? Scalar(x.item<double>()) : x.item<int64_t>(); }
 
 /// The product of the sizes in [begin, end).
 Tensor size_between(const Tensor& x, int64_t begin, int64_t end) {
@@ -43,10 +31,21 @@ Tensor with_zeros_copied(const Tensor& shape, const Tensor& x) {
   return stack(copied);
 }
 
-/// Indices that may count from the end, counted from the front.
-Tensor positions_along(const Tensor& x, int dim, const Tensor& indices) {
-  const Tensor from_end = indices + size_of(x, dim);
-  return where(indices < 0, from_end, indices);
+/// What `expand` needs to broadcast `x` with `shape`. Undefined if a trace cannot tell which of two sizes wins.
+Tensor expanded_sizes(const Tensor& x, const Tensor& shape) {
+  const op::SizeVector sizes = sizes_in(shape);
+  if (sizes.empty() || shape.rank() != 1) return {};
+  const int64_t unlisted = x.rank() - std::ssize(sizes);
+  Ints changes;  // they turn a 1 into -1, which keeps a size
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    const auto dim = static_cast<int>(unlisted + i);
+    op::require(sizes[i] >= 0, "a size must not be negative, but one is {}", sizes[i]);
+    const op::Size own = dim < 0 ? 1 : size_at(x, dim);
+    if (sizes[i].emitter() && !is_certain(same(own, 1)) && !is_certain(same(own, sizes[i]))) return {};
+    changes.push_back(dim >= 0 && is_certain(same(sizes[i], 1)) ? -2 : 0);
+  }
+  const Tensor listed = shape + tensor(changes);
+  return unlisted > 0 ? cat({tensor(std::vector<int64_t>(unlisted, -1)), listed}) : listed;
 }
 
 /// Entry i of the flipped dimension is entry -1 - i of the original.
@@ -71,18 +70,13 @@ Tensor amounts_from_last(const Tensor& pads, const Ints& dims, int rank, bool is
   return needed == 0 ? Tensor() : stack(amounts);
 }
 
+int64_t block_size(NodeReader& node) {
+  const int64_t size = node.required<int64_t>("blocksize");
+  op::require(size > 0 && size <= INT32_MAX, "blocksize must be from 1 to {}, but is {}", INT32_MAX, size);
+  return size;
+}
+
 }  // namespace
-
-Operator bind_constant(NodeReader& node) {
-  return [value = constant_value(node)](const Operands&) -> Tensors { return value; };
-}
-
-Operator bind_constant_of_shape(NodeReader& node) {
-  const Tensor value = node.get("value", scalar(0.0));
-  return [number = only_number(value), dtype = value.dtype()](const Operands& in) -> Tensors {
-    return full(in[0], number, {dtype});
-  };
-}
 
 Operator bind_shape(NodeReader& node) {
   const int64_t start = node.opset >= 15 ? node.integer("start", 0) : 0;
@@ -141,44 +135,24 @@ Operator bind_transpose(NodeReader& node) {
 /// Unlike `expand`, it broadcasts both ways.
 Operator bind_expand(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
+    const Tensor sizes = expanded_sizes(in[0], in[1]);
+    if (sizes.defined()) return expand(in[0], sizes);
     const Tensor everywhere = expand(scalar(true), in[1]);
     return where(everywhere, in[0], scalar(0, {in[0].dtype()}));
   };
 }
 
-/// A few fixed entries of a list are taken one by one, which keeps sizes symbolic.
-Operator bind_gather(NodeReader& node) {
-  const Tensor fixed = node.constant(1);
-  const bool is_short = fixed.defined() && fixed.rank() == 1 && fixed.numel() <= max_rank;
-  return [axis = node.integer("axis", 0), listed = is_short ? setting_list(fixed, "") : Ints()](const Operands& in) {
-    const int dim = dim_named(in[0], axis);
-    if (in[1].rank() == 0) return Tensors(select(in[0], dim, in[1]));
-    if (listed.empty() || in[0].dtype() != int64 || in[0].rank() != 1) {
-      return Tensors(picked(in[0], dim, positions_along(in[0], dim, in[1])));
-    }
-    Tensors sizes;
-    for (const int64_t i : listed) sizes.push_back(entry(in[0], i));
-    return Tensors(stack(sizes));
-  };
-}
-
-Operator bind_gather_elements(NodeReader& node) {
-  return [axis = node.integer("axis", 0)](const Operands& in) -> Tensors {
-    const int dim = dim_named(in[0], axis);
-    return gather(in[0], dim, positions_along(in[0], dim, in[1]));
-  };
-}
-
-Operator bind_slice(NodeReader& /*node*/) {
-  return [](const Operands& in) -> Tensors {
-    const Ints dims = dims_named(in[3], in[0].rank(), in[1].numel());
+Operator bind_slice(NodeReader& node) {
+  return [starts = node.list("starts", 1, 10), ends = node.list("ends", 2, 10),
+          axes = node.list("axes", 3, 10)](const Operands& in) -> Tensors {
+    const Ints dims = dims_named(axes(in), in[0].rank(), starts(in).numel());
     const Ints steps = setting_list(in[4], "steps");
-    for (const size_t i : {1, 2, 4}) {
-      if (in.has(i)) op::require_same(size_at(in[i], 0), dims.size(), "the numbers of bounds, steps and axes");
+    for (const Tensor& list : {starts(in), ends(in), in[4]}) {
+      if (list.defined()) op::require_same(size_at(list, 0), dims.size(), "the numbers of bounds, steps and axes");
     }
     Tensor x = in[0];
     for (size_t i = 0; i < dims.size(); ++i) {
-      const Tensor start = entry(in[1], i), end = entry(in[2], i);
+      const Tensor start = entry(starts(in), i), end = entry(ends(in), i);
       const int64_t step = steps.empty() ? 1 : steps[i];
       x = step < 0 ? sliced_backwards(x, dims[i], start, end, step) : slice(x, dims[i], start, end, step);
     }
@@ -201,23 +175,6 @@ Operator bind_split(NodeReader& node) {
   };
 }
 
-Operator bind_piece(NodeReader& node) {
-  node.flag("keepdims");  // of a split without sizes alone
-  return [axis = node.integer("axis", 0)](const Operands& in) -> Tensors {
-    const int dim = dim_named(in[0], axis);
-    const auto position = setting(in[2], "the position").item<int64_t>();
-    op::require(position >= 0, "lacks a position that counts from the end");
-    if (in[1].rank() != 0) {
-      op::require(position < in[1].numel(), "there is no piece {}", position);
-      return split(in[0], in[1], dim)[position];
-    }
-    const Tensor start = in[1] * position;
-    const Tensor piece = slice(in[0], dim, start, start + in[1]);
-    if (position > 0) op::require(size_at(piece, dim) > 0, "there is no piece {}", position);
-    return piece;
-  };
-}
-
 Operator bind_pad(NodeReader& node) {
   const std::string_view name = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const PadMode mode = name == "constant"  ? PadMode::constant
@@ -226,10 +183,13 @@ Operator bind_pad(NodeReader& node) {
                                            : PadMode::circular;
   const bool has_value = mode == PadMode::constant && node.has_input(2);
   const bool value_varies = has_value && !node.constant(2).defined();
-  const PadOptions options{mode, has_value && !value_varies ? only_number(node.constant(2)) : 0};
-  return [=, is_constant = node.constant(1).defined()](const Operands& in) -> Tensors {
+  const Scalar value = node.opset < 11 ? node.real("value", 0) : has_value && !value_varies ? only_number(node.constant(2)) : 0;
+  const PadOptions options{mode, mode == PadMode::constant ? value : 0};
+  const ListOperand pads = node.list("pads", 1, 11);
+  op::require(pads.attribute.defined() || node.has_input(1), "needs pads");
+  return [=, is_constant = !node.has_input(1) || node.constant(1).defined()](const Operands& in) -> Tensors {
     const int rank = in[0].rank();
-    const Tensor amounts = amounts_from_last(in[1], dims_named(in[3], rank, rank), rank, is_constant);
+    const Tensor amounts = amounts_from_last(pads(in), dims_named(in[3], rank, rank), rank, is_constant);
     if (!amounts.defined()) return in[0];
     const Tensor padded = pad(in[0], amounts, options);
     if (!value_varies) return padded;
@@ -241,6 +201,44 @@ Operator bind_pad(NodeReader& node) {
 Operator bind_trilu(NodeReader& node) {
   return [triangle = node.flag("upper", true) ? triu : tril](const Operands& in) -> Tensors {
     return triangle(in[0], in.has(1) ? reshape(in[1], {}) : scalar(0));
+  };
+}
+
+Operator bind_center_crop_pad(NodeReader& node) {
+  const Ints* listed = node.find<Ints>("axes");
+  return [axes = listed ? tensor(*listed) : Tensor()](const Operands& in) -> Tensors {
+    const Ints dims = dims_named(axes, in[0].rank(), in[0].rank());
+    op::require_same(size_at(in[1], 0), dims.size(), "the numbers of sizes and axes");
+    Tensor x = in[0];
+    for (size_t i = 0; i < dims.size(); ++i) {
+      const Tensor size = size_of(x, dims[i]);
+      const Tensor change = in_dtype(entry(in[1], i), int64) - size;
+      const Tensor before = divided(change, scalar(2));
+      x = padded_along(x, dims[i], before, change - before);
+    }
+    return x;
+  };
+}
+
+Operator bind_depth_to_space(NodeReader& node) {
+  const bool channels_first = node.choice("mode", {"DCR", "CRD"}) == "CRD";
+  return [channels_first, block = block_size(node)](const Operands& in) -> Tensors {
+    op::require(in[0].rank() == 4, "needs a batch of images, not {}", in[0]);
+    const Tensor batch = size_of(in[0], 0), channels = floor_divide(size_of(in[0], 1), block * block);
+    const Tensor plane = slice(shape_of(in[0]), 0, 2);
+    const Tensor cells = channels_first
+                             ? permute(reshape(in[0], {batch, channels, block, block, plane}), {0, 1, 4, 2, 5, 3})
+                             : permute(reshape(in[0], {batch, block, block, channels, plane}), {0, 3, 4, 1, 5, 2});
+    return flatten(flatten(cells, 4), 2, 3);
+  };
+}
+
+Operator bind_space_to_depth(NodeReader& node) {
+  return [block = block_size(node)](const Operands& in) -> Tensors {
+    op::require(in[0].rank() == 4, "needs a batch of images, not {}", in[0]);
+    const Tensor front = slice(shape_of(in[0]), 0, 0, 2);
+    const Tensor rows = floor_divide(size_of(in[0], 2), block), columns = floor_divide(size_of(in[0], 3), block);
+    return flatten(permute(reshape(in[0], {front, rows, block, columns, block}), {0, 3, 5, 1, 2, 4}), 1, 3);
   };
 }
 

@@ -2,12 +2,18 @@
 #include <topcell/custom_gradient.h>
 #include <topcell/detail/tracing.h>
 #include <topcell/onnx.h>
+#include <topcell/ops/copies.h>
+#include <topcell/scopes.h>
 
 #include <topcell/detail/messages.h>
+#include "interop/onnx/expansion.h"
 #include "interop/onnx/limits.h"
 #include "interop/onnx/program.h"
+#include "interop/onnx/ties.h"
 #include "interop/onnx/training.h"
+#include "interop/onnx/translation.h"
 #include "interop/onnx/wiring.h"
+#include "interop/onnx/writing.h"
 
 namespace topcell::onnx {
 namespace {
@@ -22,15 +28,20 @@ auto naming(const std::string& path, const Action& action) try {
 
 File prepared(const std::string& path, const ModelOptions& options) {
   File file = read_file(path);
+  expand_scopes(file);
   sort_nodes(file);
-  separate_equal_initializers(file);
+  restore_ties(file);
   classify_initializers(file);
   for (const std::string& name : options.trained) file.uses[name] = Use::parameter;
-  bypass_sequences(file);
   if (!options.outputs.empty()) cut_at(file, options.outputs);
   if (file.outputs.empty()) op::fail("the model has no output");
   if (options.without_head) cut_at(file, {head_input(file)});
   return file;
+}
+
+Program program_of(File file) {
+  bypass_sequences(file);
+  return Program(file);
 }
 
 /// The same values, whose gradient is an error.
@@ -53,10 +64,10 @@ FuncGraph signature_of(const std::string& name, const std::vector<NamedSpec>& in
 }  // namespace
 
 struct Model::State {
-  State(std::string path, const File& file)
+  State(std::string path, File source)
       : path(std::move(path)),
-        outputs(file.outputs),
-        program(file),
+        file(std::move(source)),
+        program(program_of(file)),
         signature(signature_of(file.name, program.inputs)) {
     std::vector<Spec> specs;
     specs.reserve(program.inputs.size());
@@ -82,9 +93,47 @@ struct Model::State {
       }
       const Tensor value = std::move(program.weights[i].value);
       const Use use = program.weights[i].use;
+      dtypes.push_back(value.dtype());
       weights.push_back(use == Use::buffer ? &module->add_buffer(leaf, value) : &module->add_parameter(leaf, value));
       if (use == Use::fixed) weights.back()->set_trainable(false);
     }
+    add_aliases(names);
+  }
+
+  /// An alias that clashes with another name is left out.
+  void add_aliases(std::set<std::string>& names) {
+    const std::map<std::string, size_t> positions = weight_positions();
+    for (const auto& [alias, name] : file.aliases) {
+      const auto found = positions.find(name);
+      if (found == positions.end() || !weights[found->second]->is_parameter()) continue;
+      if (parts.contains(alias) || !fits_tree(alias, names) || !names.insert(alias).second) continue;
+      const auto [module, leaf] = home_of(alias);
+      module->add_parameter(leaf, *weights[found->second]);
+    }
+  }
+
+  std::map<std::string, size_t> weight_positions() const {
+    std::map<std::string, size_t> positions;
+    for (const Program::Weight& weight : program.weights) positions.emplace(weight.name, positions.size());
+    return positions;
+  }
+
+  /// Gives each weight's initializer in `target` the value that `value_of` has for its position.
+  template <class ValueOf>
+  void set_initializers(File& target, const ValueOf& value_of) const {
+    const std::map<std::string, size_t> positions = weight_positions();
+    for (auto& [name, value] : target.initializers) {
+      if (positions.contains(name)) value = value_of(positions.at(name));
+    }
+  }
+
+  Tensors run(const Tensors& arguments, bool training, NamedTensors* named = nullptr) const {
+    Tensors results;
+    for (const Value& result : program.run(arguments, training, named)) {
+      if (!result.tensor.defined()) op::fail("output '{}' is no tensor", file.outputs[results.size()]);
+      results.push_back(result.tensor);
+    }
+    return results;
   }
 
   static bool fits_tree(const std::string& name, const std::set<std::string>& names) {
@@ -107,17 +156,19 @@ struct Model::State {
   }
 
   std::string path;
-  std::vector<std::string> outputs;
+  File file;  // for `save`; the module holds its weights
   Program program;
   FuncGraph signature;
   Cell declaration{"model"};
   std::vector<const Tensor*> weights;  // the module's own handles, which `tie` may rebind
+  std::vector<DType> dtypes;  // which the file gives them
   std::map<std::string, nn::Module*, std::less<>> parts;
 };
 
 Model::Model(const std::string& path, const ModelOptions& options)
     : state_(naming(path, [&] { return std::make_unique<State>(path, prepared(path, options)); })) {
   state_->add_weights(*this);
+  state_->set_initializers(state_->file, [](size_t /*position*/) { return Tensor(); });
   state_->parts.erase("");  // the root may move
   for (const std::string& name : options.trained) {
     const auto weight = std::ranges::find(state_->program.weights, name, &Program::Weight::name);
@@ -141,7 +192,7 @@ Tensors Model::operator()(const Tensors& inputs) const {
       const Program::Weight& weight = state_->program.weights[i];
       arguments.push_back(weight.use == Use::merged ? without_gradient(tensor, state_->path, weight.name) : tensor);
     }
-    return state_->program.run(arguments, is_training());
+    return state_->run(arguments, is_training());
   });
 }
 
@@ -152,7 +203,7 @@ Tensor Model::only_output(const Tensors& results) const {
 
 const std::vector<NamedSpec>& Model::inputs() const { return state_->program.inputs; }
 
-const std::vector<std::string>& Model::outputs() const { return state_->outputs; }
+const std::vector<std::string>& Model::outputs() const { return state_->file.outputs; }
 
 NamedTensors Model::initializers() const {
   NamedTensors named;
@@ -174,7 +225,7 @@ FuncGraph Model::graph() const {
     const FuncGraph signature = signature_of(state_->signature.name(), parameters);
     return detail::trace(signature, [&](const Tensors& arguments, NamedTensors& others) {
       NamedTensors results;
-      for (const Tensor& result : state_->program.run(arguments, is_training(), &others)) {
+      for (const Tensor& result : state_->run(arguments, is_training(), &others)) {
         results.push_back({outputs()[results.size()], result});
       }
       return results;
@@ -182,4 +233,47 @@ FuncGraph Model::graph() const {
   });
 }
 
+void save(const std::string& path, const Model& model, const SaveOptions& options) {
+  naming(path, [&] {
+    op::require(options.outputs.empty(), "a loaded model's outputs keep their names, so leave out .outputs");
+    const Pause pause;
+    const Model::State& state = *model.state_;
+    File file = state.file;
+    state.set_initializers(file, [&](size_t position) { return to(*state.weights[position], state.dtypes[position]); });
+    // The file has no type for a value at which the model was cut.
+    const auto has_type = [&](const std::string& output) { return file.types.contains(output); };
+    if (!std::ranges::all_of(file.outputs, has_type)) add_output_types(file, model.graph());
+    write_file(path, file, options.external_data);
+  });
+}
+
 }  // namespace topcell::onnx
+
+namespace topcell::detail {
+
+void save_traced(const std::string& path, const Jit::Function& function, const std::vector<onnx::NamedSpec>& inputs,
+                 const onnx::SaveOptions& options) {
+  onnx::naming(path, [&] {
+    const Pause pause;
+    std::vector<std::string> outputs = options.outputs;
+    const FuncGraph graph = trace(onnx::signature_of("main", inputs), [&](const Tensors& arguments, NamedTensors&) {
+      const Tensors results = function(arguments);
+      op::require(!results.empty(), "the function has no result");
+      for (size_t k = 0; options.outputs.empty() && k < results.size(); ++k) {
+        outputs.push_back(results.size() == 1 ? "output" : "output_" + op::to_text(k));
+      }
+      op::require_same(outputs.size(), results.size(), "the numbers of .outputs and of the function's results");
+      std::set<std::string> names;
+      for (const onnx::NamedSpec& input : inputs) names.insert(input.name);
+      NamedTensors named;
+      for (const std::string& name : outputs) {
+        op::require(!name.empty() && names.insert(name).second, "an output needs a name of its own, not '{}'", name);
+        named.push_back({name, results[named.size()]});
+      }
+      return named;
+    });
+    onnx::write_file(path, onnx::translated(graph, outputs), options.external_data);
+  });
+}
+
+}  // namespace topcell::detail

@@ -5,9 +5,29 @@
 
 #include <algorithm>
 
+#include "interop/onnx/program.h"
+
 namespace topcell::onnx {
 
-const File::Attribute* NodeReader::read(std::string_view name) {
+const Tensor& Operands::operator[](size_t i) const {
+  static const Tensor left_out;
+  if (i >= size()) return left_out;
+  if (values[i].sequence) op::fail("input {} must be a tensor, but is a sequence", i);
+  return values[i].tensor;
+}
+
+Tensors Operands::tensors() const {
+  Tensors all;
+  for (size_t i = 0; i < size(); ++i) all.push_back((*this)[i]);
+  return all;
+}
+
+Sequence& Operands::sequence(size_t i) const {
+  if (i >= size() || !values[i].sequence) op::fail("input {} must be a sequence", i);
+  return values[i].sequence;
+}
+
+const Attribute* NodeReader::read(std::string_view name) {
   const auto found = node_.attributes.find(name);
   if (found == node_.attributes.end()) return nullptr;
   read_.insert(found->first);
@@ -33,9 +53,30 @@ std::string_view NodeReader::choice(std::string_view name, std::initializer_list
   return *choices.begin();
 }
 
-void NodeReader::accept_only(std::string_view name, int64_t value, std::optional<int64_t> fallback) {
-  const int64_t given = integer(name, fallback.value_or(value));
+void NodeReader::accept_only(std::string_view name, int64_t value) {
+  const int64_t given = integer(name, value);
   if (given != value) lack(std::string(name) + "=" + op::to_text(given));
+}
+
+std::optional<DType> NodeReader::dtype(std::string_view name) {
+  const int64_t number = integer(name, 0);
+  if (number == 0) return {};
+  const Supported<DType> found = dtype_numbered(number);
+  if (const auto* dtype = std::get_if<DType>(&found)) return *dtype;
+  lack(std::get<Unsupported>(found).what);
+  return float32;
+}
+
+DType NodeReader::required_dtype(std::string_view name) {
+  const std::optional<DType> found = dtype(name);
+  if (!found) fail_for_absence(name);
+  return *found;
+}
+
+std::shared_ptr<const Program> NodeReader::body(std::string_view name) {
+  folds = false;
+  const std::span<const Value> captured = std::span(constants_).last(node_.captured);
+  return std::make_shared<const Program>(file_, *required<Subgraph>(name), captured, lacks_);
 }
 
 ListOperand NodeReader::list(std::string_view name, size_t input, int64_t input_since_opset) {
@@ -43,6 +84,11 @@ ListOperand NodeReader::list(std::string_view name, size_t input, int64_t input_
   if (has_input(input)) op::fail("{} is an attribute before opset {}, not an input", name, input_since_opset);
   const Ints* numbers = find<Ints>(name);
   return {numbers ? tensor(*numbers) : Tensor(), input};
+}
+
+std::string_view NodeReader::standard_op() const {
+  constexpr std::string_view quantized = "com.microsoft.QLinear";
+  return std::string_view(node_.op).substr(node_.op.starts_with(quantized) ? quantized.size() : 0);
 }
 
 void NodeReader::lack_unread_attributes() {

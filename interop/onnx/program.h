@@ -2,6 +2,8 @@
 
 #include <topcell/onnx.h>
 
+#include <span>
+
 #include "interop/onnx/node.h"
 
 namespace topcell::onnx {
@@ -18,10 +20,14 @@ class Program {
 
   /// The file's nodes are sorted. Fails with a list of all that it uses and the library lacks.
   explicit Program(const File& file);
+  /// Of a subgraph, which has `constants` for those of its captures that are known. It adds to the model's `lacks`.
+  Program(const File& file, const StoredGraph& graph, std::span<const Value> constants, Lacks& lacks);
 
-  /// Takes the inputs and then the weights, and gives the outputs. `named` gets each value that a node gives.
-  Tensors run(const Tensors& arguments, bool training, NamedTensors* named = nullptr) const;
+  /// Takes the inputs and then the weights, or the captures, and gives the outputs. `named` gets each tensor that a
+  /// node gives.
+  Values run(Values arguments, bool training, NamedTensors* named = nullptr) const;
 
+  /// A subgraph's are not listed.
   std::vector<NamedSpec> inputs;
   std::vector<Weight> weights;
 
@@ -36,13 +42,14 @@ class Program {
     Operator apply;
     std::vector<ValueNumber> inputs = {};
     std::vector<ValueNumber> outputs = {};
-    std::vector<ValueNumber> dying = {};
+    /// For each input, whether nothing reads it later.
+    std::vector<bool> is_last_use = {};
 
-    void run(std::vector<Tensor>& values, bool training) const;
+    void run(Values& values, bool training) const;
   };
 
   std::vector<std::string> names_{""};
-  std::vector<Tensor> constants_{Tensor()};
+  Values constants_{Value()};
   std::vector<ValueNumber> arguments_;
   std::vector<Instruction> instructions_;
   std::vector<ValueNumber> outputs_;

@@ -1,4 +1,4 @@
-// LSTM and GRU, with the default activations.
+// Recurrent layers. Those that PyTorch has too are one op for all steps, and the host steps through the others.
 
 #include <topcell/creation.h>
 #include <topcell/detail/recurrence.h>
@@ -9,8 +9,6 @@
 
 namespace topcell::onnx {
 namespace {
-
-using detail::Recurrent;
 
 /// The steps of a batch of sequences, [time, batch, ...], which may end early.
 class Timeline {
@@ -43,18 +41,57 @@ class Timeline {
   Tensor lengths_, mirrored_, is_within_;
 };
 
+/// What sets a plain layer, a GRU and an LSTM apart.
+struct CellKind {
+  /// For each gate in PyTorch's order, its position in ONNX's.
+  Ints gates;
+  std::vector<std::string> activations;
+
+  bool is_gru() const { return gates.size() == 3; }
+  bool is_lstm() const { return gates.size() == 4; }
+};
+
+using GateFunction = std::function<Tensor(const Tensor&)>;
+
+/// Each takes the next of the numbers that it needs from the node's two lists.
+std::vector<GateFunction> gate_functions(NodeReader& node, const std::vector<std::string>& names) {
+  const std::vector<double> lists[] = {node.get("activation_alpha", std::vector<double>()),
+                                       node.get("activation_beta", std::vector<double>())};
+  size_t taken[2] = {};
+  std::vector<GateFunction> functions;
+  for (const std::string& name : names) {
+    const Activation* activation = find_activation(name);
+    if (!activation) {
+      node.lack("activation " + name);
+      continue;
+    }
+    const auto next = [&](int i) {
+      const Activation::Number& number = activation->numbers[i];
+      return number.name && taken[i] < lists[i].size() ? lists[i][taken[i]++] : number.fallback;
+    };
+    functions.emplace_back([activation, a = next(0), b = next(1)](const Tensor& x) { return activation->apply(x, a, b); });
+  }
+  return functions;
+}
+
 class RecurrentLayer {
  public:
-  /// `gates` gives, for each gate in PyTorch's order, its position in ONNX's.
-  RecurrentLayer(NodeReader& node, Recurrent kind, Ints gates, const std::vector<std::string>& activations)
-      : kind_(kind),
-        gates_(std::move(gates)),
+  RecurrentLayer(NodeReader& node, CellKind kind, Tensor (*rounded)(const Tensor&) = nullptr)
+      : kind_(std::move(kind)),
         hidden_(node.required<int64_t>("hidden_size")),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
-        batch_first_(node.opset >= 14 && node.flag("layout")) {
-    std::vector<std::string> usual = activations;
-    if (directions() == 2) usual.insert(usual.end(), activations.begin(), activations.end());
-    if (node.get("activations", usual) != usual) node.lack("other activations than the default");
+        batch_first_(node.opset >= 14 && node.flag("layout")),
+        couples_gates_(kind_.is_lstm() && node.flag("input_forget")),
+        resets_first_(kind_.is_gru() && !node.flag("linear_before_reset")),
+        clip_(node.real("clip", 0)),
+        rounded_(rounded) {
+    std::vector<std::string> usual = kind_.activations;
+    if (directions() == 2) usual.insert(usual.end(), kind_.activations.begin(), kind_.activations.end());
+    const std::vector<std::string> names = node.get("activations", usual);
+    op::require(names.size() >= usual.size(), "needs {} activations", usual.size());
+    functions_ = gate_functions(node, names);
+    is_fused_ = kind_.gates.size() > 1 && names == usual && !couples_gates_ && !resets_first_ && clip_ <= 0 &&
+                !rounded_ && !node.has_input(7);
   }
 
   Tensors operator()(const Operands& in) const {
@@ -79,13 +116,13 @@ class RecurrentLayer {
 
  private:
   int directions() const { return direction_ == "bidirectional" ? 2 : 1; }
-  int state_parts() const { return kind_ == Recurrent::lstm ? 2 : 1; }
+  int state_parts() const { return kind_.is_lstm() ? 2 : 1; }
   Tensor time_first(const Tensor& x) const { return batch_first_ ? transpose(x, 0, 1) : x; }
 
   Tensor reordered(const Tensor& stacked) const {
-    const Tensors blocks = split(stacked, std::vector(gates_.size(), hidden_));
+    const Tensors blocks = split(stacked, std::vector(kind_.gates.size(), hidden_));
     Tensors ordered;
-    for (const int64_t gate : gates_) ordered.push_back(blocks[gate]);
+    for (const int64_t gate : kind_.gates) ordered.push_back(blocks[gate]);
     return cat(ordered);
   }
 
@@ -99,28 +136,76 @@ class RecurrentLayer {
     }
     const Tensors factors{reordered(select(in[1], 0, direction)), reordered(biases[0]),
                           reordered(select(in[2], 0, direction)), reordered(biases[1])};
-    const Tensor projected = linear(x, factors[0], factors[1]);
-    return detail::recurrent_states(kind_, projected, factors[2], factors[3], stack(start));
+    const Tensor projected = product(x, factors[0], factors[1]);
+    if (is_fused_) {
+      const detail::Recurrent kind = kind_.is_lstm() ? detail::Recurrent::lstm : detail::Recurrent::gru;
+      return detail::recurrent_states(kind, projected, factors[2], factors[3], stack(start));
+    }
+    const Step step{*this, &functions_[direction * kind_.activations.size()], factors[2], factors[3],
+                    in.has(7) ? split(select(in[7], 0, direction), {hidden_, hidden_, hidden_}) : Tensors()};
+    Tensors all = stack(start), state = start;
+    for (const Tensor& from_input : unbind(projected)) all.push_back(stack(state = step(from_input, state)));
+    return stack(all);
   }
 
-  Recurrent kind_;
-  Ints gates_;
+  Tensor product(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+    return linear(rounded_ ? rounded_(x) : x, weight, bias);
+  }
+
+  /// From one state to the next, in one direction. The gates are in PyTorch's order.
+  struct Step {
+    Tensors operator()(const Tensor& from_input, const Tensors& state) const {
+      const Tensor from_state = layer.product(state[0], weight, bias);
+      if (layer.kind_.is_lstm()) return lstm(chunk(from_input + from_state, 4, -1), state[1]);
+      if (layer.kind_.is_gru()) return gru(chunk(from_input, 3, -1), chunk(from_state, 3, -1), state[0]);
+      return gate(0, from_input + from_state);
+    }
+
+    Tensor gate(int function, const Tensor& x) const {
+      return functions[function](layer.clip_ > 0 ? clamp(x, -layer.clip_, layer.clip_) : x);
+    }
+
+    Tensors lstm(const Tensors& gates, const Tensor& c) const {
+      const auto peeping = [&](int i, int peephole, const Tensor& seen) {
+        return gate(0, peepholes.empty() ? gates[i] : gates[i] + peepholes[peephole] * seen);
+      };
+      const Tensor input = peeping(0, 0, c);
+      const Tensor kept = c * (layer.couples_gates_ ? 1 - input : peeping(1, 2, c));
+      const Tensor next = kept + input * gate(1, gates[2]);
+      const Tensor output = peeping(3, 1, next);
+      return {output * functions[2](next), next};
+    }
+
+    Tensor gru(const Tensors& x, const Tensors& u, const Tensor& h) const {
+      const Tensor reset = gate(0, x[0] + u[0]), update = gate(0, x[1] + u[1]);
+      const Tensor last_weight = slice(weight, 0, 2 * layer.hidden_), last_bias = slice(bias, 0, 2 * layer.hidden_);
+      const Tensor fresh = gate(1, x[2] + (layer.resets_first_ ? linear(reset * h, last_weight, last_bias) : reset * u[2]));
+      return fresh + update * (h - fresh);
+    }
+
+    const RecurrentLayer& layer;
+    const GateFunction* functions;
+    Tensor weight, bias;
+    Tensors peepholes;
+  };
+
+  CellKind kind_;
   int64_t hidden_;
   std::string_view direction_;
-  bool batch_first_;
+  bool batch_first_, couples_gates_, resets_first_, is_fused_;
+  double clip_;
+  Tensor (*rounded_)(const Tensor&);
+  std::vector<GateFunction> functions_;
 };
 
 }  // namespace
 
-Operator bind_lstm(NodeReader& node) {
-  node.accept_only("input_forget", 0);
-  if (node.has_input(7)) node.lack("peepholes");
-  return RecurrentLayer(node, Recurrent::lstm, {0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"});
-}
+Operator bind_rnn(NodeReader& node) { return RecurrentLayer(node, {0, {"Tanh"}}); }
 
-Operator bind_gru(NodeReader& node) {
-  node.accept_only("linear_before_reset", 1, 0);
-  return RecurrentLayer(node, Recurrent::gru, {1, 0, 2}, {"Sigmoid", "Tanh"});
+Operator bind_gru(NodeReader& node) { return RecurrentLayer(node, {{1, 0, 2}, {"Sigmoid", "Tanh"}}); }
+
+Operator bind_lstm(NodeReader& node, Tensor (*rounded)(const Tensor&)) {
+  return RecurrentLayer(node, {{0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}}, rounded);
 }
 
 }  // namespace topcell::onnx

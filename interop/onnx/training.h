@@ -6,7 +6,7 @@
 
 namespace topcell::onnx {
 
-/// Fills `file.uses`. It needs the whole model, before anything is cut off.
+/// Fills in what `file.uses` lacks. It needs the whole model, before anything is cut off.
 void classify_initializers(File& file);
 
 }  // namespace topcell::onnx

@@ -79,7 +79,6 @@ class Sliding {
     return axes_for(kernel);
   }
 
- private:
   Axes axes_for(const Ints& kernel) const {
     const size_t count = kernel.size();
     const auto at = [](const Ints& list, const char* name, size_t size, size_t i, int64_t least) {
@@ -97,6 +96,7 @@ class Sliding {
     return axes;
   }
 
+ private:
   Ints kernel_, strides_, dilations_, pads_;
   std::string_view auto_pad_;
 };
@@ -232,7 +232,7 @@ Operator bind_conv_transpose(NodeReader& node) {
 Operator bind_max_pool(NodeReader& node) {
   node.required<Ints>("kernel_shape");
   const bool gives_indices = node.wants(1);
-  if (node.flag("storage_order") && gives_indices) node.lack("storage_order=1");
+  const bool is_column_major = node.flag("storage_order");
   const Sliding sliding(node);
   return [=, ceil_mode = node.flag("ceil_mode") && sliding.has_explicit_pads()](const Operands& in) -> Tensors {
     const Axes axes = sliding.axes(in[0]);
@@ -243,8 +243,10 @@ Operator bind_max_pool(NodeReader& node) {
     Tensor x = is_floating(in[0].dtype()) ? in[0] : to(in[0], float64);
     Tensor indices;
     if (gives_indices) {
-      const Tensor shape = shape_of(x);
-      indices = reshape(arange(size_of(x)), shape);
+      Ints order{0, 1};
+      for (const Axis& axis : axes) order.push_back(is_column_major ? x.rank() + 1 - axis.dim : axis.dim);
+      const Tensor shape = shape_of(permute(x, order));
+      indices = permute(reshape(arange(size_of(x)), shape), order);
     }
     // From the last axis, so that of equal elements the first in row-major order wins.
     for (const Axis& axis : std::views::reverse(axes)) {
@@ -272,13 +274,68 @@ Operator bind_average_pool(NodeReader& node) {
       return avg_pool2d(in[0], each(axes, &Axis::kernel),
                         {each(axes, &Axis::stride), each(axes, &Axis::before), ceil_mode, counts_padding});
     }
-    Tensor x = in[0];
+    Tensor x = widened(in[0]);
     for (const Axis& axis : axes) {
       const Windows windows(x, axis, ceil_mode);
       const Tensor count = sum(counts_padding ? windows.is_inside_padding() : windows.is_inside(), 1);
       x = sum(windows.entries(x, 0), axis.dim + 1) / count;
     }
-    return x;
+    return in_dtype(x, in[0].dtype());
+  };
+}
+
+Operator bind_lp_pool(NodeReader& node) {
+  node.required<Ints>("kernel_shape");
+  const Sliding sliding(node);
+  const bool ceil_mode = node.flag("ceil_mode") && sliding.has_explicit_pads();
+  return [=, order = static_cast<double>(node.integer("p", 2))](const Operands& in) -> Tensors {
+    Tensor x = widened(in[0]);
+    for (const Axis& axis : sliding.axes(x)) {
+      x = vector_norm(Windows(x, axis, ceil_mode).entries(x, 0), order, axis.dim + 1);
+    }
+    return in_dtype(x, in[0].dtype());
+  };
+}
+
+// The indices count within the least input that the pool can have had. A given shape adds zeros at the far ends.
+Operator bind_max_unpool(NodeReader& node) {
+  node.required<Ints>("kernel_shape");
+  return [sliding = Sliding(node)](const Operands& in) -> Tensors {
+    const Axes axes = sliding.axes(in[0]);
+    Tensors sizes{size_of(in[0], 0), size_of(in[0], 1)};
+    for (const Axis& axis : axes) {
+      sizes.push_back((size_of(in[0], axis.dim) - 1) * axis.stride + (axis.reach() - axis.before - axis.after));
+    }
+    const Tensor shape = stack(sizes), positions = flatten(in[1]), values = flatten(in[0]);
+    Tensor y = reshape(scatter(flatten(zeros(shape, {values.dtype()})), 0, positions, values), shape);
+    for (const Axis& axis : axes) {
+      if (in.has(2)) y = padded_along(y, axis.dim, 0, entry(in[2], axis.dim) - sizes[axis.dim]);
+    }
+    return y;
+  };
+}
+
+// [batch, channels × a window's entries, windows] is added up into the padded image, whose padding is then cut off.
+Operator bind_columns_to_image(NodeReader& node) {
+  return [sliding = Sliding(node)](const Operands& in) -> Tensors {
+    const Axes axes = sliding.axes_for(setting_list(in[2], "block_shape"));
+    op::require(in[0].rank() == 3 && in[1].shape() == Ints(axes.size()), "needs columns, and a size for each axis");
+    Tensor positions = zeros({1, 1}, {int64});  // of each entry of each window
+    Ints margins;
+    for (const Axis& axis : axes) margins.push_back(axis.before + axis.after);
+    const Tensor padded_shape = in[1] + tensor(margins);
+    for (const Axis& axis : axes) {
+      const Tensor size = entry(padded_shape, axis.dim - 2);
+      const Tensor along = unsqueeze(transpose(axis.positions(floor_divide(size - axis.reach(), axis.stride) + 1)), 1);
+      positions = flatten(flatten(unsqueeze(unsqueeze(positions, 1), 3) * size + along, 2), 0, 1);
+    }
+    op::require_same(size_at(in[0], 2), size_at(positions, 1), "the numbers of columns and windows");
+    const Tensor batch = size_of(in[0], 0), entries = size_of(positions, 0), count = size_of(positions);
+    const Tensor channels = floor_divide(size_of(in[0], 1), entries), shape = Sizes{batch, channels, padded_shape}.tensor();
+    const Tensor columns = reshape(in[0], {batch, channels, count}), index = flatten(positions);
+    Tensor y = reshape(index_add(flatten(zeros(shape, {columns.dtype()}), 2), 2, index, columns), shape);
+    for (const Axis& axis : axes) y = padded_along(y, axis.dim, -axis.before, -axis.after);
+    return y;
   };
 }
 

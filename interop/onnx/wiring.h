@@ -7,14 +7,11 @@
 namespace topcell::onnx {
 
 /// Puts each node after those that it reads. Fails for a cycle, and for a name that is not defined exactly once.
-void sort_nodes(File& file);
-
-/// PyTorch stores equal tensors once, and names the others by `Identity` nodes. They are initializers again after this,
-/// so that they train apart.
-void separate_equal_initializers(File& file);
+void sort_nodes(StoredGraph& graph);
 
 /// A `SequenceAt` of a `SplitToSequence` with sizes becomes one node, of the tensor, the sizes and the position. That
-/// is how PyTorch's newer exporter writes `split`. The nodes are sorted.
+/// is how PyTorch's newer exporter writes `split`, and it needs no count of the pieces, which may depend on a symbol.
+/// The nodes are sorted.
 void bypass_sequences(File& file);
 
 /// The value that enters the last dense layer or convolution on the way to the first output. The nodes are sorted.

@@ -20,6 +20,9 @@ op::Size size_at(const Tensor& tensor, int dim);
 /// The elements of a 0-d or 1-d integer tensor; none if a trace does not know them.
 op::SizeVector sizes_in(const Tensor& list);
 
+/// Tells a `jit` that is tracing to call its function from now on. `deed` completes "The function ...".
+void require_function(const char* deed);
+
 /// Traces `function` on the typed parameters of `signature`. It gives the results, and may list other values to name.
 FuncGraph trace(const FuncGraph& signature,
                 const std::function<NamedTensors(const Tensors& parameters, NamedTensors& others)>& function);
