@@ -78,9 +78,9 @@ endif()
 
 if(TOPCELL_ONNX)
   # The tests write their models in ONNX's own syntax, whose parser is in its full library.
-  find_package(Protobuf REQUIRED)
   find_package(ONNX REQUIRED)
-  topcell_tests(interop/onnx topcell::onnx test_support onnx)
+  find_package(Protobuf REQUIRED)
+  topcell_tests(interop/onnx topcell::onnx test_support ${topcell_onnx_library} protobuf::libprotobuf)
   target_compile_definitions(onnx_test PRIVATE TOPCELL_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
   if(TOPCELL_BUILD_PROGRAMS)
     target_compile_definitions(onnx_test PRIVATE TOPCELL_COMMAND="$<TARGET_FILE:topcell_command>"

@@ -11,6 +11,8 @@ topcell_depends(topcell_onnx protobuf::libprotobuf PACKAGE Protobuf MODULE proto
 # ONNX has no module for pkg-config.
 set_property(TARGET topcell_onnx_static PROPERTY topcell_link_flags -lonnx_proto)
 
+target_compile_definitions(topcell_onnx_objects PRIVATE $<$<BOOL:${TOPCELL_SCIENCE}>:TOPCELL_SCIENCE>)
+
 # The core does the work, and this takes a third of the time to compile.
 set_target_properties(topcell_onnx_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # One source stands alone, so that compile_commands.json tells linters and editors the flags of the folder.

@@ -157,11 +157,7 @@ Operator bind_unique(NodeReader& node) {
   return [is_flat, axis = node.integer("axis", 0), sorted = node.flag("sorted", true)](const Operands& in) -> Tensors {
     const Tensor x = is_flat ? flatten(in[0]) : in[0];
     const int dim = dim_named(x, axis);
-    Ints order = dim;
-    for (const int64_t other : counting(0, x.rank())) {
-      if (other != dim) order.push_back(other);
-    }
-    const Tensor rows = setting(permute(x, order), "the input");
+    const Tensor rows = setting(movedim(x, dim, 0), "the input");
     const DistinctEntries distinct = is_floating(x.dtype())
                                          ? DistinctEntries(rows.to_vector<double>(), rows.size(0), sorted)
                                          : DistinctEntries(rows.to_vector<int64_t>(), rows.size(0), sorted);

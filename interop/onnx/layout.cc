@@ -70,6 +70,12 @@ Tensor amounts_from_last(const Tensor& pads, const Ints& dims, int rank, bool is
   return needed == 0 ? Tensor() : stack(amounts);
 }
 
+/// The channels as a matrix of so many rows, transposed.
+Tensor regrouped_channels(const Tensor& x, const Tensor& rows) {
+  const Tensor columns = floor_divide(size_of(x, 1), rows);
+  return flatten(transpose(unflatten(x, 1, {rows, columns}), 1, 2), 1, 2);
+}
+
 int64_t block_size(NodeReader& node) {
   const int64_t size = node.required<int64_t>("blocksize");
   op::require(size > 0 && size <= INT32_MAX, "blocksize must be from 1 to {}, but is {}", INT32_MAX, size);
@@ -224,21 +230,16 @@ Operator bind_depth_to_space(NodeReader& node) {
   const bool channels_first = node.choice("mode", {"DCR", "CRD"}) == "CRD";
   return [channels_first, block = block_size(node)](const Operands& in) -> Tensors {
     op::require(in[0].rank() == 4, "needs a batch of images, not {}", in[0]);
-    const Tensor batch = size_of(in[0], 0), channels = floor_divide(size_of(in[0], 1), block * block);
-    const Tensor plane = slice(shape_of(in[0]), 0, 2);
-    const Tensor cells = channels_first
-                             ? permute(reshape(in[0], {batch, channels, block, block, plane}), {0, 1, 4, 2, 5, 3})
-                             : permute(reshape(in[0], {batch, block, block, channels, plane}), {0, 3, 4, 1, 5, 2});
-    return flatten(flatten(cells, 4), 2, 3);
+    if (channels_first) return pixel_shuffle(in[0], block);
+    return pixel_shuffle(regrouped_channels(in[0], scalar(block * block)), block);
   };
 }
 
 Operator bind_space_to_depth(NodeReader& node) {
   return [block = block_size(node)](const Operands& in) -> Tensors {
     op::require(in[0].rank() == 4, "needs a batch of images, not {}", in[0]);
-    const Tensor front = slice(shape_of(in[0]), 0, 0, 2);
-    const Tensor rows = floor_divide(size_of(in[0], 2), block), columns = floor_divide(size_of(in[0], 3), block);
-    return flatten(permute(reshape(in[0], {front, rows, block, columns, block}), {0, 3, 5, 1, 2, 4}), 1, 3);
+    const Tensor channels = size_of(in[0], 1);
+    return regrouped_channels(pixel_unshuffle(in[0], block), channels);
   };
 }
 

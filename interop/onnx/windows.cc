@@ -1,8 +1,9 @@
-// Convolutions and pools. What the library's own cannot do, such as uneven padding or a third axis, is composed.
+// Convolutions and pools. What the library's own cannot do, such as uneven padding, is composed.
 
 #include <topcell/creation.h>
 #include <topcell/ops.h>
 
+#include <array>
 #include <cmath>
 #include <ranges>
 
@@ -137,7 +138,7 @@ class Windows {
 
 /// Whether the library's pools take these windows.
 bool is_plain_pool(const Axes& axes, bool takes_dilation) {
-  return axes.size() == 2 && std::ranges::all_of(axes, [&](const Axis& axis) {
+  return axes.size() <= 2 && std::ranges::all_of(axes, [&](const Axis& axis) {
            return axis.is_even() && axis.before <= axis.kernel / 2 && (takes_dilation || axis.dilation == 1);
          });
 }
@@ -150,42 +151,7 @@ Tensor convolved(Tensor x, const Tensor& weight, const Tensor& bias, Axes axes, 
     axis.before = 0;
   }
   const ConvOptions options{each(axes, &Axis::stride), each(axes, &Axis::before), each(axes, &Axis::dilation), groups};
-  return axes.size() == 1 ? conv1d(x, weight, bias, options) : conv2d(x, weight, bias, options);
-}
-
-/// The last two of three axes, once the depth has left the tensor.
-Axes plane_of(const Axes& axes) {
-  Axes plane{axes[1], axes[2]};
-  for (Axis& axis : plane) --axis.dim;
-  return plane;
-}
-
-/// The windows along the depth join the batch, and the positions within them join the channels.
-Tensor convolved_in_depth(const Tensor& x, const Tensor& weight, const Tensor& bias, const Axes& axes, int64_t groups) {
-  const Tensor windows = permute(Windows(x, axes[0], false).entries(x, 0), {0, 2, 1, 3, 4, 5});
-  const Tensor images = flatten(flatten(windows, 2, 3), 0, 1);
-  const Tensor y = convolved(images, flatten(weight, 1, 2), bias, plane_of(axes), groups);
-  return transpose(reshape(y, {size_of(windows, 0), size_of(windows, 1), slice(shape_of(y), 0, 1)}), 1, 2);
-}
-
-/// With nothing cut from either end.
-Tensor whole_transpose(const Tensor& x, const Tensor& weight, const Axes& axes, int64_t groups) {
-  if (axes.size() == 3) {
-    // Each layer of the depth gives one layer for each position of its window, and those that meet add up.
-    const Axis& depth = axes[0];
-    const Tensor images = flatten(transpose(x, 1, 2), 0, 1);
-    const Tensor y = whole_transpose(images, flatten(weight, 1, 2), plane_of(axes), groups);
-    const Tensor batch = size_of(x, 0), count = size_of(x, 2), plane = slice(shape_of(y), 0, 2);
-    const Tensor channels = size_of(weight, 1) * groups;
-    const Tensor layers = flatten(transpose(reshape(y, {batch, count, channels, depth.kernel, plane}), 1, 2), 2, 3);
-    const Tensor total = zeros({batch, channels, (count - 1) * depth.stride + depth.reach(), plane}, {x.dtype()});
-    return index_add(total, 2, flatten(depth.positions(count)), layers);
-  }
-  const ConvTransposeOptions options{
-      .stride = each(axes, &Axis::stride), .groups = groups, .dilation = each(axes, &Axis::dilation)};
-  if (axes.size() == 2) return conv_transpose2d(x, weight, {}, options);
-  const Tensor flat_weight = unsqueeze(weight, 2);
-  return select(conv_transpose2d(unsqueeze(x, 2), flat_weight, {}, options), 2, 0);
+  return std::array{conv1d, conv2d, conv3d}.at(axes.size() - 1)(x, weight, bias, options);
 }
 
 }  // namespace
@@ -195,7 +161,7 @@ Operator bind_conv(NodeReader& node) {
   if (sliding.declared_axes() > 3) node.lack("more than 3 axes");
   return [sliding, groups = node.integer("group", 1)](const Operands& in) -> Tensors {
     const Axes axes = sliding.axes(in[0], in[1]);
-    if (axes.size() == 3) return convolved_in_depth(in[0], in[1], in[2], axes, groups);
+    op::require(axes.size() <= 3, "lacks more than 3 axes");
     return convolved(in[0], in[1], in[2], axes, groups);
   };
 }
@@ -210,12 +176,15 @@ Operator bind_conv_transpose(NodeReader& node) {
     for (const Ints& list : {extra, wanted}) {
       op::require(list.empty() || list.size() == axes.size(), "needs one number for each axis, not {}", list);
     }
-    if (axes.size() == 2 && wanted.empty() && std::ranges::all_of(axes, &Axis::is_even)) {
-      return conv_transpose2d(in[0], in[1], in[2],
-                              {each(axes, &Axis::stride), each(axes, &Axis::before), extra.empty() ? 0 : extra, groups,
-                               each(axes, &Axis::dilation)});
+    const auto transposed = std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}.at(axes.size() - 1);
+    ConvTransposeOptions options{
+        .stride = each(axes, &Axis::stride), .groups = groups, .dilation = each(axes, &Axis::dilation)};
+    if (wanted.empty() && std::ranges::all_of(axes, &Axis::is_even)) {
+      options.padding = each(axes, &Axis::before);
+      if (!extra.empty()) options.output_padding = extra;
+      return transposed(in[0], in[1], in[2], options);
     }
-    Tensor y = whole_transpose(in[0], in[1], axes, groups);
+    Tensor y = transposed(in[0], in[1], {}, options);
     for (size_t i = 0; i < axes.size(); ++i) {
       const Axis& axis = axes[i];
       const int64_t added = extra.empty() ? 0 : extra[i];
@@ -237,7 +206,8 @@ Operator bind_max_pool(NodeReader& node) {
   return [=, ceil_mode = node.flag("ceil_mode") && sliding.has_explicit_pads()](const Operands& in) -> Tensors {
     const Axes axes = sliding.axes(in[0]);
     if (!gives_indices && is_plain_pool(axes, true)) {
-      return max_pool2d(in[0], each(axes, &Axis::kernel),
+      const auto pool = axes.size() == 1 ? max_pool1d : max_pool2d;
+      return pool(in[0], each(axes, &Axis::kernel),
                         {each(axes, &Axis::stride), each(axes, &Axis::before), each(axes, &Axis::dilation), ceil_mode});
     }
     Tensor x = is_floating(in[0].dtype()) ? in[0] : to(in[0], float64);
@@ -271,7 +241,8 @@ Operator bind_average_pool(NodeReader& node) {
   return [=](const Operands& in) -> Tensors {
     const Axes axes = sliding.axes(in[0]);
     if (is_plain_pool(axes, false)) {
-      return avg_pool2d(in[0], each(axes, &Axis::kernel),
+      const auto pool = axes.size() == 1 ? avg_pool1d : avg_pool2d;
+      return pool(in[0], each(axes, &Axis::kernel),
                         {each(axes, &Axis::stride), each(axes, &Axis::before), ceil_mode, counts_padding});
     }
     Tensor x = widened(in[0]);

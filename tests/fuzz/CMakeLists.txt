@@ -30,9 +30,9 @@ foreach(source IN LISTS sources)
 endforeach()
 
 if(TARGET fuzz_onnx)
-  find_package(Protobuf REQUIRED)
   find_package(ONNX REQUIRED)
-  target_link_libraries(fuzz_onnx PRIVATE topcell::onnx onnx)
+  find_package(Protobuf REQUIRED)
+  target_link_libraries(fuzz_onnx PRIVATE topcell::onnx ${topcell_onnx_library} protobuf::libprotobuf)
 endif()
 
 if(TOPCELL_FUZZ)
