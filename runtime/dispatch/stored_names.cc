@@ -38,6 +38,9 @@ constexpr StoredName stored_names[] = {
     {"acosh"}, {"asinh"}, {"atanh"}, {"bitwise_left_shift"}, {"bitwise_right_shift"}, {"fmod"}, {"hardsigmoid"},
     {"hardswish"}, {"hypot"}, {"log10"}, {"logaddexp"}, {"logit"}, {"saturate_max"}, {"saturate_min"}, {"signbit"},
     {"softsign"}, {"trunc"},
+    {"alignment_totals"}, {"check_elements"}, {"lattice_recurrence"}, {"logcumsumexp"}, {"pair_distances"},
+    {"pair_distances_gradient"}, {"probability_loss"}, {"running_arg_extreme"}, {"scatter_extreme"},
+    {"scatter_recurrence"}, {"search_sorted"}, {"window_taps"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},
