@@ -111,7 +111,8 @@ Operator bind_bit_cast(NodeReader& node) {
     op::require(item_size(dtype) == item_size(in[0].dtype()), "{} is not as wide as {}", in[0], dtype);
     const Tensor dense = setting(contiguous(in[0]), "the input");
     // A byte may be other than 0 and 1.
-    return in_dtype(from_memory(dense.body().data, dense.numel(), dtype == boolean ? uint8 : dtype, dense.shape()), dtype);
+    return in_dtype(from_memory(dense.body().data, dense.numel(), dtype == boolean ? uint8 : dtype, dense.shape()),
+                    dtype);
   };
 }
 

@@ -89,8 +89,8 @@ Operator bind_non_max_suppression(NodeReader& node) {
 // A mean of bilinear samples on a grid is a product with one matrix on each side.
 Operator bind_roi_align(NodeReader& node) {
   node.choice("mode", {"avg"});
-  const bool is_shifted =
-      node.opset >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == "half_pixel";
+  const bool is_shifted = node.opset >= 16 && node.choice("coordinate_transformation_mode",
+                                                          {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const int64_t height = node.integer("output_height", 1), width = node.integer("output_width", 1);
   const int64_t samples = node.integer("sampling_ratio", 0);
   op::require(std::min(height, width) > 0 && samples >= 0 && std::max({height, width, samples}) <= INT32_MAX,

@@ -26,7 +26,8 @@ class CalledNodes {
     for (const StoredNode& node : nodes) {
       count += int{are_called} + of_function(node.op, depth);
       for (const auto& [name, attribute] : node.attributes) {
-        if (const auto* graph = std::get_if<Subgraph>(&attribute)) count += within((*graph)->nodes, are_called, depth + 1);
+        if (const auto* graph = std::get_if<Subgraph>(&attribute))
+          count += within((*graph)->nodes, are_called, depth + 1);
       }
       op::require(count <= limits::onnx_called_nodes, "its functions expand to more than {} nodes",
                   limits::onnx_called_nodes);

@@ -250,8 +250,8 @@ void read_own_notes(::onnx::ModelProto& model, File& file) {
   }
 }
 
-constexpr std::pair<int64_t, DType> numbered_dtypes[] = {{1, float32}, {2, uint8},    {3, int8},     {5, int16},
-                                                         {6, int32},   {7, int64},    {9, boolean},  {10, float16},
+constexpr std::pair<int64_t, DType> numbered_dtypes[] = {{1, float32},  {2, uint8},    {3, int8},    {5, int16},
+                                                         {6, int32},    {7, int64},    {9, boolean}, {10, float16},
                                                          {11, float64}, {16, bfloat16}};
 
 }  // namespace
@@ -273,10 +273,10 @@ std::string UniqueNames::take(const std::string& wanted) {
 }
 
 Supported<DType> dtype_numbered(int64_t number) {
-  static const std::map<int64_t, std::string> others{
-      {4, "uint16"},      {8, "string"},        {12, "uint32"},         {13, "uint64"},     {14, "complex64"},
-      {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"},
-      {21, "uint4"},      {22, "int4"}};
+  static const std::map<int64_t, std::string> others{{4, "uint16"},          {8, "string"},          {12, "uint32"},
+                                                     {13, "uint64"},         {14, "complex64"},      {15, "complex128"},
+                                                     {17, "float8e4m3fn"},   {18, "float8e4m3fnuz"}, {19, "float8e5m2"},
+                                                     {20, "float8e5m2fnuz"}, {21, "uint4"},          {22, "int4"}};
   for (const auto& [its_number, dtype] : numbered_dtypes) {
     if (its_number == number) return dtype;
   }

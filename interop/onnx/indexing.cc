@@ -20,7 +20,8 @@ Tensor positions_along(const Tensor& x, int dim, const Tensor& indices) {
 
 /// For `indices` whose last dimension lists coordinates, and whose first `batch_dims` are the indexed tensor's.
 std::vector<Index> subscript_of(const Tensor& indices, int64_t batch_dims) {
-  op::require(batch_dims >= 0 && batch_dims < indices.rank(), "{} cannot have {} batch dimensions", indices, batch_dims);
+  op::require(batch_dims >= 0 && batch_dims < indices.rank(), "{} cannot have {} batch dimensions", indices,
+              batch_dims);
   op::require(indices.dtype() != boolean && indices.size(-1) <= max_rank, "{} is no list of coordinates", indices);
   std::vector<Index> entries;
   entries.reserve(batch_dims + indices.size(-1));

@@ -189,7 +189,9 @@ Operator bind_pad(NodeReader& node) {
                                            : PadMode::circular;
   const bool has_value = mode == PadMode::constant && node.has_input(2);
   const bool value_varies = has_value && !node.constant(2).defined();
-  const Scalar value = node.opset < 11 ? node.real("value", 0) : has_value && !value_varies ? only_number(node.constant(2)) : 0;
+  const Scalar value = node.opset < 11              ? node.real("value", 0)
+                       : has_value && !value_varies ? only_number(node.constant(2))
+                                                    : 0;
   const PadOptions options{mode, mode == PadMode::constant ? value : 0};
   const ListOperand pads = node.list("pads", 1, 11);
   op::require(pads.attribute.defined() || node.has_input(1), "needs pads");

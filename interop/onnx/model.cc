@@ -161,7 +161,7 @@ struct Model::State {
   FuncGraph signature;
   Cell declaration{"model"};
   std::vector<const Tensor*> weights;  // the module's own handles, which `tie` may rebind
-  std::vector<DType> dtypes;  // which the file gives them
+  std::vector<DType> dtypes;           // which the file gives them
   std::map<std::string, nn::Module*, std::less<>> parts;
 };
 

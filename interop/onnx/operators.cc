@@ -65,7 +65,8 @@ Operator bind_concat(NodeReader& node) {
   return [axis = node.required<int64_t>("axis")](In in) -> Tensors { return cat(in.tensors(), axis); };
 }
 Operator bind_einsum(NodeReader& node) {
-  return [equation = node.required<std::string>("equation")](In in) -> Tensors { return einsum(equation, in.tensors()); };
+  return
+      [equation = node.required<std::string>("equation")](In in) -> Tensors { return einsum(equation, in.tensors()); };
 }
 
 template <Tensor (*Function)(Operand, Operand), SizeRule Rule>

@@ -53,8 +53,8 @@ class PrimitiveCall {
     Tensor constant;
   };
 
-  PrimitiveCall(const NodeWriter& write, std::vector<Operand> operands, std::map<std::string, FuncGraph::Value> attributes,
-                std::optional<Spec> result)
+  PrimitiveCall(const NodeWriter& write, std::vector<Operand> operands,
+                std::map<std::string, FuncGraph::Value> attributes, std::optional<Spec> result)
       : write(write), operands_(std::move(operands)), attributes_(std::move(attributes)), result_(std::move(result)) {}
 
   size_t size() const { return operands_.size(); }

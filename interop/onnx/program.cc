@@ -20,8 +20,9 @@ Use use_of(const StoredNode& node, size_t input) {
   if (node.op == "BatchNormalization" && input >= 3) return Use::buffer;
   // From these inputs on, an op takes settings.
   static const std::map<std::string, size_t> first_settings{
-      {"DequantizeLinear", 1}, {"Dropout", 1},        {"NonMaxSuppression", 2}, {"OneHot", 1},  {"QLinearConv", 1},
-      {"QLinearMatMul", 1},    {"QuantizeLinear", 1}, {"Resize", 1},            {"Upsample", 1}};
+      {"DequantizeLinear", 1}, {"Dropout", 1},     {"NonMaxSuppression", 2},
+      {"OneHot", 1},           {"QLinearConv", 1}, {"QLinearMatMul", 1},
+      {"QuantizeLinear", 1},   {"Resize", 1},      {"Upsample", 1}};
   const auto first = first_settings.find(node.op);
   return first != first_settings.end() && input >= first->second ? Use::constant : Use::parameter;
 }

@@ -106,7 +106,9 @@ Operator bind_dequantize(NodeReader& node) {
 
 Values apply_dynamic_quantize(const Operands& in) { return dynamically_quantized(in[0]); }
 
-Values apply_matmul_integer(const Operands& in) { return Value{to(integer_product(in[0], in[2], in[1], in[3]), int32)}; }
+Values apply_matmul_integer(const Operands& in) {
+  return Value{to(integer_product(in[0], in[2], in[1], in[3]), int32)};
+}
 
 // This and the ops below take each operand as its elements, its scale and its zero point.
 Values apply_qlinear_matmul(const Operands& in) {

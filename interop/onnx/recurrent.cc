@@ -69,7 +69,8 @@ std::vector<GateFunction> gate_functions(NodeReader& node, const std::vector<std
       const Activation::Number& number = activation->numbers[i];
       return number.name && taken[i] < lists[i].size() ? lists[i][taken[i]++] : number.fallback;
     };
-    functions.emplace_back([activation, a = next(0), b = next(1)](const Tensor& x) { return activation->apply(x, a, b); });
+    functions.emplace_back(
+        [activation, a = next(0), b = next(1)](const Tensor& x) { return activation->apply(x, a, b); });
   }
   return functions;
 }
@@ -179,7 +180,8 @@ class RecurrentLayer {
     Tensor gru(const Tensors& x, const Tensors& u, const Tensor& h) const {
       const Tensor reset = gate(0, x[0] + u[0]), update = gate(0, x[1] + u[1]);
       const Tensor last_weight = slice(weight, 0, 2 * layer.hidden_), last_bias = slice(bias, 0, 2 * layer.hidden_);
-      const Tensor fresh = gate(1, x[2] + (layer.resets_first_ ? linear(reset * h, last_weight, last_bias) : reset * u[2]));
+      const Tensor fresh =
+          gate(1, x[2] + (layer.resets_first_ ? linear(reset * h, last_weight, last_bias) : reset * u[2]));
       return fresh + update * (h - fresh);
     }
 

@@ -46,10 +46,11 @@ class Resampler {
         rounding_(node.opset < 11
                       ? "floor"
                       : node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-        coordinates_(node.opset < 11 ? "asymmetric"
-                                     : node.choice("coordinate_transformation_mode",
-                                                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric",
-                                                    "align_corners", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+        coordinates_(node.opset < 11
+                         ? "asymmetric"
+                         : node.choice("coordinate_transformation_mode",
+                                       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric",
+                                        "align_corners", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
         cubic_(node.real("cubic_coeff_a", -0.75)),
         outside_value_(node.real("extrapolation_value", 0)),
         antialias_(node.flag("antialias")),
@@ -71,12 +72,13 @@ class Resampler {
   Tensor resampled(const Tensor& x, int dim, const Stretch& stretch) const {
     const Tensor size = size_of(x, dim);
     const Tensor position = positions(size, stretch, mode_ == "nearest" ? float32 : x.dtype());
-    const Tensor y = mode_ == "nearest"                   ? entries_at(x, dim, nearest(position))
+    const Tensor y = mode_ == "nearest"                ? entries_at(x, dim, nearest(position))
                      : antialias_ || excludes_outside_ ? filtered(x, dim, position, stretch)
-                                                          : interpolated(x, dim, position);
+                                                       : interpolated(x, dim, position);
     if (!crops()) return y;
     const Tensor is_inside = position >= 0;
-    return masked_fill(y, with_trailing_dims(~(is_inside & (position <= size - 1)), x.rank() - dim - 1), outside_value_);
+    return masked_fill(y, with_trailing_dims(~(is_inside & (position <= size - 1)), x.rank() - dim - 1),
+                       outside_value_);
   }
 
  private:
@@ -193,13 +195,15 @@ Operator bind_resize(NodeReader& node) {
     const std::vector<double> scales = reals(has_scales, given), region = reals(resampler.crops(), in[1]);
     op::require(region.size() == (resampler.crops() ? 2 * dims.size() : 0), "the region needs two ends for each axis");
     const bool keeps_ratio = !has_scales && policy != "stretch";
-    const double common = keeps_ratio ? common_scale(in[0], dims, setting_list(given, "sizes"), policy == "not_larger") : 0;
+    const double common =
+        keeps_ratio ? common_scale(in[0], dims, setting_list(given, "sizes"), policy == "not_larger") : 0;
     const op::SizeVector sizes = has_scales ? op::SizeVector() : sizes_in(given);
     Tensor x = resampler.widened_input(in[0]);
     for (size_t i = dims.size(); i-- > 0;) {
       const auto dim = static_cast<int>(dims[i]);
       // A height or a width is resampled even if it stays, so that a step's path does not depend on it.
-      const bool stays = has_scales ? scales[i] == 1 : dim < 2 && !sizes.empty() && is_certain(same(sizes[i], size_at(x, dim)));
+      const bool stays =
+          has_scales ? scales[i] == 1 : dim < 2 && !sizes.empty() && is_certain(same(sizes[i], size_at(x, dim)));
       if (stays && !keeps_ratio && !resampler.crops()) continue;
       Stretch stretch = has_scales    ? resampler.scaled(size_of(x, dim), scales[i])
                         : keeps_ratio ? Stretch{scalar(Scalar(common * x.size(dim) + 0.5).as<int64_t>()), common}

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-
 #include "interop/onnx/export_notes.h"
 
 namespace topcell::onnx {
@@ -154,7 +153,8 @@ void unfold_transposes(File& file, const ExportSignature& signature) {
     const std::string& name = initializer.first;
     if (!is_folded(name) || !tensors.contains(name)) return false;
     const std::vector<std::string>& matches = weights[corners(tensors.at(name))];
-    if (matches.size() != 1 || (!signature.targets.empty() && !origins_of(file, name).contains(matches[0]))) return false;
+    if (matches.size() != 1 || (!signature.targets.empty() && !origins_of(file, name).contains(matches[0])))
+      return false;
     const Tensor& weight = tensors.at(matches[0]);
     if (weight.dtype() != tensors.at(name).dtype() || !equal(transpose(weight), tensors.at(name))) return false;
     transposes.push_back({"", "Transpose", {matches[0]}, {name}});

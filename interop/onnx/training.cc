@@ -18,10 +18,13 @@ class InitializerClassifier {
   explicit InitializerClassifier(const File& file) : file_(file), signature_(file) {
     static const Names layers{"Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"};
     for (const StoredNode& node : file.nodes) {
-      if (layers.contains(node.op) && !node.inputs.empty()) layer_weights_.insert(node.inputs.begin() + 1, node.inputs.end());
+      if (layers.contains(node.op) && !node.inputs.empty())
+        layer_weights_.insert(node.inputs.begin() + 1, node.inputs.end());
     }
     for (const auto& [name, value] : file.initializers) stored_.insert(name);
-    const auto is_absent = [&](const std::string& name) { return !stored_.contains(name) && !file.aliases.contains(name); };
+    const auto is_absent = [&](const std::string& name) {
+      return !stored_.contains(name) && !file.aliases.contains(name);
+    };
     hides_folding_ = file.folded_from.empty() && std::ranges::any_of(signature_.parameters, is_absent);
   }
 
@@ -44,7 +47,9 @@ class InitializerClassifier {
   /// A number that also has other origins may come from a parameter's shape alone.
   bool is_made_of_parameters(const std::string& name) const {
     const Names origins = origins_of(file_, name);
-    const auto counts = [&](const std::string& origin) { return origin == name || signature_.parameters.contains(origin); };
+    const auto counts = [&](const std::string& origin) {
+      return origin == name || signature_.parameters.contains(origin);
+    };
     return origins.size() > 1 && !is_filled(name) && std::ranges::all_of(origins, counts);
   }
 

@@ -10,7 +10,8 @@ namespace {
 
 std::vector<FuncGraph::Argument> results_of(const FuncGraph& graph) {
   const FuncGraph::Node& output = graph.node(graph.output());
-  return output.kind == FuncGraph::Node::Kind::tuple ? output.arguments : std::vector<FuncGraph::Argument>{graph.output()};
+  return output.kind == FuncGraph::Node::Kind::tuple ? output.arguments
+                                                     : std::vector<FuncGraph::Argument>{graph.output()};
 }
 
 /// A trace gives each tensor its type, but for constants and the views by which it names its results.
@@ -88,7 +89,8 @@ class GraphTranslator {
       const auto* tensor = std::get_if<Tensor>(&value);
       // The closure of a hook is only for the backward pass.
       if (node.op == "prim.hook" && argument == node.arguments[0].node) continue;
-      if (name.empty()) operands.push_back({name_of(argument), traced_type(graph_, argument), tensor ? *tensor : Tensor()});
+      if (name.empty())
+        operands.push_back({name_of(argument), traced_type(graph_, argument), tensor ? *tensor : Tensor()});
       if (!name.empty()) attributes.emplace(name, value);
     }
     return {write_, std::move(operands), std::move(attributes), node.type};

@@ -208,7 +208,7 @@ Operator bind_max_pool(NodeReader& node) {
     if (!gives_indices && is_plain_pool(axes, true)) {
       const auto pool = axes.size() == 1 ? max_pool1d : max_pool2d;
       return pool(in[0], each(axes, &Axis::kernel),
-                        {each(axes, &Axis::stride), each(axes, &Axis::before), each(axes, &Axis::dilation), ceil_mode});
+                  {each(axes, &Axis::stride), each(axes, &Axis::before), each(axes, &Axis::dilation), ceil_mode});
     }
     Tensor x = is_floating(in[0].dtype()) ? in[0] : to(in[0], float64);
     Tensor indices;
@@ -243,7 +243,7 @@ Operator bind_average_pool(NodeReader& node) {
     if (is_plain_pool(axes, false)) {
       const auto pool = axes.size() == 1 ? avg_pool1d : avg_pool2d;
       return pool(in[0], each(axes, &Axis::kernel),
-                        {each(axes, &Axis::stride), each(axes, &Axis::before), ceil_mode, counts_padding});
+                  {each(axes, &Axis::stride), each(axes, &Axis::before), ceil_mode, counts_padding});
     }
     Tensor x = widened(in[0]);
     for (const Axis& axis : axes) {
@@ -302,7 +302,8 @@ Operator bind_columns_to_image(NodeReader& node) {
     }
     op::require_same(size_at(in[0], 2), size_at(positions, 1), "the numbers of columns and windows");
     const Tensor batch = size_of(in[0], 0), entries = size_of(positions, 0), count = size_of(positions);
-    const Tensor channels = floor_divide(size_of(in[0], 1), entries), shape = Sizes{batch, channels, padded_shape}.tensor();
+    const Tensor channels = floor_divide(size_of(in[0], 1), entries),
+                 shape = Sizes{batch, channels, padded_shape}.tensor();
     const Tensor columns = reshape(in[0], {batch, channels, count}), index = flatten(positions);
     Tensor y = reshape(index_add(flatten(zeros(shape, {columns.dtype()}), 2), 2, index, columns), shape);
     for (const Axis& axis : axes) y = padded_along(y, axis.dim, -axis.before, -axis.after);

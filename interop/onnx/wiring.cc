@@ -85,9 +85,7 @@ void sort_nodes(StoredGraph& graph) {
 }
 
 void bypass_sequences(File& file) {
-  const auto is_split = [](const StoredNode& node) {
-    return node.op == "SplitToSequence" && node.inputs.size() == 2;
-  };
+  const auto is_split = [](const StoredNode& node) { return node.op == "SplitToSequence" && node.inputs.size() == 2; };
   const Producers producers(file);
   std::set<std::string> read(file.outputs.begin(), file.outputs.end());
   for (StoredNode& node : file.nodes) {

@@ -119,7 +119,8 @@ NameList write_divided_sum(Call& c) {
 NameList write_extreme(Call& c) {
   c.skip({"nans_tie"});
   const bool is_flag = c.dtype(0) == boolean;
-  const Name y = c.write.reduced(c.flag("largest") ? "ReduceMax" : "ReduceMin", is_flag ? c.as(0, int32) : c[0], c.dims());
+  const Name y =
+      c.write.reduced(c.flag("largest") ? "ReduceMax" : "ReduceMin", is_flag ? c.as(0, int32) : c[0], c.dims());
   return {is_flag ? c.write.cast(y, boolean) : y};
 }
 
@@ -247,7 +248,8 @@ Translations elementwise_translations() {
       {"tanh", [](Call& c) { return direct(c, "Tanh"); }},
       {"to", write_cast},
       {"trunc", write_trunc},
-      {"weigh", [](Call& c) {
+      {"weigh",
+       [](Call& c) {
          const Name zero = like_input(c, 0);
          return R{c.write("Where", {c.write("Equal", {c[0], zero}), zero, c.write("Mul", c.all())})};
        }},

@@ -31,7 +31,9 @@ Attributes sliding_attributes(PrimitiveCall& c, int axes) {
   const Ints padding = last_axes(c.ints("padding"), axes);
   Ints pads = padding;
   for (const int64_t amount : padding) pads.push_back(amount);
-  return {{"strides", last_axes(c.ints("stride"), axes)}, {"pads", pads}, {"dilations", last_axes(c.ints("dilation"), axes)}};
+  return {{"strides", last_axes(c.ints("stride"), axes)},
+          {"pads", pads},
+          {"dilations", last_axes(c.ints("dilation"), axes)}};
 }
 
 /// ONNX needs a batch, which the first operand may lack.
@@ -99,7 +101,8 @@ NameList write_layer_norm(PrimitiveCall& c) {
   const bool has_weight = c.flag("has_weight");
   NameList inputs{c[0], has_weight ? c[3] : c.write("Expand", {c.write.number(1, c.dtype(0)), c.list(1)})};
   if (c.flag("has_bias")) inputs.push_back(c[c.size() - 1]);
-  return {c.write("LayerNormalization", inputs, {{"axis", -c.integer("dims")}, {"epsilon", c.constant(2).item<double>()}})};
+  return {
+      c.write("LayerNormalization", inputs, {{"axis", -c.integer("dims")}, {"epsilon", c.constant(2).item<double>()}})};
 }
 
 NameList write_softmax(PrimitiveCall& c) {
@@ -116,7 +119,8 @@ NameList write_attention(PrimitiveCall& c) {
   const Name scale = c.size() > 3 ? c[3] : w("Reciprocal", {w("Sqrt", {w.cast(w.size(c[0], -1), c.dtype(0))})});
   Name scores = w("MatMul", {w("Mul", {c[0], scale}), last_two_swapped(c, 1)});
   if (c.flag("causal")) {
-    const Name is_seen = w("LessOrEqual", {w.counting(w.size(c[1], -2)), w.unsqueezed(w.counting(w.size(c[0], -2)), 1)});
+    const Name is_seen =
+        w("LessOrEqual", {w.counting(w.size(c[1], -2)), w.unsqueezed(w.counting(w.size(c[0], -2)), 1)});
     scores = w("Where", {is_seen, scores, w.number(-HUGE_VAL, c.dtype(0))});
   }
   return {w("MatMul", {w("Softmax", {scores}), c[2]})};
@@ -126,7 +130,9 @@ NameList write_class_loss(PrimitiveCall& c) {
   op::require(c.rank(0) > 1, "without a batch");
   const bool is_summed = c.flag("summed");
   const Attributes attributes{{"ignore_index", c.constant(2).item<int64_t>()},
-                              {"reduction", c.flag("averaged") ? "mean" : is_summed ? "sum" : "none"}};
+                              {"reduction", c.flag("averaged") ? "mean"
+                                            : is_summed        ? "sum"
+                                                               : "none"}};
   NameList inputs = c.all();
   inputs.erase(inputs.begin() + 2);
   return {c.write(c.flag("of_logits") ? "SoftmaxCrossEntropyLoss" : "NegativeLogLikelihoodLoss", inputs, attributes)};
@@ -173,7 +179,8 @@ Translations layer_translations() {
       {"convolve", write_convolution},
       {"convolve_transposed", write_transposed_convolution},
       {"layer_norm", write_layer_norm},
-      {"log_softmax", [](PrimitiveCall& c) { return NameList{c.write("LogSoftmax", {c[0]}, {{"axis", c.integer("dim")}})}; }},
+      {"log_softmax",
+       [](PrimitiveCall& c) { return NameList{c.write("LogSoftmax", {c[0]}, {{"axis", c.integer("dim")}})}; }},
       {"matmul", write_matmul},
       {"max_pool", [](PrimitiveCall& c) { return with_batch(c, 2, "MaxPool", {c[0]}, pool_attributes(c)); }},
       {"recurrent_states", write_recurrence},

@@ -11,12 +11,14 @@ namespace topcell::onnx {
 namespace {
 
 NameList write_alias(PrimitiveCall& c) {
-  c.skip({"operand", "may_lead", "may_broadcast"});
+  c.skip({"operand", "may_lead", "may_broadcast", "rule"});
   return {c[0]};
 }
 
 /// A 0 is a size, and copies none.
-Name reshaped(const NodeWriter& w, const Name& x, const Name& shape) { return w("Reshape", {x, shape}, {{"allowzero", 1}}); }
+Name reshaped(const NodeWriter& w, const Name& x, const Name& shape) {
+  return w("Reshape", {x, shape}, {{"allowzero", 1}});
+}
 
 /// The product of some sizes, as a list of one.
 Name size_product(const NodeWriter& w, const Name& x, const Ints& dims) {
@@ -47,7 +49,8 @@ NameList write_broadcast_sizes(PrimitiveCall& c) {
 NameList write_flatten(PrimitiveCall& c) {
   const NodeWriter& w = c.write;
   const int64_t begin = c.integer("begin"), end = c.integer("end");
-  return {reshaped(w, c[0], w.joined({w.sizes(c[0], 0, begin), size_product(w, c[0], counting(begin, end)), w.sizes(c[0], end)}))};
+  return {reshaped(
+      w, c[0], w.joined({w.sizes(c[0], 0, begin), size_product(w, c[0], counting(begin, end)), w.sizes(c[0], end)}))};
 }
 
 NameList write_group_channels(PrimitiveCall& c) {
@@ -64,7 +67,8 @@ NameList write_permute(PrimitiveCall& c) {
 
 /// The bounds from position `first` of the second operand are a start, an end and a step.
 Name sliced(const PrimitiveCall& c, const Name& x, int64_t dim, int64_t first) {
-  return c.write("Slice", {x, c.entries(1, first), c.entries(1, first + 1), c.write.ints(dim), c.entries(1, first + 2)});
+  return c.write("Slice",
+                 {x, c.entries(1, first), c.entries(1, first + 1), c.write.ints(dim), c.entries(1, first + 2)});
 }
 
 NameList write_slice(PrimitiveCall& c) {
@@ -182,8 +186,9 @@ NameList write_sample_positions(PrimitiveCall& c) {
   const DType real = is_linear && c.dtype(0) == float64 ? float64 : float32;
   const Name one = w.number(1), half = w.number(0.5, real), count = c.entry(1, 0);
   const Name size = w.size(c[0], c.integer("dim")), last = w("Sub", {size, one}), i = w.cast(w.counting(count), real);
-  const Name step = aligns_corners ? w("Div", {w.cast(last, real), w.cast(w("Max", {w("Sub", {count, one}), one}), real)})
-                                   : sample_step(c, size, count, is_linear, real);
+  const Name step = aligns_corners
+                        ? w("Div", {w.cast(last, real), w.cast(w("Max", {w("Sub", {count, one}), one}), real)})
+                        : sample_step(c, size, count, is_linear, real);
   const Name position = is_linear && !aligns_corners
                             ? w("Relu", {w("Sub", {w("Mul", {step, w("Add", {i, half})}), half})})
                             : w("Mul", {step, i});
@@ -191,6 +196,14 @@ NameList write_sample_positions(PrimitiveCall& c) {
   if (!is_linear) return {low};
   const Name share = w("Min", {w("Sub", {position, w.cast(low, real)}), w.number(1, real)});
   return {low, w("Min", {w("Add", {low, one}), last}), w.cast(share, c.dtype(0))};
+}
+
+NameList write_window_taps(PrimitiveCall& c) {
+  const NodeWriter& w = c.write;
+  const Name dilation = w.number(c.integer("dilation")), kernel = c.entry(0, 1);
+  const Name reach = w("Mul", {w("Sub", {kernel, w.number(1)}), dilation});
+  const Name starts = w("Range", {w.number(0), w("Sub", {c.entry(0, 0), reach}), w.number(c.integer("stride"))});
+  return {w("Add", {w.unsqueezed(starts, 1), w("Mul", {w.counting(kernel), dilation})})};
 }
 
 NameList write_scaled_size(PrimitiveCall& c) { return {c.write.cast(c.write("Mul", {c.as(0, float64), c[1]}), int64)}; }
@@ -259,6 +272,7 @@ Translations layout_translations() {
       {"broadcast_sizes", write_broadcast_sizes},
       {"cat", write_cat},
       {"channel_size", write_channel_size},
+      {"check_elements", write_alias},
       {"check_shape", write_alias},
       {"clone", write_alias},
       {"contiguous", write_alias},
@@ -294,6 +308,7 @@ Translations layout_translations() {
       {"triangle", write_triangle},
       {"unbind", write_unbind},
       {"unsqueeze", [](C c) { return R{c.write.unsqueezed(c[0], c.ints("dims"))}; }},
+      {"window_taps", write_window_taps},
   };
 }
 

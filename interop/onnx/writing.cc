@@ -141,7 +141,8 @@ void write_graph(::onnx::GraphProto& proto, const StoredGraph& graph, PendingFil
   if (std::ranges::none_of(model.opset_import(), is_standard)) model.add_opset_import()->set_version(file.opset);
   for (const auto& [name, value] : file.initializers) {
     if (!file.uses.contains(name)) continue;
-    set_entry(*model.add_metadata_props(), std::string(use_key) + name, use_names[static_cast<int>(file.uses.at(name))]);
+    set_entry(*model.add_metadata_props(), std::string(use_key) + name,
+              use_names[static_cast<int>(file.uses.at(name))]);
   }
   for (const auto& [alias, name] : file.aliases) {
     set_entry(*model.add_metadata_props(), std::string(alias_key) + alias, name);
