@@ -117,7 +117,7 @@ std::vector<bool> parameters_reached(const Graph& graph, const std::vector<bool>
     if (node.paused || !node.definition->gradient || std::count(results, results + node.result_count, true) == 0) {
       continue;
     }
-    for (const ValueId input : node.inputs) is_reached[input] = is_floating(graph.values[input].dtype);
+    for (const ValueId input : node.inputs) is_reached[input] = is_differentiable(graph.values[input].dtype);
   }
   std::vector<bool> by_parameter;
   by_parameter.reserve(graph.parameters.size());

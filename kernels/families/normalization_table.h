@@ -12,4 +12,11 @@ struct NormalizationTable {
 
 TOPCELL_DECLARE_WIDE(NormalizationTable, normalization);
 
+struct ChannelNormTable {
+  decltype(&channel_norm) forward;
+  decltype(&channel_norm_gradient) gradient;
+};
+
+TOPCELL_DECLARE_WIDE(ChannelNormTable, channel_norm);
+
 }  // namespace topcell::kernels

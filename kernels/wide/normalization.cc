@@ -2,11 +2,10 @@
 
 #include <cmath>
 
-#include "kernels/families/careful.h"
 #include "kernels/layout/matrix.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/machine/threads.h"
-#include "kernels/wide/packet.h"
+#include "kernels/wide/normal_row.h"
 
 namespace topcell::kernels {
 namespace {
@@ -30,45 +29,6 @@ template <class T, class Term>
 // Each statistic is taken for a band of rows before the next, so that one row's sum overlaps another's.
 constexpr int64_t band = 8;
 
-// A row whose normalised elements are (x - mean) * inverse.
-template <class T>
-struct NormalRow {
-  const T* x;
-  T mean;
-  T inverse;
-
-  // Whether that formula holds: the variance was well within range, and the mean's rounding does not show.
-  bool is_sound() const {
-    constexpr T limit = sizeof(T) == 4 ? 0x1p60 : 0x1p500;
-    return std::abs(mean) * inverse <= T{far_from_zero} && inverse > 1 / limit && inverse < limit;
-  }
-
-  template <class Cursor>
-  Packet<T> operator()(Cursor cursor) const {
-    return (cursor.load(x, mean) - mean) * inverse;
-  }
-};
-
-// The next two write the normalised elements of an unsound row to `room`, and give that as a sound one.
-template <class T>
-[[gnu::noinline]] NormalRow<T> measure_again(std::span<const T> row, T& mean, T& inverse, double epsilon, T* room) {
-  if (!all_finite(row)) return {row.data(), mean, inverse};
-  const CarefulDistances<T> distances(row, true);
-  const Wider<T> factor = 1 / std::sqrt(distances.sum_of_squares() / row.size() + epsilon);
-  mean = static_cast<T>(distances.mean());
-  inverse = static_cast<T>(factor);
-  distances.write_scaled(room, factor);
-  return {room, 0, 1};
-}
-
-template <class T>
-[[gnu::noinline]] NormalRow<T> centre_again(NormalRow<T> row, int64_t width, T* room) {
-  const std::span<const T> elements(row.x, width);
-  if (!all_finite(elements)) return row;
-  CarefulDistances<T>(elements, true).write_scaled(room, row.inverse);
-  return {room, 0, 1};
-}
-
 template <class T>
 [[gnu::flatten]] void normalize_band(const LayerNorm& norm, int64_t top, T* out, const T* bias, double epsilon) {
   const int64_t width = norm.width, bottom = std::min(norm.rows, top + band);
@@ -76,7 +36,7 @@ template <class T>
   const T* weight = static_cast<const T*>(norm.weight);
   T *means = static_cast<T*>(norm.mean), *inverses = static_cast<T*>(norm.inverse_deviation);
   for (int64_t i = top; i < bottom; ++i)
-    means[i] = row_mean<T>(width, [&](auto cursor) { return cursor.load(x.at(i)); });
+    means[i] = norm.centred ? row_mean<T>(width, [&](auto cursor) { return cursor.load(x.at(i)); }) : 0;
   for (int64_t i = top; i < bottom; ++i) {
     const T variance = row_mean<T>(width, [&, mean = means[i]](auto cursor) {
       const Packet<T> centred = cursor.load(x.at(i), mean) - mean;
@@ -87,7 +47,10 @@ template <class T>
   for (int64_t i = top; i < bottom; ++i) {
     NormalRow<T> row{x.at(i), means[i], inverses[i]};
     if (!row.is_sound()) [[unlikely]] {
-      row = measure_again<T>({x.at(i), static_cast<size_t>(width)}, means[i], inverses[i], epsilon, out + i * width);
+      RowStatistics<T> again{means[i], 0, inverses[i]};
+      row = measure_again<T>({x.at(i), static_cast<size_t>(width)}, norm.centred, epsilon, again, out + i * width);
+      means[i] = again.mean;
+      inverses[i] = again.inverse;
     }
     for_packets<T>(width, [&, normal = row](auto cursor) {
       Packet<T> y = normal(cursor);
@@ -112,14 +75,14 @@ template <class T>
   }
   const Scratch room(unsound * width * sizeof(T));
   for (NormalRow<T>* row = rows; unsound > 0; ++row) {
-    if (!row->is_sound()) *row = centre_again(*row, width, room.as<T>() + --unsound * width);
+    if (!row->is_sound()) *row = centre_again(*row, norm.centred, width, room.as<T>() + --unsound * width);
   }
   const auto weighted = [&](int64_t i, auto cursor) {
     return weight ? cursor.load(d_out + i * width) * cursor.load(weight) : cursor.load(d_out + i * width);
   };
   T shifts[band] = {}, slopes[band] = {};
   for (int64_t i = top; d_x && i < bottom; ++i) {
-    shifts[i - top] = row_mean<T>(width, [&](auto cursor) { return weighted(i, cursor); });
+    if (norm.centred) shifts[i - top] = row_mean<T>(width, [&](auto cursor) { return weighted(i, cursor); });
     slopes[i - top] =
         row_mean<T>(width, [&, normal = rows[i - top]](auto cursor) { return weighted(i, cursor) * normal(cursor); });
   }

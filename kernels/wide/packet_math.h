@@ -139,6 +139,15 @@ template <class P>
   return vanishes ? P{} : times_power_of_two(split.excess + 1, split.n);
 }
 
+/// The same, to the bit, for an x that is not positive. It need not guard against overflow.
+template <class P>
+[[gnu::always_inline]] inline P exp_of_negative(P x) {
+  const auto vanishes = x < constant<P>(sizeof(LaneOf<P>) == 4 ? -104 : -746);
+  const SplitExp<P> split(vanishes ? P{} : x);
+  // The first product is exact, so a denormal result is rounded once.
+  return vanishes ? P{} : (split.excess + 1) * power_of_two(split.n + 64) * LaneOf<P>(0x1p-64);
+}
+
 template <class P>
 [[gnu::always_inline]] inline P packet_log(P x) {
   using T = LaneOf<P>;
@@ -171,7 +180,7 @@ template <class P>
 
 template <class P>
 [[gnu::always_inline]] inline P packet_sigmoid(P x) {
-  const P small = packet_exp(-packet_abs(x));
+  const P small = exp_of_negative(-packet_abs(x));
   return (x < 0 ? small : constant<P>(1)) / (small + 1);
 }
 
@@ -189,7 +198,7 @@ struct PacketNormal {
     // The exponential would magnify the rounding of a², so that is found from a 12-bit part of a, and undone.
     const P square = a * a, high = P(BitsOf<P>(a) & 0xfffff000);
     const P rounding = multiply_add(a - high, a + high, multiply_add(high, high, -square));
-    const P rough = packet_exp(square * -0.5f);
+    const P rough = exp_of_negative(square * -0.5f);
     const P bell = multiply_add(rough, rounding * -0.5f, rough);
     const P t = 1 / multiply_add(a, constant<P>(0.3125), constant<P>(1));
     const P tail = bell * (t * polynomial(t, p));

@@ -36,7 +36,7 @@ constexpr auto ops_on_halves = sorted_names({
 /// The other ops that are right for complex numbers.
 constexpr auto ops_on_complex_numbers = sorted_names({
     "abs", "add", "angle", "cumsum", "div", "einsum", "exp", "fft", "fftn", "ifft", "ifftn", "index_add", "irfft",
-    "irfftn", "isfinite", "isinf", "isnan", "log", "mean", "mul", "neg", "pow", "prod", "reciprocal", "scatter_add",
+    "irfftn", "isclose", "isfinite", "isinf", "isnan", "log", "mean", "mul", "neg", "pow", "prod", "reciprocal", "scatter_add",
     "sqrt", "square", "stft", "sub", "sum", "sum_to_size", "tensor_summary",
 });
 

@@ -15,6 +15,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/channel_norm.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/moments.h"
 #include "runtime/ops/primitives.h"
@@ -35,8 +36,11 @@ struct Rows {
   int dims = 1;
   bool has_weight = false;
   bool has_bias = false;
+  bool uncentred = false;  // then it is an RMS norm
 
-  void attributes(Fields& f) { f("dims", dims)("has_weight", has_weight)("has_bias", has_bias); }
+  void attributes(Fields& f) {
+    f("dims", dims)("has_weight", has_weight)("has_bias", has_bias)("uncentred", uncentred);
+  }
   SizeList row_shape(const Shaped& x) const {
     require_floating(x.dtype);
     require(dims > 0 && dims <= x.rank(), "normalized_shape needs between 1 and {} sizes", x.rank());
@@ -51,8 +55,9 @@ struct Rows {
     }
   }
   kernels::LayerNorm for_kernel(const Tensor& x, const void* weight, const Tensor& mean, const Tensor& inverse) const {
-    return {x.dtype(),        mean.numel(),       row_shape(shaped(x)).product().raw(), x.body().data, weight,
-            mean.body().data, inverse.body().data};
+    return {x.dtype(),           mean.numel(), row_shape(shaped(x)).product().raw(),
+            x.body().data,       weight,       mean.body().data,
+            inverse.body().data, !uncentred};
   }
 };
 
@@ -98,9 +103,9 @@ struct LayerNorm : Rows {
 
   Tensors composed_gradients(GradBuilder& g, const Tensor& dy, const Tensor& x) const {
     const DimSet row = last_dims(x, dims);
-    const Standardized standard = standardize(x, row, true, g.input(2));
+    const Standardized standard = standardize(x, row, !uncentred, g.input(2));
     const Tensor d_normal = has_weight ? dy * g.input(3) : dy;
-    Tensors gradients = standardize_gradient(d_normal, standard.normal, standard.deviation, row, true);
+    Tensors gradients = standardize_gradient(d_normal, standard.normal, standard.deviation, row, !uncentred);
     if (has_weight) gradients.push_back(dy * standard.normal);
     if (has_bias) gradients.push_back(dy);
     return gradients;
@@ -115,29 +120,6 @@ struct LayerNorm : Rows {
     const Tensors gradients = g.is_recorded() ? composed_gradients(g, g.seed(0), x) : fused_gradients(g, g.seed(0), x);
     g.give(x, gradients[0]);
     for (int i = 3; i < g.input_count(); ++i) g.give(g.input(i), gradients[i - 2]);
-  }
-};
-
-/// [batch, channels, ...] -> [batch, groups, the rest]
-struct GroupChannels {
-  static constexpr const char* name = "group_channels";
-  static constexpr std::array keeps{nothing};
-
-  TensorType infer(Shaped x, Values groups) const {
-    require(x.rank() >= 2, "the input needs a batch and channels");
-    require(groups.count() == 1 && groups[0] > 0, "num_groups must be one positive number");
-    require(same(remainder_of(x[1], groups[0]), 0), "{} channels do not divide into {} groups", x[1], groups[0]);
-    return {x.dtype, {x[0], groups[0], floor_div(x[1], groups[0]) * x.part(2, x.rank()).product()}};
-  }
-  Tensor produce(const TensorType& type, const Tensor& x, const Tensor& /*groups*/) const {
-    Layout layout;
-    for (int dim = 0; dim < 3; ++dim) {
-      layout.push_back(type.shape[dim].raw(), type.shape.list().part(dim + 1, 3).product().raw());
-    }
-    return view(dense(x), layout);
-  }
-  void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*groups*/) const {
-    g.give(x, reshape(dy, shape_of(x)));
   }
 };
 
@@ -160,16 +142,16 @@ struct ChannelSize {
 };
 
 Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps, const Tensor& weight = {},
-                      const Tensor& bias = {}) {
+                      const Tensor& bias = {}, bool uncentred = false) {
   Tensors operands{x, sizes.tensor(), scalar(eps, {float64})};
   if (weight.defined()) operands.push_back(weight);
   if (bias.defined()) operands.push_back(bias);
-  return call(LayerNorm{{dims, weight.defined(), bias.defined()}}, operands)[0];
+  return call(LayerNorm{{dims, weight.defined(), bias.defined(), uncentred}}, operands)[0];
 }
 
-/// Undefined if the operand is.
 Tensor widened(const Tensor& tensor) { return is_half(tensor.dtype()) ? to(tensor, float32) : tensor; }
 
+/// Undefined if the operand is.
 Tensor per_channel(const Tensor& operand, const Tensor& x, Checked what) {
   return operand.defined() ? along_dim(widened(operand), x, 1, what) : operand;
 }
@@ -183,6 +165,13 @@ void move_towards(const Tensor& running, const Tensor& statistic, const Operand&
   const Tensor gain = scalar(momentum, {statistic.dtype()});
   const Tensor kept = weigh(scalar(1 - momentum, {statistic.dtype()}), widened(running));
   running.copy_from(where(count > 0, kept + mul(weigh(gain, flatten(statistic)), correction), running));
+}
+
+ChannelNormed normalize_by_batch(const Tensor& x, double eps, const Tensor& weight, const Tensor& bias) {
+  if (x.rank() > 2) return normalize_channels(x, std::nullopt, eps, weight, bias);
+  // Here the channels lie side by side, which suits the kernels of plain ops.
+  const Standardized columns = standardize(x, {0b1}, true, scalar(eps, {float64}));
+  return {shifted(scaled(columns.normal, weight), bias), columns.mean, columns.variance};
 }
 
 Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
@@ -209,15 +198,14 @@ Tensor normalize_batch(Input input, const Tensor& running_mean, const Tensor& ru
           return shifted(centred * scaled(rsqrt(variance + options.eps), factor), offset);
         }
 
-        const DimSet all_but_channels{DimSet::all(x.rank()).bits & ~2U};
-        const Standardized batch = standardize(x, all_but_channels, true, scalar(options.eps, {float64}));
+        const ChannelNormed batch = normalize_by_batch(x, options.eps, factor, offset);
         if (update && running_mean.defined()) {
           const Pause pause;
           const Tensor samples = to(maximum(count, 2), x.dtype());
           move_towards(running_mean, batch.mean, 1, count, options.momentum);
           move_towards(running_var, batch.variance, samples / (samples - 1), count, options.momentum);
         }
-        return shifted(scaled(batch.normal, factor), offset);
+        return batch.output;
       });
 }
 
@@ -239,15 +227,13 @@ Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor
         per_channel(running_mean, x, Checked::running_mean);
         per_channel(running_var, x, Checked::running_var);
         const Tensor planes = flatten(x, 2);
-        const Tensor count = size_of(planes, 2);
-        const Tensor normal =
-            normalize_rows(provided(planes, count != 1, Demand::several_values), 1, {count}, options.eps);
+        const Tensor images = provided(x, size_of(planes, 2) != 1, Demand::several_values);
         if (update && running_mean.defined()) {
           const Pause pause;
           move_towards(running_mean, mean(planes, {0, 2}), 1, size_of(x), options.momentum);
           move_towards(running_var, mean(var(planes, 2), 0), 1, size_of(x), options.momentum);
         }
-        return shifted(scaled(reshape(normal, shape_of(x)), factor), offset);
+        return normalize_channels(images, Sizes{maximum(size_of(x, 1), 1)}, options.eps, factor, offset).output;
       });
 }
 
@@ -276,16 +262,20 @@ Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight,
     const Sizes sizes = normalized_shape;
     const Tensor x = ending_with(input, sizes, Checked::input);
     const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);
-    Tensor normal = standardize(x, last_dims(x, std::ssize(normalized_shape)), false, scalar(eps, {float64})).normal;
-    if (!weight.defined()) return normal;
-    require_same(x.dtype(), weight.dtype(), "the input and the weight");
-    return normal * with_shape(weight, sizes, Checked::weight);
+    if (weight.defined()) require_same(x.dtype(), weight.dtype(), "the input and the weight");
+    const Tensor factor = weight.defined() ? with_shape(weight, sizes, Checked::weight) : weight;
+    return normalize_rows(x, static_cast<int>(normalized_shape.size()), sizes, eps, factor, {}, true);
   });
 }
 
 Tensor group_norm(Input input, Integer num_groups, const Tensor& weight, const Tensor& bias, NormOptions options) {
   return public_op("group_norm", input, num_groups).with(weight, bias, options.eps).run([&] {
-    const Tensor groups = call(GroupChannels{}, *input, Sizes{num_groups}.tensor());
+    if (input->rank() > 2) {
+      const Tensor factor = per_channel(weight, input, Checked::weight);
+      const Tensor offset = per_channel(bias, input, Checked::bias);
+      return normalize_channels(input, Sizes{num_groups}, options.eps, factor, offset).output;
+    }
+    const Tensor groups = group_channels(input, Sizes{num_groups}.tensor());
     const Tensor rows = normalize_rows(groups, 1, {size_of(groups, -1)}, options.eps);
     const Tensor normal = reshape(rows, shape_of(input));
     const Tensor offset = per_channel(bias, input, Checked::bias);
@@ -360,7 +350,7 @@ OpFamily normalization_ops() {
             [](A a) -> Tensors {
               return cosine_similarity(a.tensor(0), a.tensor(1), {a.integer(2, 1), a.real(3, 1e-8)});
             }}},
-          primitives<LayerNorm, LayerNormGradient, GroupChannels, ChannelSize>()};
+          primitives<LayerNorm, LayerNormGradient, ChannelSize>()};
 }
 
 }  // namespace topcell

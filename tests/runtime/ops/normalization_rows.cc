@@ -30,6 +30,11 @@ const bool added_normalizations = add_rows({
      }},
     {"batch_norm", channels, [](In x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = 0.5}); },
      [](In x) { return affine(standard(x[0], {0, 2}), x); }},
+    {"batch_norm_of_rows", rows,
+     [](In x) {
+       return batch_norm(cat({x[0], -x[0] * x[0]}).flatten(0, 1), {}, {}, x[1], x[2], {.training = true, .eps = 0.5});
+     },
+     [](In x) { return standard(cat({x[0], -x[0] * x[0]}).flatten(0, 1), 0) * x[1] + x[2]; }},
     {"standardize", channels,
      [](In x) -> Tensors {
        const op::Standardized lines = op::standardize(x[0], {0b100}, true, scalar(0.5));
