@@ -42,7 +42,6 @@ OpFamily size_ops();
 OpFamily slice_ops();
 OpFamily softmax_ops();
 OpFamily sum_ops();
-OpFamily summary_family();
 OpFamily summary_ops();
 OpFamily trigonometry_ops();
 OpFamily view_ops();
@@ -105,7 +104,6 @@ const OpTable& op_table() {
       slice_ops,
       softmax_ops,
       sum_ops,
-      summary_family,
       summary_ops,
       trigonometry_ops,
       view_ops,
