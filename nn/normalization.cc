@@ -101,8 +101,8 @@ Tensor InstanceNorm::operator()(Input input) const {
   const bool has_batch = input->rank() == axes_ + 2;
   if (!has_batch && input->rank() != axes_ + 1) op::fail("the input must have rank {} or {}", axes_ + 1, axes_ + 2);
   const bool use_input_stats = is_training() || !options_.track_running_stats;
-  const Tensor output = instance_norm(has_batch ? *input : unsqueeze(input, 0), running_mean, running_var, weight, bias,
-                                      {use_input_stats, options_.momentum, options_.eps});
+  Tensor output = instance_norm(has_batch ? *input : unsqueeze(input, 0), running_mean, running_var, weight, bias,
+                                {use_input_stats, options_.momentum, options_.eps});
   return has_batch ? output : flatten(output, 0, 1);
 }
 

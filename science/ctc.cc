@@ -84,20 +84,20 @@ struct AlignmentTotals {
   static constexpr const char* name = "alignment_totals";
   static constexpr std::array<uint16_t, 1> keeps{input(1) | result};
 
-  TensorType infer(Shaped scores, Shaped may_skip) const {
+  TensorType infer(Shaped scores, Shaped skip_scores) const {
     require_floating(scores.dtype);
-    require(scores.rank() == 3 && may_skip.dtype == boolean, "needs scores with three dimensions, and a mask");
-    require_same(scores.part(1, 3), may_skip, "the shapes of a frame and the mask");
+    require(scores.rank() == 3, "the scores need three dimensions");
+    require_same(scores.dtype, skip_scores.dtype, "the operands");
+    require_same(scores.part(1, 3), skip_scores, "the shapes of a frame and the skips");
     return {scores.dtype, {scores[0] + 1, scores[1], scores[2]}};
   }
-  void compute(Tensor& out, const Tensor& scores, const Tensor& may_skip) const {
-    kernels::alignment_totals(lattice_of(out), out.body().data, scores.body().data, may_skip.data<bool>());
+  void compute(Tensor& out, const Tensor& scores, const Tensor& skip_scores) const {
+    kernels::alignment_totals(lattice_of(out), out.body().data, scores.body().data, skip_scores.body().data);
   }
   // A total hands its gradient to those that it is made of, in the shares of a softmax.
-  void gradient(GradBuilder& g, const Tensor& dy, Value scores, Value may_skip) const {
-    const Tensor is_no_skip = arange(kernels::lattice_moves) < 2;
-    const Tensor is_open = unsqueeze(may_skip, -1) | is_no_skip;
-    const Tensor shares = masked_softmax(where(is_open, lattice_origins(g.result(), -HUGE_VAL), -HUGE_VAL));
+  void gradient(GradBuilder& g, const Tensor& dy, Value scores, Value skip_scores) const {
+    const Tensor move_scores = pad_along(unsqueeze(skip_scores, 2), 2, kernels::lattice_moves - 1, 0);
+    const Tensor shares = masked_softmax(lattice_origins(g.result(), -HUGE_VAL) + move_scores);
     g.give(scores, slice(call(LatticeRecurrence{true}, shares, dy), 0, 1));
   }
 };
@@ -142,8 +142,8 @@ Tensor alignment_losses(const Tensor& log_probs, const Tensor& targets, const Te
   const Tensor frames = provided(given_frames, in_range, Demand::input_lengths);
   const Tensor classes = classes_of_states(targets, lengths, options.blank);
   // A path may skip a blank unless the labels around it are equal.
-  const Tensor may_skip = classes != states_before(classes, 2, 0);
-  const Tensor totals = call(AlignmentTotals{}, scores_of_states(log_probs, classes, frames), may_skip);
+  const Tensor skip_scores = where(classes == states_before(classes, 2, 0), scalar(-HUGE_VAL, {log_probs.dtype()}), 0);
+  const Tensor totals = call(AlignmentTotals{}, scores_of_states(log_probs, classes, frames), skip_scores);
   const Tensor at_end = squeeze_dims(take_along_dim(totals, unsqueeze_dims(frames, {0b101}), 0), {1});
 
   // A path ends in the last label, or in the blank after it.

@@ -23,7 +23,7 @@ void for_each_sequence(const Lattice& lattice, double nanoseconds_a_state, const
 
 }  // namespace
 
-void alignment_totals(const Lattice& lattice, void* out, const void* scores, const bool* may_skip) {
+void alignment_totals(const Lattice& lattice, void* out, const void* scores, const void* skip_scores) {
   const int64_t states = lattice.states, frame = lattice.batch * states;
   with_float_type(lattice.dtype, [&]<class T>() {
     constexpr T never = -std::numeric_limits<T>::infinity();
@@ -31,11 +31,12 @@ void alignment_totals(const Lattice& lattice, void* out, const void* scores, con
       T* totals = static_cast<T*>(out) + n * states;
       std::fill_n(totals, states, never);
       totals[0] = 0;
+      const T* skip_score = static_cast<const T*>(skip_scores) + n * states;
       for (int64_t t = 0; t < lattice.frames; ++t, totals += frame) {
         const T* score = static_cast<const T*>(scores) + t * frame + n * states;
         for (int64_t s = 0; s < states; ++s) {
           const T moved = s >= 1 ? totals[s - 1] : never;
-          const T skipped = s >= 2 && may_skip[n * states + s] ? totals[s - 2] : never;
+          const T skipped = s >= 2 ? totals[s - 2] + skip_score[s] : never;
           totals[frame + s] = log_of_three_exponentials(totals[s], moved, skipped) + score[s];
         }
       }

@@ -18,8 +18,8 @@ struct Lattice {
 };
 
 /// out[frames + 1, batch, states] is the log of the sum, over the paths from state 0 that lead there, of the
-/// exponential of their scores[frames, batch, states]. may_skip[batch, states] says which states a skip may enter.
-void alignment_totals(const Lattice& lattice, void* out, const void* scores, const bool* may_skip);
+/// exponential of their scores[frames, batch, states]. A skip into a state adds its skip_scores[batch, states].
+void alignment_totals(const Lattice& lattice, void* out, const void* scores, const void* skip_scores);
 
 /// Adds weights[t, n, s, k] y[t, n, s - k] to y[t + 1, n, s], frame by frame; or does the transpose, from the end.
 void lattice_recurrence(const Lattice& lattice, bool from_end, void* y, const void* weights);

@@ -231,6 +231,7 @@ Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor
         require(x.rank() >= 3, "the input needs a batch, channels and at least one more dimension");
         const Tensor factor = per_channel(weight, x, Checked::weight);
         const Tensor offset = per_channel(bias, x, Checked::bias);
+        // These two are only checked.
         per_channel(running_mean, x, Checked::running_mean);
         per_channel(running_var, x, Checked::running_var);
         const Tensor planes = flatten(x, 2);

@@ -172,10 +172,11 @@ Tensor dot(Input input, const Tensor& tensor) {
   });
 }
 
-Tensor outer(Input input, const Tensor& vec2) {
+// With a second `Input` it is the worse match beside a program's own `outer`, such as the manual defines.
+Tensor outer(Input input, Input vec2) {
   return public_op("outer", input, vec2).run([&] {
     require_vectors(input, vec2);
-    return unsqueeze(input, 1) * vec2;
+    return mul(unsqueeze(input, 1), *vec2);
   });
 }
 

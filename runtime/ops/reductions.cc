@@ -22,14 +22,12 @@ namespace topcell {
 namespace op {
 namespace {
 
-using kernels::Reduction;
-
 int front_dim(int dim, int rank) {
   require(dim == wrap_dim(dim, rank), "dim {} must count from the front", dim);
   return dim;
 }
 
-void reduce_into(Tensor& out, Reduction reduction, const Tensor& x, DimSet dims) {
+void reduce_into(Tensor& out, kernels::Reduction reduction, const Tensor& x, DimSet dims) {
   kernels::reduce(reduction, out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits);
 }
 
@@ -44,7 +42,7 @@ struct TightBound {
   void attributes(Fields& f) { f("dims", dims)("largest", largest); }
   TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims, true)}; }
   void compute(Tensor& out, const Tensor& x) const {
-    reduce_into(out, largest ? Reduction::max : Reduction::min, x, dims);
+    reduce_into(out, largest ? kernels::Reduction::max : kernels::Reduction::min, x, dims);
   }
 };
 
@@ -103,7 +101,7 @@ struct Prod {
   void attributes(Fields& f) { f("dim", dim); }
   DimSet dims(int rank) const { return {1U << front_dim(dim, rank)}; }
   TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims(x.rank()), true)}; }
-  void compute(Tensor& out, const Tensor& x) const { reduce_into(out, Reduction::prod, x, dims(x.rank())); }
+  void compute(Tensor& out, const Tensor& x) const { reduce_into(out, kernels::Reduction::prod, x, dims(x.rank())); }
   // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     // Either of the two may be far outside the range of float32 where their product is not.

@@ -37,6 +37,10 @@ TEST(KeptFurtherOps, ProductsAndRearrangements) {
   EXPECT_TRUE(holds(tc::cosine_similarity(x, reals({2, 1}), {.dim = 0, .eps = 0}), {0.8}));
 }
 
+tc::Tensor outer(tc::Input a, const tc::Tensor& b) { return *a + b; }
+
+TEST(KeptFurtherOps, TheManualsOwnOuterIsStillCalled) { EXPECT_TRUE(holds(outer(reals({2}), reals({3})), {5})); }
+
 TEST(KeptFurtherOps, ScansAndStatistics) {
   const tc::Tensor x = reals({3, 1, 4, 1});
   EXPECT_TRUE(holds(tc::cummax(x, 0).values + 10 * tc::cummin(x, 0).indices, {3, 13, 14, 34}));

@@ -14,6 +14,6 @@ Tensor linear(Input input, const Tensor& weight, const Tensor& bias = {});
 /// The sum of the products of two vectors of one length.
 Tensor dot(Input input, const Tensor& tensor);
 /// The product of each element of one vector with each of another, as a matrix.
-Tensor outer(Input input, const Tensor& vec2);
+Tensor outer(Input input, Input vec2);
 
 }  // namespace topcell
