@@ -117,8 +117,7 @@ struct PadPositions {
 };
 
 /// Where each new entry of `dim` lies in `x`: the nearest position; or the two around it if `linear`, or the four if
-/// `cubic`, and how far it lies between the middle two. It takes the new size, and the scale factor that led to it, or
-/// 0.
+/// `cubic`, and how far it lies between the middle two. It takes the new size, and its scale factor or 0.
 struct SamplePositions {
   static constexpr const char* name = "sample_positions";
   static constexpr bool differentiable = false;
@@ -194,8 +193,9 @@ Tensor resampled(const Tensor& x, const SamplePositions& op, const Tensor& size,
   if (later_dims > 0) fraction = unsqueeze_dims(fraction, {DimSet::all(later_dims).bits << 1});
   const Tensors weights = blending_weights(fraction, op.cubic);
   Tensor total = weigh(weights[0], first);
-  for (size_t tap = 1; tap < weights.size(); ++tap)
+  for (size_t tap = 1; tap < weights.size(); ++tap) {
     total += weigh(weights[tap], select_entries(x, op.dim, indices[tap]));
+  }
   return total;
 }
 
