@@ -17,8 +17,7 @@ Tensor scatter_add(Input input, int64_t dim, const Tensor& index, const Tensor& 
 Tensor index_select(Input input, int64_t dim, const Tensor& index);
 /// A copy of `input` with entry `i` of `source` added to entry `index[i]`, along `dim`.
 Tensor index_add(Input input, int64_t dim, const Tensor& index, const Tensor& source);
-/// `gather`, where the other dimensions broadcast and an index may count from the end. With no `dim` both are
-/// flattened.
+/// `gather`, where the other dimensions broadcast and an index may count from the end. No `dim` flattens both.
 Tensor take_along_dim(Input input, const Tensor& indices, std::optional<int64_t> dim = {});
 /// Each entry along `dim`, or each element, `repeats` times in a row: one count for all, or a 1-d tensor with one each.
 Tensor repeat_interleave(Input input, Integer repeats, std::optional<int64_t> dim = {});

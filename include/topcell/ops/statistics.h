@@ -33,8 +33,7 @@ struct QuantileOptions {
 /// The value below which the share `q` of the elements lies, along `dim` or in all. A 1-d `q` adds a first dimension.
 Tensor quantile(Input input, Operand q, std::optional<int64_t> dim = {}, QuantileOptions options = {});
 
-/// How often each of 0, 1, 2... occurs in a vector of integers, or the sum of its `weights`, in at least `minlength`
-/// bins.
+/// How often each of 0, 1, 2... occurs in a vector of integers, or the sum of its `weights`: `minlength` bins or more.
 Tensor bincount(Input input, const Tensor& weights = {}, Integer minlength = 0);
 
 /// For `unique`.
