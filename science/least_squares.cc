@@ -6,7 +6,9 @@
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
+#include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "kernels/families/product.h"
 #include "runtime/dispatch/op_table.h"

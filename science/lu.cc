@@ -8,6 +8,8 @@
 #include <topcell/ops/rearrangements.h>
 #include <topcell/ops/views.h>
 
+#include <span>
+
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/primitives.h"

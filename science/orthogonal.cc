@@ -39,7 +39,8 @@ class Spectrum {
   explicit Spectrum(const Tensor& values) : row_(unsqueeze(values, -2)), column_(unsqueeze(values, -1)) {
     const Tensor largest = tight_bound(abs(row_), DimSet::of(-1, row_.rank()), true);
     const Tensor count = to(size_of(values, -1), values.dtype());
-    rounding_ = largest * (sqrt(count) * (4 * epsilon_of(values.dtype())));
+    // Equal values come out of the kernels up to about 6 √n epsilons of the largest apart.
+    rounding_ = largest * (sqrt(count) * (8 * epsilon_of(values.dtype())));
   }
 
   /// Divisors with value j in column j. In each of these, infinity stands for what rounding cannot tell from 0.

@@ -238,8 +238,9 @@ int main(int argc, char** argv) try {
   set_thread_count(std::stoi(argv[1]));
   if (argc == 3) wanted = argv[2];
   for (const auto family :
-       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra})
+       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra}) {
     family();
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -187,6 +187,11 @@ TEST(LinalgInput, WrongShapesAndDtypesAreRefused) {
   EXPECT_THAT(error_of([&] { linalg::lu_solve(eye(2), tensor({1, 2}), eye(2)); }), HasSubstr("must be int32"));
 }
 
+TEST(LinalgInput, AnOverrideMustGiveEveryResult) {
+  const OpOverride too_few("eigh", [](const OpCall& call) { return call.original()[0]; });
+  EXPECT_THAT(error_of([] { linalg::eigh(eye(2)); }), HasSubstr("must give 2 tensors"));
+}
+
 TEST(LinalgInput, AStatusLetsASamplerRejectOneMatrixOfABatch) {
   const Tensor batch = stack({4 * eye(40), eye(40) * (arange(40) != 35), eye(40) * std::nan("")});
   const auto [factor, info] = linalg::cholesky_ex(batch);
@@ -245,6 +250,16 @@ TEST(LinalgGradient, IsRightAtRepeatedEigenvaluesForALossOfTheirSpace) {
   }
 }
 
+TEST(LinalgGradient, RoundingDoesNotSplitARepeatedEigenvalue) {
+  Draw draw;
+  const Tensor v = linalg::qr(draw.reals({1000, 4, 4}, -1, 1, float32)).q, weights = draw.reals({4, 4}, -1, 1, float32);
+  const OfTensor constant_loss = [&](const Tensor& a) {
+    return gram_of(transpose(linalg::eigh(a).eigenvectors)) * weights;
+  };
+  const Tensor slope = slope_of(constant_loss)(with_spectrum(v, tensor({1.0, 1.0, 1.0, 0.3}), v));
+  EXPECT_TRUE(close_to(slope, zeros_like(slope), 1e-5));
+}
+
 TEST(LinalgGradient, IsRightAtRepeatedSingularValuesForALossOfTheirSpaces) {
   const auto polar_factor = [](const Tensors& x) {
     const auto [u, s, vh] = linalg::svd(x[0], {.full_matrices = false});
@@ -254,7 +269,9 @@ TEST(LinalgGradient, IsRightAtRepeatedSingularValuesForALossOfTheirSpaces) {
   const Tensor rotation = random_rotation(draw, 4);
   for (const Tensor& a : {eye(3, {float64}), clone(slice(rotation, 1, 1)), clone(slice(rotation, 0, 1))}) {
     EXPECT_TRUE(gradcheck(polar_factor, a));
-    EXPECT_TRUE(gradcheck([](const Tensors& x) { return linalg::pinv(x[0]); }, a));
+    const OfTensor inverse = [](const Tensor& x) { return sin(linalg::pinv(x)); };
+    EXPECT_TRUE(gradcheck(inverse, a));
+    EXPECT_TRUE(gradcheck(slope_of(inverse, true), a));
     EXPECT_TRUE(gradcheck([](const Tensors& x) { return linalg::matrix_norm(x[0], linalg::MatrixNorm::nuc); }, a));
   }
   for (const Tensor& a : {zeros({3, 2}), ones({3, 4})}) {
