@@ -246,8 +246,9 @@ int main(int argc, char** argv) try {
   set_thread_count(std::stoi(argv[1]));
   if (argc == 3) wanted = argv[2];
   for (const auto family :
-       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra, transforms})
+       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra, transforms}) {
     family();
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
