@@ -1,6 +1,5 @@
 #include "kernels/science/samplers.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>

@@ -1,6 +1,5 @@
 #include <topcell/ops/activations.h>
 #include <topcell/ops/arithmetic.h>
-#include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>

@@ -5,6 +5,7 @@
 #include <tbb/task_arena.h>
 #include <topcell/topcell.h>
 
+#include <cmath>
 #include <filesystem>
 #include <iostream>
 #include <numbers>
