@@ -75,7 +75,7 @@ def measure(command: list[str]) -> Run:
         printed = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
-        sys.exit(f"failed: {' '.join(command)}")
+        sys.exit(f"status {os.waitstatus_to_exitcode(status)} from {' '.join(command)}")
     speeds = [float(speed) for speed in re.findall(r"continuation: ([0-9.]+)", printed)]
     return Run(max(speeds), usage.ru_maxrss * 1024 / 1e6, printed.splitlines()[-1].split(","))
 
