@@ -35,16 +35,17 @@ struct FourierTransform {
     f("dim", dim)("inverse", inverse)("one_sided", one_sided)("mirrored", mirrored)("roots", roots);
   }
   TensorType infer(Shaped x, Values n, ValuesList size) const {
-    constexpr int64_t most_points = int64_t{1} << 32;
     const DType part = detail::part_of(x.dtype);
     const bool takes_reals = one_sided && !inverse;
     require_floating(part);
     require(is_complex(x.dtype) != takes_reals, "is not defined for {}", x.dtype);
     require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
     require(n.count() == 1, "the signal's length must be one number");
-    require(n[0] > 0 && n[0] <= most_points, "the signal's length must be from 1 to 2^32, but is {}", n[0]);
+    require(n[0] > 0, "the signal's length must be positive, but is {}", n[0]);
     Shape shape = x;
     shape[dim] = size.size() != 0 ? size[0][0] : takes_reals ? floor_div(n[0], 2) + 1 : n[0];
+    // So the kernel's tables are in proportion to a tensor, whatever a stored graph asks for.
+    require(floor_div(n[0], 2) <= greatest(x[dim], shape[dim]), "neither side holds a transform of length {}", n[0]);
     return {one_sided && inverse ? part : promote_types(part, complex64), shape};
   }
   void compute(Tensor& out, Inputs in) const {
@@ -127,8 +128,9 @@ Ints transformed_dims(const Tensor& input, const fft::MultiOptions& options) {
   }
   require(lengths == 0 || lengths == std::ssize(dims), "s and dim must be equally long");
   static_cast<void>(DimSet::of(dims, input.rank()));  // fails for one that is repeated
-  for (size_t i = 0; i < dims.size(); ++i) dims[i] = existing_dim(input, dims[i]);
-  return dims;
+  Ints from_front;
+  for (const int64_t dim : dims) from_front.push_back(existing_dim(input, dim));
+  return from_front;
 }
 
 Tensor transform_dims(const char* name, FourierKind kind, const Input& input, const fft::MultiOptions& options) {

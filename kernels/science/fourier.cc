@@ -68,7 +68,7 @@ std::shared_ptr<const FourierTables<T>> fourier_tables(int64_t n, bool is_packed
 template <class T, class V>
 class FourierLines {
  public:
-  static constexpr int width = sizeof(V) / sizeof(T);
+  static constexpr int width = std::is_arithmetic_v<V> ? 1 : 16 / sizeof(T);
 
   /// `parts` is the reals in one element.
   FourierLines(T* data, const Lines& lines, int parts, int64_t first_line) : step_(lines.inner * parts) {

@@ -19,12 +19,13 @@ consteval std::array<std::string_view, count> sorted_names(const std::string_vie
 // clang-format off
 /// These take every dtype as it is. They round nothing, or compare with a number as the dtype has it, or are a product.
 constexpr auto ops_on_any_dtype = sorted_names({
-    "cat", "chunk", "clone", "conj", "contiguous", "detach", "diagonal", "embedding", "eq", "expand", "fftshift",
-    "flatten", "flip", "full_like", "gather", "ifftshift", "imag", "index_select", "linear", "masked_fill",
-    "masked_select", "matmul", "narrow", "ne", "nonzero", "ones_like", "pad", "permute", "rand_like", "randint_like",
-    "randn_like", "real", "reshape", "roll", "select", "shape_of", "size_of", "slice", "slice_scatter", "split",
-    "squeeze", "stack", "tile", "to", "transpose", "tril", "triu", "unbind", "unsqueeze", "view_as_complex",
-    "view_as_real", "where", "zeros_like",
+    "cat", "chunk", "clone", "conj", "contiguous", "detach", "diag", "diag_embed", "diagonal", "dot", "embedding", "eq",
+    "expand", "fftshift", "flatten", "flip", "full_like", "gather", "ifftshift", "imag", "index_copy", "index_fill",
+    "index_select", "linear", "masked_fill", "masked_scatter", "masked_select", "matmul", "movedim", "narrow", "ne",
+    "nonzero", "ones_like", "pad", "permute", "pixel_shuffle", "pixel_unshuffle", "rand_like", "randint_like",
+    "randn_like", "real", "repeat_interleave", "reshape", "roll", "scatter", "select", "shape_of", "size_of", "slice",
+    "slice_scatter", "split", "squeeze", "stack", "take_along_dim", "tile", "to", "transpose", "tril", "triu", "unbind",
+    "unflatten", "unfold", "unsqueeze", "view_as_complex", "view_as_real", "where", "zeros_like",
 });
 
 /// These do so for the halves alone. Some are told their result's dtype, and `batch_norm` writes to its statistics.
@@ -36,8 +37,8 @@ constexpr auto ops_on_halves = sorted_names({
 /// The other ops that are right for complex numbers.
 constexpr auto ops_on_complex_numbers = sorted_names({
     "abs", "add", "angle", "cumsum", "div", "einsum", "exp", "fft", "fftn", "ifft", "ifftn", "index_add", "irfft",
-    "irfftn", "isfinite", "isinf", "isnan", "log", "mean", "mul", "neg", "pow", "prod", "reciprocal", "scatter_add",
-    "sqrt", "square", "stft", "sub", "sum", "sum_to_size", "tensor_summary",
+    "irfftn", "isfinite", "isinf", "isnan", "kron", "log", "mean", "mul", "neg", "outer", "pow", "prod", "reciprocal",
+    "scatter_add", "sqrt", "square", "stft", "sub", "sum", "sum_to_size", "tensor_summary", "tensordot", "trace",
 });
 
 /// Their results have the dtype of their first operand, even beside weights, a mask or factors of a wider one.

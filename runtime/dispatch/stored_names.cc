@@ -36,7 +36,8 @@ constexpr StoredName stored_names[] = {
     {"triangle"}, {"unbind"}, {"underivable"}, {"unsqueeze"}, {"weigh"}, {"weighed_product"}, {"where"},
     {"write_buffer"},
 
-    {"complex"}, {"conj"}, {"fourier_transform"}, {"frame_positions"}, {"view_as_complex"}, {"view_as_real"},
+    {"complex"}, {"complex_part"}, {"conj"}, {"fourier_transform"}, {"frame_positions"}, {"view_as_complex"},
+    {"view_as_real"},
 
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},

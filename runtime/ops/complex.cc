@@ -1,7 +1,7 @@
+#include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/complex.h>
 #include <topcell/ops/math.h>
-#include <topcell/ops/slices.h>
 
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
@@ -27,16 +27,41 @@ Layout layout_of_real_parts(const Tensor& z) {
   return layout;
 }
 
+DType part_of_complex(DType dtype) {
+  require(is_complex(dtype), "needs complex64 or complex128, not {}", dtype);
+  return detail::part_of(dtype);
+}
+
+struct ComplexPart {
+  static constexpr const char* name = "complex_part";
+  static constexpr std::array keeps{nothing};
+  static constexpr bool gives_view = true;
+  bool imaginary = false;
+
+  void attributes(Fields& f) { f("imaginary", imaginary); }
+  TensorType infer(Shaped z) const { return {part_of_complex(z.dtype), z}; }
+  Tensor produce(const TensorType& type, const Tensor& z) const {
+    Tensor reals = view_as(type.dtype, z, layout_of_real_parts(z));
+    if (!imaginary) return reals;
+    Layout next(reals.body());
+    next.offset = 1;
+    return view(reals, next);
+  }
+  void gradient(GradBuilder& g, const Tensor& dy, Value z) const {
+    const Tensor zero = scalar(0, {dy.dtype()});
+    g.give(z, imaginary ? complex(zero, dy) : complex(dy, zero));
+  }
+};
+
 struct ViewAsReal {
   static constexpr const char* name = "view_as_real";
   static constexpr std::array keeps{nothing};
   static constexpr bool gives_view = true;
 
   TensorType infer(Shaped z) const {
-    require(is_complex(z.dtype), "needs complex64 or complex128, not {}", z.dtype);
     Shape shape = z;
     shape.push_back(2);
-    return {detail::part_of(z.dtype), shape};
+    return {part_of_complex(z.dtype), shape};
   }
   Tensor produce(const TensorType& type, const Tensor& z) const {
     Layout layout = layout_of_real_parts(z);
@@ -116,12 +141,12 @@ Tensor complex(Input real, const Tensor& imag) {
 
 Tensor real(Input input) {
   return public_op("real", input).run([&] {
-    return is_complex(input->dtype()) ? select(view_as_real(input), -1, 0) : *input;
+    return is_complex(input->dtype()) ? call(ComplexPart{false}, *input) : *input;
   });
 }
 
 Tensor imag(Input input) {
-  return public_op("imag", input).run([&] { return select(view_as_real(input), -1, 1); });
+  return public_op("imag", input).run([&] { return call(ComplexPart{true}, *input); });
 }
 
 Tensor conj(Input input) {
@@ -145,7 +170,7 @@ OpFamily complex_ops() {
            unary_entry<imag>("imag"),
            unary_entry<conj>("conj"),
            unary_entry<angle>("angle")},
-          primitives<ViewAsReal, ViewAsComplex, FromParts, Conjugate>()};
+          primitives<ComplexPart, ViewAsReal, ViewAsComplex, FromParts, Conjugate>()};
 }
 
 }  // namespace topcell

@@ -125,7 +125,7 @@ struct WeighedProduct {
   }
 };
 
-void require_factors(const Tensor& a, const Tensor& b) {
+void require_multipliable(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
   require_same(a.dtype(), b.dtype(), "the operands");
 }
@@ -153,7 +153,7 @@ using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
   return public_op("matmul", input, other).run([&] {
-    require_factors(input, other);
+    require_multipliable(input, other);
     if (is_complex(other.dtype())) return complex_matmul(input, other);
     if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
     if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
@@ -163,7 +163,7 @@ Tensor matmul(Input input, const Tensor& other) {
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   return public_op("linear", input, weight).with(bias).run([&] {
-    require_factors(input, weight);
+    require_multipliable(input, weight);
     if (weight.rank() > 2) fail("the weight must have one or two dimensions");
     const bool is_one_product = weight.rank() == 2 && !is_complex(weight.dtype());
     if (bias.defined() && (bias.rank() != 1 || !is_one_product)) return linear(input, weight) + bias;

@@ -69,6 +69,7 @@ struct OpUse {
 bool are_same(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (a.numel() == 0) return true;
+  if (is_complex(a.dtype())) return are_same(view_as_real(flatten(a)), view_as_real(flatten(b)));
   if (!is_floating(a.dtype())) return a.to_vector<int64_t>() == b.to_vector<int64_t>();
   return std::ranges::equal(a.to_vector<double>(), b.to_vector<double>(), [](double x, double y) {
     return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
@@ -126,7 +127,7 @@ struct Differentiation {
     const Tensors inputs = use.inputs();
     Tensors wrt;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (is_floating(inputs[i].dtype()) && watched >> i & 1) wrt.push_back(inputs[i]);
+      if (is_differentiable(inputs[i].dtype()) && watched >> i & 1) wrt.push_back(inputs[i]);
     }
     Tape tape = cell ? Tape(*cell, inputs) : Tape();
     tape.watch(wrt);

@@ -175,7 +175,7 @@ TEST_F(TensorFiles, NoChangedByteCrashesOrFoolsAChecksum) {
 }
 
 TEST_F(TensorFiles, NamesWhatIsWrongWithANpyHeader) {
-  for (const char* descr : {"'<U3'", "'<c8'", "'|O'", "'<f16'", "'|V2'", "''", "[('a', '<f4')]"}) {
+  for (const char* descr : {"'<U3'", "'<c32'", "'|O'", "'<f16'", "'|V2'", "''", "[('a', '<f4')]"}) {
     expect_refusal(npy(descr, "", "ab"), "unsupported");
   }
   expect_refusal(npy("'|u1'", "1,", "ab"), "more bytes than shape [1]");

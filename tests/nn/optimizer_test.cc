@@ -262,7 +262,7 @@ TEST(Updates, CheckTheirStateAndStep) {
   EXPECT_THAT(error_of([&] { adam_update(w, ones(3), zeros(3), zeros(2), 1); }), HasSubstr("exp_avg_sq must be"));
   EXPECT_THAT(error_of([&] { adam_update(w, ones(3), zeros(3), zeros(3), 0); }), HasSubstr("count from 1"));
   EXPECT_THAT(error_of([&] { sgd_update(w, ones(3), {}, 1, {.momentum = 0.9}); }), HasSubstr("is undefined"));
-  EXPECT_THAT(error_of([&] { sgd_update(ones(3, {int64}), ones(3, {int64}), {}, 1); }), HasSubstr("float32 or"));
+  EXPECT_THAT(error_of([&] { sgd_update(ones(3, {int64}), ones(3, {int64}), {}, 1); }), HasSubstr("be floating"));
   EXPECT_TRUE(same_bits(w, ones(3)));
 }
 

@@ -43,6 +43,8 @@ inline std::string_view forms_of(std::string_view op) {
       {"gather scatter_add", "a+b+ * cd a+b+"},
       {"slice_scatter", "a* b*"},
       {"image_summary", "* a3bc"},
+      {"view_as_complex", "*2"},
+      {"stft", "a8+ * * * 4"},
   };
   const auto* found = std::ranges::find_if(forms, [&](const auto& entry) { return is_among(op, entry.first); });
   return found == std::end(forms) ? "" : found->second;
@@ -123,6 +125,14 @@ class ArgumentDraw {
     if (is_among(name, "decimals ignore_index chunks")) return Scalar(dice_.integer(-1, 4));
     if (is_among(name, "step length k n m steps num_classes num_samples high")) return index(0, 5);
     if (name == "fill_value") return number();
+    if (is_among(name, "real imag")) return tensor(dtype_);
+    if (name == "s") return dice_.one_in(2) ? Argument() : list(1, -1, 5);
+    if (name == "d") return Scalar(dice_.real());
+    if (name == "norm") return std::string(dice_.one_of({"backward", "ortho", "forward"}));
+    if (name == "pad_mode") return std::string(dice_.one_of({"constant", "reflect"}));
+    if (name == "window") return dice_.one_in(2) ? Argument() : tensor(dtype_);
+    if (is_among(name, "n_fft hop_length win_length")) return Scalar(dice_.one_in(4) ? dice_.integer(0, 6) : 4);
+    if (is_among(name, "center normalized onesided")) return Scalar(dice_.one_in(2));
     if (is_among(name,
                  "alpha beta threshold negative_slope scale dropout_p label_smoothing delta eps momentum p ord "
                  "correction scale_factor lr")) {

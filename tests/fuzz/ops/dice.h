@@ -53,7 +53,9 @@ class Dice {
     return one_in(2) ? -size : size;
   }
   double real() { return one_in(8) ? special() : one_of({0.5, 1.0, 2.0, 0.0, 0.1, 0.9, 3.0, -1.5}); }
-  DType dtype() { return one_of({float32, float64, int64, int32, uint8, boolean, float16, bfloat16, int8, int16}); }
+  DType dtype() {
+    return one_of({float32, float64, int64, int32, uint8, boolean, float16, bfloat16, int8, int16, complex64});
+  }
 
  private:
   std::span<const uint8_t> bytes_;

@@ -89,8 +89,8 @@ TEST(Fourier, TheFramesOfAComplexSignalHaveBothSides) {
 TEST(Fourier, MistakesAreNamed) {
   const Tensor x = ones({2, 8});
   const std::pair<const char*, std::function<void()>> cases[] = {
-      {"fft(float32[2, 8]): the signal's length must be from 1", [&] { fft::fft(x, {.n = 0}); }},
-      {"irfft(float32[1]): the signal's length must be from 1", [&] { fft::irfft(ones(1)); }},
+      {"fft(float32[2, 8]): the signal's length must be positive", [&] { fft::fft(x, {.n = 0}); }},
+      {"irfft(float32[1]): the signal's length must be positive", [&] { fft::irfft(ones(1)); }},
       {"rfft(complex64[2, 8]): is not defined for complex64", [&] { fft::rfft(to(x, complex64)); }},
       {"at least one dimension", [&] { fft::fft(scalar(1.0)); }},
       {"at least one dimension", [&] { fft::fftn(scalar(1.0)); }},
