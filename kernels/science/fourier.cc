@@ -17,9 +17,6 @@
 namespace topcell::kernels {
 namespace {
 
-using FourFloats [[gnu::vector_size(16)]] = float;
-using TwoDoubles [[gnu::vector_size(16)]] = double;
-
 // An even number of reals is transformed as half as many complex numbers, and the two spectra are then untangled.
 template <class T>
 struct FourierTables {
@@ -68,7 +65,7 @@ std::shared_ptr<const FourierTables<T>> fourier_tables(int64_t n, bool is_packed
 template <class T, class V>
 class FourierLines {
  public:
-  static constexpr int width = std::is_arithmetic_v<V> ? 1 : 16 / sizeof(T);
+  static constexpr int width = std::is_arithmetic_v<V> ? 1 : signal_lanes<T>;
 
   /// `parts` is the reals in one element.
   FourierLines(T* data, const Lines& lines, int parts, int64_t first_line) : step_(lines.inner * parts) {
@@ -216,8 +213,7 @@ void transform_lines(const Fourier& fourier, T* out, int64_t count, const T* in,
 
 void fourier_transform(const Fourier& fourier, void* out, int64_t count, const void* in, Lines lines) {
   with_float_type(detail::part_of(lines.dtype), [&]<class T>() {
-    using Vector = std::conditional_t<sizeof(T) == 4, FourFloats, TwoDoubles>;
-    const auto transform = lines.outer * lines.inner == 1 ? transform_lines<T, T> : transform_lines<T, Vector>;
+    const auto transform = lines.outer * lines.inner == 1 ? transform_lines<T, T> : transform_lines<T, SignalVector<T>>;
     transform(fourier, static_cast<T*>(out), count, static_cast<const T*>(in), lines);
   });
 }

@@ -8,10 +8,22 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "kernels/machine/scratch.h"
+
 namespace topcell::kernels {
+
+using FourFloats [[gnu::vector_size(16)]] = float;
+using TwoDoubles [[gnu::vector_size(16)]] = double;
+
+/// The vector of `T` that every processor has, and its lanes.
+template <class T>
+using SignalVector = std::conditional_t<std::is_same_v<T, float>, FourFloats, TwoDoubles>;
+template <class T>
+inline constexpr int signal_lanes = 16 / sizeof(T);
 
 /// A complex number whose parts may be vectors, which those of `std::complex` may not.
 template <class V>
@@ -60,36 +72,62 @@ class Stockham {
 
   int64_t size() const { return std::ssize(roots_); }
 
-  /// Each pass writes from `data` to `spare`, and swaps the two.
+  /// It may swap the two arrays.
   template <class V>
   void run(Phasor<V>*& data, Phasor<V>*& spare) const {
-    int64_t stride = 1;
-    run_passes<4>(data, spare, stride);
-    run_passes<2>(data, spare, stride);
-    run_passes<3>(data, spare, stride);
-    run_passes<5>(data, spare, stride);
-    run_passes<7>(data, spare, stride);
+    if constexpr (std::is_same_v<V, T>) {
+      if (size() % 4 == 0 && size() >= 64) return run_across_lanes(data, spare);
+    }
+    run_from(data, spare, 1, 1);
   }
 
  private:
+  /// The first pass leaves four interleaved transforms, so from there on one signal can fill a vector's lanes.
+  void run_across_lanes(Phasor<T>* data, Phasor<T>* spare) const {
+    constexpr int width = signal_lanes<T>;
+    const int64_t count = size() / width;
+    const Scratch memory(2 * count * int64_t{sizeof(Phasor<SignalVector<T>>)});
+    auto* vectors = memory.as<Phasor<SignalVector<T>>>();
+    auto* spare_vectors = vectors + count;
+    run_pass<4>(spare, data, 1, 1);
+    [&]<int... lane>(std::integer_sequence<int, lane...>) {
+      for (int64_t i = 0; i < count; ++i) {
+        vectors[i] = {SignalVector<T>{spare[i * width + lane].re...}, SignalVector<T>{spare[i * width + lane].im...}};
+      }
+      run_from(vectors, spare_vectors, 4 / width, width);
+      for (int64_t i = 0; i < count; ++i) ((data[i * width + lane] = {vectors[i].re[lane], vectors[i].im[lane]}), ...);
+    }(std::make_integer_sequence<int, width>{});
+  }
+
+  /// The passes from that `stride` on. Each element of the arrays holds `width` neighbours of the signal.
+  template <class V>
+  void run_from(Phasor<V>*& data, Phasor<V>*& spare, int64_t stride, int width) const {
+    run_passes<4>(data, spare, stride, width);
+    run_passes<2>(data, spare, stride, width);
+    run_passes<3>(data, spare, stride, width);
+    run_passes<5>(data, spare, stride, width);
+    run_passes<7>(data, spare, stride, width);
+  }
+
   template <int radix, class V>
-  void run_passes(Phasor<V>*& data, Phasor<V>*& spare, int64_t& stride) const {
-    for (; size() / stride % radix == 0; stride *= radix) {
-      run_pass<radix>(spare, data, stride);
+  void run_passes(Phasor<V>*& data, Phasor<V>*& spare, int64_t& stride, int width) const {
+    for (; size() / width / stride % radix == 0; stride *= radix) {
+      run_pass<radix>(spare, data, stride, width);
       std::swap(data, spare);
     }
   }
 
   /// Splits each of `stride` interleaved transforms into `radix` shorter ones.
   template <int radix, class V>
-  [[gnu::flatten]] void run_pass(Phasor<V>* __restrict out, const Phasor<V>* __restrict in, int64_t stride) const {
-    const int64_t part = size() / radix;
+  [[gnu::flatten]] void run_pass(Phasor<V>* __restrict out, const Phasor<V>* __restrict in, int64_t stride,
+                                 int width) const {
+    const int64_t part = size() / width / radix;
     Phasor<T> turns[radix];
-    for (int k = 0; k < radix; ++k) turns[k] = roots_[k * part];
+    for (int k = 0; k < radix; ++k) turns[k] = roots_[k * part * width];
     for (int64_t first = 0; first < part; first += stride) {
       Phasor<T> twiddles[radix];
 #pragma GCC unroll 7
-      for (int k = 1; k < radix; ++k) twiddles[k] = roots_[k * first];
+      for (int k = 1; k < radix; ++k) twiddles[k] = roots_[k * first * width];
       for (int64_t i = 0; i < stride; ++i) {
         Phasor<V> x[radix], y[radix];
 #pragma GCC unroll 7

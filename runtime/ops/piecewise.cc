@@ -129,7 +129,7 @@ Tensor limit_in(const Operand& limit, DType dtype) {
 using namespace op;
 
 Tensor abs(Input input) {
-  if (!(dtypes_in(input) & complex_dtypes)) return call_elementwise(detail::definition<Abs>, input);
+  if (!input->defined() || !is_complex(input->dtype())) return call_elementwise(detail::definition<Abs>, input);
   return public_op("abs", input).run([&] { return vector_norm(view_as_real(input), 2, -1); });
 }
 

@@ -48,8 +48,10 @@ TEST(Fourier, ALongPrimeLengthFindsItsTone) {
 }
 
 TEST(Fourier, ALineHasTheSameBitsAloneAndBesideNaN) {
-  for (const int64_t n : {12, 13, 26}) {
-    const Tensor x = Draw().reals({n}, -1, 1, float32);
+  const std::pair<int64_t, DType> cases[] = {
+      {12, float32}, {13, float64}, {61, float32}, {280, float32}, {256, float64}};
+  for (const auto& [n, dtype] : cases) {
+    const Tensor x = Draw().reals({n}, -1, 1, dtype);
     const Tensor columns = stack({x * NAN, x, x, x * NAN, x}, 1);
     for (const int64_t column : {1, 2, 4}) {
       EXPECT_TRUE(same_bits(select(fft::rfft(columns, {.dim = 0}), 1, column), fft::rfft(x)));
