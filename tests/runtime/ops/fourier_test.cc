@@ -48,8 +48,10 @@ TEST(Fourier, ALongPrimeLengthFindsItsTone) {
 }
 
 TEST(Fourier, ALineHasTheSameBitsAloneAndBesideNaN) {
-  for (const int64_t n : {12, 13, 26}) {
-    const Tensor x = Draw().reals({n}, -1, 1, float32);
+  const std::pair<int64_t, DType> cases[] = {
+      {12, float32}, {13, float64}, {61, float32}, {280, float32}, {256, float64}};
+  for (const auto& [n, dtype] : cases) {
+    const Tensor x = Draw().reals({n}, -1, 1, dtype);
     const Tensor columns = stack({x * NAN, x, x, x * NAN, x}, 1);
     for (const int64_t column : {1, 2, 4}) {
       EXPECT_TRUE(same_bits(select(fft::rfft(columns, {.dim = 0}), 1, column), fft::rfft(x)));
@@ -89,8 +91,8 @@ TEST(Fourier, TheFramesOfAComplexSignalHaveBothSides) {
 TEST(Fourier, MistakesAreNamed) {
   const Tensor x = ones({2, 8});
   const std::pair<const char*, std::function<void()>> cases[] = {
-      {"fft(float32[2, 8]): the signal's length must be from 1", [&] { fft::fft(x, {.n = 0}); }},
-      {"irfft(float32[1]): the signal's length must be from 1", [&] { fft::irfft(ones(1)); }},
+      {"fft(float32[2, 8]): the signal's length must be positive", [&] { fft::fft(x, {.n = 0}); }},
+      {"irfft(float32[1]): the signal's length must be positive", [&] { fft::irfft(ones(1)); }},
       {"rfft(complex64[2, 8]): is not defined for complex64", [&] { fft::rfft(to(x, complex64)); }},
       {"at least one dimension", [&] { fft::fft(scalar(1.0)); }},
       {"at least one dimension", [&] { fft::fftn(scalar(1.0)); }},
