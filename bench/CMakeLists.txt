@@ -8,6 +8,13 @@ topcell_options(topcell_steps)
 set_target_properties(topcell_steps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(topcell_steps PRIVATE topcell_workloads fmt::fmt)
 
+if(TOPCELL_ONNX)
+  add_executable(topcell_onnx_forward onnx_forward.cc)
+  topcell_options(topcell_onnx_forward)
+  set_target_properties(topcell_onnx_forward PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(topcell_onnx_forward PRIVATE topcell::onnx fmt::fmt)
+endif()
+
 # A sanitizer has its own malloc, which the counting one would displace.
 if(TOPCELL_BUILD_TESTS AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   include(Suite.cmake)

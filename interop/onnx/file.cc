@@ -309,6 +309,7 @@ File read_file(const std::string& path) {
   }
   File file{read_graph(*model.mutable_graph(), path)};
   file.from_pytorch = model.producer_name() == "pytorch";
+  file.from_quantizer = model.producer_name() == "onnx.quantize";
   for (const auto& opset : model.opset_import()) {
     if (is_standard_domain(opset.domain())) file.opset = opset.version();
   }

@@ -88,6 +88,8 @@ struct StoredFunction {
 struct File : StoredGraph {
   int64_t opset = 0;
   bool from_pytorch = false;
+  /// Whether ONNX Runtime quantised it.
+  bool from_quantizer = false;
   /// The model's other fields, such as its producer and its opsets, as the file has them.
   std::string header = {};
   /// By the `op` of the nodes that call them.

@@ -68,6 +68,7 @@ class NodeReader {
   NodeReader(const File& file, const StoredNode& node, Values constants, std::vector<bool> wanted, Lacks& lacks)
       : opset(file.opset),
         from_pytorch(file.from_pytorch),
+        from_quantizer(file.from_quantizer),
         file_(file),
         node_(node),
         constants_(std::move(constants)),
@@ -124,6 +125,7 @@ class NodeReader {
 
   const int64_t opset;
   const bool from_pytorch;
+  const bool from_quantizer;
   /// Cleared if the results depend on more than the inputs, or may take any time, so that it cannot run at loading.
   bool folds = true;
 

@@ -213,7 +213,7 @@ constexpr OperatorEntry operators[] = {
     {"Pad", 2, 1, 4, bind_pad},
     {"Pow", 7, 2, 2, plain<apply_pow>},
     {"QLinearConv", 10, 8, 9, bind_qlinear_conv},
-    {"QLinearMatMul", 10, 8, 8, plain<apply_qlinear_matmul>},
+    {"QLinearMatMul", 10, 8, 8, bind_qlinear_matmul},
     {"QuantizeLinear", 10, 2, 3, bind_quantize},
     {"RMSNormalization", 23, 2, 2, bind_rms_norm},
     {"RNN", 7, 3, 6, bind_rnn, 2},

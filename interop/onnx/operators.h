@@ -131,11 +131,11 @@ Operator bind_unsqueeze(NodeReader& node);
 // quantized.cc
 Values apply_dynamic_quantize(const Operands& in);
 Values apply_matmul_integer(const Operands& in);
-Values apply_qlinear_matmul(const Operands& in);
 Operator bind_conv_integer(NodeReader& node);
 Operator bind_dequantize(NodeReader& node);
 Operator bind_qgemm(NodeReader& node);
 Operator bind_qlinear_conv(NodeReader& node);
+Operator bind_qlinear_matmul(NodeReader& node);
 Operator bind_quantize(NodeReader& node);
 Operator bind_quantized_lstm(NodeReader& node);
 /// For ONNX Runtime's `QLinearAdd` and its kin, each of which is the standard op in its name on quantised tensors.

@@ -111,10 +111,15 @@ Values apply_matmul_integer(const Operands& in) {
 }
 
 // This and the ops below take each operand as its elements, its scale and its zero point.
-Values apply_qlinear_matmul(const Operands& in) {
-  const Tensor scale = to(per_entry(in[1], 1), float32);
-  const Tensor factor = scale * to(in[4], float32) / in[6];
-  return Value{saturated(integer_product(in[0], in[2], in[3], in[5]) * factor, in[7], in[7].dtype())};
+Operator bind_qlinear_matmul(NodeReader& node) {
+  // ONNX Runtime saturates a result that is out of range. ONNX's own cases for int8, which came with opset 21, wrap it.
+  return [is_disputed = node.opset >= 21 && !node.from_quantizer](const Operands& in) -> Tensors {
+    op::require(!is_disputed || in[7].dtype() != int8,
+                "lacks an int8 result from opset 21 on, unless ONNX Runtime quantised the model");
+    const Tensor scale = to(per_entry(in[1], 1), float32);
+    const Tensor factor = scale * to(in[4], float32) / in[6];
+    return saturated(integer_product(in[0], in[2], in[3], in[5]) * factor, in[7], in[7].dtype());
+  };
 }
 
 Operator bind_conv_integer(NodeReader& node) {

@@ -99,7 +99,28 @@ std::vector<std::string> seeds() {
       "n = Size(m) r = Range(zero, n, n) a = ConstantOfShape(pair) c = Expand(a, pair) e = Equal(pair, one) y = "
       "Where(e, c, m)",
       "a = Cast<to = 7>(m) c = Mod<fmod = 1>(a, pair) d = Div(c, last) k = Constant<value_float = 6.0>() e = "
-      "Identity(w) y = Clip(m, , k)"};
+      "Identity(w) y = Clip(m, , k)",
+      "e = Equal(one, last) y = If<then_branch = p () => (float a) { a = Neg(m) }, else_branch = q () => (float a) "
+      "<float[1] c = {2.0}> { a = own.twice<by = 0.5>(c) }>(e)",
+      "y, a = Loop<body = p (int64 j, bool c, float a) => (bool c, float d, float e) { d = Neg(a) e = Abs(m) }>(zero, "
+      ", m)",
+      "y, a = Scan<num_scan_inputs = 1, scan_output_axes = [1], body = p (float a, float c) => (float d, float e) { d "
+      "= "
+      "Add(a, c) e = Abs(d) }>(m, m)",
+      "s = SplitToSequence(m) u = SequenceInsert(s, m, zero) v = SequenceErase(u) c = SequenceMap<body = p (float a) "
+      "=> "
+      "(float d) { d = Neg(a) }>(v) y = ConcatFromSequence<axis = 0>(c)",
+      "a = GatherND(x, pair) c = ScatterND<reduction = \"max\">(x, pair, a) d = OneHot(i, one, b__0) y, e = "
+      "Unique<axis = 1>(c)",
+      "a, c, d, e = Attention<is_causal = 1, softcap = 2.0>(x, x, x, , x, x) y = RotaryEmbedding<interleaved = 1, "
+      "num_heads = 1>(t, t, t)",
+      "q, s, z = DynamicQuantizeLinear(x) a = QLinearConv(q, s, z, q, s, z, s, z) c = MatMulInteger(q, q, z) y = "
+      "DequantizeLinear<axis = 1>(a, b__0)",
+      "a = SpaceToDepth<blocksize = 2>(x) c = DepthToSpace<blocksize = 2>(a) d = LRN<size = 2>(c) y = "
+      "LpPool<kernel_shape = [2, 2]>(d)",
+      "r = Concat<axis = 1>(m, m) a = RoiAlign<output_height = 2>(x, r, i) c = Col2Im(t, pair, pair) y = "
+      "Resize<mode = \"linear\", antialias = 1>(m, , , pair)",
+      "a = RNN<hidden_size = 1, clip = 1.0>(t, t, t) y = SoftmaxCrossEntropyLoss<ignore_index = 1>(m, i, b__0)"};
   const NamedTensors weights{{"w", ones({2, 2, 2, 2})}, {"b.0", ones(2)},         {"mean", ones(2)},
                              {"lstm", ones({2, 4, 1})}, {"gru", ones({1, 3, 1})}, {"pair", tensor({1, 1})},
                              {"one", tensor({1})},      {"last", tensor({-1})},   {"zero", scalar(0)}};
@@ -111,7 +132,8 @@ std::vector<std::string> seeds() {
     });
     const std::string text =
         "g (float[n, 2, 4, 4] x, float[n, 2] m, float[k, n, 1] t, int32[n] i) => (float y) {" + body + "}";
-    models.push_back(testing::model_bytes({text, used}));
+    const std::string function = "twice <by> (a) => (b) { c = Elu<alpha: float = @by>(a) b = Add(c, c) }";
+    models.push_back(testing::model_bytes({.text = text, .initializers = used, .opset = 23, .functions = {function}}));
     models.push_back(testing::model_bytes({.text = text,
                                            .initializers = used,
                                            .producer = "pytorch",
@@ -130,6 +152,9 @@ void feed(const std::string& input) {
   const std::string path = write_scratch("input.onnx", input);
   succeeds_in_small([&] {
     const onnx::Model model(path);
+    succeeds([&] { onnx::save(write_scratch("saved.onnx", ""), model); });
+    // A loop may rightly never end. Loading runs none.
+    if (input.find("Loop") != std::string::npos) return;
     succeeds([&] {
       Tensors arguments;
       for (const auto& [name, type] : model.inputs()) arguments.push_back(tensor_of_type(type));

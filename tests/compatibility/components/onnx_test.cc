@@ -25,4 +25,16 @@ TEST(KeptOnnx, NamingWhatIsTrained) {
   EXPECT_TRUE(tc::tensor_named(model.initializers(), "head.weight").is_trainable());
 }
 
+TEST(KeptOnnx, Saving) {
+  const Folder folder;
+  const tc::Tensor x = tc::tensor({{1.0, 2.0}});
+  const tc::onnx::Model model(stored("dense.onnx"));
+  tc::onnx::save(folder / "model.onnx", model, tc::onnx::SaveOptions{.external_data = true});
+  EXPECT_TRUE(holds(tc::onnx::Model(folder / "model.onnx")(x), {8}));
+
+  const auto doubled = tc::jit([&](const tc::Tensors& inputs) { return model(inputs)[0] * 2; });
+  tc::onnx::save(folder / "function.onnx", doubled, model.inputs(), {.outputs = {"twice"}});
+  EXPECT_TRUE(holds(tc::onnx::Model(folder / "function.onnx")(x), {16}));
+}
+
 }  // namespace

@@ -36,7 +36,15 @@ void add_export_notes(::onnx::GraphProto& graph, const ModelFile& file) {
   for (::onnx::NodeProto& node : *graph.mutable_node()) {
     const auto call = file.calls.find(node.output(0));
     if (call != file.calls.end()) add_note(node, 9, "pkg.torch.onnx.fx_node", call->second);
+    const auto modules = file.modules.find(node.output(0));
+    if (modules != file.modules.end()) add_note(node, 9, "pkg.torch.onnx.name_scopes", modules->second);
   }
+}
+
+template <class Message>
+void parse(Message& message, const std::string& text) {
+  const ::onnx::Common::Status status = ::onnx::OnnxParser::Parse(message, text.c_str());
+  if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());
 }
 
 }  // namespace
@@ -51,17 +59,19 @@ std::string model_bytes(const ModelFile& file) {
   model.set_producer_name(file.producer);
   model.add_opset_import()->set_version(file.opset);
   ::onnx::GraphProto& graph = *model.mutable_graph();
-  const ::onnx::Common::Status status = ::onnx::OnnxParser::Parse(graph, file.text.c_str());
-  if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());
+  parse(graph, file.text);
+  for (const std::string& function : file.functions) parse(*model.add_functions(), "<domain: \"own\">" + function);
   int number = 0;
   for (::onnx::NodeProto& node : *graph.mutable_node()) {
     node.set_name(node.op_type() + "_" + std::to_string(number++));
+    if (node.output_size() > 0 && file.node_names.contains(node.output(0)))
+      node.set_name(file.node_names.at(node.output(0)));
     for (std::string& name : *node.mutable_input()) restore_dots(name);
     for (std::string& name : *node.mutable_output()) restore_dots(name);
   }
   size_t offset = 0;
   for (const auto& [name, tensor] : file.initializers) {
-    constexpr int numbers_by_dtype[] = {9, 2, 6, 7, 10, 16, 1, 11};
+    constexpr int numbers_by_dtype[] = {9, 2, 6, 7, 10, 16, 1, 11, 3, 5};
     ::onnx::TensorProto& proto = *graph.add_initializer();
     proto.set_name(name);
     proto.set_data_type(numbers_by_dtype[static_cast<int>(tensor.dtype())]);

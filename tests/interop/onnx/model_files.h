@@ -20,9 +20,15 @@ struct ModelFile {
   std::map<std::string, std::string> folded_from = {};
   /// What it notes of a node, by the node's first output.
   std::map<std::string, std::string> calls = {};
+  /// The same for the modules that the node's call was inside.
+  std::map<std::string, std::string> modules = {};
+  /// Functions of the domain `own`, in ONNX's own syntax.
+  std::vector<std::string> functions = {};
+  /// Names for nodes, by their first outputs.
+  std::map<std::string, std::string> node_names = {};
 };
 
-/// Each node is named after its op and its number, as in `Relu_0`.
+/// A node that is given no name is named after its op and its number, as in `Relu_0`.
 std::string model_bytes(const ModelFile& file);
 std::string tensor_bytes(const Tensor& tensor);
 

@@ -114,25 +114,24 @@ TEST_F(OnnxModel, RefusesAFileThatIsCutAnywhere) {
 }
 
 TEST_F(OnnxModel, ListsAllThatItLacksAtOnce) {
-  EXPECT_EQ(refusal({.text = R"(g (int8[2] q, float[2] x, float16[2] h) => (float[2] y) {
-                       a = Mish(x)
-                       b = Mish(a)
+  EXPECT_EQ(refusal({.text = R"(g (uint16[2] q, float[2] x) => (float[2] y) {
+                       a = ImageDecoder(x)
+                       b = ImageDecoder(a)
                        c = Relu<slope = 2>(b)
                        d = Pad<mode = "mirror">(c, q)
                        e = Cast<to = 8>(d)
-                       f = com.acme.Warp(e)
-                       y = Tanh(h)
+                       y = com.acme.Warp(e)
                      })",
-                     .opset = 22}),
+                     .opset = 27}),
             folder.path() +
-                "/m.onnx: it uses what Topcell lacks: Cast with dtype string, Mish, Pad with mode=mirror, Relu with "
-                "attribute slope, Tanh with dtype float16, com.acme.Warp, dtype int8, opset 22");
+                "/m.onnx: it uses what Topcell lacks: Cast with dtype string, ImageDecoder, Pad with mode=mirror, Relu "
+                "with attribute slope, com.acme.Warp, dtype uint16, opset 27");
 }
 
 TEST_F(OnnxModel, TakesAnOldOpsetOnlyForOpsThatDidNotChange) {
   EXPECT_EQ(refusal({.text = "g (float[2] x) => (float[2] y) { y = Relu(x) }", .opset = 7}), "no error");
-  EXPECT_THAT(refusal({.text = "g (float[2] x) => (float[2] y) { y = Clip(x) }", .opset = 7}),
-              HasSubstr("lacks: Clip at opset 7"));
+  EXPECT_THAT(refusal({.text = "g (float[2] x) => (float[2] y) { y = Add(x, x) }", .opset = 6}),
+              HasSubstr("lacks: Add at opset 6"));
   EXPECT_THAT(refusal({.text = "g (float[2] x) => (float[1] y) { y = ReduceSum<axes = [0]>(x) }", .opset = 13}),
               HasSubstr("lacks: ReduceSum with attribute axes"));
 }

@@ -136,9 +136,8 @@ TEST_F(OnnxOperators, TakesPiecesOfASplitSequence) {
     EXPECT_THAT(error_of([&] { of_nodes(nodes, a, {{"sizes", sizes}, {"i", scalar(3)}}, 17)(a); }),
                 HasSubstr("there is no piece 3"));
   }
-  EXPECT_THAT(
-      refusal({"g (float[2] x) => (float[1] y) { s = SplitToSequence(x) y = SequenceAt(s, i) }", {{"i", scalar(0)}}}),
-      HasSubstr("lacks: SequenceAt, SplitToSequence"));
+  expect_op(nodes, a, {{"sizes", tensor({1, 5, 2})}, {"i", scalar(-1)}},
+            [](const Tensors& x) { return slice(x[0], 1, 6); });
 }
 
 TEST_F(OnnxOperators, AZeroInAShapeThatIsAnInputCopiesASize) {
@@ -233,6 +232,100 @@ TEST_F(OnnxOperators, ResizesByTheScaleThatPyTorchWasGiven) {
       return interpolate(x[0], {.scale_factor = scale, .mode = Interpolation::bilinear});
     });
   }
+}
+
+TEST_F(OnnxOperators, TakesAsAttributesWhatOpset9Does) {
+  const Tensor a = draw.reals({1, 1, 2, 5});
+  const auto expect_old = [&](const std::string& nodes, const std::function<Tensor(const Tensor&)>& reference) {
+    expect_op(
+        nodes, a, {{"scales", tensor({1, 1, 2, 2}, {int64})}}, [&](const Tensors& x) { return reference(x[0]); }, 9);
+  };
+  expect_old("y = Slice<starts = [1], ends = [-1], axes = [3]>(a)", [](const Tensor& x) { return slice(x, 3, 1, -1); });
+  expect_old("y = Pad<pads = [0, 0, 0, 1, 0, 0, 2, 0], value = 2.0>(a)",
+             [](const Tensor& x) { return pad(x, {1, 0, 0, 2}, {.value = 2}); });
+  expect_old("y = Clip<min = 0.25>(a)", [](const Tensor& x) { return clamp(x, 0.25); });
+  expect_old("y, i = TopK<k = 2>(a)", [](const Tensor& x) { return topk(x, 2).values; });
+  expect_old("y = Upsample(a, scales)", [](const Tensor& x) { return interpolate(x, {.scale_factor = 2}); });
+}
+
+TEST_F(OnnxOperators, GathersAndScattersByCoordinates) {
+  const Tensor a = draw.reals({2, 3, 2}), b = draw.reals({2, 2});
+  expect_op("y = GatherND<batch_dims = 1>(a, i)", a, {{"i", tensor({{-1}, {1}})}},
+            [](const Tensors& x) { return stack({x[0](0, 2), x[0](1, 1)}); });
+  const NamedTensors twice{{"i", tensor({{1, -1}, {1, 2}})}};
+  const auto replaced = [](const Tensor& x, const Tensor& row) { return index_update(x, {1, 2}, row); };
+  expect_op("y = ScatterND(a, i, b)", {a, b}, twice, [&](const Tensors& x) { return replaced(x[0], x[1](1)); });
+  expect_op(R"(y = ScatterND<reduction = "mul">(a, i, b))", {a, b}, twice,
+            [&](const Tensors& x) { return replaced(x[0], x[0](1, 2) * prod(x[1], 0)); });
+  expect_op(
+      R"(y = ScatterElements<axis = 1, reduction = "max">(a, i, b))", {b, b * 2}, {{"i", tensor({{-1, 0}, {1, 0}})}},
+      [](const Tensors& x) { return maximum(x[0], flip(x[1], 1)); }, 18);
+}
+
+TEST_F(OnnxOperators, AttendsWithSharedHeadsAndAPast) {
+  const Tensors inputs{draw.reals({2, 4, 2, 3}), draw.reals({2, 2, 2, 3}), draw.reals({2, 2, 3, 3})};
+  const auto attended = [](const Tensors& x, const Tensor& mask) {
+    const Tensor keys = repeat_interleave(cat({x[2], x[1]}, 2), 2, 1);
+    return scaled_dot_product_attention(x[0], keys, keys, {.attn_mask = mask});
+  };
+  expect_op("y = Attention(a, b, b, , c, c)", inputs, {}, [&](const Tensors& x) { return attended(x, {}); }, 23);
+  // The second query sees no key.
+  const Tensor mask = tensor({{true}, {false}});
+  expect_op(
+      "y = Attention<is_causal = 1>(a, b, b, mask, c, c)", inputs, {{"mask", mask}},
+      [&](const Tensors& x) { return attended(x, mask & tril(ones({2, 5}, {boolean}), 3)); }, 23);
+}
+
+TEST_F(OnnxOperators, RotatesPairsOfFeatures) {
+  const Model model = load({"g (float[1, 1, 4] x) => (float y) { y = RotaryEmbedding<num_heads = 1>(x, c, s, i) }",
+                            {{"c", tensor({{1.0, 1.0}, {0.0, -1.0}})},
+                             {"s", tensor({{0.0, 0.0}, {1.0, 0.0}})},
+                             {"i", ones({1, 1}, {int64})}},
+                            23});
+  EXPECT_THAT(doubles(model(reshape(tensor({1.0, 2.0, 3.0, 4.0}), {1, 1, 4}))), ElementsAre(-3, -2, 1, -4));
+}
+
+TEST_F(OnnxOperators, QuantisesToEvenAndSaturates) {
+  const Model model =
+      load({R"(g (float[n, 2] x) => (int8[n, 2] q, float[n, 2] y, int32[n, 1] p) {
+    q = QuantizeLinear(x, scale, zero)
+    y = DequantizeLinear(q, scale, zero)
+    p = MatMulInteger(q, w)
+  })",
+            {{"scale", tensor({2.0, 0.5})}, {"zero", tensor({0, -100}, {int8})}, {"w", full({2, 1}, 127, {int8})}}});
+  const Tensors results = model({tensor({{5.0, 1.0}, {7.0, -90.0}})});
+  EXPECT_TRUE(same_bits(results[0], tensor({{2, -98}, {4, -128}}, {int8})));
+  EXPECT_THAT(doubles(results[1]), ElementsAre(4, 1, 8, -14));
+  EXPECT_THAT(doubles(results[2]), ElementsAre(-96 * 127, -124 * 127));
+  EXPECT_TRUE(model.parameters().empty());
+}
+
+TEST_F(OnnxOperators, AQuantisedProductSaturatesWhereThatIsCertain) {
+  ModelFile file{"g (int8[1, 1] x) => (int8[1, 1] y) { y = QLinearMatMul(x, s, z, x, s, z, s, z) }",
+                 {{"s", scalar(1.0)}, {"z", scalar(0, {int8})}}};
+  const auto product = [&] { return load(file)(full({1, 1}, 20, {int8})).item<int>(); };
+  EXPECT_EQ(product(), 127);
+  file.opset = 21;
+  EXPECT_THAT(error_of(product), HasSubstr("lacks an int8 result"));
+  file.producer = "onnx.quantize";
+  EXPECT_EQ(product(), 127);
+}
+
+TEST_F(OnnxOperators, ComputesInHalfPrecision) {
+  const Tensor w = to(floats({3, 3}), float16), x = to(floats({2, 3}), float16);
+  const Model model =
+      load({"g (float16[n, 3] x) => (float16[n, 3] y) { p = MatMul(x, w) y = Softmax(p) }", {{"w", w}}});
+  EXPECT_TRUE(same_bits(model(x), softmax(matmul(x, w), 1)));
+}
+
+TEST_F(OnnxOperators, StepsThroughAPlainRecurrentLayer) {
+  const Tensor w = floats({1, 2, 3}), r = floats({1, 2, 2}), x = floats({2, 1, 3});
+  const Model model = load({R"(g (float[t, n, 3] x) => (float y) {
+    all, y = RNN<hidden_size = 2, activations = ["LeakyRelu"], activation_alpha = [0.5]>(x, w, r)
+  })",
+                            {{"w", w}, {"r", r}}});
+  const Tensor first = leaky_relu(linear(x(0), w(0)), 0.5);
+  EXPECT_TRUE(close_to(model(x)(0), leaky_relu(linear(x(1), w(0)) + linear(first, r(0)), 0.5), 1e-6));
 }
 
 /// What `layer` gives for the first `length` steps of one sequence, with the weights of an ONNX node in `x[2...]`.

@@ -159,22 +159,73 @@ TEST_F(OnnxTraining, TakesNoWeightForATableThoughItIsFresh) {
   EXPECT_TRUE(trains(ones(1), "val_bias"));
 }
 
-TEST_F(OnnxTraining, RefusesTheGradientOfAWeightThatWasMergedWithAnotherTensor) {
-  for (const char* arguments : {"%shifted, %p_b", "%shifted, 3.0"}) {
-    const Model model = load(read_twice(arguments));
-    EXPECT_THAT(doubles(model(ones(2))), ElementsAre(12, 12));
-    EXPECT_THAT(error_of([&] { reached(model, ones(2)); }),
-                AllOf(HasSubstr("merged 'a'"), HasSubstr("optimize=False")));
-    {
-      Tape tape;
-      const Tensor c = model.parameters()[1];
-      EXPECT_THAT(doubles(tape.gradient(sum(model(ones(2))), c)[0]), ElementsAre(3, 3));
+TEST_F(OnnxTraining, TrainsApartWhatTheNewerExporterMerged) {
+  for (const bool is_weight : {true, false}) {
+    const Model model = load(read_twice(is_weight ? "%shifted, %p_b" : "%shifted, 3.0"));
+    EXPECT_EQ(reached(model, ones(2)).size(), is_weight ? 3 : 2);
+    Tape tape;
+    const Gradients gradients = tape.gradient(sum(model(ones(2))), model.parameters());
+    EXPECT_THAT(doubles(gradients[tensor_named(model.state(), "a")]), ElementsAre(3, 3));
+    if (is_weight) {
+      EXPECT_THAT(doubles(gradients[tensor_named(model.state(), "b")]), ElementsAre(4, 4));
     }
-    EXPECT_THAT(text_of(model.graph()), HasSubstr("%a: float32[2]"));
-    model.parameters()[0].set_trainable(false);
-    EXPECT_THAT(reached(model, ones(2)), ElementsAre("c"));
-    EXPECT_THAT(reached(load(read_twice(arguments), {.trained = {"a"}}), ones(2)), ElementsAre("a", "c"));
   }
+}
+
+TEST_F(OnnxTraining, RefusesTheGradientOfAWeightThatStandsForEitherOfTwo) {
+  const ModelFile file = read_twice("%shifted, %p_b, %p_c");
+  const Model model = load(file);
+  EXPECT_THAT(doubles(model(ones(2))), ElementsAre(12, 12));
+  EXPECT_THAT(error_of([&] { reached(model, ones(2)); }), AllOf(HasSubstr("merged 'a'"), HasSubstr("optimize=False")));
+  {
+    Tape tape;
+    const Tensor c = model.parameters()[1];
+    EXPECT_THAT(doubles(tape.gradient(sum(model(ones(2))), c)[0]), ElementsAre(3, 3));
+  }
+  EXPECT_THAT(text_of(model.graph()), HasSubstr("%a: float32[2]"));
+  model.parameters()[0].set_trainable(false);
+  EXPECT_THAT(reached(model, ones(2)), ElementsAre("c"));
+  EXPECT_THAT(reached(load(file, {.trained = {"a"}}), ones(2)), ElementsAre("a", "c"));
+}
+
+TEST_F(OnnxTraining, ATiedWeightIsOneTensorUnderEachOfItsNames) {
+  const Tensor table = floats({3, 2});
+  ModelFile newer{
+      .text = "g (int64[n] x) => (float[n, 3] y) { rows = Gather(head__weight, x) y = MatMul(rows, val_1) }",
+      .initializers = {{"head.weight", table}, {"val_1", transpose(table)}},
+      .producer = "pytorch",
+      .signature = "p_e: PARAMETER target='embed.weight'\np_h: PARAMETER target='head.weight'\nx: USER_INPUT\n",
+      .folded_from = {{"val_1", "['head.weight']"}},
+      .calls = {{"rows", "%rows (args = (%p_h, %x))"}, {"y", "%y (args = (%rows, %p_h))"}},
+      .modules = {{"rows", "['', 'embed', 'embedding']"}, {"y", "['', 'head', 'linear']"}}};
+  ModelFile older{.text =
+                      "g (int64[n] x) => (float[n, 3] y) { rows = Gather(embed__weight, x) t = "
+                      "Transpose(embed__weight) y = MatMul(rows, t) }",
+                  .initializers = {{"embed.weight", table}},
+                  .producer = "pytorch",
+                  .node_names = {{"rows", "/embed/Gather"}, {"t", "/head/Transpose"}, {"y", "/head/MatMul"}}};
+  for (const ModelFile& file : {newer, older}) {
+    onnx::save(folder.path() + "/again.onnx", load(file));
+    for (const Model& model : {load(file), Model(folder.path() + "/again.onnx")}) {
+      EXPECT_EQ(model.parameters().size(), 1);
+      for (const char* name : {"embed.weight", "head.weight"}) {
+        const Tensor fresh = floats({3, 2});
+        copy_state(model.state(), {{name, fresh}});
+        EXPECT_TRUE(close_to(model(arange(3)), linear(fresh, fresh), 1e-6));
+      }
+    }
+  }
+}
+
+TEST_F(OnnxTraining, TrainsANumberThatWasComputedFromParametersAlone) {
+  ModelFile file{.text = "g (float[2] x) => (float[2] y) { y = Mul(x, exp) }",
+                 .initializers = {{"exp", scalar(2.0)}},
+                 .producer = "pytorch",
+                 .signature = "p_t: PARAMETER target='t'\nx: USER_INPUT\n",
+                 .folded_from = {{"exp", "['t']"}}};
+  EXPECT_THAT(reached(load(file), ones(2)), ElementsAre("exp"));
+  file.folded_from["exp"] = "['t', 'val_0']";
+  EXPECT_TRUE(load(file).parameters().empty());
 }
 
 TEST_F(OnnxTraining, TrainsAWeightThatIsTrulyShared) {
