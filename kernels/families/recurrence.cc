@@ -2,12 +2,13 @@
 
 #include "kernels/families/lines.h"
 #include "kernels/families/wrapping.h"
+#include "kernels/layout/complex.h"
 
 namespace topcell::kernels {
 
 void recurrence(bool from_end, void* out, double first, const void* a, const void* b, Lines lines) {
   const int64_t step = from_end ? -lines.inner : lines.inner;
-  with_type(lines.dtype, [&]<class T>() {
+  with_type_or_complex(lines.dtype, [&]<class T>() {
     auto* y = static_cast<T*>(out);
     const auto *factors = static_cast<const T*>(a), *terms = static_cast<const T*>(b);
     for_line_blocks(lines, 1.5, [&](LineBlock block) {

@@ -42,6 +42,8 @@ constexpr StoredName stored_names[] = {
     {"pair_distances_gradient"}, {"probability_loss"}, {"running_arg_extreme"}, {"scatter_extreme"},
     {"scatter_recurrence"}, {"search_sorted"}, {"window_taps"},
 
+    {"complex"}, {"conj"}, {"fourier_transform"}, {"frame_positions"}, {"view_as_complex"}, {"view_as_real"},
+
     {"flat_places", "flat_positions"},
     {"gather_from_places", "gather_from_positions"},
     {"pad_places", "pad_positions"},

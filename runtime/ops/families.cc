@@ -10,6 +10,7 @@ OpFamily arithmetic_ops();
 OpFamily attention_ops();
 OpFamily class_loss_ops();
 OpFamily closure_ops();
+OpFamily complex_ops();
 OpFamily convolution_ops();
 OpFamily copy_ops();
 OpFamily creation_ops();
@@ -51,6 +52,9 @@ OpFamily scan_ops();
 OpFamily statistic_ops();
 OpFamily tensor_product_ops();
 
+// These are in science/.
+OpFamily fourier_ops();
+
 // It is never destroyed, since a global's destructor may still run a step.
 const OpTable& op_table() {
   constexpr OpFamily (*families[])() = {
@@ -63,6 +67,9 @@ const OpTable& op_table() {
       patch_ops, repeat_ops, scatter_ops, size_ops,
 #ifdef TOPCELL_SCIENCE
       ctc_ops, distance_ops, grid_ops, likelihood_ops, scan_ops, statistic_ops, tensor_product_ops,
+      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,        complex_ops,
+#ifdef TOPCELL_SCIENCE
+      fourier_ops,
 #endif
   };
   static const OpTable& table = *new OpTable(families);
