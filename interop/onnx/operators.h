@@ -23,6 +23,8 @@ inline constexpr int64_t newest_opset = 26;
 /// Null if the library lacks it.
 const OperatorEntry* find_operator(std::string_view name);
 
+[[noreturn]] inline void fail_without_science() { op::fail("needs a library that is built with TOPCELL_SCIENCE"); }
+
 // activations.cc
 /// An elementwise function with up to two numbers, as an op or inside a recurrent layer.
 struct Activation {
@@ -86,6 +88,10 @@ Operator bind_random(NodeReader& node, bool is_normal);
 // detection.cc
 Operator bind_non_max_suppression(NodeReader& node);
 Operator bind_roi_align(NodeReader& node);
+
+// fourier.cc
+Operator bind_dft(NodeReader& node);
+Operator bind_stft(NodeReader& node);
 
 // indexing.cc
 Operator bind_compress(NodeReader& node);

@@ -40,12 +40,12 @@ struct Stretch {
 
 class Resampler {
  public:
-  /// Before opset 11 there was only one way to find positions.
+  /// Before opset 11 no attribute said how to find positions. The nearest is then that of PyTorch, or of ONNX Runtime.
   explicit Resampler(NodeReader& node)
       : mode_(node.choice("mode", {"nearest", "linear", "cubic"})),
-        rounding_(node.opset < 11
-                      ? "floor"
-                      : node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+        rounding_(node.opset >= 11
+                      ? node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})
+                      : (node.from_pytorch ? "floor" : "ceil_if_shrinking")),
         coordinates_(node.opset < 11
                          ? "asymmetric"
                          : node.choice("coordinate_transformation_mode",
@@ -72,7 +72,7 @@ class Resampler {
   Tensor resampled(const Tensor& x, int dim, const Stretch& stretch) const {
     const Tensor size = size_of(x, dim);
     const Tensor position = positions(size, stretch, mode_ == "nearest" ? float32 : x.dtype());
-    const Tensor y = mode_ == "nearest"                ? entries_at(x, dim, nearest(position))
+    const Tensor y = mode_ == "nearest"                ? entries_at(x, dim, nearest(position, stretch))
                      : antialias_ || excludes_outside_ ? filtered(x, dim, position, stretch)
                                                        : interpolated(x, dim, position);
     if (!crops()) return y;
@@ -152,7 +152,8 @@ class Resampler {
     return coordinates_ == "half_pixel" ? centres : where(count > 1, centres, 0);
   }
 
-  Tensor nearest(const Tensor& position) const {
+  Tensor nearest(const Tensor& position, const Stretch& stretch) const {
+    if (rounding_ == "ceil_if_shrinking") return stretch.scale < 1 ? ceil(position) : floor(position);
     if (rounding_ == "round_prefer_floor") return ceil(position - 0.5);
     if (rounding_ == "round_prefer_ceil") return floor(position + 0.5);
     return rounding_ == "floor" ? floor(position) : ceil(position);

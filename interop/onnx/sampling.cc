@@ -50,7 +50,7 @@ Operator bind_grid_sample(NodeReader& node) {
 
 #else
 
-Operator bind_grid_sample(NodeReader& /*node*/) { op::fail("needs a library that is built with TOPCELL_SCIENCE"); }
+Operator bind_grid_sample(NodeReader& /*node*/) { fail_without_science(); }
 
 #endif
 

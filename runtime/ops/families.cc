@@ -51,8 +51,6 @@ OpFamily likelihood_ops();
 OpFamily scan_ops();
 OpFamily statistic_ops();
 OpFamily tensor_product_ops();
-
-// These are in science/.
 OpFamily fourier_ops();
 
 // It is never destroyed, since a global's destructor may still run a step.
@@ -64,11 +62,10 @@ const OpTable& op_table() {
       pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
       reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
       sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
+      complex_ops,
       patch_ops, repeat_ops, scatter_ops, size_ops,
 #ifdef TOPCELL_SCIENCE
       ctc_ops, distance_ops, grid_ops, likelihood_ops, scan_ops, statistic_ops, tensor_product_ops,
-      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,        complex_ops,
-#ifdef TOPCELL_SCIENCE
       fourier_ops,
 #endif
   };

@@ -311,6 +311,14 @@ TEST_F(OnnxOperators, AQuantisedProductSaturatesWhereThatIsCertain) {
   EXPECT_EQ(product(), 127);
 }
 
+TEST_F(OnnxOperators, TransformsARealSignalAndBack) {
+  const Tensor a = draw.reals({2, 6, 1});
+  const Model model =
+      load({"g (double[n, t, 1] a) => (double y) { f = DFT<onesided = 1>(a) y = DFT<inverse = 1, onesided = 1>(f) }"});
+  EXPECT_TRUE(close_to(model(a), a));
+  EXPECT_TRUE(close_to(Model(folder.path() + "/m.onnx", {.outputs = {"f"}})(a)(Slice(), 0, 0), sum(a, {1, 2})));
+}
+
 TEST_F(OnnxOperators, ComputesInHalfPrecision) {
   const Tensor w = to(floats({3, 3}), float16), x = to(floats({2, 3}), float16);
   const Model model =

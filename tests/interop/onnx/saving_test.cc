@@ -163,8 +163,11 @@ TEST_F(OnnxSaving, WritesLayersOfImages) {
 }
 
 TEST_F(OnnxSaving, WritesLayersOfSequences) {
-  const nn::LSTM lstm(4, 3, {.bidirectional = true});
-  const nn::GRU gru(4, 3);
+  const auto recurrent = [&](const std::string& op, int64_t gates) {
+    return load({"g (float[t, n, 4] x) => (float y) { y = " + op + "hidden_size = 3>(x, w, r) }",
+                 {{"w", floats({1, 3 * gates, 4})}, {"r", floats({1, 3 * gates, 3})}}});
+  };
+  const Model lstm = recurrent("LSTM<", 4), gru = recurrent("GRU<linear_before_reset = 1, ", 3);
   const Tensor w = floats({5, 4}), gain = floats(4);
   expect_saved({-3, -2, 4}, [&](const Tensor& x) -> Tensors {
     const Tensor mask = unsqueeze(x(ellipsis, 0) > 0, 1);
@@ -172,9 +175,11 @@ TEST_F(OnnxSaving, WritesLayersOfSequences) {
             embedding(argmax(x, -1), w),
             scaled_dot_product_attention(x, x * 2, x, {.is_causal = true}),
             scaled_dot_product_attention(x, x, x, {.attn_mask = mask, .scale = 0.3}),
-            lstm(x).output,
-            gru(x).output};
+            lstm(x),
+            gru(x)};
   });
+  const nn::LSTM unrolled(4, 3);
+  expect_saved({2, -2, 4}, [&](const Tensor& x) -> Tensors { return unrolled(x).output; });
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ class OnnxScopes : public Onnx {
 };
 
 TEST_F(OnnxScopes, ABranchTrainsWhatItReadsAndWhatItHolds) {
-  const Model model = load(branching(), {});
+  const Model model = load(branching());
   const Tensor w = tensor_named(model.state(), "w"), own = tensor_named(model.state(), "own");
   CheckedCell cell;
   const auto jitted = jit([&](const Tensor& x) { return model(x); });
@@ -115,7 +115,7 @@ TEST_F(OnnxScopes, NamesFaultsOfBodiesAndSequences) {
     return error_of([&] { load({"g (float[1] x) => (float[1] y) {" + nodes + "}", {{"two", scalar(2)}}})(ones(1)); });
   };
   const std::string body = "y = Loop<body = b (int64 i, bool go, float a) => (bool go, float r) { r = ";
-  EXPECT_THAT(fault(body + "Neg(a) }>(, , x)"), HasSubstr("it never ends"));
+  EXPECT_THAT(fault(body + "Neg(a) }>()"), HasSubstr("it never ends"));
   EXPECT_THAT(fault(body + "Warp(a) }>(two, , x)"), HasSubstr("lacks: Warp"));
   EXPECT_THAT(fault(body + "Neg(z) }>(two, , x)"), HasSubstr("no value named 'z'"));
   EXPECT_THAT(fault(body + "Neg(y) }>(two, , x)"), HasSubstr("a cycle"));
