@@ -23,6 +23,8 @@ inline constexpr int64_t newest_opset = 26;
 /// Null if the library lacks it.
 const OperatorEntry* find_operator(std::string_view name);
 
+[[noreturn]] inline void fail_without_science() { op::fail("needs a library that is built with TOPCELL_SCIENCE"); }
+
 // activations.cc
 /// An elementwise function with up to two numbers, as an op or inside a recurrent layer.
 struct Activation {
@@ -87,6 +89,10 @@ Operator bind_random(NodeReader& node, bool is_normal);
 Operator bind_non_max_suppression(NodeReader& node);
 Operator bind_roi_align(NodeReader& node);
 
+// fourier.cc
+Operator bind_dft(NodeReader& node);
+Operator bind_stft(NodeReader& node);
+
 // indexing.cc
 Operator bind_compress(NodeReader& node);
 Operator bind_gather(NodeReader& node);
@@ -131,11 +137,11 @@ Operator bind_unsqueeze(NodeReader& node);
 // quantized.cc
 Values apply_dynamic_quantize(const Operands& in);
 Values apply_matmul_integer(const Operands& in);
-Values apply_qlinear_matmul(const Operands& in);
 Operator bind_conv_integer(NodeReader& node);
 Operator bind_dequantize(NodeReader& node);
 Operator bind_qgemm(NodeReader& node);
 Operator bind_qlinear_conv(NodeReader& node);
+Operator bind_qlinear_matmul(NodeReader& node);
 Operator bind_quantize(NodeReader& node);
 Operator bind_quantized_lstm(NodeReader& node);
 /// For ONNX Runtime's `QLinearAdd` and its kin, each of which is the standard op in its name on quantised tensors.
