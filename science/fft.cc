@@ -8,6 +8,7 @@
 
 #include "kernels/science/fourier.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/arguments.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
@@ -83,14 +84,6 @@ struct FramePositions {
 };
 
 constexpr std::string_view fourier_norms[] = {"backward", "ortho", "forward"};
-constexpr std::string_view frame_pad_modes[] = {"constant", "reflect", "replicate", "circular"};
-
-template <class Choice, size_t count>
-Choice choice_named(std::string_view name, const std::string_view (&names)[count], std::string_view what) {
-  const auto found = std::ranges::find(names, name);
-  if (found == std::end(names)) fail("there is no {} {}", what, name);
-  return static_cast<Choice>(found - names);
-}
 
 /// What tells the four transforms apart.
 struct FourierKind {
@@ -212,7 +205,7 @@ Tensor rfftfreq(Integer n, double d, TensorOptions options) {
 Tensor stft(Input input, int64_t n_fft, const StftOptions& options) {
   return public_op("stft", input, n_fft)
       .with(options.hop_length, options.win_length, options.window, options.center,
-            frame_pad_modes[static_cast<int>(options.pad_mode)], options.normalized, options.onesided)
+            mode_name(options.pad_mode, pad_modes), options.normalized, options.onesided)
       .run([&] {
         require(is_differentiable(input->dtype()), "needs a floating or complex signal");
         require(input->rank() == 1 || input->rank() == 2, "the signal must have one or two dimensions");
@@ -235,7 +228,7 @@ Tensor stft(Input input, int64_t n_fft, const StftOptions& options) {
 
 namespace {
 
-fft::Norm norm_in(const Arguments& a) { return choice_named<fft::Norm>(a.text(3, "backward"), fourier_norms, "norm"); }
+fft::Norm norm_in(const Arguments& a) { return mode_named<fft::Norm>(a.text(3, "backward"), fourier_norms, "norm"); }
 
 template <Tensor (*function)(Input, const fft::Options&)>
 OpEntry fourier_entry(const char* name) {
@@ -253,7 +246,7 @@ OpEntry multi_fourier_entry(const char* name) {
 
 Tensors stft_entry(const Arguments& a) {
   const auto length = [&](size_t i) { return a.has(i) ? std::optional(a.integer(i)) : std::nullopt; };
-  const auto pad_mode = choice_named<PadMode>(a.text(6, "reflect"), frame_pad_modes, "mode");
+  const auto pad_mode = mode_named<PadMode>(a.text(6, "reflect"), pad_modes);
   const auto onesided = a.has(8) ? std::optional(a.flag(8)) : std::nullopt;
   return stft(a.tensor(0), a.integer(1),
               {length(2), length(3), a.optional_tensor(4), a.flag(5, true), pad_mode, a.flag(7), onesided});

@@ -18,11 +18,13 @@ inline std::optional<int64_t> optional_dim_in(const Arguments& arguments, size_t
 
 inline Tensors both(const ValuesAndIndices& picked) { return {picked.values, picked.indices}; }
 
+inline constexpr std::string_view pad_modes[] = {"constant", "reflect", "replicate", "circular"};
+
 /// The table has an enumeration as text. `names` lists its values in their order.
 template <class Mode>
-Mode mode_named(std::string_view name, std::span<const std::string_view> names) {
+Mode mode_named(std::string_view name, std::span<const std::string_view> names, std::string_view what = "mode") {
   const auto found = std::ranges::find(names, name);
-  if (found == names.end()) fail("there is no mode {}", name);
+  if (found == names.end()) fail("there is no {} {}", what, name);
   return static_cast<Mode>(found - names.begin());
 }
 

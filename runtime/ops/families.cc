@@ -50,17 +50,6 @@ OpFamily view_ops();
 OpFamily ctc_ops();
 OpFamily determinant_ops();
 OpFamily distance_ops();
-OpFamily patch_ops();
-OpFamily repeat_ops();
-OpFamily scatter_ops();
-OpFamily size_ops();
-OpFamily ctc_ops();
-OpFamily distance_ops();
-OpFamily grid_ops();
-OpFamily likelihood_ops();
-OpFamily scan_ops();
-OpFamily statistic_ops();
-OpFamily tensor_product_ops();
 OpFamily fourier_ops();
 OpFamily grid_ops();
 OpFamily least_squares_ops();
@@ -135,17 +124,6 @@ const OpTable& op_table() {
       statistic_ops,
       tensor_product_ops,
       triangular_ops,
-      activation_ops, arithmetic_ops, attention_ops,     class_loss_ops,  closure_ops,       convolution_ops,
-      copy_ops,       creation_ops,   einsum_ops,        gather_ops,      indexing_ops,      logic_ops,
-      loss_ops,       moment_ops,     normalization_ops, order_ops,       piece_ops,         piecewise_ops,
-      pooling_ops,    power_ops,      product_ops,       random_ops,      rearrangement_ops, recurrence_ops,
-      reduction_ops,  resizing_ops,   sequence_ops,      shape_check_ops, slice_ops,         softmax_ops,
-      sum_ops,        summary_ops,    trigonometry_ops,  view_ops,
-      complex_ops,
-      patch_ops, repeat_ops, scatter_ops, size_ops,
-#ifdef TOPCELL_SCIENCE
-      ctc_ops, distance_ops, grid_ops, likelihood_ops, scan_ops, statistic_ops, tensor_product_ops,
-      fourier_ops,
 #endif
   };
   static const OpTable& table = *new OpTable(families);

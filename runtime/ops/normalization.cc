@@ -216,6 +216,10 @@ Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor
             Unlisted{.writes_statistics = update})
       .run([&] {
         const Tensor& x = input;
+        if (is_half(x.dtype())) {
+          return to(normalize_instances(widened(x), running_mean, running_var, weight, bias, options, update),
+                    x.dtype());
+        }
         require(running_mean.defined() == running_var.defined(), "needs both running statistics, or neither");
         if (!options.use_input_stats) {
           require(running_mean.defined(), "needs running statistics unless it uses those of the input");

@@ -210,8 +210,6 @@ int axes_of_mode(Interpolation mode) {
   }
 }
 
-constexpr std::string_view pad_modes[] = {"constant", "reflect", "replicate", "circular"};
-
 Tensors pad_entry(const Arguments& a) {
   const auto mode = mode_named<PadMode>(a.text(2, "constant"), pad_modes);
   return pad(a.tensor(0), a.sizes(1), {mode, a.number(3, 0)});
