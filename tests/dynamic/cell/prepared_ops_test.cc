@@ -7,7 +7,8 @@ namespace topcell::testing {
 namespace {
 
 /// How many of a step's ops were prepared, and how many it had.
-std::pair<int64_t, int64_t> prepared_share(const Cell& cell, const std::function<Tensor()>& forward, const Tensor& wrt) {
+std::pair<int64_t, int64_t> prepared_share(const Cell& cell, const std::function<Tensor()>& forward,
+                                           const Tensor& wrt) {
   Tape tape(cell);
   tape.gradient(sum(forward()), wrt);
   return {tape.state().prepared_count(), tape.node_count()};

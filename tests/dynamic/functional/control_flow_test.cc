@@ -153,6 +153,23 @@ TEST_F(ControlFlows, SeeStandInsAndServeSeveralThreads) {
   }
 }
 
+TEST_F(ControlFlows, CarryHalvesAndComplexNumbers) {
+  const auto step = [](const Tensors& h, const Tensors& x) { return Scanned{h[0] * x[0] + x[0]}; };
+  const auto same = [](const Tensors& h) { return h; };
+  const Program program = [&](const Tensor& x) {
+    return cond(size_of(x, 0) > 1, [&](const Tensors& h) { return scan(step, h, x).carry; }, same, x(0))[0];
+  };
+  for (const DType dtype : {float16, bfloat16, complex64}) {
+    // Nothing is rounded with these, so the order of a sum does not show.
+    const Tensor x = to(tensor({{1.0, 2.0}, {-2.0, 0.5}, {3.0, 1.0}}), dtype), seed = ones({2}, {dtype});
+    auto jitted = jit(program);
+    const auto [value, gradient] = vjp([&](const Tensor& y) { return jitted(y); }, x, seed);
+    EXPECT_TRUE(same_bits(value, program(x)));
+    EXPECT_TRUE(same_bits(gradient, vjp(program, x, seed).product));
+    EXPECT_EQ(jitted.stats().interpreted, 0);
+  }
+}
+
 TEST_F(ControlFlows, WithADrawMakeJitCallTheFunction) {
   const auto step = [](const Tensors& h, const Tensors& x) { return Scanned{dropout(h[0] + x[0], 0.5)}; };
   const auto program = [&](const Tensor& x) { return scan(step, start, x).carry[0]; };

@@ -142,6 +142,22 @@ TEST(Halves, NormsTakeWeightsAndStatisticsOfEitherWidth) {
   }
 }
 
+TEST(Halves, AnInstanceNormMovesItsRunningStatistics) {
+  for (const DType half : {float16, bfloat16}) {
+    const Tensor x = reshape(tensor({1.0, 3.0}, {half}), {1, 1, 2});
+    for (const DType dtype : {half, float32}) {
+      const Tensor mean = buffer(zeros(1, {dtype})), variance = buffer(ones(1, {dtype}));
+      const auto norm = [&](const Tensor& y) { return instance_norm(y, mean, variance, {}, {}, {.momentum = 0.5}); };
+      EXPECT_TRUE(same_bits(norm(x), x - 2));
+      EXPECT_EQ(mean.item<double>(), 1);
+      EXPECT_EQ(variance.item<double>(), 1.5);
+      EXPECT_TRUE(same_bits(jit(norm)(x), x - 2));
+      EXPECT_EQ(mean.item<double>(), 1.5);
+      EXPECT_EQ(variance.item<double>(), 1.75);
+    }
+  }
+}
+
 TEST(Halves, AUniformDrawStaysBelowOne) {
   const Tensor draws = rand({5000}, {bfloat16, Generator(1)});
   EXPECT_EQ(max(draws).item<double>(), 255.0 / 256);

@@ -149,6 +149,18 @@ void check_cache(const Row& row) {
   }
 }
 
+/// A cell prepares an op on some elements in its third step, and must then serve others.
+void check_prepared(const Row& row) {
+  const int64_t n = std::max<int64_t>(3, row.least_size), m = std::max<int64_t>(2, row.least_size);
+  Draw draw;
+  for (const Function& function : {row.function, gradient_of(row.function)}) {
+    const Cell cell;
+    for (int step = 0; step < 3; ++step) differentiate(function, row.inputs(draw, n, m), Tape(cell));
+    const Tensors inputs = row.inputs(draw, n, m);
+    expect_same_bits(differentiate(function, inputs, Tape(cell)).first, function(inputs));
+  }
+}
+
 void check_strides(const Row& row) {
   for_each_size(row, [&](In inputs) {
     Tensors strided;
@@ -298,7 +310,8 @@ bool add_rows(const std::vector<Row>& rows) {
       {"MatchesItsReference", check_reference}, {"HasTheRightDerivatives", check_derivatives},
       {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
       {"IsTheSameOverridden", check_override},  {"IsTheSameWrapped", check_host_memory},
-      {"IsTheSameTraced", check_trace},         {"IsTheSamePlanned", check_plan}};
+      {"IsTheSameTraced", check_trace},         {"IsTheSamePlanned", check_plan},
+      {"IsTheSamePrepared", check_prepared}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {
