@@ -9,6 +9,7 @@
 
 #include "runtime/dispatch/executor.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/finite_check.h"
 
@@ -137,6 +138,8 @@ void BackwardPass::find_wanted(const Request& request) {
   }
   // Node 0 is a marker, so no rule takes itself for the first reader of these.
   for (const int32_t slot : request.read_earlier) flows_[slot].first_reader = 0;
+  for (const int32_t slot : request.tables) flows_[slot].stays_rows = !differentiable_;
+  for (const Request::Output& output : request.outputs) flows_[output.slot].stays_rows = false;
   for (int32_t node = 0; node < std::ssize(journal_.entries()); ++node) {
     const DynamicDetectNodeInfo info = journal_.info(node);
     if (!info.definition().gradient) continue;
@@ -145,6 +148,7 @@ void BackwardPass::find_wanted(const Request& request) {
       Flow& input = flows_[info.input(i).slot];
       reads_wanted |= input.wanted;
       if (input.first_reader < 0) input.first_reader = node;
+      if (input.stays_rows) input.stays_rows = op::selects_rows(info.primitive());
     }
     for (int k = 0; k < info.result_count() && reads_wanted; ++k) {
       const int32_t slot = journal_.entries()[node].first_result + k;
@@ -185,9 +189,14 @@ void BackwardPass::differentiate_node() {
     owed_[i] = flows_[input_slots_[i]].wanted ? owed : unwanted;
     any_wanted |= owed_[i] == owed;
   }
-  if (any_wanted) {
-    // A closure might write to what a waiting product reads.
-    if (definition.has_effect) multiply_all_out();
+  if (any_wanted && flows_[input_slots_[0]].stays_rows) {
+    keep_rows();
+  } else if (any_wanted) {
+    if (definition.has_effect) {
+      // A closure might write to what a waiting product reads, or to waiting rows.
+      multiply_all_out();
+      copy_rows();
+    }
     apply_rule(info.primitive());
     if (const auto debt = std::ranges::find(owed_, owed); debt != owed_.end()) {
       op::fail("{} has no gradient rule for input {} of {}", journal_.call_text(node_), debt - owed_.begin(),
@@ -244,6 +253,7 @@ PoolVector<Tensor> BackwardPass::run(const Request& request, std::span<Tensor> s
   for (size_t i = 0; i < request.wrt.size(); ++i) {
     if (request.wrt[i] != IdMap::absent) gradients[i] = flows_[request.wrt[i]].gradient;
   }
+  if (!rows_.empty()) append_rows(request, gradients);
   return gradients;
 }
 

@@ -22,6 +22,9 @@ struct Request {
   /// Of an excerpt: the slots that nodes before it read too. Their products go on waiting, so two more tensors follow
   /// the gradients for each: the factors of `transpose(left) · right`, which are undefined if there is no product.
   PoolVector<int32_t> read_earlier = {};
+  /// The matrices among `wrt` whose gradients may stay as rows: see Note [Gradients as rows]. If any does, its entry
+  /// holds the rows, and a last tensor follows for each of `wrt`: their `int64` positions, undefined for a dense one.
+  PoolVector<int32_t> tables = {};
 
   bool operator==(const Request&) const = default;
   /// For each slot, whether ops that have a gradient lead from it to an output.
@@ -77,12 +80,21 @@ class BackwardPass : public op::GradBuilder {
     int32_t first_reader = -1;  // the earliest node to read the slot, whose rule is the last to add to the sum
     bool wanted = false;        // the slot is in `wrt`, or is computed from one that is
     bool is_target = false;     // the slot is in `wrt`
+    bool stays_rows = false;    // the slot is in `tables`, and ops only select rows of it
   };
   /// The terms `transpose(left) · right` of a slot's gradient that wait to be computed as one product.
   struct Products {
     Tensors lefts;
     Tensors rights;
   };
+  /// The terms of a slot's gradient that stay as rows, in the order in which they are to be added.
+  struct Rows {
+    PoolVector<Tensor> positions;
+    PoolVector<Tensor> values;
+    size_t copied = 0;  // how many of the first terms are copies, which no closure can write to
+  };
+  template <class T>
+  using BySlot = std::map<int32_t, T, std::less<>, detail::PoolAllocator<std::pair<const int32_t, T>>>;
 
   bool wants(Value input) const final;
   void give(Value input, Tensor gradient) final;
@@ -106,6 +118,11 @@ class BackwardPass : public op::GradBuilder {
   void multiply_out(int32_t slot);
   void multiply_all_out();
 
+  void keep_rows();
+  void add_rows(int32_t slot, Tensor positions, Tensor values);
+  void copy_rows();
+  void append_rows(const Request& request, PoolVector<Tensor>& gradients);
+
   PoolVector<int32_t> nodes_to_hand_over(Stretch stretch);
   /// Gives false if the pass must walk the stretch itself.
   bool hand_over(Stretch stretch, const Stretches& stretches);
@@ -116,7 +133,8 @@ class BackwardPass : public op::GradBuilder {
 
   bool checks_finite_ = false;
   PoolVector<Flow> flows_;
-  std::map<int32_t, Products, std::less<>, detail::PoolAllocator<std::pair<const int32_t, Products>>> products_;
+  BySlot<Products> products_;
+  BySlot<Rows> rows_;
 
   Journal::Renumbering renumbering_;  // of the latest excerpt
 

@@ -105,6 +105,7 @@ bool BackwardPass::hand_over(Stretch stretch, const Stretches& stretches) {
     const bool is_outside = excerpt.slots()[slot].info.kind != NodeInfo::Kind::result;
     if (is_outside || flow.is_target) request.wrt.push_back(slot);
     if (is_outside && flow.first_reader < stretch.first_node) request.read_earlier.push_back(slot);
+    if (flow.stays_rows) request.tables.push_back(slot);
     if (!flow.gradient.defined()) continue;
     request.outputs.push_back({slot, true});
     seeds.push_back(std::move(flow.gradient));
@@ -121,6 +122,10 @@ bool BackwardPass::hand_over(Stretch stretch, const Stretches& stretches) {
     Products& products = products_[renumbering_.in_whole[slot]];
     products.lefts.push_back(std::move(left));
     products.rights.push_back(std::move(right));
+  }
+  for (size_t i = 0; next != given.data() + given.size(); ++i, ++next) {
+    const int32_t slot = renumbering_.in_whole[request.wrt[i]];
+    if (next->defined()) add_rows(slot, std::move(*next), std::move(flows_[slot].gradient));
   }
   return true;
 }

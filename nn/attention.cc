@@ -31,7 +31,8 @@ Tensor additive(const Tensor& mask, DType dtype) {
   return mask.dtype() == dtype ? mask : to(mask, dtype);
 }
 
-/// The sum of the masks, for heads of shape [batch, heads, time, width]. `past` keys came before the queries.
+/// The sum of the masks, for heads of shape [batch, heads, time, width]. `past` keys came before the queries; if it is
+/// undefined, a causal mask is left to the op, which needs no memory for it.
 Tensor joint_mask(const AttendOptions& options, const Tensor& query, const Tensor& key, bool batched,
                   const Tensor& past) {
   const Tensor batch = size_of(query, 0), queries = size_of(query, 2), keys = size_of(key, 2);
@@ -50,7 +51,7 @@ Tensor joint_mask(const AttendOptions& options, const Tensor& query, const Tenso
                              : reshape(expand(mask, {size_of(query, {0, 1}), queries, keys}),
                                        {batch, size_of(query, 1), queries, keys}));
   }
-  if (options.is_causal) include(triu(expand(scalar(true), {queries, keys}), past + 1));
+  if (options.is_causal && past.defined()) include(triu(expand(scalar(true), {queries, keys}), past + 1));
   return total;
 }
 
@@ -112,12 +113,10 @@ Tensor MultiheadAttention::operator()(Input query, const Tensor& key, const Tens
   const bool has_past = cache && cache->keys.defined();
   if (has_past) seen = {cat({cache->keys, seen.keys}, 2), cat({cache->values, seen.values}, 2)};
 
-  AttentionOptions attention;
+  AttentionOptions attention{.is_causal = options.is_causal && !has_past};
   if (has_past || options.key_padding_mask.defined() || options.attn_mask.defined()) {
-    const Tensor past = has_past ? size_of(cache->keys, 2) : scalar(0);
+    const Tensor past = has_past ? size_of(cache->keys, 2) : Tensor();
     attention.attn_mask = joint_mask(options, q, seen.keys, query->rank() == 3, past);
-  } else {
-    attention.is_causal = options.is_causal;
   }
   if (options_.dropout > 0 && is_training()) {
     attention.dropout_p = options_.dropout;

@@ -62,9 +62,9 @@ void Optimizer::prepare_state(const Member& member) const {
   member.state_dtype = dtype;
 }
 
-const Tensor* Optimizer::checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const {
+detail::GradientRows Optimizer::checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const {
   const Tensor& parameter = members_[member].parameter;
-  if (!parameter.is_trainable()) return nullptr;
+  if (!parameter.is_trainable()) return {};
   // The two lists are nearly always in one order.
   const bool is_next = cursor < gradients.size() && gradients.sources().begin()[cursor].id() == parameter.id();
   const size_t position = is_next ? cursor : gradients.find(parameter).value_or(gradients.size());
@@ -74,27 +74,32 @@ const Tensor* Optimizer::checked_gradient(size_t member, const Gradients& gradie
              label(parameter, member), parameter);
   }
   cursor = position + 1;
-  const Tensor& gradient = gradients.reached_values().begin()[position];
-  if (!gradient.defined()) return nullptr;
-  const op::Call call(name_, Location{}, parameter, gradient);
-  detail::check_update(parameter, gradient);
+  if (!gradients.reached(position)) return {};
+  detail::GradientRows gradient = [&] {
+    const op::Call call(name_, Location{}, parameter);
+    return gradients.for_update(position, row_use(members_[member].group));
+  }();
+  const op::Call call(name_, Location{}, parameter, gradient.values);
+  detail::check_update(parameter, gradient.values, gradient.positions);
   const int64_t steps = *members_[member].step.data<int64_t>();
   if (steps < 0 || steps == INT64_MAX) op::fail("the state counts {} steps, which cannot be", steps);
   prepare_state(members_[member]);
-  return &gradient;
+  return gradient;
 }
 
 void Optimizer::step(const Gradients& gradients) {
   const Pause pause;
   const detail::Internal internal;
-  detail::PoolVector<const Tensor*> matched(members_.size());
+  detail::PoolVector<detail::GradientRows> matched(members_.size());
   size_t cursor = 0;
   for (size_t i = 0; i < members_.size(); ++i) matched[i] = checked_gradient(i, gradients, cursor);
   for (size_t i = 0; i < members_.size(); ++i) {
-    if (!matched[i]) continue;
+    const auto& [gradient, rows] = matched[i];
+    if (!gradient.defined()) continue;
     const Member& member = members_[i];
     const int64_t step = *member.step.data<int64_t>() + 1;
-    update({member.parameter, *matched[i], member.state, member.group, *groups_[member.group].lr.data<double>(), step});
+    const double rate = *groups_[member.group].lr.data<double>();
+    update({member.parameter, gradient, member.state, member.group, rate, step, rows});
     member.step.write<int64_t>()[0] = step;
   }
 }

@@ -101,6 +101,10 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
                request.wrt.size(), source);
     }
     request.wrt.push_back(slot);
+    // Under a tracer the gradient is a placeholder, which cannot wait to be made dense.
+    if (slot == IdMap::absent || thread_state.tracer) continue;
+    const NodeInfo& info = slots()[slot].info;
+    if (info.kind == NodeInfo::Kind::parameter && info.rank == 2) request.tables.push_back(slot);
   }
   if (!early_views().empty()) require_no_early_view(request, wrt);
   return request;
@@ -190,7 +194,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
         "the outputs depend on none of the parameters in wrt: they belong to another model, were frozen, or were used "
         "only before the tape opened or under a Pause; if zeros are meant, pass .allow_unreached = true");
   }
-  return {wrt, Tensors(std::move(gradients))};
+  return Gradients::of_backward_pass(wrt, std::move(gradients));
 }
 
 }  // namespace detail

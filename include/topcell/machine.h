@@ -18,7 +18,8 @@ Isa isa();
 /// Sets that ceiling. Call it while no op runs.
 void set_isa(Isa ceiling);
 
-/// The threads that one op may use: `TOPCELL_THREADS`, or else every core. Results never depend on it.
+/// The threads that one op may use: `TOPCELL_THREADS`, or else `OMP_NUM_THREADS`, or else every core, up to the control
+/// group's quota. Results never depend on it.
 int thread_count();
 /// Sets that number. Call it while no op runs.
 void set_thread_count(int count);

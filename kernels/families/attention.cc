@@ -10,4 +10,8 @@ void attend_gradient(const Attention& attention, View d_query, View d_key, View 
   attention_table().gradient(attention, d_query, d_key, d_value, d_out);
 }
 
+void attend_mask_gradient(const Attention& attention, View d_mask, View d_out) {
+  attention_table().mask_gradient(attention, d_mask, d_out);
+}
+
 }  // namespace topcell::kernels

@@ -1,7 +1,6 @@
 #include <topcell/error.h>
 
 #include <cmath>
-#include <numbers>
 #include <string>
 
 #include "kernels/families/wrapping.h"
@@ -64,8 +63,6 @@ struct Over {
   }
 };
 
-constexpr Over<float, double> floats;
-constexpr Over<double> float64_only;
 constexpr Over<uint8_t, int32_t, int64_t> integers;
 constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
@@ -107,9 +104,6 @@ Division<T> divide(T a, T b) {
   return remainder != 0 && (remainder > 0) != (b > 0) ? Division<T>{T(quotient - 1), T(remainder + b)} : truncated;
 }
 
-double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
-
 constexpr auto itself = [](auto x) { return x; };
 constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };
 constexpr auto smaller = [](auto a, auto b) { return a < b ? a : b; };
@@ -122,13 +116,6 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    float64_only("log2", [](double x) { return std::log2(x); }),
-    float64_only("tan", [](double x) { return std::tan(x); }),
-    float64_only("asin", [](double x) { return std::asin(x); }),
-    float64_only("acos", [](double x) { return std::acos(x); }),
-    float64_only("atan", [](double x) { return std::atan(x); }),
-    float64_only("erf", [](double x) { return std::erf(x); }),
-    float64_only("gelu", [](double x) { return x * normal_cumulative(x); }),
     integers("floor", itself),
     integers("ceil", itself),
     integers("round", itself),
@@ -141,7 +128,6 @@ constexpr MapRow rows[] = {
     integers("sub", [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
     integers_and_bool("mul", [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
     integers("pow", [](auto a, auto b) { return power(a, b); }),
-    floats("atan2", [](auto a, auto b) { return std::atan2(a, b); }),
     integers_and_bool("maximum", larger),
     integers_and_bool("clamp_min", larger),
     integers_and_bool("minimum", smaller),
@@ -158,9 +144,6 @@ constexpr MapRow rows[] = {
     all_but_float32("gt", [](auto a, auto b) { return a > b; }),
     all_but_float32("ge", [](auto a, auto b) { return a >= b; }),
     {"where", {where<bool>, where<uint8_t>, where<int32_t>, where<int64_t>, nullptr, nullptr, nullptr, where<double>}},
-
-    float64_only("gelu_backward",
-                 [](double dy, double x) { return dy * (normal_cumulative(x) + x * normal_density(x)); }),
 };
 
 // A function's number holds its row in each table.

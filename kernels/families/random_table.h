@@ -16,6 +16,11 @@ struct RealDraws {
   void (*dropout)(T* out, const T* in, double p, Key key, int64_t begin, int64_t end);
 };
 
+/// Fills `out` with what `dropout` multiplies `count` elements by, from element `first` on. Only wide files call it,
+/// and each calls its own build's.
+template <class T>
+void dropout_factors(T* out, double p, Key key, int64_t first, int64_t count);
+
 struct RandomTable {
   void (*bits)(uint64_t* out, Key key, int64_t begin, int64_t end);
   RealDraws<float> floats;

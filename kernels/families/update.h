@@ -7,6 +7,7 @@
 namespace topcell::kernels {
 
 /// Contiguous float32 or float64 weights and their gradient. An optimizer's state has the same dtype and count.
+/// Each update stores 0 in place of a denormal state.
 struct Weights {
   DType dtype;
   int64_t count;
@@ -27,7 +28,7 @@ struct AdamStep {
 };
 
 /// Updates the weights and the running means of the gradient and of its square, as `torch.optim.Adam` does.
-/// A denormal mean is stored as 0. A mean square that is out of range is stored as minus its root.
+/// A mean square that is out of range is stored as minus its root.
 void adam_update(Weights weights, void* mean, void* mean_square, const AdamStep& step);
 
 struct SgdStep {

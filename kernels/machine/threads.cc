@@ -16,6 +16,7 @@
 #include <mutex>
 #include <string>
 
+#include "kernels/machine/cpu_quota.h"
 #include "kernels/machine/handover.h"
 #include "kernels/machine/task_scratch.h"
 
@@ -31,15 +32,28 @@ constinit thread_local bool in_task = false;
 constinit bool forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-int threads_in_environment() {
-  const char* variable = std::getenv("TOPCELL_THREADS");
-  if (!variable || !*variable) return forked ? 1 : tbb::info::default_concurrency();
-  const std::string_view text = variable;
+std::string_view variable_text(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+// 0 unless the text is a whole number from 1 up.
+int count_in(std::string_view text) {
   int count = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), count).ptr != text.data() + text.size() || count < 1) {
-    throw Error("TOPCELL_THREADS must be a whole number from 1 up, but is '" + std::string(text) + "'");
+  const bool is_whole = std::from_chars(text.data(), text.data() + text.size(), count).ptr == text.data() + text.size();
+  return is_whole ? std::max(count, 0) : 0;
+}
+
+int threads_in_environment() {
+  if (const std::string_view ours = variable_text("TOPCELL_THREADS"); !ours.empty()) {
+    if (const int count = count_in(ours)) return count;
+    throw Error("TOPCELL_THREADS must be a whole number from 1 up, but is '" + std::string(ours) + "'");
   }
-  return count;
+  if (forked) return 1;
+  // It has a count for each level of nesting. It may be meant for another library, so a malformed one is no error.
+  const std::string_view levels = variable_text("OMP_NUM_THREADS");
+  if (const int count = count_in(levels.substr(0, levels.find(',')))) return count;
+  return std::min(tbb::info::default_concurrency(), kernels::cpu_quota());
 }
 
 // Asking oneTBB for more threads than it allows would print a warning.

@@ -5,7 +5,7 @@
 
 #include "kernels/layout/matrix.h"
 #include "kernels/wide/cheap_functions.h"
-#include "kernels/wide/packet_trigonometry.h"
+#include "kernels/wide/packet_precise.h"
 
 namespace topcell::kernels {
 namespace {
@@ -146,29 +146,29 @@ T power_of(T base, T exponent) {
 }
 
 // A positive base to an uncommon exponent is e^(y log x).
-Packet<float> packet_power(Packet<float> x, Packet<float> y) {
-  const auto usual = [](Packet<double> base, Packet<double> exponent) {
-    return packet_exp(exponent * packet_log(base));
-  };
-  const Packet<float> size = packet_abs(y);
-  const auto is_usual = (x > 0) & (x < infinity<float>)&(size < infinity<float>);
-  const auto may_be_common = (size == 0.5f) | (size == 1) | (y == 2) | (y == 3);
-  return mended(in_doubles(usual, x, y), ~is_usual | may_be_common,
-                [&](int lane) { return power_of(x[lane], y[lane]); });
+template <class P>
+P packet_power(P x, P y) {
+  using T = LaneOf<P>;
+  const P size = packet_abs(y);
+  MaskOf<P> is_usual = (x > 0) & (x < infinity<T>)&(size < infinity<T>);
+  P usual;
+  if constexpr (sizeof(T) == 4) {
+    usual = in_doubles([](auto base, auto exponent) { return packet_exp(exponent * packet_log(base)); }, x, y);
+  } else {
+    const precise::Pair exponent = precise::times(precise::log(x), {y, P{}});
+    is_usual &= packet_abs(exponent.high) < 700;
+    usual = precise::exp(exponent);
+  }
+  const auto may_be_common = (size == T(0.5)) | (size == 1) | (y == 2) | (y == 3);
+  return mended(usual, ~is_usual | may_be_common, [&](int lane) { return power_of(x[lane], y[lane]); });
 }
 
 // An exponent takes the same formula whether or not it is repeated, and so gives the same bits.
 template <class T>
 void power(void* out, const void* const* inputs, unsigned repeated, int64_t count) {
-  const auto *bases = static_cast<const T*>(inputs[0]), *exponents = static_cast<const T*>(inputs[1]);
+  const auto* exponents = static_cast<const T*>(inputs[1]);
   if (const MapLoop whole = repeated & 2 ? power_loop(*exponents) : nullptr) return whole(out, inputs, repeated, count);
-  if constexpr (sizeof(T) == 4) {
-    loop<T, decltype([](Packet<T> x, Packet<T> y) { return packet_power(x, y); })>(out, inputs, repeated, count);
-  } else {
-    for (int64_t i = 0; i < count; ++i) {
-      static_cast<T*>(out)[i] = power_of(bases[repeated & 1 ? 0 : i], exponents[repeated & 2 ? 0 : i]);
-    }
-  }
+  loop<T, decltype([](Packet<T> x, Packet<T> y) { return packet_power(x, y); })>(out, inputs, repeated, count);
 }
 
 constexpr MapRow row(std::string_view name, MapLoop for_float32, MapLoop for_float64) {
@@ -186,6 +186,11 @@ constexpr MapRow floats(std::string_view name, Function) {
 template <class Function>
 constexpr MapRow float32_only(std::string_view name, Function) {
   return row(name, loop<float, Function>, nullptr);
+}
+
+template <class Single, class Double>
+constexpr MapRow each_float(std::string_view name, Single, Double) {
+  return row(name, loop<float, Single>, loop<double, Double>);
 }
 
 // gelu_tanh(x) = x (1 + tanh u) / 2 = x sigmoid(2u), where u = √(2/π) (x + 0.044715 x³).
@@ -242,7 +247,12 @@ P packet_log1p(P x) {
 // max(x, 0) + log(1 + exp(-|x|))
 template <class P>
 P softplus(P x) {
-  return (x < 0 ? P{} : x) + packet_log1p(packet_exp(-packet_abs(x)));
+  const P e = packet_exp(-packet_abs(x));
+  // 1 + e is split without being rounded. The series of a tiny e would underflow, which is slow.
+  const auto is_large = e > constant<P>(std::numbers::sqrt2 - 1);
+  const auto is_tiny = e < constant<P>(std::numeric_limits<LaneOf<P>>::epsilon() / 4);
+  const SplitLog<P> sum{is_large ? constant<P>(1) : P{}, is_large ? (e - 1) * constant<P>(0.5) : is_tiny ? P{} : e};
+  return (x < 0 ? P{} : x) + (is_tiny ? e : sum.log());
 }
 
 // To the nearest whole number, and from a half to the even one. From `whole` on, every number is one.
@@ -286,15 +296,22 @@ constexpr MapRow map_rows[] = {
     floats("log", [](auto x) { return packet_log(x); }),
     floats("expm1", [](auto x) { return x > 40 ? packet_exp(x) : packet_expm1(x); }),
     floats("log1p", [](auto x) { return packet_log1p(x); }),
-    float32_only("log2",
-                 [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log2e; }, x); }),
+    each_float(
+        "log2", [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log2e; }, x); },
+        [](auto x) { return precise::log2(x); }),
     floats("sin", [](auto x) { return packet_sin(x); }),
     floats("cos", [](auto x) { return packet_cos(x); }),
-    float32_only("tan", [](auto x) { return packet_sin(x) / packet_cos(x); }),
-    float32_only("asin", [](auto x) { return in_doubles([](auto d) { return short_asin(d); }, x); }),
-    float32_only("acos", [](auto x) { return in_doubles([](auto d) { return short_acos(d); }, x); }),
-    float32_only("atan",
-                 [](auto x) { return in_doubles([](auto d) { return short_atan(d, constant<decltype(d)>(1)); }, x); }),
+    each_float(
+        "tan", [](auto x) { return packet_sin(x) / packet_cos(x); }, [](auto x) { return precise::tan(x); }),
+    each_float(
+        "asin", [](auto x) { return in_doubles([](auto d) { return short_asin(d); }, x); },
+        [](auto x) { return precise::asin(x); }),
+    each_float(
+        "acos", [](auto x) { return in_doubles([](auto d) { return short_acos(d); }, x); },
+        [](auto x) { return precise::acos(x); }),
+    each_float(
+        "atan", [](auto x) { return in_doubles([](auto d) { return short_atan(d, constant<decltype(d)>(1)); }, x); },
+        [](auto x) { return precise::atan(x); }),
     floats("sinh", [](auto x) { return packet_sinh(x); }),
     floats("cosh", [](auto x) { return packet_cosh(x); }),
     floats("round", [](auto x) { return nearest(x); }),
@@ -305,8 +322,8 @@ constexpr MapRow map_rows[] = {
     floats("silu", [](auto x) { return x * packet_sigmoid(x); }),
     floats("gelu_tanh", [](auto x) { return x * packet_sigmoid(gelu_gate(x)); }),
     floats("softplus", [](auto x) { return softplus(x); }),
-    float32_only("erf", [](auto x) { return packet_erf(x); }),
-    float32_only("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
+    floats("erf", [](auto x) { return packet_erf(x); }),
+    floats("gelu", [](auto x) { return x * PacketNormal(x).cumulative; }),
 
     floats("add", cheap::add),
     floats("sub", cheap::sub),
@@ -319,6 +336,9 @@ constexpr MapRow map_rows[] = {
     floats("minimum", smaller_of),
     floats("clamp_max", smaller_of),
     row("pow", power<float>, power<double>),
+    each_float(
+        "atan2", [](auto y, auto x) { return in_doubles([](auto a, auto b) { return precise::atan2(a, b); }, y, x); },
+        [](auto y, auto x) { return precise::atan2(y, x); }),
     floats("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
     floats("elu", [](auto x, auto alpha) { return x > 0 ? x : alpha * packet_expm1(x); }),
     float32_only("eq", [](auto a, auto b) { return a == b; }),
@@ -340,11 +360,11 @@ constexpr MapRow map_rows[] = {
              const P dv = multiply_add(x * x, constant<P>(3 * gelu_cubic), constant<P>(gelu_linear));
              return dy * gated_slope(gelu_gate(x), x * dv);
            }),
-    float32_only("gelu_backward",
-                 [](auto dy, auto x) {
-                   const PacketNormal normal(x);
-                   return dy * multiply_add(x, normal.density, normal.cumulative);
-                 }),
+    floats("gelu_backward",
+           [](auto dy, auto x) {
+             const PacketNormal normal(x);
+             return dy * multiply_add(x, normal.density, normal.cumulative);
+           }),
 };
 
 }  // namespace

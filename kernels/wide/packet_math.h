@@ -139,25 +139,44 @@ template <class P>
   return vanishes ? P{} : times_power_of_two(split.excess + 1, split.n);
 }
 
+/// x = 2ⁿ (1 + f), with 1 + f between √½ and √2, for a positive and finite x.
+template <class P>
+struct SplitLog {
+  P n;
+  P f;
+
+  [[gnu::always_inline]] static SplitLog of(P x) {
+    using T = LaneOf<P>;
+    using Format = FloatFormat<T>;
+    using Bits = BitsOf<P>;
+    const auto denormal = x < std::numeric_limits<T>::min();
+    const Bits lowest = Bits(constant<P>(std::numbers::sqrt2 / 2));
+    const Bits shifted = Bits(denormal ? x * T(0x1p60) : x) + (Bits(constant<P>(1)) - lowest);
+    const P biased = P((shifted >> Format::fraction_bits) + Bits(broadcast(Format::rounder))) - Format::rounder;
+    return {biased - (denormal ? constant<P>(Format::bias + 60) : constant<P>(Format::bias)),
+            P((shifted & (Bits(broadcast(std::numeric_limits<T>::min())) - 1)) + lowest) - 1};
+  }
+
+  /// log(1 + f) = 2 atanh s, where s = f / (2 + f) and so 2s = f - sf.
+  [[gnu::always_inline]] P log() const {
+    using Format = FloatFormat<LaneOf<P>>;
+    const P s = f / (f + 2);
+    const P correction = s * multiply_add(s * s, polynomial(s * s, Format::atanh_series), -f);
+    return multiply_add(n, broadcast(Format::ln2_high), f + multiply_add(n, broadcast(Format::ln2_low), correction));
+  }
+};
+
+/// A logarithm of x to any base, given its `usual` value for a positive and finite x.
+template <class P>
+[[gnu::always_inline]] inline P log_at_any(P x, P usual) {
+  using T = LaneOf<P>;
+  const P not_positive = x == 0 ? broadcast(-infinity<T>) : broadcast(std::numeric_limits<T>::quiet_NaN());
+  return x > 0 ? (x == infinity<T> ? x : usual) : not_positive;
+}
+
 template <class P>
 [[gnu::always_inline]] inline P packet_log(P x) {
-  using T = LaneOf<P>;
-  using Format = FloatFormat<T>;
-  using Bits = BitsOf<P>;
-  const auto denormal = x < std::numeric_limits<T>::min();
-  // x = 2ⁿ (1 + f), with 1 + f between √½ and √2.
-  const Bits lowest = Bits(constant<P>(std::numbers::sqrt2 / 2));
-  const Bits shifted = Bits(denormal ? x * T(0x1p60) : x) + (Bits(constant<P>(1)) - lowest);
-  const P f = P((shifted & (Bits(broadcast(std::numeric_limits<T>::min())) - 1)) + lowest) - 1;
-  const P biased = P((shifted >> Format::fraction_bits) + Bits(broadcast(Format::rounder))) - Format::rounder;
-  const P n = biased - (denormal ? constant<P>(Format::bias + 60) : constant<P>(Format::bias));
-  // log(1 + f) = 2 atanh s, where s = f / (2 + f) and so 2s = f - sf.
-  const P s = f / (f + 2);
-  const P correction = s * multiply_add(s * s, polynomial(s * s, Format::atanh_series), -f);
-  const P result =
-      multiply_add(n, broadcast(Format::ln2_high), f + multiply_add(n, broadcast(Format::ln2_low), correction));
-  const P not_positive = x == 0 ? broadcast(-infinity<T>) : broadcast(std::numeric_limits<T>::quiet_NaN());
-  return x > 0 ? (x == infinity<T> ? x : result) : not_positive;
+  return log_at_any(x, SplitLog<P>::of(x).log());
 }
 
 /// tanh |x| = m / (m + 2), where m = e^(2|x|) - 1.
@@ -175,36 +194,71 @@ template <class P>
   return (x < 0 ? small : constant<P>(1)) / (small + 1);
 }
 
-/// The standard normal distribution at x, in float32. Both values keep their relative accuracy far into the tail.
-struct PacketNormal {
-  Packet<float> density;
-  Packet<float> cumulative;
+/// The normal distribution's tail beyond a is e^(-a²/2) t p(t), where t = 1 / (1 + 5a/16). This is p, interpolated at
+/// Chebyshev nodes for a ≤ 15.
+[[gnu::always_inline]] inline Packet<float> normal_tail_factor(Packet<float> t) {
+  static constexpr std::array p = {0.124664947f,   0.124761008f,  0.111771382f,  0.0907261148f, 0.0533713587f,
+                                   0.00210329983f, 0.0680073872f, -0.145874426f, 0.0890132934f, -0.0185443684f};
+  return polynomial(t, p);
+}
 
-  [[gnu::always_inline]] explicit PacketNormal(Packet<float> x) {
-    using P = Packet<float>;
-    // The tail beyond a is e^(-a²/2) t p(t), where t = 1 / (1 + 5a/16); p interpolates at Chebyshev nodes for a ≤ 15.
-    static constexpr std::array p = {0.124664947f,   0.124761008f,  0.111771382f,  0.0907261148f, 0.0533713587f,
-                                     0.00210329983f, 0.0680073872f, -0.145874426f, 0.0890132934f, -0.0185443684f};
-    const P a = at_most(packet_abs(x), 15);
-    // The exponential would magnify the rounding of a², so that is found from a 12-bit part of a, and undone.
-    const P square = a * a, high = P(BitsOf<P>(a) & 0xfffff000);
+/// The same for a ≤ 39, in powers of u = t - ½. The two halves are summed side by side, which shortens the wait.
+[[gnu::always_inline]] inline Packet<double> normal_tail_factor(Packet<double> t) {
+  static constexpr std::array low = {0.22996496164366353,   0.33362762606489094,   0.3323006962812762,
+                                     0.18508554839000563,   -0.008101572133235672, -0.08285828916413436,
+                                     -0.014564920100484168, 0.045817371105318826,  0.007073671924819778,
+                                     -0.03218056917332891,  0.0031729837025985725, 0.02370273758812621};
+  static constexpr std::array high = {
+      -0.01286844925100671, -0.013595689485396122, 0.019355059161769245, -6.175677167908115e-06, -0.018638431646661385,
+      0.014195995674137409, 0.008362109583546521,  -0.02168429452087599, 0.006546548441984782,   0.01679179739721879,
+      -0.01332865551978804, -0.005308278126152944, 0.00659397625205028};
+  const Packet<double> u = t - 0.5, cube = u * u * u, sixth = cube * cube;
+  return multiply_add(sixth * sixth, polynomial(u, high), polynomial(u, low));
+}
+
+/// The standard normal distribution at x. Both values keep their relative accuracy far into the tail.
+template <class P>
+struct PacketNormal {
+  P density;
+  P cumulative;
+
+  [[gnu::always_inline]] explicit PacketNormal(P x) {
+    constexpr bool single = sizeof(LaneOf<P>) == 4;
+    const P a = at_most(packet_abs(x), single ? 15 : 39);
+    // The exponential would magnify the rounding of a², so that is found from half of the digits of a, and undone.
+    constexpr int dropped_bits = single ? 12 : 27;
+    const P square = a * a, high = P(BitsOf<P>(a) >> dropped_bits << dropped_bits);
     const P rounding = multiply_add(a - high, a + high, multiply_add(high, high, -square));
-    const P rough = packet_exp(square * -0.5f);
-    const P bell = multiply_add(rough, rounding * -0.5f, rough);
+    const P rough = packet_exp(square * constant<P>(-0.5));
+    const P bell = multiply_add(rough, rounding * constant<P>(-0.5), rough);
     const P t = 1 / multiply_add(a, constant<P>(0.3125), constant<P>(1));
-    const P tail = bell * (t * polynomial(t, p));
+    const P tail = bell * (t * normal_tail_factor(t));
     density = bell * constant<P>(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     cumulative = x < 0 ? tail : 1 - tail;
   }
 };
 
-[[gnu::always_inline]] inline Packet<float> packet_erf(Packet<float> x) {
-  // erf(x) / x as a polynomial in x², interpolated at Chebyshev nodes for |x| ≤ 1.
+/// erf(x) / x as a polynomial in x², interpolated at Chebyshev nodes for |x| ≤ 1.
+[[gnu::always_inline]] inline Packet<float> erf_near_zero(Packet<float> x) {
   static constexpr std::array p = {1.12837911f,    -0.37612626f,    0.112835944f,   -0.0268542115f,
                                    0.00518908724f, -0.00080168643f, 7.87587487e-05f};
-  const Packet<float> a = packet_abs(x);
-  const Packet<float> beyond = PacketNormal(at_most(a, 5) * -std::numbers::sqrt2_v<float>).cumulative;
-  return with_sign_of(x, a < 1 ? a * polynomial(a * a, p) : 1 - 2 * beyond);
+  return x * polynomial(x * x, p);
+}
+
+/// The same of erf(x) / x - 1.
+[[gnu::always_inline]] inline Packet<double> erf_near_zero(Packet<double> x) {
+  static constexpr std::array p = {0.12837916709551256,     -0.37612638903183543,   0.11283791670945006,
+                                   -0.02686617064323777,    0.0052239776071164225,  -0.0008548325975389692,
+                                   0.00012055294904839707,  -1.492473690741966e-05, 1.6447424703317362e-06,
+                                   -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10};
+  return multiply_add(x, polynomial(x * x, p), x);
+}
+
+template <class P>
+[[gnu::always_inline]] inline P packet_erf(P x) {
+  const P a = packet_abs(x);
+  const P beyond = PacketNormal(at_most(a, 6) * constant<P>(-std::numbers::sqrt2)).cumulative;
+  return with_sign_of(x, a < 1 ? erf_near_zero(a) : 1 - 2 * beyond);
 }
 
 }  // namespace topcell::kernels

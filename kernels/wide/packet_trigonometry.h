@@ -4,13 +4,14 @@
 
 namespace topcell::kernels {
 
+/// The products of the first two parts with a count of up to 20 bits are exact.
+inline constexpr double pi_high = 0x1.921fb544p+1, pi_middle = 0x1.0b4611a6p-33, pi_low = 0x1.3198a2e037073p-68;
+
 /// sin(angle + shift π), for a shift of 0 or ½ and an angle of up to `farthest_angle`, from that many terms.
 template <size_t terms>
 [[gnu::always_inline]] inline Packet<double> shifted_sine(Packet<double> angle, double shift) {
   using P = Packet<double>;
   constexpr double rounder = FloatFormat<double>::rounder;
-  // The products of the first two parts with a count of up to 20 bits are exact.
-  constexpr double pi_high = 0x1.921fb544p+1, pi_middle = 0x1.0b4611a6p-33, pi_low = 0x1.3198a2e037073p-68;
   // (sin(r) / r - 1) / r² = -1/3! + r²/5! - ...
   static constexpr auto series = [] {
     std::array<double, terms> coefficients;

@@ -3,6 +3,7 @@
 
 #include "kernels/families/random_table.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -136,12 +137,25 @@ void normal(T* out, Key key, int64_t begin, int64_t end) {
   });
 }
 
+/// An element is kept if its word is `least_kept` or more.
+template <class T>
+struct DropoutRule {
+  double p;
+  uint32_t least_kept = static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0);
+  T scale = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
+  Bits<T> kept_bits = p < 1 ? ~Bits<T>{} : 0;
+
+  /// A dropped element keeps only its sign, so it is 0 even if it was infinite.
+  T apply(T x, uint32_t word) const {
+    constexpr auto sign_bit = std::bit_cast<Bits<T>>(-T{});
+    const Bits<T> mask = (kept_bits & -Bits<T>{word >= least_kept}) | sign_bit;
+    return std::bit_cast<T>(std::bit_cast<Bits<T>>(x) & mask) * scale;
+  }
+};
+
 template <class T>
 void dropout(T* out, const T* in, double p, Key key, int64_t begin, int64_t end) {
-  const auto least_kept = static_cast<uint32_t>(p < 1 ? p * 0x1p32 : 0);
-  const auto scale = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
-  const Bits<T> kept_bits = p < 1 ? ~Bits<T>{} : 0;
-  constexpr auto sign_bit = std::bit_cast<Bits<T>>(-T{});
+  const DropoutRule<T> rule{p};
   for_batches<T, uint32_t>(out, key, begin, end, [=](T* __restrict y, const Batch<uint32_t>& words, int64_t first) {
     T padded[batch_words];
     const T* x = in + first;
@@ -149,11 +163,7 @@ void dropout(T* out, const T* in, double p, Key key, int64_t begin, int64_t end)
       std::memset(padded, 0, sizeof(padded));
       x = static_cast<const T*>(std::memcpy(padded, x, (end - first) * sizeof(T)));
     }
-    for (int i = 0; i < batch_words; ++i) {
-      // A dropped element keeps only its sign, so it is 0 even if it was infinite.
-      const Bits<T> mask = (kept_bits & -Bits<T>{words[i] >= least_kept}) | sign_bit;
-      y[i] = std::bit_cast<T>(std::bit_cast<Bits<T>>(x[i]) & mask) * scale;
-    }
+    for (int i = 0; i < batch_words; ++i) y[i] = rule.apply(x[i], words[i]);
   });
 }
 
@@ -161,6 +171,22 @@ template <class T>
 constexpr RealDraws<T> real_draws{uniform<T>, normal<T>, dropout<T>};
 
 }  // namespace
+
+template <class T>
+void dropout_factors(T* out, double p, Key key, int64_t first, int64_t count) {
+  const DropoutRule<T> rule{p};
+  for (const int64_t end = first + count; first < end;) {
+    const auto words = std::bit_cast<Batch<uint32_t>>(philox(key, first / batch_words));
+    T factors[batch_words];
+    for (int i = 0; i < batch_words; ++i) factors[i] = rule.apply(1, words[i]);
+    const int64_t skipped = first % batch_words, taken = std::min(batch_words - skipped, end - first);
+    out = std::copy_n(factors + skipped, taken, out);
+    first += taken;
+  }
+}
+
+template void dropout_factors(float*, double, Key, int64_t, int64_t);
+template void dropout_factors(double*, double, Key, int64_t, int64_t);
 
 TOPCELL_DEFINE_WIDE(RandomTable, random){bits, real_draws<float>, real_draws<double>};
 

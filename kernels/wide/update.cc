@@ -30,6 +30,12 @@ template <class T, class Rule>
   weight_decay != 0 ? loop(std::true_type()) : loop(std::false_type());
 }
 
+// Under zero gradients a state would decay to a denormal, stay there, and slow every later step.
+template <class P>
+[[gnu::always_inline]] inline P flushed(P state) {
+  return packet_abs(state) < std::numeric_limits<LaneOf<P>>::min() ? P{} : state;
+}
+
 // Eigen has a quick test only for packets of floats.
 template <class Mask>
 [[gnu::always_inline]] inline bool any_lane(Mask mask) {
@@ -118,9 +124,8 @@ template <class T>
   const P shrink = broadcast<T>(step.decoupled ? 1 - step.lr * step.weight_decay : 1);
   update<T>(weights, step.decoupled ? 0 : step.weight_decay, begin, end, [&](auto cursor, P w, P g) {
     const auto [m, square, root] = averaging.next(cursor.load(means), cursor.load(squares), g);
-    // Under zero gradients the mean would decay to a denormal, stay there, and slow every later step.
-    cursor.store(means, packet_abs(m) < std::numeric_limits<T>::min() ? P{} : m);
-    cursor.store(squares, square);
+    cursor.store(means, flushed(m));
+    cursor.store(squares, flushed(square));
     return multiply_add(rate, m / multiply_add(root, unbias, eps), w * shrink);
   });
 }
@@ -134,7 +139,7 @@ template <class T>
   update<T>(weights, step.weight_decay, begin, end, [=](auto cursor, P w, P g) {
     if (velocities) {
       const P v = step.first ? g : multiply_add(gain, g, momentum * cursor.load(velocities));
-      cursor.store(velocities, v);
+      cursor.store(velocities, flushed(v));
       g = step.nesterov ? multiply_add(momentum, v, g) : v;
     }
     return multiply_add(rate, g, w);
@@ -152,12 +157,12 @@ template <class T, bool centred>
   const Averaging<T, centred> averaging(step.alpha, step.alpha, step.eps);
   update<T>(weights, step.weight_decay, begin, end, [=](auto cursor, P w, P g) {
     const auto [m, square, root] = averaging.next(centred ? cursor.load(means) : P{}, cursor.load(squares), g);
-    if (centred) cursor.store(means, m);
-    cursor.store(squares, square);
+    if (centred) cursor.store(means, flushed(m));
+    cursor.store(squares, flushed(square));
     P change = g / (root + eps);
     if (velocities) {
       change = multiply_add(momentum, cursor.load(velocities), change);
-      cursor.store(velocities, change);
+      cursor.store(velocities, flushed(change));
     }
     return multiply_add(rate, change, w);
   });

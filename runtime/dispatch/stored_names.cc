@@ -41,6 +41,8 @@ constexpr StoredName stored_names[] = {
     {"pad_places", "pad_positions"},
     {"sample_places", "sample_positions"},
     {"scatter_to_places", "scatter_to_positions"},
+
+    {"attend_mask_gradient"}, {"contraction"},
 };
 // clang-format on
 

@@ -1,5 +1,7 @@
 #include <topcell/updates.h>
 
+#include <cmath>
+
 #include "kernels/families/update.h"
 #include "kernels/layout/copy.h"
 #include "kernels/layout/dense.h"
@@ -16,6 +18,24 @@ void require_like(const Tensor& weights, const Tensor& other, const char* what) 
   if (!other.defined() || is_placeholder(other) || other.dtype() != weights.dtype() ||
       !same_sizes(sizes_of(other), sizes_of(weights))) {
     op::fail("{} must be {} like the weights, but is {}", what, weights, other);
+  }
+}
+
+void require_rows(const Tensor& weights, const Tensor& rows, const Tensor& gradient) {
+  if (weights.rank() != 2) op::fail("the weights must be a matrix, but are {}", weights);
+  if (rows.dtype() != int64 || rows.rank() != 1 || !rows.body().contiguous) {
+    op::fail("the rows must be a contiguous int64 vector, but are {}", rows);
+  }
+  int64_t before = -1;
+  for (const int64_t row : std::span(rows.data<int64_t>(), rows.numel())) {
+    if (row <= before || row >= weights.size(0)) {
+      op::fail("the rows must rise and be in [0, {}), unlike row {}", weights.size(0), row);
+    }
+    before = row;
+  }
+  if (!gradient.defined() || is_placeholder(gradient) || gradient.dtype() != weights.dtype() ||
+      !same_sizes(sizes_of(gradient), std::array{rows.numel(), weights.size(1)})) {
+    op::fail("the gradient must be {} rows of {}, but is {}", rows.numel(), weights, gradient);
   }
 }
 
@@ -78,12 +98,30 @@ void update_in_pieces(Arrays arrays, const Kernel& kernel) {
   update_in_pieces(arrays, kernel);
 }
 
+/// Row i of each array but the gradient is `rows[i]`. Calls `update` with one row of each.
+template <class Update>
+void for_each_row(const Arrays& matrices, const Tensor& rows, const Update& update) {
+  const int64_t* positions = rows.data<int64_t>();
+  const int64_t item = item_size(matrices[0].dtype);
+  for (int64_t i = 0; i < rows.numel(); ++i) {
+    Arrays lines{};
+    for (size_t k = 0; k < lines.size(); ++k) {
+      const kernels::View& matrix = matrices[k];
+      if (!matrix.data) continue;
+      const int64_t offset = (k == 0 ? i : positions[i]) * matrix.strides[0] * item;
+      lines[k] = {matrix.as<char>() + offset, matrix.dtype, 1, matrix.sizes + 1, matrix.strides + 1};
+    }
+    update(lines);
+  }
+}
+
 /// Checks everything, then calls `kernel(weights, states)` on contiguous elements. Unless the gradient overlaps what is
 /// written it takes no memory, so a shortage cannot stop an optimizer between two parameters.
+/// If `rows` is defined, the gradient is of those alone.
 template <class Kernel, std::same_as<State>... States>
-void update(const Tensor& given, const Tensor& gradient, const Kernel& kernel, States... states) {
+void update(const Tensor& given, const Tensor& rows, const Tensor& gradient, const Kernel& kernel, States... states) {
   const ProfileSpan span(ProfileSpan::Part::update, op::Call::outermost()->name());
-  detail::check_update(given, gradient);
+  detail::check_update(given, gradient, rows);
   const Tensor& weights = resolved_for_host(given);
   for (const State& state : {states...}) {
     if (!state.tensor) continue;
@@ -106,29 +144,42 @@ void update(const Tensor& given, const Tensor& gradient, const Kernel& kernel, S
   const Tensor copy = overlaps ? dense_copy(gradient) : Tensor();
   const Tensor& slopes = overlaps ? copy : gradient;
   arrays[0] = view_of(slopes);
-  if (contiguous && slopes.body().contiguous && !is_half(weights.dtype())) {
-    update_contiguous(arrays, kernel);
-  } else {
-    update_in_pieces(arrays, kernel);
-  }
+  const bool is_direct = contiguous && slopes.body().contiguous && !is_half(weights.dtype());
+  const auto run = [&](const Arrays& all) {
+    is_direct ? update_contiguous(all, kernel) : update_in_pieces(all, kernel);
+  };
+  rows.defined() ? for_each_row(arrays, rows, run) : run(arrays);
 }
 
 void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tensor& exp_avg, const Tensor& exp_avg_sq,
-                       const kernels::AdamStep& step) {
+                       const kernels::AdamStep& step, const Tensor& rows = {}) {
   require_step(step.step);
   update(
-      weights, gradient,
+      weights, rows, gradient,
       [&](kernels::Weights dense, const auto& state) { kernels::adam_update(dense, state[0], state[1], step); },
       State{"exp_avg", &exp_avg}, State{"exp_avg_sq", &exp_avg_sq});
 }
 
+void update_by_velocity(const Tensor& weights, const Tensor& gradient, const Tensor& momentum_buffer,
+                        const kernels::SgdStep& step, const Tensor& rows = {}) {
+  update(
+      weights, rows, gradient,
+      [&](kernels::Weights dense, const auto& state) { kernels::sgd_update(dense, state[0], step); },
+      State{"momentum_buffer", step.momentum != 0 ? &momentum_buffer : nullptr});
+}
+
 }  // namespace
 
-void detail::check_update(Input weights, const Tensor& gradient) {
+void detail::sgd_update_rows(Input weights, const Tensor& rows, const Tensor& gradient, double lr) {
+  const op::Call call("sgd_update", weights, gradient);
+  update_by_velocity(weights, gradient, {}, {lr, 0, 0, 0, false, false}, rows);
+}
+
+void detail::check_update(Input weights, const Tensor& gradient, const Tensor& rows) {
   const op::Call call("check_update", weights, gradient);
   require_writable(resolved_for_host(*weights));
   if (!is_floating(weights->dtype())) op::fail("the weights must be floating, but are {}", weights);
-  require_like(weights, gradient, "the gradient");
+  rows.defined() ? require_rows(weights, rows, gradient) : require_like(weights, gradient, "the gradient");
 }
 
 void sgd_update(Input weights, const Tensor& gradient, const Tensor& momentum_buffer, int64_t step,
@@ -136,10 +187,7 @@ void sgd_update(Input weights, const Tensor& gradient, const Tensor& momentum_bu
   const op::Call call("sgd_update", weights, gradient);
   require_step(step);
   const auto& [lr, momentum, dampening, weight_decay, nesterov] = options;
-  const kernels::SgdStep rule{lr, momentum, dampening, weight_decay, nesterov, step == 1};
-  update(
-      weights, gradient, [&](kernels::Weights dense, const auto& state) { kernels::sgd_update(dense, state[0], rule); },
-      State{"momentum_buffer", momentum != 0 ? &momentum_buffer : nullptr});
+  update_by_velocity(weights, gradient, momentum_buffer, {lr, momentum, dampening, weight_decay, nesterov, step == 1});
 }
 
 void adam_update(Input weights, const Tensor& gradient, const Tensor& exp_avg, const Tensor& exp_avg_sq, int64_t step,
@@ -156,13 +204,24 @@ void adamw_update(Input weights, const Tensor& gradient, const Tensor& exp_avg, 
   update_by_moments(weights, gradient, exp_avg, exp_avg_sq, {lr, betas[0], betas[1], eps, weight_decay, true, step});
 }
 
+void sparse_adam_update(Input weights, const Tensor& rows, const Tensor& gradient, const Tensor& exp_avg,
+                        const Tensor& exp_avg_sq, int64_t step, const SparseAdamOptions& options) {
+  const op::Call call("sparse_adam_update", weights, rows, gradient);
+  if (!rows.defined()) op::fail("the rows are undefined");
+  const auto& [lr, betas, eps] = options;
+  // Unlike Adam, it adds eps to the root before that is divided by this.
+  const double correction = std::sqrt(1 - std::pow(betas[1], step));
+  update_by_moments(weights, gradient, exp_avg, exp_avg_sq, {lr, betas[0], betas[1], eps / correction, 0, false, step},
+                    rows);
+}
+
 void rmsprop_update(Input weights, const Tensor& gradient, const Tensor& square_avg, const Tensor& momentum_buffer,
                     const Tensor& grad_avg, const RMSpropOptions& options) {
   const op::Call call("rmsprop_update", weights, gradient);
   const auto& [lr, alpha, eps, weight_decay, momentum, centered] = options;
   const kernels::RmspropStep rule{lr, alpha, eps, weight_decay, momentum, centered};
   update(
-      weights, gradient,
+      weights, {}, gradient,
       [&](kernels::Weights dense, const auto& state) {
         kernels::rmsprop_update(dense, state[0], state[1], state[2], rule);
       },

@@ -5,6 +5,8 @@
 #include <topcell/ops/attention.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/math.h>
+#include <topcell/ops/slices.h>
+#include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
 
 #include <cmath>
@@ -13,7 +15,7 @@
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/ops/shape_checks.h"
+#include "runtime/ops/random_keys.h"
 #include "runtime/ops/softmax.h"
 #include "runtime/tensor/storage.h"
 
@@ -34,45 +36,12 @@ struct AddMask : Binary {
   }
 };
 
-/// [..., queries, keys]. A query, a key and a value, then the scale if one is given, are the `operands`.
-class Weights {
- public:
-  Weights(const Tensors& operands, bool causal, const Tensor& mask = {}) {
-    const Tensor query = operands[0];
-    scale_ = operands.size() > 3 ? operands[3] : rsqrt(to(size_of(query, -1), query.dtype()));
-    const Tensor scaled = query * scale_;
-    Tensor scores = weighed_product(scaled, transpose(operands[1]));
-    if (mask.defined()) {
-      const Tensor fitting = broadcasting_to(mask, shape_of(scores), Checked::mask);
-      scores = mask.dtype() == boolean ? where(fitting, scores, never)
-                                       : call(AddMask{}, scores, promoted(fitting, scores.dtype()));
-    }
-    if (causal) {
-      const Tensor queries = unsqueeze(arange(size_of(scores, -2)), 1);
-      scores = where(arange(size_of(scores, -1)) <= queries, scores, never);
-    }
-    weights_ = masked_softmax(scores);
-  }
-
-  const Tensor& tensor() const { return weights_; }
-  /// The gradient of the products of queries and keys.
-  Tensor product_gradient(const Tensor& d_weights) const { return softmax_gradient(d_weights, weights_, -1) * scale_; }
-
- private:
-  Tensor scale_;
-  Tensor weights_;
-};
-
 SizeList leading(const SizeList& matrices) { return matrices.part(0, matrices.count() - 2); }
 
 TensorType matrices(DType dtype, Shape batch, Size rows, Size columns) {
   batch.push_back(rows);
   batch.push_back(columns);
   return {dtype, batch};
-}
-
-void require_matrices(const std::array<int, 3>& ranks) {
-  require(std::ranges::min(ranks) >= 2, "the query, the key and the value need at least two dimensions each");
 }
 
 /// An operand as the kernel sees it: with the leading sizes of `all`.
@@ -92,11 +61,30 @@ class Broadcast {
   Layout layout_;
 };
 
-/// Of ops on (query, key, value, [scale]).
+/// Of ops on (query, key, value, [mask], [the dropout's key and rate], [scale]).
 struct AttentionKind {
   bool causal = false;
+  bool masked = false;
+  bool drops = false;
+  bool grouped = false;
 
-  void attributes(Fields& f) { f("causal", causal); }
+  static constexpr int mask_at = 3;
+  size_t dropout_at() const { return mask_at + masked; }
+  size_t scale_at() const { return dropout_at() + (drops ? 2 : 0); }
+
+  void attributes(Fields& f) { f("causal", causal)("masked", masked)("drops", drops)("grouped", grouped); }
+
+  /// The leading sizes of the key or the value, once each head of the query has one of its own.
+  Shape heads_of(const Shaped& operand, const Shaped& query) const {
+    Shape sizes = leading(operand);
+    if (!grouped) return sizes;
+    require(query.rank() > 2 && operand.rank() > 2, "enable_gqa needs a dimension of heads, the third from the end");
+    require(same(remainder_of(query[-3], operand[-3]), 0),
+            "the numbers of heads of the key and the value must divide the query's, but {} does not divide {}",
+            operand[-3], query[-3]);
+    sizes[-1] = query[-3];
+    return sizes;
+  }
 
   TensorType result_type(const ShapedList& in) const {
     const Shaped query = in[0];
@@ -104,39 +92,65 @@ struct AttentionKind {
     const Shaped value = in[2];
     require_floating(query.dtype);
     for (const Shaped& other : {key, value}) require_same(query.dtype, other.dtype, "the query, the key and the value");
-    require_matrices({query.rank(), key.rank(), value.rank()});
+    require(std::min({query.rank(), key.rank(), value.rank()}) >= 2,
+            "the query, the key and the value need at least two dimensions each");
     require_same(query[-1], key[-1], "the widths of the query and the key");
     require_same(key[-2], value[-2], "the numbers of keys and values");
-    require(in.size() < 4 || in[3].rank() == 0, "the scale must be one number");
-    return matrices(query.dtype, broadcast(broadcast(leading(query), leading(key)), leading(value)), query[-2],
-                    value[-1]);
+    const Shape heads = broadcast(leading(query), heads_of(key, query));
+    if (masked) {
+      const Shaped mask = in[mask_at];
+      require(mask.dtype == boolean || mask.dtype == query.dtype, "the mask must be bool or floating");
+      require(mask.rank() >= 2, "the mask needs at least two dimensions");
+      require_broadcasts(mask, matrices(query.dtype, heads, query[-2], key[-2]).shape, "the mask");
+    }
+    if (drops) {
+      require_key(in[dropout_at()]);
+      require(in[dropout_at() + 1].rank() == 0, "dropout_p must be one number");
+    }
+    require(in.size() <= scale_at() || in[scale_at()].rank() == 0, "the scale must be one number");
+    return matrices(query.dtype, broadcast(heads, heads_of(value, query)), query[-2], value[-1]);
   }
 
   /// Calls `body` with the kernel's arguments, where `out` is the result or its gradient.
   template <class Body>
   void with_operands(Inputs in, const Tensor& out, const Tensor& log_sums, const Body& body) const {
+    const Broadcast query(in[0], out), key(in[1], out), value(in[2], out);
     const double width = std::max(1.0, static_cast<double>(in[0].size(-1)));
-    body(kernels::Attention{Broadcast(in[0], out).view(), Broadcast(in[1], out).view(), Broadcast(in[2], out).view(),
-                            view_of(out), log_sums.body().data,
-                            in.size() > 3 ? in[3].item<double>() : 1 / std::sqrt(width), causal});
+    const double scale = in.size() > scale_at() ? in[scale_at()].item<double>() : 1 / std::sqrt(width);
+    kernels::Attention attention{query.view(),         key.view(), value.view(), view_of(out),
+                                 log_sums.body().data, scale,      causal};
+    if (masked) attention.mask = view_of(in[mask_at]);
+    if (drops) {
+      attention.dropout_key = key_in(dense(in[dropout_at()]));
+      attention.dropout_p = probability(in[dropout_at() + 1].item<double>());
+    }
+    body(attention);
   }
 };
 
 TensorType per_row(const TensorType& type) { return {type.dtype, type.shape.list().part(0, type.shape.rank() - 1)}; }
 
-/// Gives the gradients of the query, the key and the value, each with the result's leading sizes.
-struct AttendGradient : AttentionKind {
-  static constexpr const char* name = "attend_gradient";
+/// Of ops on the result's gradient, the logarithms that `Attend` gave, and then its operands.
+struct AttentionBackward : AttentionKind {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
 
-  int result_count() const { return 3; }
-  void infer(std::span<TensorType> types, Shaped dy, Shaped log_sums, ShapedList in) const {
+  void check(const Shaped& dy, const Shaped& log_sums, const ShapedList& in) const {
     const TensorType out = result_type(in);
     require_same(dy, out.shape, "the shapes of a result and its gradient");
     require_same(log_sums, per_row(out).shape, "the queries");
     for (const Shaped& other : {dy, log_sums}) require_same(out.dtype, other.dtype, "the operands");
-    for (int i = 0; i < 3; ++i) types[i] = matrices(out.dtype, leading(dy), in[i][-2], in[i][-1]);
+  }
+};
+
+/// Gives the gradients of the query, the key and the value, each with the result's leading sizes.
+struct AttendGradient : AttentionBackward {
+  static constexpr const char* name = "attend_gradient";
+
+  int result_count() const { return 3; }
+  void infer(std::span<TensorType> types, Shaped dy, Shaped log_sums, ShapedList in) const {
+    check(dy, log_sums, in);
+    for (int i = 0; i < 3; ++i) types[i] = matrices(dy.dtype, leading(dy), in[i][-2], in[i][-1]);
   }
   void compute(std::span<Tensor> out, Inputs in) const {
     with_operands(in.from(2), in[0], dense(in[1]), [&](const kernels::Attention& attention) {
@@ -145,6 +159,34 @@ struct AttendGradient : AttentionKind {
   }
   void gradient(GradBuilder& /*g*/) const {}
 };
+
+/// Gives the gradient of a floating mask in the mask's own shape, which may be far smaller than that of the scores.
+struct AttendMaskGradient : AttentionBackward {
+  static constexpr const char* name = "attend_mask_gradient";
+  static constexpr bool differentiable = false;
+
+  TensorType infer(Shaped dy, Shaped log_sums, ShapedList in) const {
+    check(dy, log_sums, in);
+    require(masked && in[mask_at].dtype != boolean, "needs a floating mask");
+    return {dy.dtype, in[mask_at]};
+  }
+  void compute(Tensor& out, Inputs in) const {
+    with_operands(in.from(2), in[0], dense(in[1]), [&](const kernels::Attention& attention) {
+      kernels::attend_mask_gradient(attention, view_of(out), view_of(in[0]));
+    });
+  }
+};
+
+/// The sizes of `x`, with [the heads of `operand`, the heads of `query` for each] in place of its own heads.
+Sizes sizes_in_groups(const Tensor& x, const Tensor& operand, const Tensor& query) {
+  const Tensor sizes = shape_of(x), heads = size_of(operand, -3);
+  return {slice(sizes, 0, 0, -3), heads, floor_divide(size_of(query, -3), heads), slice(sizes, 0, -2)};
+}
+
+/// The key or the value with a head for each of the query's.
+Tensor repeat_heads(const Tensor& operand, const Tensor& query) {
+  return flatten(expand(unsqueeze(operand, -3), sizes_in_groups(operand, operand, query)), -4, -3);
+}
 
 /// Where the query's heads lie within its rows, so do the result's: merging them afterwards then copies nothing.
 Tensor empty_result(TensorType type, const Tensor& query) {
@@ -174,20 +216,59 @@ struct Attend : AttentionKind {
     if (out[1].numel() != 0) with_operands(in, out[0], out[1], kernels::attend);
   }
 
+  /// [..., queries, keys], before the dropout.
+  Tensor composed_weights(const Tensor& scaled_query, const Tensor& key, const Tensor& mask) const {
+    Tensor scores = weighed_product(scaled_query, transpose(key));
+    if (masked) scores = mask.dtype() == boolean ? where(mask, scores, never) : call(AddMask{}, scores, mask);
+    if (causal) {
+      const Tensor queries = unsqueeze(arange(size_of(scores, -2)), 1);
+      scores = where(arange(size_of(scores, -1)) <= queries, scores, never);
+    }
+    return masked_softmax(scores);
+  }
+  /// Of the query, the key, the value and the scores, by ops that can be differentiated. It holds all the weights.
   Tensors composed_gradients(const Tensor& dy, const Tensors& in) const {
-    const Weights weights(in, causal);
-    const Tensor d_products = weights.product_gradient(weighed_product(dy, transpose(in[2])));
-    return {weighed_product(d_products, in[1]), weighed_product(transpose(d_products), in[0]),
-            weighed_product(transpose(weights.tensor()), dy)};
+    const Tensor query = in[0];
+    const Tensor key = grouped ? repeat_heads(in[1], query) : in[1];
+    const Tensor value = grouped ? repeat_heads(in[2], query) : in[2];
+    const Tensor scale = in.size() > scale_at() ? in[scale_at()] : rsqrt(to(size_of(query, -1), query.dtype()));
+    const Tensor weights = composed_weights(query * scale, key, masked ? in[mask_at] : Tensor());
+    Tensor d_weights = weighed_product(dy, transpose(value));
+    Tensor kept = weights;
+    if (drops) {
+      kept = dropout_by_key(expand(weights, shape_of(d_weights)), in[dropout_at()], in[dropout_at() + 1]);
+      d_weights = dropout_by_key(d_weights, in[dropout_at()], in[dropout_at() + 1]);
+    }
+    const Tensor d_scores = softmax_gradient(d_weights, weights, -1);
+    const Tensor d_products = d_scores * scale;
+    return {weighed_product(d_products, key), weighed_product(transpose(d_products), query),
+            weighed_product(transpose(kept), dy), d_scores};
+  }
+  Tensors tiled_gradients(GradBuilder& g, const Tensors& in) const {
+    const Tensors operands = join(Tensors{g.seed(0), g.result(1)}, in);
+    Tensors gradients = call(AttendGradient{{*this}}, operands);
+    if (masked && g.wants(g.input(mask_at))) gradients.push_back(call(AttendMaskGradient{{*this}}, operands));
+    return gradients;
   }
   void gradient(GradBuilder& g) const {
     Tensors in;
     for (int i = 0; i < g.input_count(); ++i) in.push_back(g.input(i));
-    const Tensors gradients = g.is_recorded() ? composed_gradients(g.seed(0), in)
-                                              : call(AttendGradient{*this}, join(Tensors{g.seed(0), g.result(1)}, in));
-    for (int i = 0; i < 3; ++i) g.give(g.input(i), gradients[i]);
+    const Tensors gradients = g.is_recorded() ? composed_gradients(g.seed(0), in) : tiled_gradients(g, in);
+    g.give(g.input(0), gradients[0]);
+    for (const int i : {1, 2}) {
+      g.wrt(g.input(i), [&] {
+        return grouped ? sum(reshape(gradients[i], sizes_in_groups(gradients[i], in[i], in[0])), -3) : gradients[i];
+      });
+    }
+    if (masked) g.wrt(g.input(mask_at), [&] { return gradients[mask_at]; });
   }
 };
+
+/// A mask as `Attend` takes it.
+Tensor mask_operand(Tensor mask, DType dtype) {
+  while (mask.rank() < 2) mask = unsqueeze(mask, 0);
+  return is_floating(mask.dtype()) ? promoted(mask, dtype) : mask;
+}
 
 }  // namespace
 }  // namespace op
@@ -197,38 +278,39 @@ using namespace op;
 Tensor scaled_dot_product_attention(Input query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   return public_op("scaled_dot_product_attention", query, key, value)
-      .with(options.attn_mask, options.dropout_p, options.is_causal, options.scale, Unlisted{options.generator})
+      .with(options.attn_mask, options.dropout_p, options.is_causal, options.scale, options.enable_gqa,
+            Unlisted{options.generator})
       .run([&] {
-        const Tensor& mask = options.attn_mask;
         require_floating(query->dtype());
+        const Attend op{
+            {options.is_causal, options.attn_mask.defined(), options.dropout_p.has_value(), options.enable_gqa}};
         Tensors operands{*query, key, value};
+        if (op.masked) operands.push_back(mask_operand(options.attn_mask, query->dtype()));
+        if (options.dropout_p) {
+          const Tensor rate = scalar(probability(*options.dropout_p), {float64});
+          operands.push_back(draw_key(options.generator));
+          operands.push_back(rate);
+        }
         if (options.scale) operands.push_back(scalar(*options.scale, {query->dtype()}));
-        if (!mask.defined() && !options.dropout_p) return call(Attend{{options.is_causal}}, operands)[0];
-
-        require_matrices({query->rank(), key.rank(), value.rank()});
-        require(!mask.defined() || mask.dtype() == boolean || is_floating(mask.dtype()),
-                "the mask must be bool or floating");
-        const Tensor weights = Weights(operands, options.is_causal, mask).tensor();
-        return weighed_product(
-            options.dropout_p ? dropout(weights, *options.dropout_p, {.generator = options.generator}) : weights,
-            value);
+        return call(op, operands)[0];
       });
 }
 
 OpFamily attention_ops() {
-  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, dropout_p, is_causal, scale",
+  return {{{"scaled_dot_product_attention", "query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa",
             [](const Arguments& a) -> Tensors {
               // A misplaced `is_causal` would pass for a rate of 1.
               if (a.holds<Scalar>(4) && a.number(4).dtype() == boolean) {
                 fail("scaled_dot_product_attention: dropout_p is a flag; give is_causal after it, or by name");
               }
-              AttentionOptions options{.attn_mask = a.optional_tensor(3), .is_causal = a.flag(5)};
+              AttentionOptions options{
+                  .attn_mask = a.optional_tensor(3), .is_causal = a.flag(5), .enable_gqa = a.flag(7)};
               if (a.has(4)) options.dropout_p = a.real(4);
               if (a.has(6)) options.scale = a.real(6);
               options.generator = a.unlisted().generator;
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},
-          primitives<AddMask, Attend, AttendGradient>()};
+          primitives<AddMask, Attend, AttendGradient, AttendMaskGradient>()};
 }
 
 }  // namespace topcell

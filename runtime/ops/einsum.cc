@@ -4,9 +4,12 @@
 #include <topcell/ops/slices.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
+#include <topcell/scopes.h>
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/modes/scopes.h"
+#include "runtime/ops/contraction_order.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -155,6 +158,129 @@ Term contract(Term a, Term b, LabelSet kept) {
   return {reshape(product, {sizes_between(product, 0, n), slice(x_lead, 0, n), right_sizes}), result};
 }
 
+/// A product of several terms, summed over the labels that its result lacks. Each label is in two terms or more, the
+/// result counted. The best order depends on sizes, as a path must not. So this is one node, whose kernel chooses.
+struct Contraction {
+  static constexpr const char* name = "contraction";
+  static constexpr std::array<uint16_t, 1> keeps{everything & ~result};
+  static constexpr int label_count = max_rank + letters.size();
+  int rank = 0;
+  /// Those of the result, and then those of each input.
+  std::array<int, max_rank*(ContractionOrder::most_operands + 1)> labels{};
+
+  static Term of(std::span<const Term> terms, const Labels& wanted) {
+    Contraction op{static_cast<int>(wanted.size())};
+    if (op.rank > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    auto next = std::ranges::copy(wanted, op.labels.begin()).out;
+    Tensors inputs;
+    for (const Term& term : terms) {
+      next = std::ranges::copy(term.labels, next).out;
+      inputs.push_back(term.tensor);
+    }
+    return {call(op, inputs), wanted};
+  }
+
+  Labels labels_at(int first, int count) const { return {labels.begin() + first, labels.begin() + first + count}; }
+
+  std::array<Size, label_count> label_sizes(const ShapedList& in) const {
+    std::array<Size, label_count> sizes;
+    sizes.fill(1);
+    for (size_t i = 0, next = rank; i < in.size(); ++i) {
+      for (int dim = 0; dim < in[i].rank(); ++dim, ++next) {
+        sizes[labels[next]] = broadcast(sizes[labels[next]], in[i][dim]);
+      }
+    }
+    return sizes;
+  }
+
+  /// A file may hold any attributes.
+  void check_labels(const ShapedList& in) const {
+    require(in.size() >= 2 && in.size() <= ContractionOrder::most_operands, "cannot take {} inputs", in.size());
+    const auto is_label = [](int label) { return label >= 0 && label < label_count; };
+    require(rank >= 0 && rank <= max_rank && std::ranges::all_of(labels, is_label), "an attribute is out of range");
+    LabelSet seen = 0;
+    LabelSet repeated = 0;
+    for (int term = 0, first = 0; term <= static_cast<int>(in.size()); ++term) {
+      const int count = term == 0 ? rank : in[term - 1].rank();
+      const LabelSet set = set_of(labels_at(std::exchange(first, first + count), count));
+      require(std::popcount(set) == count, "a label appears twice in one term");
+      repeated |= std::exchange(seen, seen | set) & set;
+    }
+    require(seen == repeated, "a label appears in one term alone");
+  }
+
+  void attributes(Fields& f) { f("rank", rank)("labels", labels); }
+  TensorType infer(ShapedList in) const {
+    check_labels(in);
+    for (size_t i = 1; i < in.size(); ++i) require_same(in[0].dtype, in[i].dtype, "the operands");
+    require(is_floating(in[0].dtype) || in[0].dtype == int64, "is not defined for {}", in[0].dtype);
+    const std::array<Size, label_count> sizes = label_sizes(in);
+    TensorType type{in[0].dtype, {}};
+    for (int dim = 0; dim < rank; ++dim) type.shape.push_back(sizes[labels[dim]]);
+    return type;
+  }
+  Tensor produce(const TensorType& /*type*/, Inputs in) const {
+    // The ops below are this one's kernel, which no tape, substitution or audit may see into.
+    const Pause pause;
+    const Unsubstituted unsubstituted;
+    const Unaudited unaudited;
+    const detail::Internal internal;
+    PoolVector<Term> terms;
+    PoolVector<LabelSet> sets;
+    for (int i = 0, first = rank; i < static_cast<int>(in.size()); first += in[i++].rank()) {
+      sets.push_back(set_of(terms.emplace_back(in[i], labels_at(first, in[i].rank())).labels));
+    }
+    std::array<int64_t, label_count> sizes;
+    std::ranges::transform(label_sizes(ShapedList(in)), sizes.begin(), &Size::raw);
+    const Labels wanted = labels_at(0, rank);
+    return in_order(terms, ContractionOrder(sets, set_of(wanted), sizes), (1U << terms.size()) - 1).arranged(wanted);
+  }
+  /// The gradient of one term is the contraction of the others with that of the result.
+  void gradient(GradBuilder& g, const Tensor& dy) const {
+    PoolVector<Labels> lists;
+    for (int i = 0, first = rank; i < g.input_count(); first += g.input(i++).rank()) {
+      lists.push_back(labels_at(first, g.input(i).rank()));
+    }
+    for (int i = 0; i < g.input_count(); ++i) {
+      if (!g.wants(g.input(i))) continue;
+      PoolVector<Term> terms;
+      for (int k = 0; k < g.input_count(); ++k) {
+        terms.push_back(k == i ? Term(dy, labels_at(0, rank)) : Term(g.input(k), lists[k]));
+      }
+      // A label may have the size 1 in all the other terms.
+      const Tensor slope = of(terms, lists[i]).tensor;
+      g.give(g.input(i), expand(slope, call(BroadcastSizes{}, shape_of(slope), shape_of(g.input(i)))));
+    }
+  }
+
+  static Term in_order(std::span<Term> terms, const ContractionOrder& order, unsigned set) {
+    if (std::has_single_bit(set)) return std::move(terms[std::countr_zero(set)]);
+    const unsigned part = order.first_part(set);
+    return contract(in_order(terms, order, part), in_order(terms, order, set ^ part), order.labels(set));
+  }
+};
+
+/// Contracts two terms or more, and sums over the labels that are not `kept`.
+Term contract_all(std::span<Term> terms, LabelSet kept) {
+  if (terms.size() == 2) return contract(std::move(terms[0]), std::move(terms[1]), kept);
+  LabelSet seen = 0;
+  LabelSet repeated = 0;
+  Labels wanted;
+  for (const Term& term : terms) {
+    std::ranges::copy(among(term.labels, kept & ~seen), std::back_inserter(wanted));
+    repeated |= std::exchange(seen, seen | set_of(term.labels)) & set_of(term.labels);
+  }
+  for (Term& term : terms) term.sum_all_but(kept | repeated);
+  return Contraction::of(terms, wanted);
+}
+
+/// How many terms are contracted at once. Other dtypes are promoted on the way, so their order is the caller's.
+size_t terms_at_once(const Tensors& operands) {
+  const DType dtype = operands[0].dtype();
+  const bool is_uniform = std::ranges::count(operands, dtype, &Tensor::dtype) == std::ssize(operands);
+  return is_uniform && (is_floating(dtype) || dtype == int64) ? ContractionOrder::most_operands : 2;
+}
+
 /// The labels of the result. Without an arrow: the ellipsis, then the letters that appear once, in order.
 Labels result_labels(std::string_view equation, const PoolVector<Labels>& operands) {
   LabelSet seen = 0;
@@ -197,11 +323,16 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
   return public_op("einsum", at, equation, operands).run([&] {
     const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
     const Labels result = result_labels(equation, labels);
-    Term total(operands[0], labels[0]);
     PoolVector<LabelSet> needed_after(operands.size(), set_of(result));
     for (size_t i = operands.size() - 1; i > 0; --i) needed_after[i - 1] = needed_after[i] | set_of(labels[i]);
-    for (size_t i = 1; i < operands.size(); ++i)
-      total = contract(std::move(total), {operands[i], labels[i]}, needed_after[i]);
+    const size_t at_once = terms_at_once(operands);
+    PoolVector<Term> terms;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      terms.emplace_back(operands[i], labels[i]);
+      const bool is_full = terms.size() == at_once || i + 1 == operands.size();
+      if (is_full && terms.size() > 1) terms.assign(1, contract_all(terms, needed_after[i]));
+    }
+    Term& total = terms[0];
     total.sum_all_but(set_of(result));
     return permute(total.tensor, total.dims_of(result));
   });
@@ -210,7 +341,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
 OpFamily einsum_ops() {
   return {
       {{"einsum", "equation, operands", [](const Arguments& a) -> Tensors { return einsum(a.text(0), a.tensors(1)); }}},
-      primitives<BroadcastSizes>()};
+      primitives<BroadcastSizes, Contraction>()};
 }
 
 }  // namespace topcell

@@ -300,6 +300,11 @@ Tensor select_entries(const Tensor& input, int dim, const Tensor& index) {
   return call(IndexSelect{dim}, input, index);
 }
 
+bool selects_rows(detail::Primitive op) {
+  return op.definition == &detail::definition<IndexSelect> &&
+         detail::op_traits::decode<IndexSelect>(op.attributes).dim == 0;
+}
+
 Tensor update_entries(const Tensor& input, int dim, const Tensor& index, const Tensor& source, bool accumulate) {
   return call(IndexUpdate{dim, accumulate}, input, index, source);
 }

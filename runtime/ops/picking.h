@@ -2,12 +2,15 @@
 
 // Ways to pick elements that other families build on. An index has any rank, and its shape stands in place of `dim`.
 
+#include <topcell/detail/definition.h>
 #include <topcell/tensor.h>
 
 namespace topcell::op {
 
 /// `index_select`.
 Tensor select_entries(const Tensor& input, int dim, const Tensor& index);
+/// Whether `op` is the primitive of `select_entries` along the first dimension, as `embedding` is.
+bool selects_rows(detail::Primitive op);
 /// `index_add`; or, without `accumulate`, the same with the last of an entry's sources in its place.
 Tensor update_entries(const Tensor& input, int dim, const Tensor& index, const Tensor& source, bool accumulate);
 /// The same into a contiguous `target`, which shares no memory with the others. It is no op, and counts no write.

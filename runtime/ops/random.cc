@@ -14,11 +14,11 @@
 #include "runtime/host/thread_streams.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/random_keys.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace op {
-namespace {
 
 void require_key(const Shaped& key) {
   require(key.dtype == int64 && key.rank() == 1 && same(key.product(), 2), "a key or a generator's state is int64[2]");
@@ -28,15 +28,17 @@ kernels::Key key_in(const Tensor& key) {
   return {static_cast<uint64_t>(key.data<int64_t>()[0]), static_cast<uint64_t>(key.data<int64_t>()[1])};
 }
 
+double probability(double p) {
+  if (!(p >= 0 && p <= 1)) fail("a probability must be in [0, 1], but one is {}", p);
+  return p;
+}
+
+namespace {
+
 Shape shape_from(const Values& sizes) {
   for (int64_t i = 0; i < sizes.count(); ++i)
     require(sizes[i] >= 0, "sizes must not be negative, but one is {}", sizes[i]);
   return sizes;
-}
-
-double probability(double p) {
-  if (!(p >= 0 && p <= 1)) fail("a probability must be in [0, 1], but one is {}", p);
-  return p;
 }
 
 /// Takes a generator's state, or nothing for the default one of the thread that runs it.
@@ -191,11 +193,6 @@ struct Dropout {
   }
 };
 
-Tensor draw_key(const std::optional<Generator>& generator) {
-  const Pause pause;
-  return generator ? call(DrawKey{}, generator->state_buffer()) : call(DrawKey{});
-}
-
 /// Runs `op` on a new key and `inputs`, unseen by any tape.
 template <class Op, class... Tensors>
 Tensor drawn(const Op& op, const std::optional<Generator>& generator, DType dtype, const Tensors&... inputs) {
@@ -211,6 +208,16 @@ Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& option
 RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.unlisted().generator}; }
 
 }  // namespace
+
+Tensor draw_key(const std::optional<Generator>& generator) {
+  const Pause pause;
+  return generator ? call(DrawKey{}, generator->state_buffer()) : call(DrawKey{});
+}
+
+Tensor dropout_by_key(const Tensor& input, const Tensor& key, const Tensor& p) {
+  return call(Dropout{}, input, key, p);
+}
+
 }  // namespace op
 
 using namespace op;

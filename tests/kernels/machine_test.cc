@@ -109,6 +109,18 @@ TEST(NewProcess, TooManyThreadsPrintNoWarning) {
   expect_in_new_process("TOPCELL_THREADS", "5000", [] { return sum_in_tasks(100); }, "^4950$");
 }
 
+TEST(NewProcess, FollowsOpenMpUnlessItHasACountOfItsOwn) {
+  const auto beside = [](const char* ours) {
+    return [ours] {
+      setenv("TOPCELL_THREADS", ours, 1);
+      return thread_count();
+    };
+  };
+  expect_in_new_process("OMP_NUM_THREADS", "7,2", beside(""), "^7$");
+  expect_in_new_process("OMP_NUM_THREADS", "7", beside("3"), "^3$");
+  expect_in_new_process("OMP_NUM_THREADS", "many", beside(""), "^[1-9][0-9]*$");
+}
+
 TEST(NewProcess, ReadsTheEnvironment) {
   const auto isa_name = [] { return name_of(isa()); };
   expect_in_new_process("TOPCELL_ISA", "baseline", isa_name, "^baseline$");

@@ -1,7 +1,7 @@
 #pragma once
 
 /// \file
-/// SGD, Adam, AdamW and RMSprop.
+/// SGD, Adam, AdamW, SparseAdam and RMSprop.
 
 #include <topcell/optim/optimizer.h>
 #include <topcell/updates.h>
@@ -48,6 +48,17 @@ struct GivenOptions<SGDOptions> {
 };
 
 template <>
+struct GivenOptions<SparseAdamOptions> {
+  std::optional<double> lr = {};
+  GivenBetas betas = {};
+  std::optional<double> eps = {};
+
+  SparseAdamOptions over(const SparseAdamOptions& base) const {
+    return {lr.value_or(base.lr), betas.pair.value_or(base.betas), eps.value_or(base.eps)};
+  }
+};
+
+template <>
 struct GivenOptions<RMSpropOptions> {
   std::optional<double> lr = {};
   std::optional<double> alpha = {};
@@ -87,6 +98,7 @@ class FirstOrder final : public Optimizer {
  private:
   void start_group(const Tensors& parameters, const Options& options);
   void update(const Update& update) override;
+  detail::RowUse row_use(size_t group) const override;
 
   std::vector<Options> options_;
 };
@@ -94,6 +106,7 @@ class FirstOrder final : public Optimizer {
 extern template class FirstOrder<SGDOptions>;
 extern template class FirstOrder<AdamOptions>;
 extern template class FirstOrder<AdamWOptions>;
+extern template class FirstOrder<SparseAdamOptions>;
 extern template class FirstOrder<RMSpropOptions>;
 
 /// Stochastic gradient descent, with momentum if asked for.
@@ -102,6 +115,8 @@ using SGD = FirstOrder<SGDOptions>;
 using Adam = FirstOrder<AdamOptions>;
 /// Adam, whose weight decay shrinks the weights.
 using AdamW = FirstOrder<AdamWOptions>;
+/// Adam for the weights of embeddings. It moves only the rows that a step has used, and only their state.
+using SparseAdam = FirstOrder<SparseAdamOptions>;
 /// Divides by a running root mean square of the gradient.
 using RMSprop = FirstOrder<RMSpropOptions>;
 

@@ -54,6 +54,8 @@ class Optimizer {
     double lr;
     /// How often the parameter has been updated, this time included.
     int64_t step;
+    /// \private Undefined, unless `row_use` lets the gradient be of these rows alone.
+    const Tensor& rows;
   };
 
   /// Messages begin with `name`, a literal.
@@ -84,7 +86,8 @@ class Optimizer {
   void change_lr(size_t group, double lr, const RateListener* author);
   std::vector<std::string> group_labels() const;
   void prepare_state(const Member& member) const;
-  const Tensor* checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const;
+  virtual detail::RowUse row_use(size_t /*group*/) const { return detail::RowUse::never; }
+  detail::GradientRows checked_gradient(size_t member, const Gradients& gradients, size_t& cursor) const;
 
   const char* name_;
   std::vector<Group> groups_;

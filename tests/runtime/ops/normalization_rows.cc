@@ -45,6 +45,12 @@ const bool added_normalizations = add_rows({
     {"masked_attention", heads,
      [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x[3]}); },
      [](In x) { return attended(x, exp(x[3])); }},
+    {"grouped_attention",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors {
+       return {d.reals({4, n, 4}), d.reals({2, m, 4}), d.reals({1, m, 3}), d.reals({4, 1, m})};
+     },
+     [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x[3], .enable_gqa = true}); },
+     [](In x) { return attended({x[0], index_select(x[1], 0, tensor({0, 0, 1, 1})), x[2]}, exp(x[3])); }},
 });
 
 TEST(BatchNorm, TrainingMovesTheRunningStatisticsUnlessTheBatchIsEmpty) {

@@ -117,6 +117,12 @@ const bool einsums = add_rows({
      [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, n}), d.reals({n, m}), d.reals({2})}; },
      [](In x) { return einsum("ii, ij, B", x); },
      [](In x) { return unsqueeze(x[2], 1) * matmul(diagonal(x[0]), x[1]); }},
+    {"einsum_in_any_order",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors {
+       return {d.reals({2, n, m}), d.reals({1, 1, 3}), d.reals({3, 2}), d.reals({2})};
+     },
+     [](In x) { return einsum("bij,bjk,kl,b->ib", x); },
+     [](In x) { return transpose(sum(x[0], 2) * unsqueeze(x[3], 1) * sum(matmul(x[1], x[2]))); }},
 });
 
 const bool sequences = add_rows({
