@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <string>
 
 #include "kernels/families/complex_math.h"
@@ -74,8 +73,6 @@ struct Over {
   }
 };
 
-constexpr Over<float, double> floats;
-constexpr Over<double> float64_only;
 constexpr Over<uint8_t, int32_t, int64_t> integers;
 constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
@@ -172,9 +169,6 @@ bool shifts_all_out(T count) {
 // Near 1/2 the quotient is near 1, and its rounding would be all of the logarithm.
 double log_odds(double p) { return std::abs(p - 0.5) < 0.25 ? 2 * std::atanh(2 * p - 1) : std::log(p / (1 - p)); }
 
-double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
-
 constexpr auto itself = [](auto x) { return x; };
 constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };
 constexpr auto smaller = [](auto a, auto b) { return a < b ? a : b; };
@@ -187,18 +181,11 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    float64_only("log2", [](double x) { return std::log2(x); }),
-    float64_only("log10", [](double x) { return std::log10(x); }),
+    floats("log10", [](auto x) { return std::log10(x); }),
     floats("logit", [](double x) { return log_odds(x); }),
     floats("asinh", [](auto x) { return std::asinh(x); }),
     floats("acosh", [](auto x) { return std::acosh(x); }),
     floats("atanh", [](auto x) { return std::atanh(x); }),
-    float64_only("tan", [](double x) { return std::tan(x); }),
-    float64_only("asin", [](double x) { return std::asin(x); }),
-    float64_only("acos", [](double x) { return std::acos(x); }),
-    float64_only("atan", [](double x) { return std::atan(x); }),
-    float64_only("erf", [](double x) { return std::erf(x); }),
-    float64_only("gelu", [](double x) { return x * normal_cumulative(x); }),
     integers("floor", itself),
     integers("ceil", itself),
     integers("round", itself),
@@ -213,7 +200,6 @@ constexpr MapRow rows[] = {
     integers("sub", [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
     integers_and_bool("mul", [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
     integers("pow", [](auto a, auto b) { return power(a, b); }),
-    floats("atan2", [](auto a, auto b) { return std::atan2(a, b); }),
     floats("hypot", [](auto a, auto b) { return std::hypot(a, b); }),
     integers_and_bool("maximum", larger),
     integers_and_bool("clamp_min", larger),
@@ -237,9 +223,6 @@ constexpr MapRow rows[] = {
     all_but_float32("ge", [](auto a, auto b) { return a >= b; }),
     {"where", {where<bool>, where<uint8_t>, where<int32_t>, where<int64_t>, nullptr, nullptr, nullptr, where<double>}},
     {"conj", {}},
-
-    float64_only("gelu_backward",
-                 [](double dy, double x) { return dy * (normal_cumulative(x) + x * normal_density(x)); }),
 };
 
 // A function's number holds its row in each table. That of a special function holds nothing else.
