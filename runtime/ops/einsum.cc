@@ -235,7 +235,7 @@ struct Contraction {
       }
       // A label may have the size 1 in all the other terms.
       const Tensor slope = of(terms, lists[i]).tensor;
-      g.give(g.input(i), expand(slope, call(BroadcastSizes{}, shape_of(slope), shape_of(g.input(i)))));
+      g.give(g.input(i), expand(slope, broadcast_sizes(shape_of(slope), shape_of(g.input(i)))));
     }
   }
 
