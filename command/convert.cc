@@ -25,6 +25,10 @@ void copy_model_settings(const std::filesystem::path& from, const std::filesyste
 void convert(const ConvertOptions& options) {
   const std::filesystem::path input = options.input, output = options.output;
   const bool makes_folder = !output.empty() && (is_directory(output) || !output.has_extension());
+  // The output has the tensors alone, so whatever else the input holds would be lost.
+  if (is_regular_file(output) && is_regular_file(input) && equivalent(input, output)) {
+    throw Error(options.output + ": would overwrite the input file; choose another name");
+  }
   WriteOptions written{.shard_bytes = options.shard_bytes};
   const NamedTensors tensors = read_tensors(input);
   if (makes_folder || output.extension() == ".safetensors") {

@@ -2,15 +2,19 @@
 // from each tensor's name to its shard.
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <topcell/detail/messages.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "interop/formats.h"
 #include "interop/whole_file.h"
 #include "runtime/io/limits.h"
+#include "runtime/io/output_file.h"
 
 namespace topcell::formats {
 namespace {
@@ -45,6 +49,13 @@ nlohmann::json weight_map(const InputFile& index) try {
   refuse(index.path(), "is cut off or no JSON:{}", detail::excerpt(cause.substr(cause.find(']') + 1)));
 }
 
+/// A folder that was copied out of Hugging Face's cache, or mounted without the rest of it, has such links.
+void refuse_broken_link(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!is_symlink(path, ignored) || exists(path, ignored)) return;
+  refuse(path.string(), "is a link to {}, which is missing", read_symlink(path, ignored).string());
+}
+
 /// Only the name is judged. A link may lead anywhere, as each file in Hugging Face's cache does.
 std::filesystem::path shard_path(const std::string& index, const std::string& name) {
   const std::filesystem::path shard = name;
@@ -52,6 +63,7 @@ std::filesystem::path shard_path(const std::string& index, const std::string& na
     refuse(index, "names the shard '{}', which is outside its folder", detail::excerpt(name));
   }
   std::filesystem::path path = std::filesystem::path(index).parent_path() / shard.lexically_normal();
+  refuse_broken_link(path);
   std::error_code ignored;
   if (!is_regular_file(path, ignored)) refuse(index, "names the shard '{}', which is missing", detail::excerpt(name));
   return path;
@@ -73,15 +85,78 @@ std::vector<NamedTensors> cut_into_shards(const NamedTensors& tensors, int64_t s
   return shards;
 }
 
+std::string written_index_name() { return weight_file_names[0] + std::string(shard_index_suffix); }
+
+/// Gives the names of the files, of which the last is the one that a reader opens.
+std::vector<std::string> write_model_files(const std::filesystem::path& folder, const NamedTensors& tensors,
+                                           const WriteOptions& options) {
+  Metadata metadata = options.metadata;
+  metadata.merge(pytorch_metadata());
+  const std::vector<NamedTensors> shards = cut_into_shards(tensors, options.shard_bytes);
+  if (shards.size() == 1) {
+    write_safetensors(folder / weight_file_names[0], tensors, metadata);
+    return {weight_file_names[0]};
+  }
+  std::vector<std::string> files;
+  nlohmann::json index;
+  int64_t total = 0;
+  for (const NamedTensors& shard : shards) {
+    files.push_back(fmt::format("model-{:05}-of-{:05}.safetensors", files.size() + 1, shards.size()));
+    write_safetensors(folder / files.back(), shard, metadata);
+    for (const auto& [name, tensor] : shard) {
+      index["weight_map"][name] = files.back();
+      total += tensor.numel() * item_size(tensor.dtype());
+    }
+  }
+  index["metadata"]["total_size"] = total;
+  files.push_back(written_index_name());
+  write_file(folder / files.back(), [&](const ByteSink& sink) { sink(index.dump(2) + '\n'); });
+  return files;
+}
+
+/// The names of the files that an earlier model left, and that a new one replaces.
+std::set<std::string> earlier_model_files(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const bool is_shard = fnmatch("model-????[0-9]-of-????[0-9].safetensors", name.c_str(), 0) == 0;
+    if (!is_shard && name != weight_file_names[0] && name != written_index_name()) continue;
+    if (entry.is_directory()) refuse(entry.path().string(), "is a folder, not a regular file");
+    refuse_read_only(entry.path());
+    names.insert(name);
+  }
+  return names;
+}
+
+/// A folder inside another, where files wait until all are whole.
+struct StagingFolder {
+  explicit StagingFolder(const std::filesystem::path& parent) {
+    std::string name = parent / "topcell-XXXXXX";
+    if (!mkdtemp(name.data())) refuse_with_errno(parent.string(), "written");
+    path = name;
+  }
+  StagingFolder(const StagingFolder&) = delete;
+  StagingFolder& operator=(const StagingFolder&) = delete;
+  ~StagingFolder() {
+    std::error_code ignored;
+    remove_all(path, ignored);
+  }
+
+  std::filesystem::path path;
+};
+
 }  // namespace
 
 std::string weights_in_folder(const std::string& folder) {
+  std::vector<std::filesystem::path> paths;
   for (const char* name : weight_file_names) {
-    for (const std::string_view suffix : {std::string_view(), shard_index_suffix}) {
-      const std::filesystem::path path = std::filesystem::path(folder) / (name + std::string(suffix));
-      if (std::error_code ignored; is_regular_file(path, ignored)) return path;
-    }
+    paths.push_back(std::filesystem::path(folder) / name);
+    paths.emplace_back(paths.back().string() + std::string(shard_index_suffix));
   }
+  for (const std::filesystem::path& path : paths) {
+    if (std::error_code ignored; is_regular_file(path, ignored)) return path;
+  }
+  for (const std::filesystem::path& path : paths) refuse_broken_link(path);
   refuse(folder, "is a folder without a model: it has no {} or {}, and no {} of either", weight_file_names[0],
          weight_file_names[1], shard_index_suffix);
 }
@@ -114,36 +189,21 @@ TensorFile open_shards(const InputFile& index) {
   return contents;
 }
 
-void write_model_folder(const std::string& path, const NamedTensors& tensors, const WriteOptions& options) {
-  const std::filesystem::path folder = path, single = folder / weight_file_names[0];
-  std::error_code error;
-  create_directories(folder, error);
-  if (error) refuse(path, "cannot be made: {}", error.message());
-  Metadata metadata = options.metadata;
-  metadata.merge(pytorch_metadata());
-  const std::vector<NamedTensors> shards = cut_into_shards(tensors, options.shard_bytes);
-  const std::string index_path = single.string() + std::string(shard_index_suffix);
-
-  if (shards.size() == 1) {
-    write_safetensors(single, tensors, metadata);
-  } else {
-    nlohmann::json index;
-    int64_t total = 0;
-    for (size_t i = 0; i < shards.size(); ++i) {
-      const std::string shard = fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
-      write_safetensors(folder / shard, shards[i], metadata);
-      for (const auto& [name, tensor] : shards[i]) {
-        index["weight_map"][name] = shard;
-        total += tensor.numel() * item_size(tensor.dtype());
-      }
-    }
-    index["metadata"]["total_size"] = total;
-    write_file(index_path, [&](const ByteSink& sink) { sink(index.dump(2) + '\n'); });
+// Shards that replaced the old ones as they were written would, after a failure, load as a mix of two models.
+void write_model_folder(const std::string& path, const NamedTensors& tensors, const WriteOptions& options) try {
+  const std::filesystem::path folder = path;
+  create_directories(folder);
+  std::set<std::string> earlier = earlier_model_files(folder);
+  const StagingFolder staging(folder);
+  for (const std::string& name : write_model_files(staging.path, tensors, options)) {
+    if (exists(folder / name)) permissions(staging.path / name, status(folder / name).permissions());
+    // A link is replaced, since in Hugging Face's cache other revisions share the file at its end.
+    std::filesystem::rename(staging.path / name, folder / name);
+    earlier.erase(name);
   }
-  // An earlier model of the other kind would be read in place of this one, or mistaken for it.
-  const std::filesystem::path stale = shards.size() == 1 ? index_path : single.string();
-  remove(stale, error);
-  if (error) refuse(stale.string(), "cannot be removed: {}", error.message());
+  for (const std::string& name : earlier) std::filesystem::remove(folder / name);
+} catch (const std::filesystem::filesystem_error& error) {
+  refuse(path, "cannot be written: {}", error.code().message());
 }
 
 }  // namespace topcell::formats

@@ -73,6 +73,10 @@ class TensorSearch {
     const Pickle::Object& object = pickle_.object(value);
     // A named tuple gives its fields to `__new__`.
     if (value.kind == Kind::instance) visit(object.arguments, depth);
+    // A counter, and a result of `topk` and the like, are made from a plain dict or tuple.
+    if (pickle_.name_of(object.maker) == "Counter" || pickle_.module_of(object.maker) == "torch.return_types") {
+      visit(pickle_.item(object.arguments, 0), depth);
+    }
     // Python 2 gives an ordered dict a list of pairs.
     if (is_ordered_dict(value)) {
       for (const Value pair : pickle_.object(pickle_.item(object.arguments, 0)).items) {

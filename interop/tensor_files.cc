@@ -33,6 +33,9 @@ Format format_of(const InputFile& file) {
   if (start.size() <= 8) refuse(file.path(), "is cut off: it has only {} bytes", start.size());
   if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) return Format::pickle;
   if (start[8] == '{') return Format::safetensors;
+  if (start.starts_with("version https://git-lfs")) {
+    refuse(file.path(), "is a Git LFS pointer in place of the file itself; fetch that with git lfs pull");
+  }
   std::string shown = start;
   std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
   refuse(file.path(), "is no safetensors, PyTorch, .npy, .npz or IDX file: it starts with '{}'", shown);

@@ -97,6 +97,9 @@ TEST_F(Command, ConvertGoesFromEachFormatToTheNext) {
             "model.safetensors.index.json\n");
   EXPECT_EQ(topcell("show --json cut").out, listing);
   EXPECT_THAT(topcell("convert a.pt a.h5").err, HasSubstr("must end in"));
+  EXPECT_THAT(topcell("convert a.pt ./a.pt").err, HasSubstr("would overwrite the input"));
+  EXPECT_EQ(shell("\"$TOPCELL\" convert cut cut && LC_ALL=C ls cut").out, "config.json\nmodel.safetensors\n");
+  EXPECT_EQ(topcell("show --json cut").out, listing);
 }
 
 TEST_F(Command, RunWritesAGraphsSummariesToItsLogdir) {

@@ -21,6 +21,7 @@ class ModelFolders : public ::testing::Test {
     ASSERT_EQ(found.size(), weights.size());
     for (const auto& [name, tensor] : weights) EXPECT_TRUE(same_bits(tensor_named(found, name), tensor)) << name;
   }
+  int64_t file_count() const { return std::distance(std::filesystem::directory_iterator(model), {}); }
   /// The index is written with single quotes.
   std::string refusal(std::string index) const {
     std::ranges::replace(index, '\'', '"');
@@ -40,7 +41,26 @@ TEST_F(ModelFolders, TheLatestModelIsReadShardedOrNot) {
     expect_weights(folder.path() + "/model");
     EXPECT_EQ(std::filesystem::exists(model + "model.safetensors.index.json"), shard_bytes < 1000);
   }
-  EXPECT_EQ(read_metadata(model + "model-00003-of-00003.safetensors"), (Metadata{{"format", "pt"}, {"note", "kept"}}));
+  EXPECT_EQ(read_metadata(model + "model.safetensors"), (Metadata{{"format", "pt"}, {"note", "kept"}}));
+  EXPECT_EQ(file_count(), 1) << "no earlier shard is left";
+}
+
+TEST_F(ModelFolders, AFailureAtALaterShardLeavesTheEarlierModel) {
+  write_tensors(model, weights, {.shard_bytes = 1});
+  const NamedTensors others{{"a", zeros(4)}, {"b", zeros(2)}, {"\xFF", zeros(20)}};
+  EXPECT_THAT(error_of([&] { write_tensors(model, others, {.shard_bytes = 1}); }), HasSubstr("not UTF-8"));
+  expect_weights(model);
+  EXPECT_EQ(file_count(), 4);
+}
+
+TEST_F(ModelFolders, WritingLeavesTheFilesOfACache) {
+  const std::string blob = folder.path() + "/blob.safetensors";
+  std::filesystem::create_symlink("../blob.safetensors", model + "model.safetensors");
+  EXPECT_THAT(error_of([&] { read_tensors(model); }), HasSubstr("a link to ../blob.safetensors, which is missing"));
+  write_tensors(blob, weights);
+  write_tensors(model, {{"tuned", ones(1)}});
+  EXPECT_EQ(read_tensors(model)[0].name, "tuned");
+  expect_weights(blob);
 }
 
 TEST_F(ModelFolders, ShardsMayBePicklesAndLinks) {
@@ -66,7 +86,9 @@ TEST_F(ModelFolders, NamesWhatIsWrong) {
     EXPECT_THAT(refusal("{'weight_map': {'a': '" + shard + "'}}"),
                 AllOf(StartsWith(model), HasSubstr("outside its folder")));
   }
+  folder.write("model/pointer.bin", "version https://git-lfs.github.com/spec/v1\n");
   const std::pair<std::string, const char*> faults[] = {
+      {"{'weight_map': {'a': 'pointer.bin'}}", "pointer.bin: is a Git LFS pointer"},
       {"{'weight_map': {'a': 'gone.pt'}}", "the shard 'gone.pt', which is missing"},
       {"{'weight_map': {'a': ''}}", "the shard '', which is missing"},
       {"{'weight_map': {'z': 'in.pt'}}", "in.pt: lacks the tensor 'z'"},

@@ -65,6 +65,8 @@ TEST_F(TorchFiles, ContainersGiveDottedNamesAndOtherObjectsAreSkipped) {
                          text("others") + list("G12345678\x8f(K\1\x90" + text(std::string(70'000, 'a')) + storage(6)))),
               ElementsAre("state.-3.1", "state.#1", "new.w", "old.w", "named.1"));
   EXPECT_THAT(names(row), ElementsAre("weights"));
+  EXPECT_THAT(names(call(global("torch.return_types", "topk"), tuple(row + row) + "}")), ElementsAre("0", "1"));
+  EXPECT_THAT(names(call(global("collections", "Counter"), dict(text("w") + row))), ElementsAre("w"));
   EXPECT_THAT(names("]q\1(h\1" + row + 'e'), ElementsAre("1")) << "a list that holds itself";
   const std::string protocol_4 = "\x95" + std::string(8, '\0') +
                                  "\x8c\x0b"
