@@ -2,8 +2,10 @@
 // It works on token ids, and leaves text to the model's tokenizer.
 
 #include <algorithm>
+#include <charconv>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -26,31 +28,65 @@ struct LlamaFlags {
   std::string adapters;
 };
 
-/// Commas or spaces stand between the ids. Messages call the text `source`.
+/// Commas or spaces stand between the ids, which may be in brackets as Python prints them. Messages call the text
+/// `source`.
 tc::Tensor parse_ids(std::string text, const std::string& source, const Config& config) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   std::ranges::replace(text, ',', ' ');
   std::vector<int64_t> ids;
-  for (std::istringstream words(text); !(words >> std::ws).eof();) {
-    int64_t& id = ids.emplace_back();
-    if (words >> id && id >= 0 && id < config.vocab_size) continue;
-    throw tc::Error(source + ": each id must be a whole number from 0 to " + std::to_string(config.vocab_size - 1));
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    int64_t& id = ids.emplace_back(-1);
+    const char* end = word.data() + word.size();
+    if (std::from_chars(word.data(), end, id).ptr == end && id >= 0 && id < config.vocab_size) continue;
+    throw tc::Error(source + ": each id must be a whole number from 0 to " + std::to_string(config.vocab_size - 1) +
+                    ", but one is '" + word.substr(0, 40) + "'");
   }
   return tc::tensor(ids);
 }
 
-/// One from each line. A line of more than `longest` ids gives several.
-std::vector<tc::Tensor> read_sequences(const std::string& path, int64_t longest, const Config& config) {
+/// A line ends in LF, CR LF or CR.
+std::vector<std::string> read_lines(const std::string& path) {
   std::ifstream file(path);
   if (!file) throw tc::Error(path + ": cannot be opened");
+  std::vector<std::string> lines(1);
+  for (char next = 0; file.get(next);) {
+    if (next == '\r' && file.peek() == '\n') continue;
+    if (next == '\r' || next == '\n') {
+      lines.emplace_back();
+    } else {
+      lines.back() += next;
+    }
+  }
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (lines[0].starts_with(byte_order_mark)) lines[0].erase(0, byte_order_mark.size());
+  return lines;
+}
+
+/// One from each line. A line of more than `longest` ids gives several.
+std::vector<tc::Tensor> read_sequences(const std::string& path, int64_t longest, const Config& config) {
   std::vector<tc::Tensor> sequences;
   int64_t number = 0;
-  for (std::string line; std::getline(file, line);) {
+  for (const std::string& line : read_lines(path)) {
     for (const tc::Tensor& ids : tc::split(parse_ids(line, path + ':' + std::to_string(++number), config), longest)) {
       if (ids.numel() > 1) sequences.push_back(ids);
     }
   }
   if (sequences.empty()) throw tc::Error(path + ": has no sequence of two ids or more");
   return sequences;
+}
+
+/// Refuses, before any time goes into training, a path that cannot take the adapters or that holds the model.
+void require_place_for_adapters(const LlamaFlags& flags) {
+  const std::filesystem::path path = std::filesystem::absolute(flags.save);
+  if (flags.finetune.empty()) throw tc::Error("--save needs --finetune");
+  if (path.extension() != ".safetensors" && path.extension() != ".pt") {
+    throw tc::Error("--save must end in .safetensors or .pt");
+  }
+  if (!is_directory(path.parent_path())) throw tc::Error("--save: there is no folder " + path.parent_path().string());
+  if (equivalent(path.parent_path(), flags.folder) && path.stem().string().starts_with("model")) {
+    throw tc::Error("--save would take the place of the model's own weights");
+  }
 }
 
 Llama load_model(const std::string& folder, const Config& config) {
@@ -124,7 +160,8 @@ void run_llama(const LlamaFlags& flags) {
   const tc::Tensor prompt = parse_ids(flags.ids, "--ids", config);
   if (prompt.numel() == 0 && flags.finetune.empty())
     throw tc::Error("give --ids to continue, or a file to --finetune on");
-  if (!flags.save.empty() && flags.finetune.empty()) throw tc::Error("--save needs --finetune");
+  if (!flags.save.empty()) require_place_for_adapters(flags);
+  if (flags.new_ids < 0 || flags.epochs < 0) throw tc::Error("--new and --epochs cannot be negative");
   if (flags.rank < 1 || flags.longest < 2) throw tc::Error("--rank must be at least 1, and --longest at least 2");
 
   Llama model = load_model(flags.folder, config);
@@ -148,7 +185,7 @@ int main(int argc, char** argv) {
        {"--rank", &flags.rank, "Of the adapters"},
        {"--lr", &flags.lr, "The learning rate"},
        {"--longest", &flags.longest, "A longer line is cut into sequences of this many ids"},
-       {"--save", &flags.save, "A file for the trained adapters"},
+       {"--save", &flags.save, "A .safetensors or .pt file for the trained adapters"},
        {"--adapters", &flags.adapters, "A file of adapters to start from, of the same rank"}},
       [&] { run_llama(flags); });
 }

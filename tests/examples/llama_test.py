@@ -134,6 +134,20 @@ class Llama(unittest.TestCase):
             self.assertIn("180 steps, 1 recorded, 1 rebuilt, 178 reused", printed)
             self.assertEqual(self.ids("--new", "4", "--adapters", adapters), wanted)
 
+    def test_ids_are_read_as_people_save_them(self) -> None:
+        lines, losses = self.folder / "ids.txt", set()
+        for text in ("5 9 2\n7 6\n", "5,9,2\r7,6", "\ufeff5\t9\t2\r\n\r\n7\t6\r\n", "[5, 9, 2]\r\n[7, 6]\r\n"):
+            lines.write_bytes(text.encode())
+            losses.add(tuple(re.findall(r"loss ([0-9.]+)", self.printed("--finetune", lines))))
+        self.assertEqual([len(epochs) for epochs in losses], [3])
+        lines.write_bytes(b"5 9\r\n\r\n7;6\r\n")
+        self.assertRegex(self.printed("--finetune", lines, status=1), "ids.txt:3: .* but one is '7;6'")
+
+    def test_a_bad_place_for_the_adapters_is_refused_before_training(self) -> None:
+        places = {"": "must end in", "a": "must end in", "no/a.pt": "no folder", "model.safetensors": "own weights"}
+        for name, cause in places.items():
+            self.assertIn(cause, self.printed("--finetune", "absent", "--save", f"{self.folder}/{name}", status=1))
+
     def test_bad_input_is_named(self) -> None:
         for ids in ("48", "-1", "1,x", "1.5", "9" * 30):
             self.assertIn("--ids: each id must be", self.printed(f"--ids={ids}", status=1))
