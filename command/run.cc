@@ -85,9 +85,9 @@ NamedTensors read_arguments(const Runnable& runnable, const RunOptions& options)
                           fmt::join(options.inputs, ", ")));
 }
 
-/// The outputs of `call`, and the gradient of the sum of the first by each floating one of `sources`.
+/// The outputs of `call`, and the gradient of the sum of the first by each floating or complex one of `sources`.
 NamedTensors with_gradients(const std::function<NamedTensors()>& call, NamedTensors sources) {
-  std::erase_if(sources, [](const NamedTensor& source) { return !is_floating(source.tensor.dtype()); });
+  std::erase_if(sources, [](const NamedTensor& source) { return !is_differentiable(source.tensor.dtype()); });
   Tensors wrt;
   for (const NamedTensor& source : sources) wrt.push_back(source.tensor);
   Tape tape;

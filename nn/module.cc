@@ -208,7 +208,7 @@ void polyak_average(Module& average, const Module& source, double decay) {
   NamedTensors blended = source.state();
   for (auto& [name, value] : blended) {
     const auto old = by_name.find(name);
-    if (old != by_name.end() && is_floating(value.dtype()) && old->second.shape() == value.shape()) {
+    if (old != by_name.end() && is_differentiable(value.dtype()) && old->second.shape() == value.shape()) {
       value = decay * old->second + (1 - decay) * value;
     }
   }

@@ -10,7 +10,9 @@ Tensor kept_parameter(const Operand& parameter) {
 }
 
 DType dtype_for(std::initializer_list<Operand> parameters, const DistributionOptions& options) {
-  const DType dtype = options.dtype.value_or(op::result_type(parameters) == float64 ? float64 : float32);
+  const DType given = op::result_type(parameters);
+  op::require(!is_complex(given), "a distribution's parameters must be real, not {}", given);
+  const DType dtype = options.dtype.value_or(given == float64 ? float64 : float32);
   op::require(dtype == float32 || dtype == float64, "a distribution's dtype is float32 or float64, not {}", dtype);
   return dtype;
 }

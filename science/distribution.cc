@@ -42,8 +42,10 @@ Tensor Distribution::rsample(const Sizes& sample_shape, const SampleOptions& opt
 
 Tensor Distribution::log_prob(Operand value) const {
   const op::TransparentCall scope(name(), value);
-  const bool is_real = value.tensor() && is_floating(value.tensor()->dtype());
-  const DType result_dtype = is_real ? promote_types(dtype(), value.tensor()->dtype()) : dtype();
+  const DType given = value.tensor() ? value.tensor()->dtype() : value.number().dtype();
+  op::require(!is_complex(given), "is not defined for {}", given);
+  const bool is_real = value.tensor() && is_floating(given);
+  const DType result_dtype = is_real ? promote_types(dtype(), given) : dtype();
   Tensor x = op::promoted(value, is_real ? result_dtype : float64);
   if (event_rank() != 0) x = op::ending_with(x, event(), op::Checked::input);
   return op::promoted(find_log_prob(x), result_dtype);

@@ -8,6 +8,7 @@
 
 #include "kernels/science/fourier.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/graph/tracer.h"
 #include "runtime/ops/arguments.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
@@ -126,6 +127,15 @@ Ints transformed_dims(const Tensor& input, const fft::MultiOptions& options) {
   return from_front;
 }
 
+/// Whether entry `i` of the lengths is the number -1. In a trace, it may stand beside symbols.
+bool keeps_its_length(const Tensor& lengths, int64_t i) {
+  if (!is_placeholder(lengths)) return values_of(lengths)[i].raw() == -1;
+  const Inferred* known = tracer_of(lengths).find(lengths);
+  if (!known || !known->values) return false;
+  const Size length = (*known->values)[i];
+  return !length.emitter() && length.raw() == -1;
+}
+
 Tensor transform_dims(const char* name, FourierKind kind, const Input& input, const fft::MultiOptions& options) {
   const Tensor s = given_lengths(options.s);
   return public_op(name, input).with(s, options.dim, fourier_norms[static_cast<int>(options.norm)]).run([&] {
@@ -135,8 +145,7 @@ Tensor transform_dims(const char* name, FourierKind kind, const Input& input, co
     for (int64_t step = 0; step <= last; ++step) {
       // The last of the dimensions is the one-sided one, so it is next to the reals.
       const int64_t i = kind.inverse ? step : last - step;
-      const bool is_given = s.defined() && (is_placeholder(s) || values_of(s)[i].raw() != -1);
-      const Tensor n = is_given ? select(flatten(s), 0, i) : Tensor();
+      const Tensor n = s.defined() && !keeps_its_length(s, i) ? select(flatten(s), 0, i) : Tensor();
       result = FourierKind{kind.inverse, kind.one_sided && i == last}.along(result, static_cast<int>(dims[i]), n,
                                                                             options.norm);
     }

@@ -20,7 +20,6 @@ namespace {
 
 /// The equation of `einsum` that sums over those pairs of dimensions.
 std::string contraction_equation(int rank_a, int rank_b, const Ints& dims_a, const Ints& dims_b) {
-  require(dims_a.size() == dims_b.size(), "needs as many dims of one operand as of the other");
   require(dims_a.empty() || std::min(rank_a, rank_b) > 0, "a 0-d tensor has no dim to sum over");
   const DimSet summed_a = DimSet::of(dims_a, rank_a);
   const DimSet summed_b = DimSet::of(dims_b, rank_b);
@@ -98,6 +97,11 @@ Tensor tensordot(Input a, const Tensor& b, int64_t dims) {
 }
 
 Tensor tensordot(Input a, const Tensor& b, const Ints& dims_a, const Ints& dims_b) {
+  // Once the two lists are one, as the table of ops has them, their lengths are lost.
+  if (dims_a.size() != dims_b.size()) {
+    const Call scope("tensordot", a, b, dims_a, dims_b);
+    fail("needs as many dims of one operand as of the other");
+  }
   Ints dims = dims_a;
   for (const int64_t dim : dims_b) dims.push_back(dim);
   return public_op("tensordot", a, b, dims).run([&] {

@@ -28,18 +28,18 @@ constexpr auto ops_on_any_dtype = sorted_names({
     "unflatten", "unfold", "unsqueeze", "view_as_complex", "view_as_real", "where", "zeros_like",
 });
 
-/// These do so for the halves alone. Some are told their result's dtype, and two norms write to their statistics.
+/// These do so for the halves alone. Some choose their result's dtype, and two norms write to their statistics.
 constexpr auto ops_on_halves = sorted_names({
-    "arange", "batch_norm", "bernoulli", "ge", "gt", "histogram_summary", "image_summary", "instance_norm", "le",
-    "linspace", "lt", "scalar_summary", "tensor_summary",
+    "arange", "batch_norm", "bernoulli", "bincount", "ge", "gt", "histogram_summary", "image_summary", "instance_norm",
+    "le", "linspace", "lt", "scalar_summary", "tensor_summary",
 });
 
 /// The other ops that are right for complex numbers.
 constexpr auto ops_on_complex_numbers = sorted_names({
-    "abs", "add", "angle", "cumsum", "div", "einsum", "exp", "fft", "fftn", "ifft", "ifftn", "index_add", "irfft",
-    "irfftn", "isclose", "isfinite", "isinf", "isnan", "kron", "log", "mean", "mul", "neg", "outer", "pow", "prod",
-    "reciprocal", "scatter_add", "sqrt", "square", "stft", "sub", "sum", "sum_to_size", "tensor_summary", "tensordot",
-    "trace",
+    "abs", "add", "angle", "cross", "cumsum", "diff", "div", "einsum", "exp", "fft", "fftn", "ifft", "ifftn",
+    "index_add", "irfft", "irfftn", "isclose", "isfinite", "isinf", "isnan", "kron", "log", "mean", "mul", "neg",
+    "outer", "pow", "prod", "reciprocal", "scatter_add", "sqrt", "square", "stft", "sub", "sum", "sum_to_size",
+    "tensor_summary", "tensordot", "trace",
 });
 
 /// Their results have the dtype of their first operand, even beside weights, a mask or factors of a wider one.

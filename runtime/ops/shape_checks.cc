@@ -67,6 +67,7 @@ struct CheckShape {
 
 struct CheckElements {
   static constexpr const char* name = "check_elements";
+  static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
   int rule = 0;
 

@@ -139,6 +139,16 @@ TEST(Module, PolyakAverageBlendsRealsAndCopiesIntegers) {
   EXPECT_EQ(average.count.item<int>(), 7);
 }
 
+TEST(Module, AveragesAComplexParameter) {
+  struct Filter : Module {
+    const Tensor& response = add_parameter("response", ones(1, {complex64}));
+  };
+  Filter average, source;
+  source.response.copy_from(complex(full(1, 5.0), full(1, 8.0)));
+  polyak_average(average, source, 0.75);
+  EXPECT_THAT(doubles(view_as_real(average.response)), ::testing::ElementsAre(2, 2));
+}
+
 TEST(Sequential, PlacesItsOpsAtTheCallersLine) {
   const Sequential plain(Linear(2, 2), relu), by_op(Linear(2, 2), sigmoid), by_module(Linear(2, 2), Tanh());
   const Sequential by_lambda(Linear(2, 2), [](const auto& x) { return x.sum(); });

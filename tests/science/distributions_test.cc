@@ -117,6 +117,17 @@ TEST(Distributions, DrawInTheirShapeAndDtype) {
   }
 }
 
+TEST(Distributions, TakeHalvesAndRefuseComplexNumbers) {
+  const Tensor x = Draw().reals({2, 3}, 0.2, 0.8, float16), wide = to(x, float32);
+  for (const Maker& make : distribution_makers()) {
+    const Tensor draws = make(x)->sample(2, {Generator(1)});
+    EXPECT_TRUE(close_to(make(x)->log_prob(draws), make(wide)->log_prob(draws), 1e-2)) << make(x)->name();
+  }
+  const Tensor z = to(x, complex64);
+  EXPECT_THAT(error_of([&] { dist::Normal(z, 1).mean(); }), HasSubstr("must be real, not complex64"));
+  EXPECT_THAT(error_of([&] { dist::Normal(x, 1).log_prob(z); }), HasSubstr("is not defined for complex64"));
+}
+
 TEST(Distributions, DrawOnlyFromTheGeneratorThatIsGiven) {
   const Tensor x = full({400, 3}, 0.5);
   for (const Maker& make : distribution_makers()) {

@@ -142,6 +142,15 @@ TEST(Halves, NormsTakeWeightsAndStatisticsOfEitherWidth) {
   }
 }
 
+TEST(Halves, WeightsOfBinsAreAddedInFloat64) {
+  EXPECT_TRUE(same_bits(bincount(zeros(257, {int64}), ones(257, {bfloat16})), full(1, 257, {float64})));
+}
+
+TEST(Halves, UnevenListsOfDimsAreRefused) {
+  const Tensor x = ones({2, 2}, {float16});
+  EXPECT_THAT(error_of([&] { tensordot(x, x, {0}, {1, 0, 1}); }), HasSubstr("as many dims"));
+}
+
 TEST(Halves, AUniformDrawStaysBelowOne) {
   const Tensor draws = rand({5000}, {bfloat16, Generator(1)});
   EXPECT_EQ(max(draws).item<double>(), 255.0 / 256);
@@ -226,6 +235,45 @@ TEST(ComplexNumbers, TheEdges) {
   EXPECT_THAT(angle(tensor({-1.0, -0.0, 2.0})).to_vector<float>(), ElementsAre(std::acos(-1.0F), 0, 0));
   // Pairs that start at an odd element are copied.
   EXPECT_EQ(view_as_complex(slice(arange(3.0), 0, 1)).item<Complex64>(), Complex64(1, 2));
+}
+
+TEST(ComplexNumbers, ComposedOpsHaveTheirValuesAndGradients) {
+  using Z = const Tensor&;
+  const Tensor index = tensor({2, 0}), rows = tensor({{2, 0, 1}, {1, 2, 0}}), mask = tensor({true, false, true});
+  const auto image = [](Z z) { return reshape(z, {1, 3, 3}); };
+  const OfTensor linear_functions[] = {
+      [](Z z) { return repeat_interleave(z, 2, 1); },
+      [&](Z z) { return repeat_interleave(z(0), rows(0)); },
+      [&](Z z) { return masked_scatter(z, mask, transpose(z)); },
+      [&](Z z) { return scatter(z, 1, rows, transpose(z)); },
+      [&](Z z) { return index_copy(z, 0, index, narrow(z, 0, 0, 2)); },
+      [&](Z z) { return index_fill(z, 1, index, z(1, 1)); },
+      [&](Z z) { return take_along_dim(z(0), index, 0); },
+      [](Z z) { return pixel_shuffle(reshape(z, {9, 1, 1}), 3); },
+      [&](Z z) { return pixel_unshuffle(image(z), 3); },
+      [&](Z z) { return unfold(image(z), 2, {.padding = 1}); },
+      [](Z z) { return diag(diag(z)) + trace(z); },
+      [](Z z) { return diff(z); },
+  };
+  const OfTensor products[] = {
+      [](Z z) { return kron(z, z(0)); },
+      [](Z z) { return cross(z(0), z(1)); },
+      [](Z z) { return outer(z(0), z(1)) * dot(z(1), z(2)); },
+      [](Z z) { return tensordot(z, z, 1); },
+  };
+  const Tensor pairs = Draw().reals({3, 3, 2}), z = view_as_complex(pairs);
+  const auto has_true_gradient = [&](const OfTensor& function) {
+    const auto on_pairs = [&](const Tensors& x) -> Tensors { return view_as_real(function(view_as_complex(x[0]))); };
+    return static_cast<bool>(gradcheck(on_pairs, Tensors(pairs)));
+  };
+  for (const OfTensor& function : linear_functions) {
+    SCOPED_TRACE(&function - linear_functions);
+    EXPECT_TRUE(allclose(function(z), complex(function(real(z)), function(imag(z)))));
+    EXPECT_TRUE(has_true_gradient(function));
+  }
+  for (const OfTensor& function : products) EXPECT_TRUE(has_true_gradient(function)) << &function - products;
+  EXPECT_TRUE(allclose(kron(z(0), z(1)), flatten(outer(z(0), z(1)))));
+  EXPECT_TRUE(allclose(cross(z(0), z(1))(2), z(0, 0) * z(1, 1) - z(0, 1) * z(1, 0)));
 }
 
 TEST(ComplexNumbers, OtherOpsRefuseThemByName) {

@@ -88,6 +88,15 @@ TEST(Fourier, TheFramesOfAComplexSignalHaveBothSides) {
   EXPECT_TRUE(has_spectrum(transpose(frames), summed_transform(reshape(z, {2, 3})) / std::sqrt(3), 1e-12));
 }
 
+TEST(Fourier, ALengthOfMinusOneStandsBesideASymbol) {
+  const auto padded = [](const Tensor& x) { return fft::rfftn(x, {.s = {2 * size_of(x, 0), -1}}); };
+  const auto jitted = jit(padded);
+  for (const int64_t rows : {2, 3, 4, 5}) {
+    const Tensor x = Draw().reals({rows, 4});
+    EXPECT_TRUE(same_bits(jitted(x), padded(x)));
+  }
+}
+
 TEST(Fourier, MistakesAreNamed) {
   const Tensor x = ones({2, 8});
   const std::pair<const char*, std::function<void()>> cases[] = {
