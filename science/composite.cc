@@ -33,6 +33,16 @@ Tensor mixed(const MixtureSameFamily& d, const Tensor& values) {
   return sum(op::weigh(weights, values), -1 - d.event_rank());
 }
 
+/// log(1 + Σ weight · exp(log_ratio)), over the weights that are 0. It is 0, but has the derivatives that the
+/// logarithm of such a weight cannot pass on.
+Tensor gain_from_absent(const Categorical& mixture, const Tensor& log_ratios) {
+  const Tensor weights = mixture.probs();
+  // Beyond this the gradient could overflow, and times a weight of 0 spoil those of the other weights.
+  const double limit = weights.dtype() == float64 && log_ratios.dtype() == float64 ? 600 : 60;
+  const Tensor exponents = where(mixture.logits() == -INFINITY, clamp(log_ratios, {}, limit), -INFINITY);
+  return log1p(sum(weights * exp(exponents), -1));
+}
+
 Tensor through_all(const std::vector<Transform>& transforms, Tensor x) {
   for (const Transform& transform : transforms) x = transform.forward(x);
   return x;
@@ -128,7 +138,8 @@ Tensor MixtureSameFamily::find_log_prob(const Tensor& value) const {
   const Tensor joint = of_each + mixture_.logits();
   // Where no component can give the value, the shares in the gradient of `logsumexp` would be 0 / 0.
   const Tensor outside = all(joint == -INFINITY, -1);
-  return where(outside, -INFINITY, logsumexp(where(unsqueeze(outside, -1), 0, joint), -1));
+  const Tensor total = logsumexp(where(unsqueeze(outside, -1), 0, joint), -1);
+  return where(outside, -INFINITY, total + gain_from_absent(mixture_, of_each - unsqueeze(total, -1)));
 }
 
 Tensor MixtureSameFamily::find_mean() const { return mixed(*this, components_->mean()); }

@@ -1,7 +1,10 @@
+#include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/copies.h>
-#include <topcell/ops/math.h>
+#include <topcell/ops/logic.h>
 #include <topcell/ops/products.h>
+#include <topcell/ops/rearrangements.h>
+#include <topcell/ops/reductions.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>
@@ -24,11 +27,28 @@ auto call_on_factored(const Op& op, const Factored& a) {
   return call(op, a.matrix, a.lu, a.pivots);
 }
 
-/// A constant W of rank one, for which A + W and A - W are regular if A lacks at most one of its full rank.
-Tensor regularizing_shift(const Tensor& a) {
-  const auto [u, s, vh] = svd(detach(a));
-  const Tensor size = 2 * sum(slice(s, -1, -2), -1);
-  return for_each_matrix(where(size > 0, size, 1)) * matmul(slice(u, -1, -1), slice(vh, -2, -1));
+/// Off the diagonal, element (i, j) is the product of all the singular values `s` but those two. On it, it is 0.
+Tensor products_without_pairs(const Tensor& s) {
+  // It is the product of all but the last two, times two ratios. Since the values descend, neither exceeds 1.
+  const auto ratios_to = [&](const Tensor& at_most_one) {
+    const Tensor value = sum(at_most_one, -1, true);
+    return where(s > value, value / s, 1);
+  };
+  const Tensor of_rows = unsqueeze(ratios_to(slice(s, -1, -2, -1)), -1);
+  const Tensor of_columns = unsqueeze(ratios_to(slice(s, -1, -1)), -2);
+  const Tensor upper = triu(of_rows * of_columns, 1);
+  return for_each_matrix(prod(slice(s, -1, 0, -2), -1)) * (upper + transpose(upper));
+}
+
+/// The derivative of the cofactors of `a` along `direction`. With A = U S Vᵀ, E = Uᵀ D V and P the products above, it
+/// is det(U Vᵀ) · U (diag(P diag E) - P ∘ Eᵀ) Vᵀ. That holds at any rank, but its own derivatives do not.
+Tensor cofactor_slope_by_svd(const Tensor& a, const Tensor& direction) {
+  const auto [u, s, vh] = svd(to(a, float64));
+  const Tensor e = matmul(matmul(transpose(u), to(direction, float64)), transpose(vh));
+  const Tensor products = products_without_pairs(s);
+  const Tensor on_diagonal = matmul(unsqueeze(diagonal(e, 0, -2, -1), -2), products);
+  const Tensor left = u * on_diagonal - matmul(u, products * transpose(e));
+  return to(for_each_matrix(slogdet(matmul(u, vh)).sign) * matmul(left, vh), a.dtype());
 }
 
 /// The gradient of the determinant of a `Factored`: det A · A⁻ᵀ, or its limit.
@@ -45,18 +65,13 @@ struct Cofactors {
     require_pivots_in_range(pivots);
     kernels::linalg::cofactors(view_of(out), view_of(lu), view_of(pivots));
   }
-  // For a regular matrix it is ⟨dC, C⟩ A⁻ᵀ - C dCᵀ A⁻ᵀ, whose terms cancel near a singular one. But every derivative of
-  // det is affine along a matrix of rank one, so it is also the mean of that formula at A + W and at A - W.
+  // A Hessian is symmetric, so this is the derivative of the cofactors along dC. They are linear in each row but their
+  // own, so it is a sum over the n matrices that take one row from dC. That holds to any order, at n times the cost.
   void gradient(GradBuilder& g, const Tensor& dc, Value a, Value /*lu*/, Value /*pivots*/) const {
-    const auto at = [&](const Tensor& matrix) {
-      const Factored regular = factored(matrix);
-      const Tensor c = call_on_factored(*this, regular);
-      const Tensor inverse = regular.inverse_transpose();
-      return sum(dc * c, {-2, -1}, true) * inverse - matmul(matmul(c, transpose(dc)), inverse);
-    };
-    const Tensor shift = regularizing_shift(a);
-    const Tensor above = at(a + shift);
-    g.give(a, (above + at(a - shift)) * 0.5);
+    if (!g.is_recorded()) return g.give(a, cofactor_slope_by_svd(a, dc));
+    const Tensor is_taken = unsqueeze(eye(size_of(a, -1), {boolean}), -1);
+    const Tensor variants = where(is_taken, unsqueeze(dc, -3), unsqueeze(a, -3));
+    g.give(a, sum(where(is_taken, 0, call_on_factored(*this, factored(variants))), -3));
   }
 };
 

@@ -4,6 +4,10 @@
 // A matrix does not determine the basis within the space of a repeated value, nor that of the columns which complete a
 // Q, a U or a V. The rules take such a basis not to turn within its space. That is exact for a loss that depends on the
 // space alone, and it keeps every gradient finite.
+//
+// The turn between two vectors is a quotient by the gap between their values, so it is dropped if rounding could have
+// made that gap. But for V f(w) Vᵀ the quotient is a divided difference of f, which is right for any gap, as long as f
+// tells the two values apart. So if the loss reads the values, a turn is dropped only if its dividend is rounding too.
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
@@ -16,6 +20,7 @@
 #include <topcell/ops/views.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "runtime/dispatch/op_table.h"
@@ -31,30 +36,44 @@ using namespace op;
 
 namespace {
 
-constexpr double infinite_divisor = std::numeric_limits<double>::infinity();
+/// The largest magnitude along `dim`, untracked.
+Tensor largest_along(const Tensor& x, int dim) { return tight_bound(abs(x), DimSet::of(dim, x.rank()), true); }
 
-/// The eigenvalues or singular values of a batch, as a gradient rule needs them.
+/// Divides by the eigenvalues or singular values of a batch. A quotient that is dropped is 0: see Note [Free bases].
 class Spectrum {
  public:
-  explicit Spectrum(const Tensor& values) : row_(unsqueeze(values, -2)), column_(unsqueeze(values, -1)) {
-    const Tensor largest = tight_bound(abs(row_), DimSet::of(-1, row_.rank()), true);
+  /// `pulls` is a row with the size of each vector's gradient. It is undefined if the loss does not read the values.
+  Spectrum(const Tensor& values, const Tensor& pulls) : row_(unsqueeze(values, -2)), column_(unsqueeze(values, -1)) {
+    const double epsilon = epsilon_of(values.dtype());
+    const Tensor largest = largest_along(row_, -1);
     const Tensor count = to(size_of(values, -1), values.dtype());
     // Equal values come out of the kernels up to about 6 √n epsilons of the largest apart.
-    rounding_ = largest * (sqrt(count) * (8 * epsilon_of(values.dtype())));
+    rounding_ = largest * (sqrt(count) * (8 * epsilon));
+    if (!pulls.defined()) return;
+    least_divisor_ = largest * (epsilon * epsilon);
+    // The loss may have spoilt the last third of its gradient's digits.
+    noise_ = pulls * std::pow(epsilon, 2.0 / 3);
   }
 
-  /// Divisors with value j in column j. In each of these, infinity stands for what rounding cannot tell from 0.
-  Tensor values() const { return divisors(row_); }
-  /// With value j minus value i at (i, j).
-  Tensor gaps() const { return divisors(row_ - column_); }
-  Tensor sums() const { return divisors(row_ + column_); }
+  /// Column j over value j.
+  Tensor over_values(const Tensor& x) const { return quotient(x, row_, noise_); }
+  /// Element (i, j) over value j minus value i, and over their sum.
+  Tensor over_gaps(const Tensor& x) const { return quotient(x, row_ - column_, noise_of_pairs()); }
+  Tensor over_sums(const Tensor& x) const { return quotient(x, row_ + column_, noise_of_pairs()); }
 
  private:
-  Tensor divisors(const Tensor& x) const { return where(abs(x) <= rounding_, infinite_divisor, x); }
+  Tensor noise_of_pairs() const { return noise_.defined() ? noise_ + transpose(noise_) : noise_; }
+
+  Tensor quotient(const Tensor& x, const Tensor& divisor, const Tensor& noise) const {
+    const Tensor limit = noise.defined() ? where(abs(x) > noise, least_divisor_, rounding_) : rounding_;
+    return x / where(abs(divisor) <= limit, std::numeric_limits<double>::infinity(), divisor);
+  }
 
   Tensor row_;
   Tensor column_;
   Tensor rounding_;
+  Tensor least_divisor_;
+  Tensor noise_;
 };
 
 Tensor skew_part(const Tensor& x) { return (x - transpose(x)) * 0.5; }
@@ -73,6 +92,8 @@ struct Basis {
   }
   /// The gradient, in the columns' own coordinates.
   Tensor within() const { return matmul(transpose(columns), gradient); }
+  /// The size of each column's gradient, as a row.
+  Tensor pulls() const { return largest_along(gradient, -2); }
 };
 
 /// The eigenvalues and eigenvectors, from the lower triangle.
@@ -95,8 +116,9 @@ struct Eigensystem {
     const Tensor& v = g.result(1);
     Tensor left = v * unsqueeze(g.seed(0), -2);
     if (g.is_reached(1)) {
-      const Tensor turn = skew_part(Basis{v, g.seed(1)}.within());
-      left = left + matmul(v, turn / Spectrum(g.result(0)).gaps());
+      const Basis basis{v, g.seed(1)};
+      const Spectrum spectrum(g.result(0), g.is_reached(0) ? basis.pulls() : Tensor());
+      left = left + matmul(v, spectrum.over_gaps(skew_part(basis.within())));
     }
     g.give(g.input(0), matmul(left, transpose(v)));
   }
@@ -181,14 +203,14 @@ struct FactorSvd {
     const Tensor by_values = u.columns * unsqueeze(g.seed(1), -2);
     if (!g.is_reached(0) && !g.is_reached(2)) return g.give(g.input(0), matmul(by_values, transpose(v.columns)));
 
-    const Spectrum spectrum(g.result(1));
+    const Spectrum spectrum(g.result(1), g.is_reached(1) ? u.pulls() + v.pulls() : Tensor());
     const auto outside = [&](const Basis& basis, const Tensor& within) {
+      const Tensor rest = basis.gradient - matmul(basis.columns, within);
       // A square basis has no outside, and the difference would be rounding error alone.
-      const Tensor divisors = where(size_of(basis.columns, -2) > k, spectrum.values(), infinite_divisor);
-      return (basis.gradient - matmul(basis.columns, within)) / divisors;
+      return spectrum.over_values(where(size_of(basis.columns, -2) > k, rest, 0));
     };
     const Tensor of_u = u.within(), of_v = v.within();
-    const Tensor turn = skew_part(of_u + of_v) / spectrum.gaps() + skew_part(of_u - of_v) / spectrum.sums();
+    const Tensor turn = spectrum.over_gaps(skew_part(of_u + of_v)) + spectrum.over_sums(skew_part(of_u - of_v));
     const Tensor left = by_values + matmul(u.columns, turn) + outside(u, of_u);
     g.give(g.input(0), matmul(left, transpose(v.columns)) + matmul(u.columns, transpose(outside(v, of_v))));
   }

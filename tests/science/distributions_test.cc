@@ -147,6 +147,28 @@ TEST(Distributions, FollowTheirParametersFromOutsideATape) {
   EXPECT_TRUE(close_to(tape.gradient(d.log_prob(1), logits)[0], tensor({-0.25, 0.25}), 1e-6));
 }
 
+TEST(Distributions, GiveAMixtureWeightOfZeroItsDerivatives) {
+  const dist::Normal components(tensor({0.0, 1.0, 2.0}, {float64}), 1);
+  const Tensor values = tensor({0.5, 3.0}, {float64});
+  const OfTensor mixed = [&](const Tensor& w) {
+    return dist::MixtureSameFamily(dist::Categorical(w), components).log_prob(values);
+  };
+  const OfTensor plain = [&](const Tensor& w) {
+    return log(sum(w * exp(components.log_prob(unsqueeze(values, 1))), 1) / sum(w));
+  };
+  const Tensor weights = tensor({1.0, 0.0, 3.0}, {float64});
+  EXPECT_TRUE(close_to(mixed(weights), plain(weights)));
+  EXPECT_TRUE(close_to(slope_of(mixed)(weights), slope_of(plain)(weights)));
+  EXPECT_TRUE(close_to(curvature_of(mixed)(weights), curvature_of(plain)(weights)));
+
+  // The absent component fits so much better that the ratio of the densities overflows.
+  const OfTensor masked = [](const Tensor& logits) {
+    return dist::MixtureSameFamily(dist::Categorical::from_logits(logits), dist::Normal(tensor({0.0, 99.0}), 1))
+        .log_prob(99);
+  };
+  EXPECT_THAT(doubles(slope_of(masked)(tensor({0.0, -INFINITY}))), ElementsAre(0, 0));
+}
+
 // Over all quantiles, a draw's mean is a and its mean square is a² + a. So are the means of their derivatives.
 TEST(GammaDraws, MoveWithTheirQuantiles) {
   for (const double a : {0.05, 1.0, 7.0, 999.0, 1e6}) {

@@ -232,6 +232,62 @@ TEST(LinalgGradient, OfADeterminantIsRightAtASingularMatrix) {
   EXPECT_TRUE(gradcheck([&](const Tensors& x) { return slope_of(weighted_slope, true)(x[0]); }, singular));
 }
 
+TEST(LinalgGradient, OfADeterminantIsRightToTheFourthOrderAtAnyRank) {
+  Draw draw;
+  const Tensor weights = draw.reals({4, 4});
+  const auto along_weights = [&](const OfTensor& function, bool recorded) -> OfTensor {
+    return [=](const Tensor& a) { return slope_of(function, recorded)(a) * weights; };
+  };
+  Tensors of_each_rank{eye(4, {float64}) * matrix64({0, 2, 0, -3}), ones({4, 4}, {float64})};
+  for (const int64_t rank : {0, 1, 2, 3, 4})
+    of_each_rank.push_back(matmul(draw.reals({4, rank}), draw.reals({rank, 4})));
+  const Tensor a = stack(of_each_rank);
+  OfTensor lower = along_weights([](const Tensor& x) { return linalg::det(x); }, true);
+  for (const int order : {2, 3, 4}) {
+    // The determinant has degree 4, so this difference is exact.
+    const auto rise = [&](double step) { return sum(lower(a + step * weights) - lower(a - step * weights), {1, 2}); };
+    const Tensor expected = (8 * rise(1) - rise(2)) / 12;
+    for (const bool recorded : {false, true}) {
+      EXPECT_TRUE(close_to(sum(along_weights(lower, recorded)(a), {1, 2}), expected)) << order;
+    }
+    EXPECT_TRUE(close_to(slope_of(lower)(a), slope_of(lower, true)(a))) << order;
+    lower = along_weights(lower, true);
+  }
+}
+
+TEST(LinalgGradient, OfASquareRootIsRightWhereSmallValuesAreClose) {
+  Draw draw;
+  const Tensor v = random_rotation(draw, 5), weights = definite_from(draw.reals({5, 5}));
+  const Tensor a = to(with_spectrum(v, matrix64({1, 0.5, 5e-6, 4e-6, 3e-6}), v), float32);
+  const OfTensor by_eigh = [&](const Tensor& x) {
+    const auto [w, vectors] = linalg::eigh(x);
+    return with_spectrum(vectors, sqrt(w), vectors) * weights;
+  };
+  const OfTensor by_svd = [&](const Tensor& x) {
+    const auto [u, s, vh] = linalg::svd(x);
+    return with_spectrum(u, sqrt(s), transpose(vh)) * weights;
+  };
+  for (const OfTensor& root : {by_eigh, by_svd}) {
+    const Tensor expected = slope_of(root)(to(a, float64));
+    // In float32 the small eigenvalues themselves have two digits.
+    EXPECT_LT((linalg::matrix_norm(slope_of(root)(a) - expected) / linalg::matrix_norm(expected)).item<double>(), 0.02);
+  }
+}
+
+TEST(LinalgGradient, OfAnIteratedSquareRootIsRightAtTheIdentity) {
+  const Tensor weights = matrix64({{1, 2}, {3, 4}});
+  const OfTensor weighted_root = [&](const Tensor& a) {
+    Tensor root = a, inverse_root = identity_like(a);
+    for (int step = 0; step < 20; ++step) {
+      const Tensor next = (root + linalg::inv(inverse_root)) / 2;
+      inverse_root = (inverse_root + linalg::inv(root)) / 2;
+      root = next;
+    }
+    return root * weights;
+  };
+  EXPECT_TRUE(close_to(slope_of(weighted_root)(identity_like(weights)), weights / 2));
+}
+
 TEST(LinalgGradient, IsRightAtRepeatedEigenvaluesForALossOfTheirSpace) {
   Draw draw;
   for (const int64_t n : {3, 8, 40}) {
@@ -256,8 +312,13 @@ TEST(LinalgGradient, RoundingDoesNotSplitARepeatedEigenvalue) {
   const OfTensor constant_loss = [&](const Tensor& a) {
     return gram_of(transpose(linalg::eigh(a).eigenvectors)) * weights;
   };
-  const Tensor slope = slope_of(constant_loss)(with_spectrum(v, tensor({1.0, 1.0, 1.0, 0.3}), v));
-  EXPECT_TRUE(close_to(slope, zeros_like(slope), 1e-5));
+  const OfTensor with_trace = [&](const Tensor& a) {
+    const auto [w, vectors] = linalg::eigh(a);
+    return sum(gram_of(transpose(vectors)) * weights) + sum(w);
+  };
+  const Tensor a = with_spectrum(v, tensor({1.0, 1.0, 1.0, 0.3}), v);
+  EXPECT_TRUE(close_to(slope_of(constant_loss)(a), zeros_like(a), 1e-5));
+  EXPECT_TRUE(close_to(slope_of(with_trace)(a) - eye(4), zeros_like(a), 1e-5));
 }
 
 TEST(LinalgGradient, IsRightAtRepeatedSingularValuesForALossOfTheirSpaces) {
