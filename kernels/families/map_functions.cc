@@ -73,6 +73,7 @@ struct Over {
   }
 };
 
+constexpr Over<float, double> floats;
 constexpr Over<uint8_t, int32_t, int64_t> integers;
 constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
