@@ -73,8 +73,9 @@ TEST(TiledAttention, GroupsOfHeadsShareAKeyAndAValue) {
         return attention_by_parts({x[0], key, value}, {.dropout_p = 0.5, .generator = Generator(1)});
       },
       x);
-  EXPECT_THAT(error_of([&] { scaled_dot_product_attention(x[2], x[1], x[1], {.enable_gqa = true}); }),
-              ::testing::HasSubstr("2 does not divide 3"));
+  EXPECT_THAT(
+      error_of([&] { scaled_dot_product_attention(ones({3, 1, 3}, {float64}), x[1], x[1], {.enable_gqa = true}); }),
+      ::testing::HasSubstr("2 does not divide 3"));
 }
 
 TEST(TiledAttention, AQueryThatSeesNothingMayHoldAnything) {
