@@ -157,12 +157,15 @@ struct SplitLog {
             P((shifted & (Bits(broadcast(std::numeric_limits<T>::min())) - 1)) + lowest) - 1};
   }
 
-  /// log(1 + f) = 2 atanh s, where s = f / (2 + f) and so 2s = f - sf.
+  /// log(1 + f) - f. The logarithm is 2 atanh s, where s = f / (2 + f) and so 2s = f - sf.
+  [[gnu::always_inline]] P correction() const {
+    const P s = f / (f + 2);
+    return s * multiply_add(s * s, polynomial(s * s, FloatFormat<LaneOf<P>>::atanh_series), -f);
+  }
+
   [[gnu::always_inline]] P log() const {
     using Format = FloatFormat<LaneOf<P>>;
-    const P s = f / (f + 2);
-    const P correction = s * multiply_add(s * s, polynomial(s * s, Format::atanh_series), -f);
-    return multiply_add(n, broadcast(Format::ln2_high), f + multiply_add(n, broadcast(Format::ln2_low), correction));
+    return multiply_add(n, broadcast(Format::ln2_high), f + multiply_add(n, broadcast(Format::ln2_low), correction()));
   }
 };
 

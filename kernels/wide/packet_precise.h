@@ -69,8 +69,10 @@ struct Pair {
 }
 
 [[gnu::always_inline]] inline P log2(P x) {
-  const Pair product = times(log(x), {broadcast(std::numbers::log2e), broadcast(0x1.777d0ffda0d24p-56)});
-  return log_at_any(x, product.high + product.low);
+  const auto split = SplitLog<P>::of(x);
+  const Pair log2e{broadcast(std::numbers::log2e), broadcast(0x1.777d0ffda0d24p-56)};
+  const Pair fraction = times({split.f, split.correction()}, log2e), sum = ordered_sum(split.n, fraction.high);
+  return log_at_any(x, sum.high + (sum.low + fraction.low));
 }
 
 /// For |x| ≤ 700.
