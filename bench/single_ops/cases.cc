@@ -40,14 +40,19 @@ void print_fastest(const std::string& name, const std::function<void()>& call) {
   std::printf("%s %.2f\n", name.c_str(), std::chrono::duration<double, std::micro>(fastest).count());
 }
 
-void measure(std::string name, const Shapes& shapes, const Op& op, bool doubles = false) {
+/// `prepare` turns the first operand's random elements into what the op needs.
+void measure(std::string name, const Shapes& shapes, const Op& op, bool doubles = false,
+             Tensor (*prepare)(const Tensor&) = nullptr) {
   for (const Shape& shape : shapes) name += "/" + text_of(shape);
   if (doubles) name += "/float64";
   if (name.find(wanted) == std::string::npos) return;
   Tensors operands, parameters;
   for (const Shape& shape : shapes) {
-    operands.push_back(normal(shape, doubles));
-    parameters.push_back(trainable(normal(shape, doubles)));
+    const auto draw = [&, prepares = prepare && operands.empty()] {
+      return prepares ? prepare(normal(shape, doubles)) : normal(shape, doubles);
+    };
+    operands.push_back(draw());
+    parameters.push_back(trainable(draw()));
   }
   print_fastest(name, [&] { op(operands); });
   print_fastest(name + "+gradient", with_gradients(op, parameters, contiguous(op(operands))));
@@ -184,6 +189,14 @@ void layers() {
   measure("layer/attention", Shapes(3, {1, 8, 1024, 64}), attended);
 }
 
+void transforms() {
+  for (const int64_t signals : {1, 64}) {
+    for (const int64_t points : {1000, 1024, 1009}) {
+      measure("fft/rfft", {{signals, points}}, [](const Tensors& x) { return half_spectrum(x[0]); });
+    }
+  }
+}
+
 void functions() {
   const auto add = [](const std::string& name, Tensor (*function)(const Tensor&)) {
     for (const bool doubles : {false, true}) {
@@ -210,6 +223,20 @@ void functions() {
   add("sinh", [](const Tensor& x) { return sinh(x); });
 }
 
+Tensor positive_definite(const Tensor& x) { return matmul(x, x.transpose(0, 1)) / x.size(0) + eye(x.size(0)); }
+
+void linear_algebra() {
+  for (const bool doubles : {false, true}) {
+    for (const int64_t n : {4, 16, 512}) {
+      measure("linalg/cholesky", {{n, n}}, cholesky_factor, doubles, positive_definite);
+      measure("linalg/solve", {{n, n}, {n, 1}}, solution, doubles);
+      measure("linalg/solve", {{n, n}, {n, n}}, solution, doubles);
+      measure("linalg/eigh", {{n, n}}, eigenvectors, doubles, positive_definite);
+      measure("linalg/slogdet", {{n, n}}, log_determinant, doubles);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace library
 
@@ -218,7 +245,10 @@ int main(int argc, char** argv) try {
   if (argc != 2 && argc != 3) throw std::invalid_argument("usage: topcell_single_ops THREADS [PATTERN]");
   set_thread_count(std::stoi(argv[1]));
   if (argc == 3) wanted = argv[2];
-  for (const auto family : {products, convolutions, reductions, broadcasts, permutations, layers, functions}) family();
+  for (const auto family :
+       {products, convolutions, reductions, broadcasts, permutations, layers, functions, linear_algebra, transforms}) {
+    family();
+  }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

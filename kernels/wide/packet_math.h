@@ -139,6 +139,15 @@ template <class P>
   return vanishes ? P{} : times_power_of_two(split.excess + 1, split.n);
 }
 
+/// The same, to the bit, for an x that is not positive. It need not guard against overflow.
+template <class P>
+[[gnu::always_inline]] inline P exp_of_negative(P x) {
+  const auto vanishes = x < constant<P>(sizeof(LaneOf<P>) == 4 ? -104 : -746);
+  const SplitExp<P> split(vanishes ? P{} : x);
+  // The first product is exact, so a denormal result is rounded once.
+  return vanishes ? P{} : (split.excess + 1) * power_of_two(split.n + 64) * LaneOf<P>(0x1p-64);
+}
+
 /// x = 2ⁿ (1 + f), with 1 + f between √½ and √2, for a positive and finite x.
 template <class P>
 struct SplitLog {
@@ -193,7 +202,7 @@ template <class P>
 
 template <class P>
 [[gnu::always_inline]] inline P packet_sigmoid(P x) {
-  const P small = packet_exp(-packet_abs(x));
+  const P small = exp_of_negative(-packet_abs(x));
   return (x < 0 ? small : constant<P>(1)) / (small + 1);
 }
 
@@ -232,7 +241,7 @@ struct PacketNormal {
     constexpr int dropped_bits = single ? 12 : 27;
     const P square = a * a, high = P(BitsOf<P>(a) >> dropped_bits << dropped_bits);
     const P rounding = multiply_add(a - high, a + high, multiply_add(high, high, -square));
-    const P rough = packet_exp(square * constant<P>(-0.5));
+    const P rough = exp_of_negative(square * constant<P>(-0.5));
     const P bell = multiply_add(rough, rounding * constant<P>(-0.5), rough);
     const P t = 1 / multiply_add(a, constant<P>(0.3125), constant<P>(1));
     const P tail = bell * (t * normal_tail_factor(t));

@@ -55,7 +55,9 @@ constexpr int64_t piece_bytes = 8192;
 
 template <class Kernel>
 void update_contiguous(const Arrays& arrays, const Kernel& kernel) {
-  kernel(kernels::Weights{arrays[0].dtype, kernels::element_count(arrays[0]), arrays[1].data, arrays[0].data},
+  // As in PyTorch, each part of a complex weight is a weight of its own.
+  const int64_t count = kernels::element_count(arrays[0]) * (is_complex(arrays[0].dtype) ? 2 : 1);
+  kernel(kernels::Weights{detail::part_of(arrays[0].dtype), count, arrays[1].data, arrays[0].data},
          std::array{arrays[2].data, arrays[3].data, arrays[4].data});
 }
 
@@ -178,7 +180,7 @@ void detail::sgd_update_rows(Input weights, const Tensor& rows, const Tensor& gr
 void detail::check_update(Input weights, const Tensor& gradient, const Tensor& rows) {
   const op::Call call("check_update", weights, gradient);
   require_writable(resolved_for_host(*weights));
-  if (!is_floating(weights->dtype())) op::fail("the weights must be floating, but are {}", weights);
+  if (!is_differentiable(weights->dtype())) op::fail("the weights must be floating or complex, but are {}", weights);
   rows.defined() ? require_rows(weights, rows, gradient) : require_like(weights, gradient, "the gradient");
 }
 

@@ -1,4 +1,5 @@
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/products.h>
 #include <topcell/ops/views.h>
 
@@ -43,6 +44,7 @@ struct MatMul {
   static constexpr const char* name = "matmul";
   static constexpr std::array keeps{input(1), input(0), nothing};
   static constexpr bool takes_strided = true;
+  static constexpr bool takes_half = true;
   bool transpose_a = false;
   bool transpose_b = false;
   bool accumulate = false;
@@ -123,14 +125,33 @@ struct WeighedProduct {
   }
 };
 
-void require_dimensions(const Tensor& a, const Tensor& b) {
+void require_multipliable(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
+  require_same(a.dtype(), b.dtype(), "the operands");
+}
+
+/// (p + iq)(r + is) = pr - qs + i(ps + qr)
+Tensor complex_matmul(const Tensor& a, const Tensor& b) {
+  const Tensor p = real(a), q = imag(a), r = real(b), s = imag(b);
+  const Tensor pr = matmul(p, r), qs = matmul(q, s), ps = matmul(p, s), qr = matmul(q, r);
+  const Tensor real_part = pr - qs;
+  return complex(real_part, ps + qr);
+}
+
+void require_vectors(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || b.rank() != 1) fail("the operands must have one dimension each");
 }
 
 /// Drops the dimension that is `back` from the end.
 Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U << (tensor.rank() - back)}); }
 
 }  // namespace
+
+const detail::Definition& matmul_definition() { return detail::definition<MatMul>; }
+
+bool transposes_right(detail::Attributes attributes) {
+  return detail::op_traits::decode<MatMul>(attributes).transpose_b;
+}
 
 Tensor weighed_product(const Tensor& left, const Tensor& right) { return call(WeighedProduct{}, left, right); }
 
@@ -142,7 +163,8 @@ using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
   return public_op("matmul", input, other).run([&] {
-    require_dimensions(input, other);
+    require_multipliable(input, other);
+    if (is_complex(other.dtype())) return complex_matmul(input, other);
     if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
     if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
     return call(MatMul{}, *input, other);
@@ -151,19 +173,37 @@ Tensor matmul(Input input, const Tensor& other) {
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   return public_op("linear", input, weight).with(bias).run([&] {
-    require_dimensions(input, weight);
+    require_multipliable(input, weight);
     if (weight.rank() > 2) fail("the weight must have one or two dimensions");
-    if (bias.defined() && (bias.rank() != 1 || weight.rank() == 1)) return linear(input, weight) + bias;
-    if (weight.rank() == 1) return matmul(input, weight);
+    const bool is_one_product = weight.rank() == 2 && !is_complex(weight.dtype());
+    if (bias.defined() && (bias.rank() != 1 || !is_one_product)) return linear(input, weight) + bias;
+    if (!is_one_product) return matmul(input, weight.rank() == 1 ? weight : transpose(weight));
     if (input->rank() == 1) return drop(linear(unsqueeze(input, 0), weight, bias), 2);
     const MatMul op{.transpose_b = true};
     return bias.defined() ? call(op, *input, weight, bias) : call(op, *input, weight);
   });
 }
 
+Tensor dot(Input input, const Tensor& tensor) {
+  return public_op("dot", input, tensor).run([&] {
+    require_vectors(input, tensor);
+    return matmul(input, tensor);
+  });
+}
+
+// With a second `Input` it is the worse match beside a program's own `outer`, such as the manual defines.
+Tensor outer(Input input, Input vec2) {
+  return public_op("outer", input, vec2).run([&] {
+    require_vectors(input, vec2);
+    return mul(unsqueeze(input, 1), *vec2);
+  });
+}
+
 OpFamily product_ops() {
   using A = const Arguments&;
   return {{{"matmul", "input, other", [](A a) -> Tensors { return matmul(a.tensor(0), a.tensor(1)); }},
+           {"dot", "input, tensor", [](A a) -> Tensors { return dot(a.tensor(0), a.tensor(1)); }},
+           {"outer", "input, vec2", [](A a) -> Tensors { return outer(a.tensor(0), a.tensor(1)); }},
            {"linear", "input, weight, bias",
             [](A a) -> Tensors { return linear(a.tensor(0), a.tensor(1), a.optional_tensor(2)); }}},
           primitives<MatMul, WeighedProduct>()};

@@ -1,4 +1,8 @@
+#include "runtime/ops/reductions.h"
+
+#include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/complex.h>
 #include <topcell/ops/copies.h>
 #include <topcell/ops/logic.h>
 #include <topcell/ops/math.h>
@@ -19,14 +23,12 @@ namespace topcell {
 namespace op {
 namespace {
 
-using kernels::Reduction;
-
 int front_dim(int dim, int rank) {
   require(dim == wrap_dim(dim, rank), "dim {} must count from the front", dim);
   return dim;
 }
 
-void reduce_into(Tensor& out, Reduction reduction, const Tensor& x, DimSet dims) {
+void reduce_into(Tensor& out, kernels::Reduction reduction, const Tensor& x, DimSet dims) {
   kernels::reduce(reduction, out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits);
 }
 
@@ -41,7 +43,7 @@ struct TightBound {
   void attributes(Fields& f) { f("dims", dims)("largest", largest); }
   TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims, true)}; }
   void compute(Tensor& out, const Tensor& x) const {
-    reduce_into(out, largest ? Reduction::max : Reduction::min, x, dims);
+    reduce_into(out, largest ? kernels::Reduction::max : kernels::Reduction::min, x, dims);
   }
 };
 
@@ -71,13 +73,13 @@ struct Extreme : TightBound {
 struct Recurrence {
   static constexpr const char* name = "recurrence";
   static constexpr std::array<uint16_t, 2> keeps{input(0) | result, input(0)};
+  static constexpr bool takes_complex = true;
   int dim = 0;
   bool from_end = false;
   bool starts_at_one = false;
 
   void attributes(Fields& f) { f("dim", dim)("from_end", from_end)("starts_at_one", starts_at_one); }
   TensorType infer(Shaped a, Shaped b) const {
-    require_floating(a.dtype);
     require_same(a.dtype, b.dtype, "the operands");
     require_same(a, b, "the shapes of the factors and the terms");
     return {a.dtype, a};
@@ -87,8 +89,8 @@ struct Recurrence {
                         lines_of(a, front_dim(dim, a.rank())));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value a, Value b) const {
-    Tensor of_next = call(Recurrence{dim, !from_end, false}, a, dy);
-    g.wrt(a, [&] { return of_next * g.result(); });
+    Tensor of_next = call(Recurrence{dim, !from_end, false}, conj(a), dy);
+    g.wrt(a, [&] { return of_next * conj(g.result()); });
     g.wrt(b, [&] { return of_next; });
   }
 };
@@ -96,20 +98,22 @@ struct Recurrence {
 struct Prod {
   static constexpr const char* name = "prod";
   static constexpr std::array keeps{input(0)};
+  static constexpr bool takes_complex = true;
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
   DimSet dims(int rank) const { return {1U << front_dim(dim, rank)}; }
   TensorType infer(Shaped x) const { return {x.dtype, reduced_shape(x, dims(x.rank()), true)}; }
-  void compute(Tensor& out, const Tensor& x) const { reduce_into(out, Reduction::prod, x, dims(x.rank())); }
+  void compute(Tensor& out, const Tensor& x) const { reduce_into(out, kernels::Reduction::prod, x, dims(x.rank())); }
   // The product of those before times that of those after. Nothing is divided, so zeros are right at every order.
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     // Either of the two may be far outside the range of float32 where their product is not.
-    const Tensor factors = promoted(Tensor(x), float64);
-    const Tensor zeros = expanded_zeros(float64, shape_of(x));
+    const DType wide = promote_types(x.dtype(), float64);
+    const Tensor factors = promoted(conj(x), wide);
+    const Tensor zeros = expanded_zeros(wide, shape_of(x));
     const Tensor before = call(Recurrence{dim, false, true}, factors, zeros);
     const Tensor after = call(Recurrence{dim, true, true}, factors, zeros);
-    g.give(x, promoted(promoted(dy, float64) * (before * after), x.dtype()));
+    g.give(x, promoted(promoted(dy, wide) * (before * after), x.dtype()));
   }
 };
 
@@ -161,13 +165,19 @@ Tensor extreme_of_all(const char* name, bool largest, const Input& input) {
   return public_op(name, input).run([&] { return extreme(name, {{{}, largest}, true}, input, {}, false); });
 }
 
-Tensor accumulable(const Tensor& x) { return is_floating(x.dtype()) ? x : promoted(x, int64); }
+Tensor accumulable(const Tensor& x) { return is_differentiable(x.dtype()) ? x : promoted(x, int64); }
 
 }  // namespace
 
 Tensor extreme_element(const Tensor& input, DimSet dims, bool largest) {
   return call(Extreme{{dims, largest}, true}, input);
 }
+
+Tensor backward_recurrence(const Tensor& a, const Tensor& b, int dim) {
+  return call(Recurrence{dim, true, false}, a, b);
+}
+
+Tensor neutral_terms(const Tensor& like) { return expand(scalar(-0.0, {like.dtype()}), shape_of(like)); }
 
 Tensor tight_bound(const Tensor& input, DimSet dims, bool largest) { return call(TightBound{dims, largest}, input); }
 
@@ -177,6 +187,10 @@ using namespace op;
 
 Tensor all(Input input, const Ints& dims, bool keepdim) { return test_elements("all", false, input, dims, keepdim); }
 Tensor any(Input input, const Ints& dims, bool keepdim) { return test_elements("any", true, input, dims, keepdim); }
+
+Tensor count_nonzero(Input input, const Ints& dims) {
+  return public_op("count_nonzero", input, dims).run([&] { return sum(promoted(*input, boolean), dims); });
+}
 
 Tensor amax(Input input, const Ints& dims, bool keepdim) { return extreme("amax", {{{}, true}}, input, dims, keepdim); }
 Tensor amin(Input input, const Ints& dims, bool keepdim) {
@@ -202,7 +216,21 @@ Tensor prod(Input input, const Ints& dims, bool keepdim) {
 
 Tensor cumsum(Input input, int64_t dim) {
   return public_op("cumsum", input, dim).run([&] {
-    return call(Cumsum{wrap_dim(dim, input->rank())}, accumulable(input));
+    const Cumsum op{wrap_dim(dim, input->rank())};
+    if (!is_complex(input->dtype())) return call(op, accumulable(input));
+    const Tensor real_sums = call(op, real(input));
+    return complex(real_sums, call(op, imag(input)));
+  });
+}
+
+Tensor cumprod(Input input, int64_t dim) {
+  return public_op("cumprod", input, dim).run([&] {
+    const Recurrence products_before{wrap_dim(dim, input->rank()), false, true};
+    const bool is_real = is_floating(input->dtype());
+    // As in PyTorch, a float32 product is kept in float64.
+    const Tensor factors = promoted(*input, is_real ? float64 : int64);
+    const Tensor products = call(products_before, factors, neutral_terms(factors)) * factors;
+    return is_real ? promoted(products, input->dtype()) : products;
   });
 }
 
@@ -225,6 +253,8 @@ OpFamily reduction_ops() {
            reduction_entry<amin>("amin"),
            reduction_entry<prod>("prod"),
            reduction_entry<logsumexp>("logsumexp"),
+           {"count_nonzero", "input, dim", [](A a) -> Tensors { return count_nonzero(a.tensor(0), a.ints(1, {})); }},
+           {"cumprod", "input, dim", [](A a) -> Tensors { return cumprod(a.tensor(0), a.integer(1)); }},
            {"cumsum", "input, dim", [](A a) -> Tensors { return cumsum(a.tensor(0), a.integer(1)); }}},
           primitives<TightBound, Extreme, Recurrence, Prod, Cumsum, LogSumExp>()};
 }
