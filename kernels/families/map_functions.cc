@@ -73,6 +73,7 @@ struct Over {
   }
 };
 
+constexpr Over<float, double> floats;
 constexpr Over<uint8_t, int32_t, int64_t> integers;
 constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
@@ -181,7 +182,6 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    floats("log10", [](auto x) { return std::log10(x); }),
     floats("logit", [](double x) { return log_odds(x); }),
     floats("asinh", [](auto x) { return std::asinh(x); }),
     floats("acosh", [](auto x) { return std::acosh(x); }),

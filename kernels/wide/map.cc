@@ -310,8 +310,9 @@ constexpr MapRow map_rows[] = {
     each_float(
         "log2", [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log2e; }, x); },
         [](auto x) { return precise::log2(x); }),
-    float32_only("log10",
-                 [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log10e; }, x); }),
+    each_float(
+        "log10", [](auto x) { return in_doubles([](auto d) { return packet_log(d) * std::numbers::log10e; }, x); },
+        [](auto x) { return precise::log10(x); }),
     floats("sin", [](auto x) { return packet_sin(x); }),
     floats("cos", [](auto x) { return packet_cos(x); }),
     each_float(

@@ -68,12 +68,18 @@ struct Pair {
                      multiply_add(n, broadcast(Format::ln2_low), head.low + sum.low + (2 * s.low + rest.low)));
 }
 
-[[gnu::always_inline]] inline P log2(P x) {
+/// log(x) times a factor, which is given in two parts. It is exact at the powers of the base.
+[[gnu::always_inline]] inline P scaled_log(P x, double factor_high, double factor_low) {
+  using Format = FloatFormat<double>;
   const auto split = SplitLog<P>::of(x);
-  const Pair log2e{broadcast(std::numbers::log2e), broadcast(0x1.777d0ffda0d24p-56)};
-  const Pair fraction = times({split.f, split.correction()}, log2e), sum = ordered_sum(split.n, fraction.high);
-  return log_at_any(x, sum.high + (sum.low + fraction.low));
+  const Pair head = ordered_sum(split.n * Format::ln2_high, split.f);
+  const P rest = multiply_add(split.n, broadcast(Format::ln2_low), head.low + split.correction());
+  const Pair product = times({head.high, rest}, {broadcast(factor_high), broadcast(factor_low)});
+  return log_at_any(x, product.high + product.low);
 }
+
+[[gnu::always_inline]] inline P log2(P x) { return scaled_log(x, std::numbers::log2e, 0x1.777d0ffda0d24p-56); }
+[[gnu::always_inline]] inline P log10(P x) { return scaled_log(x, std::numbers::log10e, 0x1.95355baaafad3p-57); }
 
 /// For |x| ≤ 700.
 [[gnu::always_inline]] inline P exp(Pair x) {

@@ -200,6 +200,15 @@ TEST(MapFunctions, FloatsMatchLibm) {
   }
 }
 
+TEST(MapFunctions, WholePowersAndTheirLogarithmsAreExact) {
+  const std::vector<double> counts{0, 1, 4, 7, 15, 22}, tens{1, 10, 1e4, 1e7, 1e15, 1e22};
+  for_each_isa([&] {
+    EXPECT_EQ(run<double>("pow", std::vector(6, 10.0), counts), tens);
+    EXPECT_EQ(run<double>("log10", tens), counts);
+    EXPECT_THAT(run<double>("log2", std::vector{0x1p-1070, 0.125, 1.0, 0x1p1000}), ElementsAre(-1070, -3, 0, 1000));
+  });
+}
+
 // Each short window is a tail, at its own alignment; the long run had the same elements in its body.
 template <class T>
 void expect_same_bits_anywhere(std::string_view name) {
