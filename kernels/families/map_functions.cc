@@ -182,7 +182,6 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    floats("log10", [](auto x) { return std::log10(x); }),
     floats("logit", [](double x) { return log_odds(x); }),
     floats("asinh", [](auto x) { return std::asinh(x); }),
     floats("acosh", [](auto x) { return std::acosh(x); }),
