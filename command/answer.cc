@@ -1,6 +1,7 @@
 #include "command/answer.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <complex>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/files.h>
 #include <topcell/ops/slices.h>
 

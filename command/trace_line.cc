@@ -1,6 +1,7 @@
 #include "command/trace_line.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/creation.h>
 
 #include <limits>

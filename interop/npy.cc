@@ -2,6 +2,7 @@
 // literal, such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <optional>

@@ -2,6 +2,7 @@
 // no gap. The header is a JSON object from each name to a dtype, a shape and two offsets into the data.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 #include <numeric>

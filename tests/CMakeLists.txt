@@ -78,8 +78,8 @@ endif()
 
 if(TOPCELL_ONNX)
   # The tests write their models in ONNX's own syntax, whose parser is in its full library.
+  find_package(Protobuf ${topcell_protobuf_mode} REQUIRED)
   find_package(ONNX REQUIRED)
-  find_package(Protobuf REQUIRED)
   topcell_tests(interop/onnx topcell::onnx test_support ${topcell_onnx_library} protobuf::libprotobuf)
   target_compile_definitions(onnx_test PRIVATE TOPCELL_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
   if(TOPCELL_BUILD_PROGRAMS)

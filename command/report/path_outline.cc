@@ -1,6 +1,7 @@
 #include "command/report/path_outline.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace topcell::command {
 namespace {

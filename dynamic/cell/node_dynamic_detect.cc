@@ -1,6 +1,7 @@
 #include "dynamic/cell/node_dynamic_detect.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runtime/shapes/attributes.h"
 

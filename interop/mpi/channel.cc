@@ -1,6 +1,7 @@
 #include "interop/mpi/channel.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/op/call.h>
 #include <unistd.h>
 

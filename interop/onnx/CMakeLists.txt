@@ -1,13 +1,18 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 topcell_library(topcell_onnx ${sources})
-# ONNX comes first, since a recent one finds Protobuf in a way of its own. Its targets have a namespace too.
+# A recent ONNX gives its targets a namespace, and finds Protobuf by the file that comes with it. The tests follow suit.
 find_package(ONNX REQUIRED)
 if(TARGET ONNX::onnx_proto)
   set(namespace ONNX::)
 endif()
+if(Protobuf_CONFIG)
+  set(protobuf_mode CONFIG)
+endif()
 set(topcell_onnx_library ${namespace}onnx PARENT_SCOPE)
+set(topcell_protobuf_mode ${protobuf_mode} PARENT_SCOPE)
+topcell_depends(topcell_onnx protobuf::libprotobuf PACKAGE Protobuf ${protobuf_mode} MODULE protobuf
+                DEBIAN libprotobuf-dev)
 topcell_depends(topcell_onnx ${namespace}onnx_proto PACKAGE ONNX DEBIAN libonnx-dev)
-topcell_depends(topcell_onnx protobuf::libprotobuf PACKAGE Protobuf MODULE protobuf DEBIAN libprotobuf-dev)
 # ONNX has no module for pkg-config.
 set_property(TARGET topcell_onnx_static PROPERTY topcell_link_flags -lonnx_proto)
 

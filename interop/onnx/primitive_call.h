@@ -4,6 +4,9 @@
 
 #include <topcell/graph.h>
 
+#include <functional>
+#include <optional>
+
 #include "interop/onnx/file.h"
 
 namespace topcell::onnx {

@@ -3,6 +3,7 @@
 #include <topcell/op/call.h>
 
 #include <algorithm>
+#include <span>
 
 #include "interop/onnx/idioms.h"
 #include "interop/onnx/primitive_call.h"

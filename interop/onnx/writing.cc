@@ -4,6 +4,8 @@
 #include <topcell/op/call.h>
 #include <topcell/ops/copies.h>
 
+#include <algorithm>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <optional>

@@ -1,5 +1,6 @@
 #include <fmt/args.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/op/call.h>
 
 #include <ostream>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/op/call.h>
 #include <topcell/ops/copies.h>
 #include <topcell/scopes.h>

@@ -30,8 +30,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 if(TARGET fuzz_onnx)
+  find_package(Protobuf ${topcell_protobuf_mode} REQUIRED)
   find_package(ONNX REQUIRED)
-  find_package(Protobuf REQUIRED)
   target_link_libraries(fuzz_onnx PRIVATE topcell::onnx ${topcell_onnx_library} protobuf::libprotobuf)
 endif()
 
