@@ -1,6 +1,7 @@
 #include "interop/onnx/expansion.h"
 
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 
 #include <utility>
 

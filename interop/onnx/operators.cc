@@ -1,5 +1,6 @@
 #include "interop/onnx/operators.h"
 
+#include <topcell/creation.h>
 #include <topcell/ops.h>
 
 #include "interop/onnx/idioms.h"

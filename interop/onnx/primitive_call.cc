@@ -2,6 +2,7 @@
 
 #include <topcell/creation.h>
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 
 namespace topcell::onnx {
 

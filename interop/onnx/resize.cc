@@ -72,9 +72,9 @@ class Resampler {
   Tensor resampled(const Tensor& x, int dim, const Stretch& stretch) const {
     const Tensor size = size_of(x, dim);
     const Tensor position = positions(size, stretch, mode_ == "nearest" ? float32 : x.dtype());
-    const Tensor y = mode_ == "nearest"                ? entries_at(x, dim, nearest(position, stretch))
-                     : antialias_ || excludes_outside_ ? filtered(x, dim, position, stretch)
-                                                       : interpolated(x, dim, position);
+    Tensor y = mode_ == "nearest"                ? entries_at(x, dim, nearest(position, stretch))
+               : antialias_ || excludes_outside_ ? filtered(x, dim, position, stretch)
+                                                 : interpolated(x, dim, position);
     if (!crops()) return y;
     const Tensor is_inside = position >= 0;
     return masked_fill(y, with_trailing_dims(~(is_inside & (position <= size - 1)), x.rank() - dim - 1),

@@ -1,6 +1,7 @@
 #include "interop/onnx/translation.h"
 
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 
 #include "interop/onnx/primitive_call.h"
 #include "interop/onnx/writing.h"
@@ -44,8 +45,9 @@ class GraphTranslator {
     for (const NodeId id : graph_.parameters()) {
       const FuncGraph::Node& input = graph_.node(id);
       values_[id] = {names_.take(input.name)};
-      file_.inputs.emplace_back(input.name, *input.type);
-      file_.types[input.name] = stored_type(*input.type);
+      const Spec type = traced_type(graph_, id);
+      file_.inputs.emplace_back(input.name, type);
+      file_.types[input.name] = stored_type(type);
     }
     for (const NodeId id : graph_.nodes()) {
       if (graph_.node(id).kind == FuncGraph::Node::Kind::call) add_call(id);

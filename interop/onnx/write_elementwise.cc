@@ -1,6 +1,7 @@
 // Elementwise primitives and reductions, as ONNX's ops.
 
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 
 #include <cmath>
 #include <numbers>

@@ -173,7 +173,7 @@ NameList write_pad_positions(PrimitiveCall& c) {
 /// nearest entry.
 Name sample_step(PrimitiveCall& c, const Name& size, const Name& count, bool is_linear, DType real) {
   const NodeWriter& w = c.write;
-  const Name ratio = w("Div", {w.cast(size, real), w.cast(count, real)});
+  Name ratio = w("Div", {w.cast(size, real), w.cast(count, real)});
   const auto scale = c.constant(2).item<double>();
   if (scale <= 0) return ratio;
   Name is_ignored = w("Equal", {count, size});

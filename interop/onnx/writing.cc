@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 #include <topcell/ops/copies.h>
 
 #include <algorithm>
