@@ -231,6 +231,16 @@ NameList write_scatter_add(PrimitiveCall& c) {
   return {w("ScatterElements", {c[0], c[1], source}, {{"axis", c.integer("dim")}, {"reduction", "add"}})};
 }
 
+NameList write_slice_scatter(PrimitiveCall& c) {
+  op::require(c.count(2) == 3, "in a gradient");
+  const NodeWriter& w = c.write;
+  const int64_t dim = c.integer("dim");
+  const Name positions =
+      w("Slice", {w.counting(w.size(c[0], dim)), c.entries(2, 0), c.entries(2, 1), w.ints(0), c.entries(2, 2)});
+  const Name index = w("Expand", {w.unsqueezed(positions, counting(1, c.rank(0) - dim)), w.sizes(c[1])});
+  return {w("ScatterElements", {c[0], index, c[1]}, {{"axis", dim}})};
+}
+
 NameList write_index_update(PrimitiveCall& c) {
   const NodeWriter& w = c.write;
   const int64_t dim = c.integer("dim");
@@ -303,6 +313,7 @@ Translations layout_translations() {
       {"shape_of", [](C c) { return R{c.write.sizes(c[0])}; }},
       {"size_of", write_size_of},
       {"slice", write_slice},
+      {"slice_scatter", write_slice_scatter},
       {"split", write_split},
       {"squeeze", [](C c) { return R{c.write.squeezed(c[0], c.dims())}; }},
       {"tile", write_tile},

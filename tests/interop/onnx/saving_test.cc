@@ -131,6 +131,7 @@ TEST_F(OnnxSaving, WritesViewsAndPicks) {
         cat({chunk(x, 2, 1)[1], split(x, {1, 3}, 1)[1], stack(unbind(x, 1), 1), slice(x, 1, 1, 9, 2)}, 1),
         flip(x, {0, 2}) + roll(x, -2, 2) + triu(x, 1) + gather(x, 1, order) + scatter_add(x, 1, order, x),
         tile(x, {2, 1}),
+        slice_scatter(x, slice(x, 1, 0, 2), 1, 1, 9, 2),
         pad(x, {1, -1, 0, 2}, {.value = 3}),
         pad(x, {2, 1}, {PadMode::reflect}) + pad(x, {2, 1}, {PadMode::replicate}) + pad(x, {2, 1}, {PadMode::circular}),
         index_add(x, 1, two, index_select(x, 1, two)) + scatter(x, 1, order, x),
