@@ -3,6 +3,7 @@
 #include <topcell/op/call.h>
 
 #include <algorithm>
+#include <span>
 
 #include "interop/onnx/idioms.h"
 #include "interop/onnx/primitive_call.h"
@@ -172,7 +173,7 @@ NameList write_pad_positions(PrimitiveCall& c) {
 /// nearest entry.
 Name sample_step(PrimitiveCall& c, const Name& size, const Name& count, bool is_linear, DType real) {
   const NodeWriter& w = c.write;
-  const Name ratio = w("Div", {w.cast(size, real), w.cast(count, real)});
+  Name ratio = w("Div", {w.cast(size, real), w.cast(count, real)});
   const auto scale = c.constant(2).item<double>();
   if (scale <= 0) return ratio;
   Name is_ignored = w("Equal", {count, size});
@@ -228,6 +229,16 @@ NameList write_scatter_add(PrimitiveCall& c) {
   const NodeWriter& w = c.write;
   const Name source = w("Slice", {c[2], w.ints(std::vector<int64_t>(c.rank(1))), w.sizes(c[1])});
   return {w("ScatterElements", {c[0], c[1], source}, {{"axis", c.integer("dim")}, {"reduction", "add"}})};
+}
+
+NameList write_slice_scatter(PrimitiveCall& c) {
+  op::require(c.count(2) == 3, "in a gradient");
+  const NodeWriter& w = c.write;
+  const int64_t dim = c.integer("dim");
+  const Name positions =
+      w("Slice", {w.counting(w.size(c[0], dim)), c.entries(2, 0), c.entries(2, 1), w.ints(0), c.entries(2, 2)});
+  const Name index = w("Expand", {w.unsqueezed(positions, counting(1, c.rank(0) - dim)), w.sizes(c[1])});
+  return {w("ScatterElements", {c[0], index, c[1]}, {{"axis", dim}})};
 }
 
 NameList write_index_update(PrimitiveCall& c) {
@@ -302,6 +313,7 @@ Translations layout_translations() {
       {"shape_of", [](C c) { return R{c.write.sizes(c[0])}; }},
       {"size_of", write_size_of},
       {"slice", write_slice},
+      {"slice_scatter", write_slice_scatter},
       {"split", write_split},
       {"squeeze", [](C c) { return R{c.write.squeezed(c[0], c.dims())}; }},
       {"tile", write_tile},

@@ -2,8 +2,11 @@
 
 #include <onnx/onnx_pb.h>
 #include <topcell/op/call.h>
+#include <topcell/op/size.h>
 #include <topcell/ops/copies.h>
 
+#include <algorithm>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <optional>
