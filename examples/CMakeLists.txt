@@ -7,11 +7,20 @@ target_link_libraries(example_support PRIVATE CLI11::CLI11)
 # It runs once, and optimising CLI11 would triple its compile time.
 set_source_files_properties(support/program.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-foreach(name fashion_mnist spirals char_model pinn maml custom_op adapter)
+set(names fashion_mnist spirals char_model pinn maml custom_op adapter)
+if(TOPCELL_SCIENCE)
+  list(APPEND names gaussian_process kalman_filter hamiltonian policy_gradient)
+endif()
+foreach(name IN LISTS names)
   add_executable(${name} ${name}.cc)
   topcell_options(${name})
   target_link_libraries(${name} PRIVATE topcell::topcell example_support)
 endforeach()
+
+find_package(nlohmann_json REQUIRED)
+add_executable(llama llama/main.cc llama/config.cc)
+topcell_options(llama)
+target_link_libraries(llama PRIVATE topcell::topcell example_support nlohmann_json::nlohmann_json)
 
 if(TOPCELL_ONNX)
   add_executable(finetune finetune.cc)

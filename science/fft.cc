@@ -8,6 +8,8 @@
 
 #include "kernels/science/fourier.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/graph/tracer.h"
+#include "runtime/ops/arguments.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
@@ -35,16 +37,17 @@ struct FourierTransform {
     f("dim", dim)("inverse", inverse)("one_sided", one_sided)("mirrored", mirrored)("roots", roots);
   }
   TensorType infer(Shaped x, Values n, ValuesList size) const {
-    constexpr int64_t most_points = int64_t{1} << 32;
     const DType part = detail::part_of(x.dtype);
     const bool takes_reals = one_sided && !inverse;
     require_floating(part);
     require(is_complex(x.dtype) != takes_reals, "is not defined for {}", x.dtype);
     require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
     require(n.count() == 1, "the signal's length must be one number");
-    require(n[0] > 0 && n[0] <= most_points, "the signal's length must be from 1 to 2^32, but is {}", n[0]);
+    require(n[0] > 0, "the signal's length must be positive, but is {}", n[0]);
     Shape shape = x;
     shape[dim] = size.size() != 0 ? size[0][0] : takes_reals ? floor_div(n[0], 2) + 1 : n[0];
+    // So the kernel's tables are in proportion to a tensor, whatever a stored graph asks for.
+    require(floor_div(n[0], 2) <= greatest(x[dim], shape[dim]), "neither side holds a transform of length {}", n[0]);
     return {one_sided && inverse ? part : promote_types(part, complex64), shape};
   }
   void compute(Tensor& out, Inputs in) const {
@@ -82,14 +85,6 @@ struct FramePositions {
 };
 
 constexpr std::string_view fourier_norms[] = {"backward", "ortho", "forward"};
-constexpr std::string_view frame_pad_modes[] = {"constant", "reflect", "replicate", "circular"};
-
-template <class Choice, size_t count>
-Choice choice_named(std::string_view name, const std::string_view (&names)[count], std::string_view what) {
-  const auto found = std::ranges::find(names, name);
-  if (found == std::end(names)) fail("there is no {} {}", what, name);
-  return static_cast<Choice>(found - names);
-}
 
 /// What tells the four transforms apart.
 struct FourierKind {
@@ -127,8 +122,18 @@ Ints transformed_dims(const Tensor& input, const fft::MultiOptions& options) {
   }
   require(lengths == 0 || lengths == std::ssize(dims), "s and dim must be equally long");
   static_cast<void>(DimSet::of(dims, input.rank()));  // fails for one that is repeated
-  for (size_t i = 0; i < dims.size(); ++i) dims[i] = existing_dim(input, dims[i]);
-  return dims;
+  Ints from_front;
+  for (const int64_t dim : dims) from_front.push_back(existing_dim(input, dim));
+  return from_front;
+}
+
+/// Whether entry `i` of the lengths is the number -1. In a trace, it may stand beside symbols.
+bool keeps_its_length(const Tensor& lengths, int64_t i) {
+  if (!is_placeholder(lengths)) return values_of(lengths)[i].raw() == -1;
+  const Inferred* known = tracer_of(lengths).find(lengths);
+  if (!known || !known->values) return false;
+  const Size length = (*known->values)[i];
+  return !length.emitter() && length.raw() == -1;
 }
 
 Tensor transform_dims(const char* name, FourierKind kind, const Input& input, const fft::MultiOptions& options) {
@@ -140,8 +145,7 @@ Tensor transform_dims(const char* name, FourierKind kind, const Input& input, co
     for (int64_t step = 0; step <= last; ++step) {
       // The last of the dimensions is the one-sided one, so it is next to the reals.
       const int64_t i = kind.inverse ? step : last - step;
-      const bool is_given = s.defined() && (is_placeholder(s) || values_of(s)[i].raw() != -1);
-      const Tensor n = is_given ? select(flatten(s), 0, i) : Tensor();
+      const Tensor n = s.defined() && !keeps_its_length(s, i) ? select(flatten(s), 0, i) : Tensor();
       result = FourierKind{kind.inverse, kind.one_sided && i == last}.along(result, static_cast<int>(dims[i]), n,
                                                                             options.norm);
     }
@@ -210,7 +214,7 @@ Tensor rfftfreq(Integer n, double d, TensorOptions options) {
 Tensor stft(Input input, int64_t n_fft, const StftOptions& options) {
   return public_op("stft", input, n_fft)
       .with(options.hop_length, options.win_length, options.window, options.center,
-            frame_pad_modes[static_cast<int>(options.pad_mode)], options.normalized, options.onesided)
+            mode_name(options.pad_mode, pad_modes), options.normalized, options.onesided)
       .run([&] {
         require(is_differentiable(input->dtype()), "needs a floating or complex signal");
         require(input->rank() == 1 || input->rank() == 2, "the signal must have one or two dimensions");
@@ -233,7 +237,7 @@ Tensor stft(Input input, int64_t n_fft, const StftOptions& options) {
 
 namespace {
 
-fft::Norm norm_in(const Arguments& a) { return choice_named<fft::Norm>(a.text(3, "backward"), fourier_norms, "norm"); }
+fft::Norm norm_in(const Arguments& a) { return mode_named<fft::Norm>(a.text(3, "backward"), fourier_norms, "norm"); }
 
 template <Tensor (*function)(Input, const fft::Options&)>
 OpEntry fourier_entry(const char* name) {
@@ -251,7 +255,7 @@ OpEntry multi_fourier_entry(const char* name) {
 
 Tensors stft_entry(const Arguments& a) {
   const auto length = [&](size_t i) { return a.has(i) ? std::optional(a.integer(i)) : std::nullopt; };
-  const auto pad_mode = choice_named<PadMode>(a.text(6, "reflect"), frame_pad_modes, "mode");
+  const auto pad_mode = mode_named<PadMode>(a.text(6, "reflect"), pad_modes);
   const auto onesided = a.has(8) ? std::optional(a.flag(8)) : std::nullopt;
   return stft(a.tensor(0), a.integer(1),
               {length(2), length(3), a.optional_tensor(4), a.flag(5, true), pad_mode, a.flag(7), onesided});

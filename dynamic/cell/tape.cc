@@ -50,6 +50,11 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
       if (is_in_force && !replacement.is_parameter() && (is_trainable || detached.defined())) watch(replacement);
     }
   }
+  if (cell_) {
+    auto [ops, bytes] = cell_->lend_prepared_ops();
+    prepared_ops_ = std::move(ops);
+    if (prepared_ops_ && prepared_ops_->begin_step(bytes)) set_runner(prepared_ops_.get());
+  }
   // The observer that is opened last sees an op first, and that must be the tape.
   if (CellObserver* cells = cell_ ? cell_observer() : nullptr) {
     observer_ = cells->follow(*this);
@@ -58,9 +63,14 @@ TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
   open();
 }
 
-void TapeState::finish() {
+void TapeState::finish() noexcept {
   close();
   if (observer_) observer_->close();
+  if (!prepared_ops_) return;
+  set_runner(nullptr);
+  prepared_count_ = prepared_ops_->served();
+  prepared_ops_->end_step(op_count());
+  cell_->take_back(std::move(prepared_ops_));
 }
 
 void TapeState::watch_as_read(const Tensor& tensor) {
@@ -102,6 +112,10 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
                request.wrt.size(), source);
     }
     request.wrt.push_back(slot);
+    // Under a tracer the gradient is a placeholder, which cannot wait to be made dense.
+    if (slot == IdMap::absent || thread_state.tracer) continue;
+    const NodeInfo& info = slots()[slot].info;
+    if (info.kind == NodeInfo::Kind::parameter && info.rank == 2) request.tables.push_back(slot);
   }
   if (!early_views().empty()) require_no_early_view(request, wrt);
   return request;
@@ -191,7 +205,7 @@ Gradients TapeState::gradient(const Tensors& outputs, const Tensors& wrt, const 
         "the outputs depend on none of the parameters in wrt: they belong to another model, were frozen, or were used "
         "only before the tape opened or under a Pause; if zeros are meant, pass .allow_unreached = true");
   }
-  return {wrt, Tensors(std::move(gradients))};
+  return Gradients::of_backward_pass(wrt, std::move(gradients));
 }
 
 }  // namespace detail

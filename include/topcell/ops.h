@@ -28,6 +28,7 @@
 #include <topcell/ops/scatters.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/softmax.h>
+#include <topcell/ops/special.h>
 #include <topcell/ops/statistics.h>
 #include <topcell/ops/sums.h>
 #include <topcell/ops/views.h>

@@ -3,13 +3,16 @@
 /// \file
 /// The whole library but for `adapter.h`, `c.h`, `eigen.h`, `graph.h`, `mpi.h`, `onnx.h` and `op.h`.
 
+#include <topcell/control_flow.h>
 #include <topcell/creation.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/distributions.h>
 #include <topcell/dlpack.h>
 #include <topcell/fft.h>
 #include <topcell/files.h>
 #include <topcell/functional.h>
 #include <topcell/jit.h>
+#include <topcell/linalg.h>
 #include <topcell/log.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>

@@ -1,7 +1,7 @@
 #include <topcell/error.h>
 
+#include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <string>
 
 #include "kernels/families/complex_math.h"
@@ -10,6 +10,14 @@
 #include "kernels/layout/map_table.h"
 
 namespace topcell::kernels {
+
+// Those of kernels/science/special_maps.cc, where it is built.
+#ifdef TOPCELL_SCIENCE
+std::span<const MapRow> special_map_rows();
+#else
+static std::span<const MapRow> special_map_rows() { return {}; }
+#endif
+
 namespace {
 
 template <class T>
@@ -66,7 +74,6 @@ struct Over {
 };
 
 constexpr Over<float, double> floats;
-constexpr Over<double> float64_only;
 constexpr Over<uint8_t, int32_t, int64_t> integers;
 constexpr Over<bool, uint8_t, int32_t, int64_t> integers_and_bool;
 constexpr Over<uint8_t, int32_t, int64_t, float, double> numbers;
@@ -163,9 +170,6 @@ bool shifts_all_out(T count) {
 // Near 1/2 the quotient is near 1, and its rounding would be all of the logarithm.
 double log_odds(double p) { return std::abs(p - 0.5) < 0.25 ? 2 * std::atanh(2 * p - 1) : std::log(p / (1 - p)); }
 
-double normal_cumulative(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-double normal_density(double x) { return std::exp(-x * x / 2) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
-
 constexpr auto itself = [](auto x) { return x; };
 constexpr auto larger = [](auto a, auto b) { return a > b ? a : b; };
 constexpr auto smaller = [](auto a, auto b) { return a < b ? a : b; };
@@ -178,18 +182,11 @@ constexpr MapRow rows[] = {
     integers("relu", [](auto x) { return x > 0 ? x : 0; }),
     integers("square", [](auto x) { return wrapping(x) * wrapping(x); }),
     integers_and_bool("sign", []<class T>(T x) { return (T{} < x) - (x < T{}); }),
-    float64_only("log2", [](double x) { return std::log2(x); }),
-    float64_only("log10", [](double x) { return std::log10(x); }),
+    floats("log10", [](auto x) { return std::log10(x); }),
     floats("logit", [](double x) { return log_odds(x); }),
     floats("asinh", [](auto x) { return std::asinh(x); }),
     floats("acosh", [](auto x) { return std::acosh(x); }),
     floats("atanh", [](auto x) { return std::atanh(x); }),
-    float64_only("tan", [](double x) { return std::tan(x); }),
-    float64_only("asin", [](double x) { return std::asin(x); }),
-    float64_only("acos", [](double x) { return std::acos(x); }),
-    float64_only("atan", [](double x) { return std::atan(x); }),
-    float64_only("erf", [](double x) { return std::erf(x); }),
-    float64_only("gelu", [](double x) { return x * normal_cumulative(x); }),
     integers("floor", itself),
     integers("ceil", itself),
     integers("round", itself),
@@ -204,7 +201,6 @@ constexpr MapRow rows[] = {
     integers("sub", [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
     integers_and_bool("mul", [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
     integers("pow", [](auto a, auto b) { return power(a, b); }),
-    floats("atan2", [](auto a, auto b) { return std::atan2(a, b); }),
     floats("hypot", [](auto a, auto b) { return std::hypot(a, b); }),
     integers_and_bool("maximum", larger),
     integers_and_bool("clamp_min", larger),
@@ -228,30 +224,29 @@ constexpr MapRow rows[] = {
     all_but_float32("ge", [](auto a, auto b) { return a >= b; }),
     {"where", {where<bool>, where<uint8_t>, where<int32_t>, where<int64_t>, nullptr, nullptr, nullptr, where<double>}},
     {"conj", {}},
-
-    float64_only("gelu_backward",
-                 [](double dy, double x) { return dy * (normal_cumulative(x) + x * normal_density(x)); }),
 };
 
-// A function's number holds its row in each table.
+// A function's number holds its row in each table. That of a special function holds nothing else.
 constexpr int row_bits = 8;
 static_assert(std::size(rows) <= 1 << row_bits);
 
 int row_named(std::span<const MapRow> table, std::string_view name) {
-  int row = static_cast<int>(table.size()) - 1;
-  while (row > 0 && table[row].name != name) --row;
-  return row;
+  const auto found = std::ranges::find(table, name, &MapRow::name);
+  return found == table.end() ? 0 : static_cast<int>(found - table.begin());
 }
 
 }  // namespace
 
 int find_map(std::string_view name) {
+  if (const int special = row_named(special_map_rows(), name)) return special << 2 * row_bits;
   const int function = row_named(map_table().rows, name) << row_bits | row_named(rows, name);
   if (function == 0) throw Error("no elementwise function is named '" + std::string(name) + "'");
   return function;
 }
 
 MapLoop map_loop(int function, DType operands) {
+  if (const int special = function >> 2 * row_bits)
+    return special_map_rows()[special].loops[static_cast<int>(operands)];
   const MapLoop vectorised = map_table().rows[function >> row_bits].loops[static_cast<int>(operands)];
   if (vectorised) return vectorised;
   const MapRow& plain = rows[function & ((1 << row_bits) - 1)];

@@ -158,7 +158,7 @@ double largest_finite(DType floating) {
 using namespace op;
 
 Tensor abs(Input input) {
-  if (!(dtypes_in(input) & complex_dtypes)) return call_elementwise(detail::definition<Abs>, input);
+  if (!input->defined() || !is_complex(input->dtype())) return call_elementwise(detail::definition<Abs>, input);
   return public_op("abs", input).run([&] { return vector_norm(view_as_real(input), 2, -1); });
 }
 
@@ -246,12 +246,13 @@ Tensor lerp(Input input, const Tensor& end, Operand weight) {
 }
 
 Tensor nan_to_num(Input input, const NanToNumOptions& options) {
-  return public_op("nan_to_num", input).with(options.nan, options.posinf, options.neginf).run([&] {
+  const double posinf = options.posinf.value_or(largest_finite(input->dtype()));
+  const double neginf = options.neginf.value_or(-largest_finite(input->dtype()));
+  return public_op("nan_to_num", input).with(options.nan, posinf, neginf).run([&] {
     if (!is_floating(input->dtype())) return clone(input);
-    const double largest = largest_finite(input->dtype());
     Tensor x = masked_fill(input, isnan(input), options.nan);
-    x = masked_fill(x, *input == INFINITY, options.posinf.value_or(largest));
-    return masked_fill(x, *input == -INFINITY, options.neginf.value_or(-largest));
+    x = masked_fill(x, *input == INFINITY, posinf);
+    return masked_fill(x, *input == -INFINITY, neginf);
   });
 }
 

@@ -125,7 +125,7 @@ struct WeighedProduct {
   }
 };
 
-void require_factors(const Tensor& a, const Tensor& b) {
+void require_multipliable(const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
   require_same(a.dtype(), b.dtype(), "the operands");
 }
@@ -147,6 +147,12 @@ Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U <<
 
 }  // namespace
 
+const detail::Definition& matmul_definition() { return detail::definition<MatMul>; }
+
+bool transposes_right(detail::Attributes attributes) {
+  return detail::op_traits::decode<MatMul>(attributes).transpose_b;
+}
+
 Tensor weighed_product(const Tensor& left, const Tensor& right) { return call(WeighedProduct{}, left, right); }
 
 Tensor transposed_product(const Tensor& left, const Tensor& right) { return call(MatMul{true, false}, left, right); }
@@ -157,7 +163,7 @@ using namespace op;
 
 Tensor matmul(Input input, const Tensor& other) {
   return public_op("matmul", input, other).run([&] {
-    require_factors(input, other);
+    require_multipliable(input, other);
     if (is_complex(other.dtype())) return complex_matmul(input, other);
     if (other.rank() == 1) return drop(matmul(input, unsqueeze(other, 1)), 1);
     if (input->rank() == 1) return drop(matmul(unsqueeze(input, 0), other), 2);
@@ -167,7 +173,7 @@ Tensor matmul(Input input, const Tensor& other) {
 
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   return public_op("linear", input, weight).with(bias).run([&] {
-    require_factors(input, weight);
+    require_multipliable(input, weight);
     if (weight.rank() > 2) fail("the weight must have one or two dimensions");
     const bool is_one_product = weight.rank() == 2 && !is_complex(weight.dtype());
     if (bias.defined() && (bias.rank() != 1 || !is_one_product)) return linear(input, weight) + bias;
@@ -185,10 +191,11 @@ Tensor dot(Input input, const Tensor& tensor) {
   });
 }
 
-Tensor outer(Input input, const Tensor& vec2) {
+// With a second `Input` it is the worse match beside a program's own `outer`, such as the manual defines.
+Tensor outer(Input input, Input vec2) {
   return public_op("outer", input, vec2).run([&] {
     require_vectors(input, vec2);
-    return unsqueeze(input, 1) * vec2;
+    return mul(unsqueeze(input, 1), *vec2);
   });
 }
 

@@ -117,8 +117,7 @@ struct PadPositions {
 };
 
 /// Where each new entry of `dim` lies in `x`: the nearest position; or the two around it if `linear`, or the four if
-/// `cubic`, and how far it lies between the middle two. It takes the new size, and the scale factor that led to it, or
-/// 0.
+/// `cubic`, and how far it lies between the middle two. It takes the new size, and its scale factor or 0.
 struct SamplePositions {
   static constexpr const char* name = "sample_positions";
   static constexpr bool differentiable = false;
@@ -153,8 +152,8 @@ struct SamplePositions {
   template <class T>
   void list(std::span<Tensor> results, int64_t size, double scale) const {
     const int64_t count = results[0].numel();
-    // As in PyTorch, the older two modes ignore a factor where it keeps the size, or doubles it for the nearest
-    // position.
+    // As in PyTorch, the nearest and linear modes ignore a factor where it keeps the size, or doubles it for the
+    // nearest position.
     const bool ignores_scale = !cubic && !exact && (count == size || (!linear && count == 2 * size));
     const T step = align_corners                 ? static_cast<T>(size - 1) / std::max<int64_t>(count - 1, 1)
                    : scale > 0 && !ignores_scale ? static_cast<T>(1 / scale)
@@ -194,8 +193,9 @@ Tensor resampled(const Tensor& x, const SamplePositions& op, const Tensor& size,
   if (later_dims > 0) fraction = unsqueeze_dims(fraction, {DimSet::all(later_dims).bits << 1});
   const Tensors weights = blending_weights(fraction, op.cubic);
   Tensor total = weigh(weights[0], first);
-  for (size_t tap = 1; tap < weights.size(); ++tap)
+  for (size_t tap = 1; tap < weights.size(); ++tap) {
     total += weigh(weights[tap], select_entries(x, op.dim, indices[tap]));
+  }
   return total;
 }
 
@@ -209,8 +209,6 @@ int axes_of_mode(Interpolation mode) {
     default: return 0;
   }
 }
-
-constexpr std::string_view pad_modes[] = {"constant", "reflect", "replicate", "circular"};
 
 Tensors pad_entry(const Arguments& a) {
   const auto mode = mode_named<PadMode>(a.text(2, "constant"), pad_modes);

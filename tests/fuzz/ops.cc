@@ -14,7 +14,7 @@ namespace {
 /// These would read all of a vast tensor for a small result, which takes as long as it should.
 constexpr std::string_view reading_ops =
     "sum mean sum_to_size amax amin max min all any logsumexp var std matmul linear einsum "
-    "scaled_dot_product_attention lstm gru";
+    "dot tensordot trace cdist scaled_dot_product_attention lstm gru";
 
 /// Ends the checks of a call whose results are vast, or do not fit in the pool or in a shape.
 struct TooLarge {};
@@ -69,6 +69,7 @@ struct OpUse {
 bool are_same(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
   if (a.numel() == 0) return true;
+  if (is_complex(a.dtype())) return are_same(view_as_real(flatten(a)), view_as_real(flatten(b)));
   if (!is_floating(a.dtype())) return a.to_vector<int64_t>() == b.to_vector<int64_t>();
   return std::ranges::equal(a.to_vector<double>(), b.to_vector<double>(), [](double x, double y) {
     return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
@@ -126,7 +127,7 @@ struct Differentiation {
     const Tensors inputs = use.inputs();
     Tensors wrt;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (is_floating(inputs[i].dtype()) && watched >> i & 1) wrt.push_back(inputs[i]);
+      if (is_differentiable(inputs[i].dtype()) && watched >> i & 1) wrt.push_back(inputs[i]);
     }
     Tape tape = cell ? Tape(*cell, inputs) : Tape();
     tape.watch(wrt);

@@ -30,6 +30,11 @@ const bool added_normalizations = add_rows({
      }},
     {"batch_norm", channels, [](In x) { return batch_norm(x[0], {}, {}, x[1], x[2], {.training = true, .eps = 0.5}); },
      [](In x) { return affine(standard(x[0], {0, 2}), x); }},
+    {"batch_norm_of_rows", rows,
+     [](In x) {
+       return batch_norm(cat({x[0], -x[0] * x[0]}).flatten(0, 1), {}, {}, x[1], x[2], {.training = true, .eps = 0.5});
+     },
+     [](In x) { return standard(cat({x[0], -x[0] * x[0]}).flatten(0, 1), 0) * x[1] + x[2]; }},
     {"standardize", channels,
      [](In x) -> Tensors {
        const op::Standardized lines = op::standardize(x[0], {0b100}, true, scalar(0.5));
@@ -45,6 +50,12 @@ const bool added_normalizations = add_rows({
     {"masked_attention", heads,
      [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x[3]}); },
      [](In x) { return attended(x, exp(x[3])); }},
+    {"grouped_attention",
+     [](Draw& d, int64_t n, int64_t m) -> Tensors {
+       return {d.reals({4, n, 4}), d.reals({2, m, 4}), d.reals({1, m, 3}), d.reals({4, 1, m})};
+     },
+     [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = x[3], .enable_gqa = true}); },
+     [](In x) { return attended({x[0], index_select(x[1], 0, tensor({0, 0, 1, 1})), x[2]}, exp(x[3])); }},
 });
 
 TEST(BatchNorm, TrainingMovesTheRunningStatisticsUnlessTheBatchIsEmpty) {
