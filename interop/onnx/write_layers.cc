@@ -97,33 +97,97 @@ NameList write_average_pool(PrimitiveCall& c) {
   return {c.write("MatMul", {adaptive_shares(c, -2, c.entry(1, 0)), narrowed})};
 }
 
+/// The norms take the input, sizes and an epsilon, and then the weight and the bias that they have.
+Name with_factors(PrimitiveCall& c, Name y) {
+  if (c.flag("has_weight")) y = c.write("Mul", {y, c[3]});
+  return c.flag("has_bias") ? c.write("Add", {y, c[c.size() - 1]}) : y;
+}
+
+/// The root mean square over `dims` becomes 1.
+Name rms_normalized(const PrimitiveCall& c, const Name& x, const Ints& dims) {
+  const NodeWriter& w = c.write;
+  return w("Div", {x, w("Sqrt", {w("Add", {w.reduced("ReduceMean", w("Mul", {x, x}), dims), c.as(2, c.dtype(0))})})});
+}
+
 NameList write_layer_norm(PrimitiveCall& c) {
+  const int64_t count = c.integer("dims");
+  if (c.flag("uncentred")) return {with_factors(c, rms_normalized(c, c[0], counting(c.rank(0) - count, c.rank(0))))};
   const bool has_weight = c.flag("has_weight");
   NameList inputs{c[0], has_weight ? c[3] : c.write("Expand", {c.write.number(1, c.dtype(0)), c.list(1)})};
   if (c.flag("has_bias")) inputs.push_back(c[c.size() - 1]);
-  return {
-      c.write("LayerNormalization", inputs, {{"axis", -c.integer("dims")}, {"epsilon", c.constant(2).item<double>()}})};
+  return {c.write("LayerNormalization", inputs, {{"axis", -count}, {"epsilon", c.constant(2).item<double>()}})};
+}
+
+/// Over each sample's groups of channels, or else over each channel of the whole batch.
+NameList write_channel_norm(PrimitiveCall& c) {
+  const NodeWriter& w = c.write;
+  const bool has_groups = c.flag("has_groups");
+  const Name x = has_groups ? w("Reshape", {c[0], w.joined({w.ints(0), c.list(1), w.ints(-1)})}) : c[0];
+  Ints dims = counting(2, has_groups ? 3 : c.rank(0));
+  if (!has_groups) dims.push_back(0);
+  const Name normal = rms_normalized(c, w("Sub", {x, w.reduced("ReduceMean", x, dims)}), dims);
+  return {with_factors(c, w("Reshape", {normal, w.sizes(c[0])}))};
+}
+
+/// The labels are those of the result, and then those of each input. They become letters as they appear.
+NameList write_contraction(PrimitiveCall& c) {
+  constexpr std::string_view alphabet = "abcdefghijklmnopqrstuvwxyz";
+  const Ints labels = c.ints("labels");
+  std::map<int64_t, size_t> letters;
+  const int64_t* next = labels.begin();
+  const auto term = [&](int64_t rank) {
+    std::string text;
+    while (std::ssize(text) < rank) {
+      const size_t letter = letters.emplace(*next++, letters.size()).first->second;
+      op::require(letter < alphabet.size(), "with more than {} labels", alphabet.size());
+      text += alphabet[letter];
+    }
+    return text;
+  };
+  const std::string result = term(c.integer("rank"));
+  std::string equation;
+  for (size_t i = 0; i < c.size(); ++i) equation.append(i == 0 ? "" : ",").append(term(c.rank(i)));
+  return {c.write("Einsum", c.all(), {{"equation", equation + "->" + result}})};
+}
+
+/// A line whose scores are all -infinity gives zeros.
+Name masked_softmax(const NodeWriter& w, const Name& scores, int64_t dim, DType dtype) {
+  const Name is_masked = w("Equal", {w.reduced("ReduceMax", scores, dim), w.number(-HUGE_VAL, dtype)});
+  return w("Where", {is_masked, w.number(0, dtype), w("Softmax", {scores}, {{"axis", dim}})});
 }
 
 NameList write_softmax(PrimitiveCall& c) {
-  const NodeWriter& w = c.write;
   const int64_t dim = c.integer("dim");
-  const Name y = w("Softmax", {c[0]}, {{"axis", dim}});
-  if (!c.flag("zero_if_masked")) return {y};
-  const Name is_masked = w("Equal", {w.reduced("ReduceMax", c[0], dim), w.number(-HUGE_VAL, c.dtype(0))});
-  return {w("Where", {is_masked, w.number(0, c.dtype(0)), y})};
+  if (c.flag("zero_if_masked")) return {masked_softmax(c.write, c[0], dim, c.dtype(0))};
+  return {c.write("Softmax", {c[0]}, {{"axis", dim}})};
 }
 
-NameList write_attention(PrimitiveCall& c) {
+/// Keys or values, with each head repeated for the query's heads that share it.
+Name with_repeated_heads(const PrimitiveCall& c, size_t i, const Name& x) {
   const NodeWriter& w = c.write;
-  const Name scale = c.size() > 3 ? c[3] : w("Reciprocal", {w("Sqrt", {w.cast(w.size(c[0], -1), c.dtype(0))})});
-  Name scores = w("MatMul", {w("Mul", {c[0], scale}), last_two_swapped(c, 1)});
+  const Name heads = w.size(c[0], -3);
+  const Name shared = w("Div", {w.counting(heads), w("Div", {heads, w.size(c[i], -3)})});
+  return w("Gather", {x, shared}, {{"axis", -3}});
+}
+
+/// It takes the query, the key and the value, and then the mask and the scale that it has.
+NameList write_attention(PrimitiveCall& c) {
+  op::require(!c.flag("drops"), "with dropout, which eval() ends");
+  const NodeWriter& w = c.write;
+  const bool is_masked = c.flag("masked"), is_grouped = c.flag("grouped");
+  const size_t scale_at = is_masked ? 4 : 3;
+  const Name never = w.number(-HUGE_VAL, c.dtype(0));
+  const Name scale = c.size() > scale_at ? c.as(scale_at, c.dtype(0))
+                                         : w("Reciprocal", {w("Sqrt", {w.cast(w.size(c[0], -1), c.dtype(0))})});
+  const Name keys = last_two_swapped(c, 1);
+  Name scores = w("MatMul", {w("Mul", {c[0], scale}), is_grouped ? with_repeated_heads(c, 1, keys) : keys});
+  if (is_masked) scores = c.dtype(3) == boolean ? w("Where", {c[3], scores, never}) : w("Add", {scores, c[3]});
   if (c.flag("causal")) {
-    const Name is_seen =
-        w("LessOrEqual", {w.counting(w.size(c[1], -2)), w.unsqueezed(w.counting(w.size(c[0], -2)), 1)});
-    scores = w("Where", {is_seen, scores, w.number(-HUGE_VAL, c.dtype(0))});
+    const Name queries = w.unsqueezed(w.counting(w.size(c[0], -2)), 1);
+    scores = w("Where", {w("LessOrEqual", {w.counting(w.size(c[1], -2)), queries}), scores, never});
   }
-  return {w("MatMul", {w("Softmax", {scores}), c[2]})};
+  const Name weights = is_masked ? masked_softmax(w, scores, -1, c.dtype(0)) : w("Softmax", {scores});
+  return {w("MatMul", {weights, is_grouped ? with_repeated_heads(c, 2, c[2]) : c[2]})};
 }
 
 NameList write_class_loss(PrimitiveCall& c) {
@@ -175,7 +239,9 @@ Translations layer_translations() {
   return {
       {"attend", write_attention},
       {"average_pool", write_average_pool},
+      {"channel_norm", write_channel_norm},
       {"class_loss", write_class_loss},
+      {"contraction", write_contraction},
       {"convolve", write_convolution},
       {"convolve_transposed", write_transposed_convolution},
       {"layer_norm", write_layer_norm},

@@ -156,6 +156,7 @@ TEST_F(OnnxSaving, WritesLayersOfImages) {
             max_pool1d(x(0), 2),
             adaptive_avg_pool2d(x, {4, 1}),
             group_norm(x, 2, bias, bias) + batch_norm(x, bias, abs(bias), bias, bias),
+            batch_norm(x, {}, {}, bias, {}, {.training = true}) + instance_norm(x),
             pixel_shuffle(x, 2),
             interpolate(x, {.scale_factor = 1.5}),
             interpolate(x, {.scale_factor = 1.7, .mode = Interpolation::bilinear}),
@@ -176,6 +177,8 @@ TEST_F(OnnxSaving, WritesLayersOfSequences) {
             embedding(argmax(x, -1), w),
             scaled_dot_product_attention(x, x * 2, x, {.is_causal = true}),
             scaled_dot_product_attention(x, x, x, {.attn_mask = mask, .scale = 0.3}),
+            scaled_dot_product_attention(cat({x, x * 2}), x, x, {.attn_mask = x(0, 0, 0), .enable_gqa = true}),
+            einsum("abc,adc,ec->bde", {x, x, w}),
             lstm(x),
             gru(x)};
   });
