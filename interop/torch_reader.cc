@@ -3,6 +3,7 @@
 // flags. A parameter, or a tensor with attributes, is another call around that one.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <topcell/detail/messages.h>
 #include <topcell/op/call.h>
 
