@@ -285,8 +285,6 @@ void CellState::count(Outcome before, Outcome now) {
 std::pair<std::unique_ptr<PreparedOps>, int64_t> CellState::lend_prepared_ops() {
   if (!options_.cache || !cache_enabled()) return {};
   const std::lock_guard lock(mutex_);
-  // A cell that is used only once has nothing to gain.
-  if (counts_.steps == 0) return {};
   const int64_t bytes = saved_.seal ? 0 : std::min(options_.budget, PreparedOps::most_bytes);
   for (std::unique_ptr<PreparedOps>& idle : saved_.prepared_ops) {
     if (idle) return {std::move(idle), bytes};

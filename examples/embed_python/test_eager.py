@@ -33,9 +33,9 @@ class Exchange(unittest.TestCase):
         self.assertIsNone(alive())
 
     def test_an_unknown_dtype_is_refused_and_let_go(self) -> None:
-        array = np.ones(3, dtype=np.complex64)
+        array = np.ones(3, dtype=np.uint16)
         alive = weakref.ref(array)
-        with self.assertRaisesRegex(Error, "no dtype has type code 5"):
+        with self.assertRaisesRegex(Error, "no dtype has type code 1, 16 bits"):
             eager.from_dlpack(array)
         del array
         gc.collect()

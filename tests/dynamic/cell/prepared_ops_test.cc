@@ -24,14 +24,14 @@ TEST(PreparedOps, ServeEveryOpOfALoopOfAnyLength) {
       return h;
     };
   };
-  EXPECT_EQ(prepared_share(cell, loop(3), cell.weight).first, 0);
+  EXPECT_EQ(prepared_share(cell, loop(1), cell.weight).first, 0);
   for (int step = 0; step < 2; ++step) prepared_share(cell, loop(3), cell.weight);
   for (const int turns : {3, 50, 1, 20}) {
     const auto [prepared, all] = prepared_share(cell, loop(turns), cell.weight);
     EXPECT_EQ(prepared, all);
   }
   cell.clear();
-  EXPECT_EQ(prepared_share(cell, loop(3), cell.weight).first, 0);
+  EXPECT_EQ(prepared_share(cell, loop(1), cell.weight).first, 0);
 }
 
 TEST(PreparedOps, AreNotMadeByACellThatIsOffOrSealedOrHasNoBudget) {
