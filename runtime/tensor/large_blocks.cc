@@ -171,11 +171,7 @@ class LargeBlocks {
     allowance_ -= std::min(allowance_, std::exchange(stale_bytes_, 0));
     learn_from_miss(bytes);
 
-    // The new block can do a smaller one's work, so growing sizes leave no trail behind.
     const int own = large_class_of(bytes);
-    LargeHeader** outgrown = std::find_if(idle_ + own - loose_slack, idle_ + own, [](auto* first) { return first; });
-    if (outgrown != idle_ + own) discards.add(unlink(*outgrown));
-
     const double budget = budget_share * std::max(peak_, asked_ + bytes) + allowance_;
     const auto last_use = [](const LargeHeader* first) { return first ? first->idle_since : UINT64_MAX; };
     while (idle_bytes_ != 0 && lent_ + idle_bytes_ + large_class_bytes(own) > budget) {

@@ -127,11 +127,11 @@ class Llama(unittest.TestCase):
         wanted, lines, adapters = "1,2,3,4", self.folder / "ids.txt", self.folder / "adapters.pt"
         lines.write_text(f"{PROMPT},{wanted}\n\n7 7 6 6 5\n10, 11, 12\n")
         for dtype in ("float32", "bfloat16"):
-            flags = ["--dtype", dtype, "--epochs", "60", "--lr", "0.01"]
+            flags = ["--dtype", dtype, "--epochs", "150", "--lr", "0.004"]
             printed = self.printed("--finetune", lines, "--save", adapters, *flags)
             losses = [float(loss) for loss in re.findall(r"loss ([0-9.]+)", printed)]
             self.assertLess(losses[-1], losses[0] / 4)
-            self.assertIn("180 steps, 1 recorded, 1 rebuilt, 178 reused", printed)
+            self.assertIn("450 steps, 1 recorded, 1 rebuilt, 448 reused", printed)
             self.assertEqual(self.ids("--new", "4", "--adapters", adapters), wanted)
 
     def test_ids_are_read_as_people_save_them(self) -> None:
