@@ -128,7 +128,7 @@ class TorchEntries {
                                              fmt::ptr(view.array.type), view.offset, fmt::join(view.array.shape, ","),
                                              fmt::join(view.strides, ","), view.negates_real, view.negates_imaginary);
     if (!ties_.contains(identity)) {
-      ties_[identity] = on_disk(subject, view.array, [view](const Tensor& target) { view.read_into(target); });
+      ties_[identity] = on_disk(subject, view.array, [view = view](const Tensor& target) { view.read_into(target); });
     }
     StoredTensor stored = ties_[identity];
     stored.name = pickled.name;

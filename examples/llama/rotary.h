@@ -17,7 +17,7 @@ namespace tc = topcell;
 inline tc::Tensor frequencies(const Rope& rope, double head_dim, double length) {
   const tc::Tensor pairs = tc::arange(head_dim / 2, {tc::float64});
   const auto with_base = [&](double theta) { return tc::pow(theta, -2 * pairs / head_dim); };
-  const tc::Tensor plain = with_base(rope.theta);
+  tc::Tensor plain = with_base(rope.theta);
   const auto slowed_by = [&](const tc::Tensor& share) {
     return plain + tc::clamp(share, 0, 1) * (plain / rope.factor - plain);
   };

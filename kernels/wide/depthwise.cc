@@ -108,8 +108,8 @@ struct Flat {
   }
 
   double nanoseconds(const Convolution& shape) const {
-    return static_cast<double>(shape.batch * shape.groups) *
-           static_cast<double>(40 + (input_size + output_size * taps / 4) / 4);
+    const int64_t of_one_plane = 40 + (input_size + output_size * taps / 4) / 4;
+    return static_cast<double>(shape.batch * shape.groups * of_one_plane);
   }
 
  private:

@@ -37,6 +37,13 @@ TEST(KeptGraphs, BuiltByHand) {
   EXPECT_TRUE(holds(f(reals({2, -1}))[0], {1, -2}));
 }
 
+TEST(KeptGraphs, AFunctionIsANode) {
+  const tc::FuncGraph negate = tc::FuncGraph::of_op("neg", 1);
+  tc::FuncGraph f("f");
+  const tc::NodeId function = f.function(negate);
+  EXPECT_TRUE(f.node(function).kind == Kind::function && f.node(function).callee == negate);
+}
+
 TEST(KeptGraphs, Text) {
   const tc::FuncGraph f = tc::parse_graphs("topcell graph 1\nfunc @f(%x) {\n%y = neg(%x)\nreturn %y }", "f.graph")[0];
   EXPECT_TRUE(f.node(f.output()).line == 3 && f.node(f.output()).column > 0);

@@ -41,11 +41,11 @@ TEST(RowGradients, ATableWithAnotherUseIsDense) {
 
 TEST(RowGradients, ShareNothingWithTheStepAndAreOneTensorToAllReaders) {
   const Tensor table = parameter(zeros({3, 1})), ids = tensor({2, 2}), slopes = ones({2, 1});
-  const Gradients gradients = gradient_of_lookup(table, ids, slopes), copy = gradients;
+  const Gradients gradients = gradient_of_lookup(table, ids, slopes);
   ids.copy_from(0);
   slopes.copy_from(5);
   Tensor from_thread;
-  std::thread reader([&] { from_thread = copy.reached_values()[0]; });
+  std::thread reader([&from_thread, copy = gradients] { from_thread = copy.reached_values()[0]; });
   const Tensor own = gradients[table];
   reader.join();
   EXPECT_EQ(own.id(), from_thread.id());

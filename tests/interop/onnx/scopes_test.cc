@@ -26,7 +26,8 @@ class OnnxScopes : public Onnx {
     ModelFile file{"g (float[1] x) => (float[1] y) { y = own.f0(x) }"};
     for (int i = 0; i <= levels; ++i) {
       const std::string next = "own.f" + std::to_string(i + 1);
-      const std::string body = i == levels ? "b = Neg(a)" : "t = " + next + "(a) b = " + next + "(t)";
+      const std::string twice = ("t = " + next).append("(a) b = ").append(next).append("(t)");
+      const std::string body = i == levels ? "b = Neg(a)" : twice;
       file.functions.push_back("f" + std::to_string(i) + " (a) => (b) {" + body + "}");
     }
     return file;
