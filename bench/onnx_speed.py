@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime  # type: ignore
-import torch  # type: ignore
-import torchvision  # type: ignore
-import transformers  # type: ignore
+import onnxruntime
+import torch
+import torchvision
+import transformers
 
 Export = tuple[Any, dict[str, Any]]
 

@@ -19,7 +19,7 @@ class Scalar {
     if constexpr (std::is_floating_point_v<T>) {
       real_ = static_cast<double>(number);
     } else {
-      integer_ = static_cast<int64_t>(number);
+      integer_ = static_cast<int64_t>(number);  // NOLINT(bugprone-signed-char-misuse): an int8_t is a number.
     }
   }
 
