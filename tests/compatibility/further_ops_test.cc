@@ -131,7 +131,7 @@ TEST(KeptFurtherLayers, CallTheirOps) {
   EXPECT_TRUE(holds(net(volume), {3, 7}));
   const tc::Tensor doubled = tc::nn::Upsample({.scale_factor = 2})(reals({5}).reshape({1, 1, 1, 1}));
   EXPECT_TRUE(holds(tc::nn::PixelShuffle(2)(tc::nn::PixelUnshuffle(2)(doubled)), {5, 5, 5, 5}));
-  EXPECT_EQ(tc::nn::Unflatten(0, {2, 1})(reals({1, 2})).shape(), (tc::Shape{2, 1}));
+  EXPECT_THAT(tc::nn::Unflatten(0, {2, 1})(reals({1, 2})).shape(), ElementsAre(2, 1));
 }
 
 TEST(KeptFurtherLayers, InstanceNormKeepsItsStatistics) {
