@@ -8,6 +8,11 @@ topcell_options(topcell_steps)
 set_target_properties(topcell_steps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(topcell_steps PRIVATE topcell_workloads fmt::fmt)
 
+add_executable(topcell_transforms transforms.cc)
+topcell_options(topcell_transforms)
+set_target_properties(topcell_transforms PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(topcell_transforms PRIVATE topcell::topcell fmt::fmt)
+
 if(TOPCELL_ONNX)
   add_executable(topcell_onnx_forward onnx_forward.cc)
   topcell_options(topcell_onnx_forward)

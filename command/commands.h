@@ -54,6 +54,10 @@ struct ReplayOptions {
   bool compare = false;
   /// Runs each step's ops as a jitted function.
   bool jit = false;
+  /// Maps each step over three copies of its inputs.
+  bool vmap = false;
+  /// Builds the gradients in forward mode.
+  bool forward = false;
   /// If not empty, the folder that gets the cells' graphs after the last step.
   std::string dump_graphs;
 };

@@ -37,15 +37,17 @@ std::set<ValueId> sources_of(const TraceLine& line) {
   return sources;
 }
 
-Evaluator::Evaluator(const TraceLine& line, Tape& tape, const Tensors& leaves, StandInOps& stand_ins)
-    : line_(line), sources_(sources_of(line)), tape_(tape), stand_ins_(stand_ins) {
+Evaluator::Evaluator(const TraceLine& line, Tape& tape, const Tensors& leaves, StandInOps& stand_ins, Filter filter)
+    : line_(line), sources_(sources_of(line)), tape_(tape), stand_ins_(stand_ins), filter_(std::move(filter)) {
   stand_ins.begin_step();
   define(leaves);
 }
 
 void Evaluator::define(const Tensors& tensors) {
-  for (const Tensor& tensor : tensors) {
-    const bool is_source = sources_.contains(ValueId{values_.size()});
+  for (const Tensor& given : tensors) {
+    const ValueId id{values_.size()};
+    const Tensor tensor = filter_ ? filter_(id, given) : given;
+    const bool is_source = sources_.contains(id);
     if (is_source && !tape_.tracks(tensor)) tape_.watch(tensor);
     values_.push_back(tensor);
   }
@@ -94,7 +96,6 @@ Tensors Evaluator::play_recorded_op(const TraceOp& op) {
   return Tensors(op.stand_in ? stand_ins_.play(op, inputs, tape_.state()) : play_primitive(op, inputs));
 }
 
-/// One for each output, which may be undefined.
 Tensors Evaluator::seeds_for(const Tensors& outputs) const {
   const size_t floating = std::ranges::count_if(outputs, is_differentiable, &Tensor::dtype);
   if (line_.seeds && line_.seeds->size() != floating) {

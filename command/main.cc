@@ -60,6 +60,10 @@ int main(int argc, char** argv) try {
   replay->add_flag("--compare", replay_options.compare, "Print the trace's time and outcomes under each caching policy")
       ->excludes("--results");
   replay->add_flag("--jit", replay_options.jit, "Run each step's ops as a jitted function")->excludes("--compare");
+  replay->add_flag("--vmap", replay_options.vmap, "Map each step over three copies of its inputs, and check the others")
+      ->excludes("--compare", "--jit");
+  replay->add_flag("--forward", replay_options.forward, "Build each step's gradients in forward mode")
+      ->excludes("--compare", "--jit", "--vmap");
   replay->add_option("--dump-graphs", replay_options.dump_graphs, "Write each cell's forward and gradient graphs here")
       ->type_name("DIR")
       ->excludes("--compare");

@@ -5,12 +5,12 @@
 #include <topcell/ops/copies.h>
 #include <topcell/tape.h>
 
-#include <chrono>
-
 #include "command/output.h"
+#include "command/transformed_steps.h"
 #include "dynamic/cell/tape_state.h"
 #include "kernels/layout/copy.h"
 #include "runtime/func_graph/literals.h"
+#include "runtime/graph/control_flow.h"
 
 namespace topcell::command {
 namespace {
@@ -66,6 +66,16 @@ bool can_be_jitted(const TraceLine& step) {
   return !step.recording && std::ranges::all_of(step.wrt, [&](ValueId id) { return id < ValueId{step.leaves.size()}; });
 }
 
+StepResult play_under_vmap(const TraceLine& step, StandInOps& stand_ins) {
+  const Stopwatch stopwatch;
+  const Tensors all = play_mapped(step, stand_ins);
+  StepResult result;
+  result.outputs = part_of(all, 0, step.outputs.size());
+  result.gradients = part_of(all, step.outputs.size());
+  result.seconds = stopwatch.seconds();
+  return result;
+}
+
 }  // namespace
 
 Tensors JittedOps::operator()(const TraceLine& step, const Tensors& leaves, StandInOps& stand_ins) {
@@ -86,6 +96,7 @@ Tensors JittedOps::operator()(const TraceLine& step, const Tensors& leaves, Stan
 }
 
 StepResult Player::play(const TraceLine& step, const std::function<void(const Journal&)>& inspect) try {
+  if (way_ == Way::vmap && !step.recording && !has_sizes_from_data(step)) return play_under_vmap(step, stand_ins_);
   Cell& cell = cell_of(step);
   std::optional<RecordedSettings> settings;
   if (step.recording) settings.emplace(*step.recording, cell, given_cells_.contains(step.cell));
@@ -97,9 +108,9 @@ StepResult Player::play(const TraceLine& step, const std::function<void(const Jo
     if (tensor.is_parameter()) tensor.set_trainable(is_trainable);
     leaves.push_back(tensor);
   }
-  JittedOps* jitted = jit_ && can_be_jitted(step) ? &functions_[function_key(step)] : nullptr;
+  JittedOps* jitted = way_ == Way::jit && can_be_jitted(step) ? &functions_[function_key(step)] : nullptr;
 
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   Tape tape(cell, select(leaves, step.inputs), Location{});
   Evaluator evaluator(step, tape, leaves, stand_ins_);
   StepResult result;
@@ -112,7 +123,11 @@ StepResult Player::play(const TraceLine& step, const std::function<void(const Jo
   counted = std::max(counted, result.outcome);
   result.is_made_up = step.recording.has_value();
   if (result.is_made_up) result.outputs = {};
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  result.seconds = stopwatch.seconds();
+  if (way_ == Way::forward && !result.gradients.empty()) {
+    tape.finish();
+    result.gradients = forward_gradients(step, result.gradients, stand_ins_);
+  }
   if (inspect && result.outcome != Outcome::none) inspect(tape.state());
   return result;
 } catch (const std::exception& error) {

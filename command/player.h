@@ -37,7 +37,10 @@ class JittedOps : Jit {
 /// Runs steps, and keeps the cells and the parameters that they name.
 class Player {
  public:
-  explicit Player(bool jit = false) : jit_(jit) {}
+  /// How the steps of version 1 are run: as `replay` does without a flag, or with the one of that name.
+  enum class Way : uint8_t { plain, jit, vmap, forward };
+
+  explicit Player(Way way = Way::plain) : way_(way) {}
 
   /// `inspect` sees the journal of a step that gave a gradient.
   StepResult play(const TraceLine& step, const std::function<void(const Journal&)>& inspect = {});
@@ -52,7 +55,7 @@ class Player {
  private:
   Tensor tensor_for(const std::string& cell, const Leaf& leaf);
 
-  bool jit_;
+  Way way_;
   StandInOps stand_ins_;                // it outlives the cells, whose paths point to its ops
   std::map<int64_t, Outcome> counted_;  // for each recorded tape that gives several gradients
   std::vector<Cell> cells_;

@@ -13,7 +13,8 @@ namespace topcell::command {
 void replay(const ReplayOptions& options) {
   TraceReader trace(options.trace);
   if (options.compare) return compare_policies(trace);
-  Player player(options.jit);
+  using enum Player::Way;
+  Player player(options.jit ? jit : options.vmap ? vmap : options.forward ? forward : plain);
   Failures failures;
   if (!options.results) print(table_header());
   while (const std::optional<TraceLine> step = trace.next()) {

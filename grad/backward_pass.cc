@@ -69,7 +69,7 @@ void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
     total = std::move(gradient);
   } else if (const DType dtype = total.dtype(); dtype == float16 || dtype == bfloat16) {
     total = to(to(total, float32) + to(gradient, float32), dtype);
-  } else if (differentiable_ || thread_state.tracer) {
+  } else if (differentiable_ || thread_state.tracer || thread_state.transform) {
     total = total + gradient;
   } else {
     const Tensor* terms[] = {&total, &gradient};

@@ -5,6 +5,7 @@
 
 #include "grad/journal.h"
 #include "runtime/dispatch/audit.h"
+#include "runtime/modes/transform.h"
 
 namespace topcell {
 
@@ -104,7 +105,8 @@ class BackwardPass : public op::GradBuilder {
   const Tensor& seed(int k) final;
   bool is_reached(int k) const final { return seeds_.at(k).defined(); }
   void leave_unreached(Value input) final;
-  bool is_recorded() const final { return differentiable_; }
+  // The fused ops that a rule may use otherwise have no batching rules either.
+  bool is_recorded() const final { return differentiable_ || is_mapping(); }
   const Tensor& tensor_at(int position) final;
   Tensor shape_at(int position) final { return shape(slot_at(position)); }
   DType dtype_at(int position) const final { return journal_.slots()[slot_at(position)].info.dtype; }

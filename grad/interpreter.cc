@@ -29,6 +29,8 @@ class Interpreter final : public BackwardPass {
   }
 
   void repeat(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results, int32_t first_result) override {
+    // A transform knows nothing more of the first results, so the new ones are recorded as they are.
+    if (differentiable_ && thread_state.transform) return detail::execute(op, inputs, results);
     const Pause pause;
     detail::execute(op, inputs, results);
     // The tapes recorded this op the first time. Its results take their old ids, so that gradients lead back to it.

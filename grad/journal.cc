@@ -2,6 +2,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/ops/primitives.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
@@ -128,8 +129,13 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
 [[gnu::always_inline]] inline int32_t Journal::add_result(const Tensor& result, bool needs_gradient) {
   const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
   // A result may be the only view of storage that its op made. `computed` must then be true of that storage too.
-  if (const Body* owner = result.body().owner; owner != &result.body() && owner->references == 1) {
-    if (slot_numbers_.find(owner->id) == IdMap::absent) slot_numbers_.insert(owner->id, slot);
+  // A mapped result never holds its storage alone, so there all storage counts that is younger than the journal.
+  if (const Body* owner = result.body().owner; owner != &result.body()) {
+    const bool is_own =
+        result.body().role == Role::mapped ? is_made_since(first_id_, owner->id) : owner->references == 1;
+    if (is_own && slot_numbers_.find(storage_key(owner->id)) == IdMap::absent) {
+      slot_numbers_.insert(storage_key(owner->id), slot);
+    }
   }
   return slot;
 }
@@ -248,6 +254,9 @@ int32_t Journal::first_user(int32_t slot) {
 
 void Journal::watch(const Tensor& tensor) {
   if (!is_differentiable(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
+  if (is_mapped(tensor) && mapping_of(tensor).level.id > first_id_) {
+    op::fail("{} is mapped, and this tape is outside vmap; watch what vmap is given, or open the tape inside", tensor);
+  }
   require_whole();
   if (const int32_t slot = find(tensor); slot != IdMap::absent) {
     if (slots_[slot].info.needs_gradient) return;
@@ -273,6 +282,7 @@ void Journal::keep(const Tensor& tensor) {
 }
 
 bool Journal::computed(uint64_t id) const {
+  if (slot_numbers_.find(storage_key(id)) != IdMap::absent) return true;
   const int32_t slot = slot_numbers_.find(id);
   return slot != IdMap::absent && slots_[slot].info.kind == NodeInfo::Kind::result;
 }

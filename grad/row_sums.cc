@@ -37,7 +37,7 @@ detail::GradientRows merge_rows(const RowTerms& terms) {
 }
 
 detail::GradientRows rows_in_use(const Tensor& gradient, const Tensor& positions) {
-  if (gradient.rank() != 2 || is_placeholder(gradient))
+  if (gradient.rank() != 2 || lacks_elements(gradient))
     op::fail("it updates the rows of matrices, unlike {}", gradient);
   const Tensor whole = dense(gradient), is_nonzero = dense_copy(whole, boolean);
   const int64_t length = whole.size(0), width = whole.size(1);

@@ -100,6 +100,7 @@ void require_storable(const std::string& path, const NamedTensors& tensors) {
     if (!names.insert(name).second) refuse(path, "cannot hold two tensors named '{}'", name);
     if (!tensor.defined()) refuse(path, "cannot hold '{}', which is undefined", name);
     if (is_placeholder(tensor)) refuse(path, "cannot hold '{}', which has no elements while it is traced", name);
+    if (lacks_elements(tensor)) refuse(path, "cannot hold '{}', which vmap maps; save it outside", name);
   }
 }
 

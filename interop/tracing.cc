@@ -33,7 +33,10 @@ op::Size size_at(const Tensor& tensor, int dim) {
 }
 
 op::SizeVector sizes_in(const Tensor& list) {
-  if (is_traced(list)) return tracer_of(list).find(list)->values.value_or(op::SizeVector());
+  if (is_traced(list)) {
+    const Inferred* known = tracer_of(list).find(list);
+    return known && known->values ? *known->values : op::SizeVector();
+  }
   const std::vector<int64_t> numbers = list.to_vector<int64_t>();
   return {numbers.begin(), numbers.end()};
 }

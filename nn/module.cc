@@ -143,6 +143,14 @@ NamedTensors Module::named_parameters() const {
   return named;
 }
 
+Tensors Module::buffers() const {
+  Tensors buffers;
+  for_registrations([&](const Registration& registration, const std::string&) {
+    if (!registration.tensor.is_parameter()) buffers.push_back(registration.tensor);
+  });
+  return buffers;
+}
+
 NamedTensors Module::state() const {
   NamedTensors named;
   for_registrations([&](const Registration& registration, const std::string& prefix) {

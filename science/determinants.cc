@@ -11,6 +11,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/tensor/storage.h"
 #include "science/lu.h"
 #include "science/matrices.h"
@@ -73,6 +74,7 @@ struct Cofactors {
     const Tensor variants = where(is_taken, unsqueeze(dc, -3), unsqueeze(a, -3));
     g.give(a, sum(where(is_taken, 0, call_on_factored(*this, factored(variants))), -3));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_three); }
 };
 
 /// Of a `Factored`: its value, or its sign and the logarithm of its magnitude.
@@ -99,6 +101,7 @@ struct Determinant {
     const Tensor slope = logarithmic ? a.inverse_transpose() : call_on_factored(Cofactors{}, a);
     g.give(g.input(0), for_each_matrix(g.seed(last)) * slope);
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_three); }
 };
 
 }  // namespace

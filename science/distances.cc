@@ -11,6 +11,7 @@
 #include "kernels/science/distances.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
@@ -96,6 +97,7 @@ struct PairDistances {
     g.wrt(a, [&] { return of_first(dy, g.result(), a, b); });
     g.wrt(b, [&] { return of_first(transpose(dy), transpose(g.result()), b, a); });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_two); }
 };
 
 }  // namespace

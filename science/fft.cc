@@ -10,6 +10,7 @@
 #include "runtime/dispatch/public_op.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
@@ -26,6 +27,7 @@ struct FourierTransform {
   static constexpr const char* name = "fourier_transform";
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_complex = true;
+  static constexpr std::array linear_in{input(0)};
   int dim = 0;
   bool inverse = false;
   bool one_sided = false;
@@ -59,6 +61,7 @@ struct FourierTransform {
     const FourierTransform adjoint{dim, !inverse, one_sided, mirrored, roots};
     g.give(g.input(0), call(adjoint, dy, g.input(1), select(shape_of(g.input(0)), 0, dim)));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 /// Where each sample of each frame lies in a signal. It takes the lengths of a frame, a hop and the window.
@@ -82,6 +85,7 @@ struct FramePositions {
     int64_t* next = mutable_data<int64_t>(out);
     for (int64_t t = 0; t < frames; ++t, next += frame) std::iota(next, next + frame, t * hop);
   }
+  Batched batch(const Batch& b) const { return by_shapes(*this, b, first_two); }
 };
 
 constexpr std::string_view fourier_norms[] = {"backward", "ortho", "forward"};
@@ -129,7 +133,7 @@ Ints transformed_dims(const Tensor& input, const fft::MultiOptions& options) {
 
 /// Whether entry `i` of the lengths is the number -1. In a trace, it may stand beside symbols.
 bool keeps_its_length(const Tensor& lengths, int64_t i) {
-  if (!is_placeholder(lengths)) return values_of(lengths)[i].raw() == -1;
+  if (!is_placeholder(lengths)) return !lacks_elements(lengths) && values_of(lengths)[i].raw() == -1;
   const Inferred* known = tracer_of(lengths).find(lengths);
   if (!known || !known->values) return false;
   const Size length = (*known->values)[i];

@@ -13,6 +13,7 @@
 #include "kernels/families/product.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/tensor/storage.h"
 #include "science/matrices.h"
 
@@ -61,6 +62,7 @@ struct TripleProduct {
     g.wrt(y, [&] { return call(*this, z, d, x); });
     g.wrt(z, [&] { return call(*this, y, x, d); });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_three); }
 };
 
 /// Gives `inverse`, which was computed from `a` untracked, the gradient of a pseudoinverse of constant rank. A way
@@ -84,6 +86,7 @@ struct Pseudoinverse {
     const Tensor outside_rows = of_rows - triple(of_rows, pt, a);
     g.give(a, outside_columns + outside_rows - triple(pt, dpt, pt));
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 /// Which of the singular values `s` of `a` do not count as 0.

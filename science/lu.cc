@@ -12,6 +12,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 #include "science/matrices.h"
@@ -47,6 +48,7 @@ struct SwapRows {
   void gradient(GradBuilder& g, const Tensor& dy, Value pivots, Value b) const {
     g.give(b, call(SwapRows{!back}, pivots, dy));
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 /// The factors, the pivots as a column, and the status.
@@ -78,6 +80,7 @@ struct FactorLu {
     const Tensor both = triangular_solution(transpose(lu), right, {.upper = true, .unit = true});
     g.give(g.input(0), call(SwapRows{true}, g.result(1), both));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// `Factored::solve`
@@ -106,6 +109,14 @@ struct SolveFactored {
     g.wrt(a, [&] {
       return transposed ? outer_products(g.result(), -db, a.rank()) : outer_products(-db, g.result(), a.rank());
     });
+  }
+  Batched batch(const Batch& b) const {
+    const bool shares_factors = maps_only(b, input(3));
+    Tensors inputs;
+    for (size_t i = 0; i < b.size(); ++i) {
+      inputs.push_back(i < 3 && !shares_factors ? b.stacked(i, b.result_rank()) : aligned(b, i, b.result_rank()));
+    }
+    return call(*this, inputs);
   }
 };
 

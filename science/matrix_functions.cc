@@ -17,6 +17,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
 #include "runtime/tensor/storage.h"
@@ -49,6 +50,7 @@ struct MatrixExp {
     const Tensor n = size_of(a, -1);
     g.give(a, narrow(narrow(call(*this, blocks), -2, 0, n), -1, n, n) * scale);
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// By squaring, for an exponent of at least 1.

@@ -25,6 +25,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 #include "science/matrices.h"
@@ -122,6 +123,7 @@ struct Eigensystem {
     }
     g.give(g.input(0), matmul(left, transpose(v)));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// Only its gradient pays for the eigenvectors.
@@ -139,6 +141,7 @@ struct Eigenvalues {
     const Tensor v = call(Eigensystem{}, a)[1];
     g.give(a, matmul(v * unsqueeze(dw, -2), transpose(v)));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct FactorQr {
@@ -173,6 +176,7 @@ struct FactorQr {
     const Tensor of_square = triangular_solution(t, transpose(total + matmul(q, inner)), {.upper = true});
     g.give(g.input(0), cat({transpose(of_square), matmul(q, de)}, -1));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct FactorSvd {
@@ -214,6 +218,7 @@ struct FactorSvd {
     const Tensor left = by_values + matmul(u.columns, turn) + outside(u, of_u);
     g.give(g.input(0), matmul(left, transpose(v.columns)) + matmul(u.columns, transpose(outside(v, of_v))));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 constexpr std::string_view qr_modes[] = {"reduced", "complete", "r"};

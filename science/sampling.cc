@@ -18,6 +18,7 @@
 #include "kernels/machine/threads.h"
 #include "kernels/science/samplers.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/tensor/storage.h"
 
@@ -67,6 +68,7 @@ struct GammaSeries {
       return dy * (order == 0 ? growth + 1 : growth - order * call(GammaSeries{order - 1}, a, log_z));
     });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, everything); }
 };
 
 // How log z moves with a while P(a, z) = zᵃ e⁻ᶻ S / Γ(a) stays: -(dP/da) / (z dP/dz). Its terms cancel by about
@@ -106,6 +108,7 @@ struct LogGammaDraw {
     const Tensor large = slope(log_gamma_slope_by_expansion, is_large);
     g.give(a, dy * where(is_large, large, slope(log_gamma_slope_by_series, a < 1000)));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, everything); }
 };
 
 struct PoissonDraw {
@@ -116,6 +119,7 @@ struct PoissonDraw {
   void compute(Tensor& out, const Tensor& seeds, const Tensor& rate) const {
     fill_from(out, kernels::draw_poisson, seeds.data<int64_t>(), rate.data<double>());
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, everything); }
 };
 
 struct BinomialDraw {
@@ -128,6 +132,7 @@ struct BinomialDraw {
   void compute(Tensor& out, const Tensor& seeds, const Tensor& trials, const Tensor& chance) const {
     fill_from(out, kernels::draw_binomial, seeds.data<int64_t>(), trials.data<double>(), chance.data<double>());
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, everything); }
 };
 
 template <class Op, class... T>
@@ -161,6 +166,7 @@ struct RequireEverywhere {
     const std::string place = index.empty() ? "" : " at index " + to_text(index);
     throw Error(std::string(view_of(text).as<const char>(), text.numel()) + ", but is " + found + place);
   }
+  Batched batch(const Batch& b) const { return shared(stacking(*this, b, first_two).results); }
 };
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/reductions.h"
@@ -45,6 +46,7 @@ struct RunningArgExtreme : ScanAlong {
   void compute(Tensor& out, const Tensor& x) const {
     kernels::running_arg_extreme(largest, mutable_data<int64_t>(out), x.body().data, lines_of(x, dim));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 /// y[i] = log(exp(y[i - 1]) + exp(x[i]))
@@ -71,6 +73,7 @@ struct LogCumsumExp : ScanAlong {
     const Tensor total = dy + backward_recurrence(handed_on, handed_on * dy, dim);
     g.give(x, total * sigmoid(lead));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 ValuesAndIndices running_extreme(const char* name, bool largest, const Input& input, int64_t dim) {

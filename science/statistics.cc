@@ -17,6 +17,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
@@ -48,6 +49,7 @@ struct SearchSorted {
     kernels::search_sorted(right, mutable_data<int64_t>(out), sorted.body().data, sequences, x.body().data,
                            x.numel() / sequences.outer);
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, b.rank(0) == 1 ? input(1) : first_two); }
 };
 
 /// The position of the median along `dim`, which is kept; or that of the first NaN.

@@ -7,6 +7,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/tensor/storage.h"
 #include "science/matrices.h"
 
@@ -47,6 +48,7 @@ struct SolveTriangle {
       return upper ? triu(whole, unit ? 1 : 0) : tril(whole, unit ? -1 : 0);
     });
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 /// The lower factor and the status.
@@ -74,6 +76,7 @@ struct FactorCholesky {
     const Tensor left = triangular_solution(upper, half, {.upper = true});
     g.give(g.input(0), triangular_solution(upper, transpose(left), {.upper = true}));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 Tensors cholesky_with_info(const Tensor& a, bool upper, bool checks) {

@@ -4,6 +4,7 @@
 #include "runtime/graph/tracer.h"
 #include "runtime/modes/profile_span.h"
 #include "runtime/modes/scopes.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace detail {
@@ -34,11 +35,23 @@ PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
   return seeds;
 }
 
+/// A gradient as a new tensor that shares its elements with no other.
+Tensor with_own_elements(Tensor gradient) {
+  if (is_sole_holder(gradient)) {
+    renew_identity(gradient);
+    return gradient;
+  }
+  if (gradient.body().role != Role::mapped) return clone(gradient);
+  Mapping mapping = mapping_of(std::exchange(gradient, {}));
+  return mapped(with_own_elements(std::move(mapping.stack)), mapping.level);
+}
+
 }  // namespace
 
-// A tape inside a trace has no cell, since its gradient becomes part of that graph.
+// A tape inside a trace has no cell, since its gradient becomes part of that graph. Nor has one inside a transform,
+// which must see the ops of its gradient.
 TapeState::TapeState(std::shared_ptr<CellState> cell, const Tensors& arguments)
-    : Journal(arguments), cell_(thread_state.tracer ? nullptr : std::move(cell)) {
+    : Journal(arguments), cell_(thread_state.tracer || thread_state.transform ? nullptr : std::move(cell)) {
   if (Specs specs = cell_ ? cell_->specs() : nullptr) {
     check_arguments(*specs, arguments, cell_->name());
     declarations_.push_back({std::move(specs), 0});
@@ -112,8 +125,8 @@ Request TapeState::request_for(const Tensors& outputs, const Tensors& wrt, const
                request.wrt.size(), source);
     }
     request.wrt.push_back(slot);
-    // Under a tracer the gradient is a placeholder, which cannot wait to be made dense.
-    if (slot == IdMap::absent || thread_state.tracer) continue;
+    // A gradient that is a placeholder, or is mapped, cannot wait to be made dense.
+    if (slot == IdMap::absent || thread_state.tracer || thread_state.transform) continue;
     const NodeInfo& info = slots()[slot].info;
     if (info.kind == NodeInfo::Kind::parameter && info.rank == 2) request.tables.push_back(slot);
   }
@@ -147,7 +160,9 @@ CellState::Selection TapeState::select(const Request& request, bool keep) {
 PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<Tensor> seeds, bool keep) {
   const Pause pause;
   const Unaudited unaudited;
-  CellState::Selection selection = cell_ ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
+  const bool asks_cell = cell_ && !thread_state.transform;
+  CellState::Selection selection =
+      asks_cell ? select(request, keep) : CellState::Selection{nullptr, Outcome::interpreted};
   const bool may_be_refused = selection.folding && selection.folding->may_be_refused;
   spent_ = !keep && !may_be_refused;
   PoolVector<Tensor> gradients = selection.folding ? cell_->run_folded(query_for(request), selection, seeds, !spent_)
@@ -155,12 +170,7 @@ PoolVector<Tensor> TapeState::run_plain(const Request& request, std::span<Tensor
   spent_ = !keep;
   const Outcome outcome = selection.outcome;
   for (Tensor& gradient : gradients) {
-    if (!gradient.defined()) continue;
-    if (is_sole_holder(gradient)) {
-      renew_identity(gradient);
-    } else {
-      gradient = clone(gradient);
-    }
+    if (gradient.defined()) gradient = with_own_elements(std::move(gradient));
   }
   outcome_ = outcome;
   if (cell_ && outcome > counted_) {

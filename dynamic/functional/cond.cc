@@ -1,5 +1,6 @@
 // See Note [Control flow].
 
+#include "dynamic/functional/mapped_branches.h"
 #include "dynamic/functional/subgraphs.h"
 #include "runtime/graph/graph_types.h"
 #include "runtime/modes/observer.h"
@@ -56,10 +57,25 @@ struct BranchOp : ControlFlowOp {
       captured.push_back(input);
     }
     const auto through = [&](const Graph& graph) {
-      return [&](const Tensors& inputs) { return pull_back_through(graph, inputs, wanted, seeds); };
+      return [&](const Tensors& inputs) { return pull_back_through(as_ops(graph), inputs, wanted, seeds); };
     };
     const Tensors gradients = cond(g.input(1), through(flow().graphs[0]), through(flow().graphs[1]), captured);
     give_gradients(g, first_captured, wanted, gradients);
+  }
+
+  /// If the elements may take different branches, the loop runs for each only its own.
+  Batched batch(const Batch& b) const {
+    if (b.is_mapped(1)) return {};
+    Tensors captured;
+    std::vector<bool> stacks;
+    for (size_t i = first_captured; i < b.size(); ++i) {
+      captured.push_back(b[i]);
+      stacks.push_back(b.is_mapped(i));
+    }
+    const auto mapping = [&](const Graph& graph) {
+      return [&](const Tensors& inputs) { return map_graph(graph, b.level(), inputs, stacks); };
+    };
+    return cond(b[1], mapping(flow().graphs[0]), mapping(flow().graphs[1]), captured);
   }
 };
 
@@ -83,6 +99,9 @@ const detail::Definition& branch_definition() { return detail::definition<op::Br
 Tensors cond(const Tensor& predicate, const ListFunction& if_true, const ListFunction& if_false,
              const Tensors& operands, Location at) {
   const op::Call call("cond", at, predicate);
+  if (!thread_state.tracer && is_mapped(resolved(predicate))) {
+    return mapped_cond(as_flag(predicate), if_true, if_false, operands);
+  }
   if (!thread_state.tracer) return call_users(is_true(predicate) ? if_true : if_false, operands);
 
   const Tensor flag = as_flag(predicate);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "dynamic/functional/derivatives.h"
 #include "runtime/modes/observer.h"
 
 namespace topcell {
@@ -29,7 +30,7 @@ GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, G
     return function(arguments);
   };
   const Pause pause;
-  const std::vector<Tensors> analytic = jacobian(of_arguments, inputs);
+  const std::vector<Tensors> analytic = jacobian_row_by_row(of_arguments, inputs);
 
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!is_floating(inputs[i].dtype())) continue;

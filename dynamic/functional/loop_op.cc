@@ -3,6 +3,7 @@
 #include "dynamic/functional/loop_op.h"
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/views.h>
 
 #include "dynamic/functional/subgraphs.h"
 #include "kernels/layout/copy.h"
@@ -152,6 +153,30 @@ struct LoopOp : ControlFlowOp {
     give_gradients(g, 1, flows.wanted, join(part_of(sums, 0, by_carry), by_sequences, part_of(sums, by_carry)));
   }
 
+  /// A scan whose turn is the mapped body. The elements of a `while_loop` may stop at different turns.
+  Batched batch(const Batch& b) const {
+    if (flow().kind == FlowKind::while_loop) return {};
+    Tensors init, sequences, captured;
+    std::vector<bool> stacks;
+    for (size_t i = 0; i + 1 < b.size(); ++i) {
+      stacks.push_back(i < flow().carry_count || b.is_mapped(1 + i));
+      if (i < flow().carry_count) {
+        init.push_back(b.stacked(1 + i));
+      } else if (is_sequence(i)) {
+        sequences.push_back(stacks[i] ? transpose(b[1 + i], 0, 1) : b[1 + i]);
+      } else {
+        captured.push_back(b[1 + i]);
+      }
+    }
+    const auto turn = [&](const Tensors& carry, const Tensors& entries) {
+      const Tensors given = map_graph(body(), b.level(), join(carry, entries, captured), stacks);
+      return Scanned{part_of(given, 0, carry.size()), part_of(given, carry.size())};
+    };
+    auto [results, outputs] = scan(turn, init, sequences, {.reverse = flow().kind == FlowKind::reverse_scan});
+    for (const Tensor& output : outputs) results.push_back(transpose(output, 0, 1));
+    return results;
+  }
+
   Scanned turn_back(const LoopFlows& flows, const Tensors& carry, const Tensors& entries,
                     const Tensors& captured) const {
     const Tensor* next_carried = carry.begin();
@@ -162,7 +187,7 @@ struct LoopOp : ControlFlowOp {
       seeds.push_back(flows.reached[k] ? *next++ : Tensor());
     }
     const Tensors inputs = join(part_of(entries, 0, first_captured()), captured);
-    const Tensors gradients = pull_back_through(body(), inputs, flows.wanted, seeds);
+    const Tensors gradients = pull_back_through(as_ops(body()), inputs, flows.wanted, seeds);
     const size_t by_carry = flows.wanted_before(flow().carry_count), by_entries = flows.wanted_before(first_captured());
     Scanned given{part_of(gradients, 0, by_carry), part_of(gradients, by_carry, by_entries - by_carry)};
     for (const Tensor& gradient : part_of(gradients, by_entries)) given.carry.push_back(*next_carried++ + gradient);

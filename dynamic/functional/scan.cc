@@ -1,11 +1,14 @@
 // `scan` and `while_loop`. Without a tracer they are loops of the host, which a cell folds like any other.
 
 #include <topcell/creation.h>
+#include <topcell/ops/logic.h>
 #include <topcell/ops/slices.h>
 
 #include "dynamic/functional/loop_op.h"
+#include "dynamic/functional/mapped_branches.h"
 #include "dynamic/functional/subgraphs.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/modes/transform.h"
 
 namespace topcell {
 namespace {
@@ -80,9 +83,25 @@ Scanned scan_on_host(const ScanFunction& turn, Tensors carry, const Tensors& seq
   return {std::move(carry), outputs.stacked(reverse)};
 }
 
+/// Goes on for as long as any element of a `vmap` does. One that has stopped keeps its carry.
+Tensors repeat_mapped(const std::function<Tensor(const Tensors&)>& condition, const ScanFunction& body, Tensors carry,
+                      Tensor goes_on) {
+  const auto turn = [&](const Tensors& state) { return take_turn(body, state, {}).carry; };
+  const auto stay = [](const Tensors& state) { return state; };
+  while (is_true_for_any(goes_on)) {
+    carry = mapped_cond(goes_on, turn, stay, carry);
+    goes_on = logical_and(goes_on, as_flag(call_users(condition, carry)));
+  }
+  return carry;
+}
+
 Scanned repeat_while(const std::function<Tensor(const Tensors&)>& condition, const ScanFunction& body, Tensors carry,
                      bool may_give_outputs) {
   if (thread_state.tracer) {
+    if (is_mapping() && may_be_differentiated()) {
+      // The gradient needs each turn's carry, and no stack holds a different number of them for each element.
+      thread_state.tracer->require_function("differentiates a while_loop inside vmap");
+    }
     const auto with_condition = [&](const Tensors& state) {
       return join(as_flag(call_users(condition, state)), state);
     };
@@ -94,7 +113,12 @@ Scanned repeat_while(const std::function<Tensor(const Tensors&)>& condition, con
     return {part_of(last.carry, 1), last.outputs};
   }
   TurnOutputs outputs;
-  while (is_true(call_users(condition, carry))) {
+  while (true) {
+    const Tensor predicate = call_users(condition, carry);
+    if (is_mapped(resolved(predicate)) && !may_give_outputs) {
+      return {repeat_mapped(condition, body, std::move(carry), as_flag(predicate))};
+    }
+    if (!is_true(predicate)) break;
     Scanned given = take_turn(body, carry, {});
     carry = std::move(given.carry);
     outputs.add(given.outputs);

@@ -10,6 +10,7 @@
 #include "grad/passes/passes.h"
 #include "runtime/graph/graph_types.h"
 #include "runtime/graph/run_as_ops.h"
+#include "runtime/ops/batching.h"
 
 namespace topcell {
 namespace {
@@ -125,8 +126,33 @@ std::vector<bool> parameters_reached(const Graph& graph, const std::vector<bool>
   return by_parameter;
 }
 
+ListFunction as_ops(const Graph& graph) {
+  return [&graph](const Tensors& inputs) { return replay(graph, inputs); };
+}
+
+Tensors as_variables(const Tensors& inputs) {
+  Tensors variables;
+  for (const Tensor& input : inputs)
+    variables.push_back(is_differentiable(input.dtype()) ? to(input, input.dtype()) : input);
+  return variables;
+}
+
+Tensors map_graph(const Graph& graph, const MapLevel& level, const Tensors& inputs, const std::vector<bool>& stacks) {
+  Tensors mapped_inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (stacks[i]) mapped_inputs.push_back(inputs[i]);
+  }
+  const auto for_one = [&](const Tensors& elements) {
+    const Tensor* next = elements.begin();
+    Tensors arguments;
+    for (size_t i = 0; i < inputs.size(); ++i) arguments.push_back(stacks[i] ? *next++ : inputs[i]);
+    return replay(graph, arguments);
+  };
+  return call_mapped(level, for_one, mapped_inputs);
+}
+
 // A `Tape` would compare the seeds' sizes as numbers, which symbols are not.
-Tensors pull_back_through(const Graph& graph, const Tensors& inputs, const std::vector<bool>& wanted,
+Tensors pull_back_through(const ListFunction& function, const Tensors& inputs, const std::vector<bool>& wanted,
                           const Tensors& seeds) {
   const op::Call call("gradient", Location{});
   // Views, so that one tensor given twice is a variable of its own in each position.
@@ -143,12 +169,12 @@ Tensors pull_back_through(const Graph& graph, const Tensors& inputs, const std::
     request.wrt.push_back(journal.find(variable));
   }
   journal.open();
-  const Tensors outputs = replay(graph, arguments);
+  const Tensors outputs = function(arguments);
   journal.close();
 
   PoolVector<Tensor> given;
   for (size_t k = 0; k < outputs.size(); ++k) {
-    const int32_t slot = journal.find_tracked(outputs[k]);
+    const int32_t slot = outputs[k].defined() ? journal.find_tracked(outputs[k]) : IdMap::absent;
     if (!seeds[k].defined() || slot == IdMap::absent) continue;
     request.outputs.push_back({slot, true});
     given.push_back(seeds[k]);

@@ -9,6 +9,7 @@
 #include "grad/runner/runner.h"
 #include "runtime/graph/control_flow.h"
 #include "runtime/modes/scopes.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 
@@ -19,10 +20,20 @@ Graph trace_subgraph(const ListFunction& function, std::span<const op::TensorTyp
 /// For each parameter, whether a gradient can flow to it from the outputs that are `reached`.
 std::vector<bool> parameters_reached(const Graph& graph, const std::vector<bool>& reached);
 
-/// Runs the graph as ops, and gives the gradients of the `wanted` inputs. There is a seed for each output, which is
+/// A function that runs the graph as ops. It refers to the graph.
+ListFunction as_ops(const Graph& graph);
+
+/// Calls the function, and gives the gradients of the `wanted` inputs. There is a seed for each output, which is
 /// undefined if the output is not reached. The gradients are recorded if anything around them is.
-Tensors pull_back_through(const Graph& graph, const Tensors& inputs, const std::vector<bool>& wanted,
+Tensors pull_back_through(const ListFunction& function, const Tensors& inputs, const std::vector<bool>& wanted,
                           const Tensors& seeds);
+
+/// The floating inputs as new views, so that a tensor which is given twice, or also captured, is a variable of its own
+/// in each position.
+Tensors as_variables(const Tensors& inputs);
+
+/// Calls a graph under `vmap`. Those inputs that are `stacks` are mapped, and at least one is.
+Tensors map_graph(const Graph& graph, const MapLevel& level, const Tensors& inputs, const std::vector<bool>& stacks);
 
 /// Gives the next of the gradients to each input from `first` on that is `wanted`, and leaves the others unreached.
 void give_gradients(op::GradBuilder& g, int first, const std::vector<bool>& wanted, const Tensors& gradients);

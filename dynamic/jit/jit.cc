@@ -8,6 +8,8 @@
 #include "runtime/graph/run_as_ops.h"
 #include "runtime/io/log.h"
 #include "runtime/modes/profile_span.h"
+#include "runtime/modes/transform.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
@@ -18,7 +20,8 @@ bool is_in_checkpoint() {
   return is_inside;
 }
 
-/// As one node, the graph would keep all that its gradient reads, and a checkpoint could drop none of it.
+/// As one node, the graph would keep all that its gradient reads, and a checkpoint could drop none of it. Nor
+/// could a transform see its ops.
 Tensors run_op_by_op(const Graph& graph, const Tensors& inputs) {
   Tensors outputs;
   for (const Tensor& output : run_as_ops(graph, inputs))
@@ -36,6 +39,7 @@ class detail::JitState {
   Tensors run(const Tensors& arguments, const Ints& grouping, const Jit::Function& function) {
     for (const Tensor& argument : arguments) {
       if (is_placeholder(argument)) tracer_of(argument);  // it fails, since the trace has ended
+      if (is_mapped(argument) && !is_mapping()) fail_for_escaped(argument);
     }
     const SavedPhases::Query query{function, arguments, {arguments, grouping}, all_sizes(arguments)};
     std::optional<Miss> miss;
@@ -47,7 +51,7 @@ class detail::JitState {
     lock.unlock();
 
     if (miss && logs_retraces()) log_line(miss_text(*miss));
-    if (declared) declare_to_open_tapes(declared, arguments);
+    if (declared && !is_mapping()) declare_to_open_tapes(declared, arguments);
     if (choice.variant) return call_variant(choice.variant, choice.inputs);
     if (choice.graph) return run_op_by_op(*choice.graph, choice.inputs);
     const op::Call::Suspension suspension;
@@ -91,6 +95,8 @@ class detail::JitState {
     if (needs_function) return {};
     // A graph from before an override would hide it, and one traced under it would keep it.
     if (thread_state.overrides) return call_function(miss, "an override is open");
+    // A phase would keep the mapped tensors that the function captures.
+    if (is_mapping()) return call_function(miss, "it is called inside vmap; jit the mapped function instead");
     Phase* phase = phases.find(query);
     if (phase && !phase->graph()) return {};
     if (!phase) phase = &trace(query, miss.emplace());
@@ -98,7 +104,7 @@ class detail::JitState {
     Choice choice;
     if (const char* reason = phase->reason_for_function(query.arguments)) {
       choice = call_function(miss, reason);
-    } else if (is_in_checkpoint()) {
+    } else if (is_in_checkpoint() || thread_state.transform) {
       choice.inputs = phase->inputs(query.arguments);
       choice.graph = phase->graph();
     } else {

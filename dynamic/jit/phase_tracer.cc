@@ -127,6 +127,7 @@ class PhaseTracer final : public Tracer {
   }
 
   Tensor capture(const Tensor& real, bool may_be_sizes) override {
+    if (lacks_elements(real)) fail_without_elements(real);
     const bool is_state = real.body().role >= Role::buffer;
     if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",

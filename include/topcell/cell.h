@@ -4,7 +4,7 @@
 /// Cells, which save the graphs of a training step and say what they did.
 
 #include <topcell/abstract.h>
-#include <topcell/tensor.h>
+#include <topcell/detail/flattening.h>
 
 #include <functional>
 #include <memory>
@@ -13,19 +13,6 @@ namespace topcell {
 namespace detail {
 
 class CellState;
-
-/// The tensors among a function's arguments.
-template <class... Arguments>
-Tensors tensors_among(const Arguments&... arguments) {
-  Tensors tensors;
-  [[maybe_unused]] const auto add = [&]<class T>(const T& argument) {
-    if constexpr (std::convertible_to<T, Tensors>) {
-      for (const Tensor& tensor : Tensors(argument)) tensors.push_back(tensor);
-    }
-  };
-  (add(arguments), ...);
-  return tensors;
-}
 
 }  // namespace detail
 

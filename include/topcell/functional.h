@@ -4,7 +4,7 @@
 /// Derivatives of functions. Each takes a function of one tensor or of a list; only floating inputs are differentiated
 /// by. Inside a tape they are recorded, so they can be differentiated again and are cached with the step.
 
-#include <topcell/tensor.h>
+#include <topcell/detail/flattening.h>
 
 #include <functional>
 #include <string>
@@ -25,11 +25,12 @@ struct ValueAndProduct {
 
 /// The gradient by each input of the outputs weighted by `seeds`: vᵀ J. An output of one element needs no seed.
 ValueAndProduct<Tensors> vjp(const ListFunction& function, const Tensors& inputs, const Tensors& seeds = {});
-/// The change of each output along `tangents`, one for each input: J v.
+/// The change of each output along `tangents`, one for each input: J v. It runs in forward mode, and keeps no tape.
 ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs, const Tensors& tangents);
 /// For a scalar function, the change of each input's gradient along `tangents`: H v.
 ValueAndProduct<Tensors> hvp(const ListFunction& function, const Tensors& inputs, const Tensors& tangents);
-/// Entry [k][i] has the shape of output k followed by that of input i.
+/// Entry [k][i] has the shape of output k followed by that of input i. It is built from rows or from columns, whichever
+/// are fewer, and many at a time.
 std::vector<Tensors> jacobian(const ListFunction& function, const Tensors& inputs);
 /// For a scalar function; entry [i][j] has the shape of input i followed by that of input j.
 std::vector<Tensors> hessian(const ListFunction& function, const Tensors& inputs);
@@ -67,7 +68,61 @@ inline ValueAndProduct<Tensor> only(const ValueAndProduct<Tensors>& lists) {
   return {lists.value[0], lists.product[0]};
 }
 
+// Each gives what `jacobian` does.
+std::vector<Tensors> forward_jacobian(const ListFunction& function, const Tensors& inputs);
+std::vector<Tensors> reverse_jacobian(const ListFunction& function, const Tensors& inputs);
+/// For a function that gives one number, whose shape is left out.
+std::vector<Tensors> gradient_block(const ListFunction& function, const Tensors& inputs);
+
+/// A derivative by a function's first argument, as a function of the same arguments.
+template <class F, auto derive, bool gives_one_block = false>
+class Derivative {
+ public:
+  explicit Derivative(F function) : function_(std::move(function)) {}
+
+  template <std::convertible_to<Tensors> First, class... Rest>
+    requires std::invocable<F&, Group<First>, const Rest&...>
+  auto operator()(const First& first, const Rest&... rest) const {
+    const auto of_first = [&](const Tensors& inputs) {
+      const Tensor* next = inputs.begin();
+      return flattened(function_(take_flattened<Group<First>>(next, inputs.size()), rest...));
+    };
+    const std::vector<Tensors> blocks = derive(of_first, first);
+    using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<First>, const Rest&...>>;
+    if constexpr (AnyTensor<Result> || gives_one_block) {
+      return unflattened<Group<First>>(blocks[0]);
+    } else if constexpr (AnyTensor<First>) {
+      Tensors by_output;
+      for (const Tensors& block : blocks) by_output.push_back(block[0]);
+      return by_output;
+    } else {
+      return blocks;
+    }
+  }
+
+ private:
+  mutable F function_;
+};
+
 }  // namespace detail
+
+/// A function that takes what `function` does, and gives the gradient of its one number by its first argument. That is
+/// a tensor or a list, and so is the gradient.
+template <class F>
+auto grad(F function) {
+  return detail::Derivative<F, &detail::gradient_block, true>(std::move(function));
+}
+/// The same for the Jacobian, in forward mode, which suits few inputs. If the first argument or the result is a list,
+/// so is the Jacobian. If both are, it is a list of lists, as that of `jacobian` is.
+template <class F>
+auto jacfwd(F function) {
+  return detail::Derivative<F, &detail::forward_jacobian>(std::move(function));
+}
+/// The same in reverse mode, which suits few outputs.
+template <class F>
+auto jacrev(F function) {
+  return detail::Derivative<F, &detail::reverse_jacobian>(std::move(function));
+}
 
 ///@{
 /// The same for a function of one tensor.

@@ -20,6 +20,9 @@
 ///   `int8` and `int16` as `int32`, the results are converted back, and complex inputs are refused
 /// - `takes_half`, `takes_complex`: the same for just those dtypes
 /// - `has_effect`: no pass may drop, merge or move it
+/// - `batch`: its rule under `vmap`, `Batched batch(const Batch& b) const`. Left out: it is mapped by a loop
+/// - `linear_in`: one or two sets of inputs in which it is linear, so that forward mode calls the op itself on their
+///   tangents: `std::array linear_in{input(0), input(1)}` for a product. Left out: its gradient rule is transposed
 ///
 /// An op with any number of inputs ends `infer` with a `ShapedList`; `compute` and `produce` then take `Inputs`, and
 /// `gradient` takes `g` and `dy` alone. An op with several results has `int result_count() const`; `infer` and

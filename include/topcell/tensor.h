@@ -91,11 +91,11 @@ class Tensor {
 
   /// The only element, converted. A complex one needs a `std::complex`.
   template <class T>
-  T item() const {
+  T item(Location at = Location::here()) const {
     if constexpr (detail::ComplexNumber<T>) {
-      return *only_element(dtype_of<T>).template data<T>();
+      return *only_element(dtype_of<T>, at).template data<T>();
     } else {
-      return only_element().as<T>();
+      return only_element(at).as<T>();
     }
   }
   /// The first element; `strides` leads to the others. Throws for another dtype.
@@ -105,8 +105,8 @@ class Tensor {
   }
   /// The elements in row-major order, converted.
   template <Element T>
-  std::vector<T> to_vector() const {
-    const Tensor dense = dense_copy(dtype_of<T>);
+  std::vector<T> to_vector(Location at = Location::here()) const {
+    const Tensor dense = dense_copy(dtype_of<T>, at);
     const T* first = dense.data<T>();
     return std::vector<T>(first, first + dense.numel());
   }
@@ -165,11 +165,11 @@ class Tensor {
 
  private:
   [[noreturn]] static void throw_undefined();
-  Scalar only_element() const;
-  Tensor only_element(DType dtype) const;
+  Scalar only_element(Location at) const;
+  Tensor only_element(DType dtype, Location at) const;
   const void* elements(DType wanted) const;
   const Tensor& target_of_write(DType dtype) const;
-  Tensor dense_copy(DType dtype) const;
+  Tensor dense_copy(DType dtype, Location at) const;
 
   detail::Body* body_ = nullptr;
 };

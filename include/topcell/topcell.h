@@ -27,6 +27,7 @@
 #include <topcell/switches.h>
 #include <topcell/tape.h>
 #include <topcell/version.h>
+#include <topcell/vmap.h>
 #include <topcell/wrap.h>
 
 #include <string_view>

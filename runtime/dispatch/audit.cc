@@ -2,6 +2,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 
@@ -90,6 +91,13 @@ void Audit::record(const detail::Definition& definition, op::Inputs inputs, std:
   for (const Tensor& result : results) set(result, joined);
 }
 
+void Audit::note_origin(const Tensor& made, const Tensors& origins) {
+  if (!thread_state.audit) return;
+  PoolVector<const Tensor*> inputs;
+  for (const Tensor& origin : origins) inputs.push_back(&origin);
+  thread_state.audit->record(op::clone_definition(), op::Inputs(inputs), {&made, 1});
+}
+
 void Audit::lose_track_of(const Tensor& tensor) {
   if (outer_) outer_->lose_track_of(tensor);
   lost_ |= dependence_of(tensor).all;
@@ -122,8 +130,9 @@ Tensor Audit::guarded(const Tensor& value, const Tensor& result) {
   for (size_t i = first_source; i < sources_.size(); ++i) {
     const Tensor& source = sources_.begin()[i];
     if (!(hidden & bit_of(i)) || !is_differentiable(source.dtype())) continue;
-    // Only a source whose gradient may be asked for matters. In a trace that is not known yet, so every source does.
-    if (thread_state.tracer || is_tracked(source) || viewed_parameter(source.body())) sources.push_back(source);
+    // Only a source whose gradient may be asked for matters. That is not known yet in a trace, or of a mapped tensor.
+    const bool may_be_tracked = thread_state.tracer || is_mapped(source) || is_tracked(source);
+    if (may_be_tracked || viewed_parameter(source.body())) sources.push_back(source);
   }
   if (sources.empty()) return value;
   const Unsubstituted already_resolved;

@@ -15,7 +15,8 @@
 namespace topcell {
 namespace op {
 
-// `ops/` defines these two.
+// `ops/` defines these three.
+const detail::Definition& clone_definition();
 const detail::Definition& detach_definition();
 /// `value`, as one that also depends on `sources`, in a way that has no derivative. `are_captured` says that the
 /// forward function of a custom gradient captured them; otherwise recorded code read them.
@@ -47,6 +48,8 @@ class detail::Audit {
   void add_source(const Tensor& tensor);
 
   void record(const detail::Definition& definition, op::Inputs inputs, std::span<const Tensor> results);
+  /// Tells this thread's audit, if it has one, that a transform has made a tensor of others in a way that tapes follow.
+  static void note_origin(const Tensor& made, const Tensors& origins);
   /// Notes that the elements leave by a way that is no op, so any tensor later made without an op may hold them.
   void lose_track_of(const Tensor& tensor);
   /// The same, where the elements become plain numbers, which a backward closure may capture.

@@ -6,7 +6,7 @@
 #include <ostream>
 
 #include "runtime/graph/tracer.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 
@@ -17,8 +17,9 @@ namespace op {
 std::string to_text(const Tensor& tensor) {
   if (!tensor.defined()) return "undefined";
   if (!is_placeholder(tensor)) return to_text(tensor.dtype()) + to_text(Ints(sizes_of(tensor)));
-  const Inferred* inferred = thread_state.tracer ? thread_state.tracer->find(tensor) : nullptr;
-  return inferred ? to_text(inferred->type) : to_text(tensor.dtype()) + "[...]";
+  const Tracer* tracer = thread_state.tracer;
+  return tracer && tracer->find(unmapped_stack(tensor)) ? to_text(tracer->type_of(tensor))
+                                                        : to_text(tensor.dtype()) + "[...]";
 }
 
 std::string to_text(const Tensors& tensors) {
@@ -41,7 +42,7 @@ std::string to_text(const Integer& integer) {
 
 std::string to_text(const Sizes& sizes) {
   const Tensor& tensor = sizes.tensor();
-  const bool readable = tensor.defined() && tensor.dtype() == int64 && tensor.rank() <= 1 && !is_placeholder(tensor);
+  const bool readable = tensor.defined() && tensor.dtype() == int64 && tensor.rank() <= 1 && !lacks_elements(tensor);
   return readable ? to_text(values_of(tensor)) : to_text(tensor);
 }
 

@@ -7,8 +7,9 @@
 #include "runtime/graph/tracer.h"
 #include "runtime/modes/observer.h"
 #include "runtime/modes/profile_span.h"
+#include "runtime/modes/transform.h"
 #include "runtime/tensor/finite_check.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
@@ -17,7 +18,7 @@ constexpr size_t most_map_inputs = 3;
 
 void require_real(op::Inputs inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_placeholder(inputs[i])) fail_for_placeholder();
+    if (lacks_elements(inputs[i])) fail_without_elements(inputs[i]);
   }
 }
 
@@ -115,7 +116,7 @@ inline OpRunner* runner_of_open_tapes() {
   return nullptr;
 }
 
-/// Steps 4 and 5 of Note [Modes], on inputs that any substitution has already replaced.
+/// Steps 5 and 6 of Note [Modes], on inputs that any substitution has already replaced.
 [[gnu::always_inline]] inline void execute_resolved(detail::Primitive op, op::Inputs inputs,
                                                     std::span<Tensor> results) {
   if (thread_state.tracer) [[unlikely]] {
@@ -144,20 +145,24 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   }
 }
 
-/// Steps 2 to 6 of Note [Modes]. An op comes here if no `op::Call` is open, if its count of inputs is wrong, under a
-/// substitution or an audit, and while ops may be timed or checked for NaNs.
+/// Steps 2 to 7 of Note [Modes]. An op comes here if no `op::Call` is open, if its count of inputs is wrong, under a
+/// substitution, a transform or an audit, and while ops may be timed or checked for NaNs.
 [[gnu::noinline]] void execute_slowly(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) {
   const op::Call call(op.definition->name, Location{}, inputs);
   if (!op.definition->signature.takes(inputs.size())) op::fail("cannot take {} inputs", inputs.size());
   PoolVector<const Tensor*> read(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) read[i] = &resolved(inputs[i]);
-  const ProfileSpan span(ProfileSpan::Part::forward, op.definition->name);
   Audit* audit = thread_state.audit;
   // The audit is told of the op as a whole, below. It must not take the kernel's reads for the user's.
   const Unsubstituted already_resolved;
   const Unaudited unaudited;
-  execute_resolved(op, op::Inputs(read), results);
-  if (checks_finite()) check_finite(op::Inputs(read), results);
+  if (thread_state.transform) {
+    thread_state.transform->handle(op, op::Inputs(read), results);
+  } else {
+    const ProfileSpan span(ProfileSpan::Part::forward, op.definition->name);
+    execute_resolved(op, op::Inputs(read), results);
+    if (checks_finite()) check_finite(op::Inputs(read), results);
+  }
   if (audit) audit->record(*op.definition, op::Inputs(read), results);
 }
 
@@ -196,7 +201,7 @@ void detail::execute(Primitive op, op::Inputs inputs, std::span<Tensor> results)
     const op::Call call(op.definition->name, Location{}, inputs);
     if (must_widen(*op.definition, given)) return execute_widened(op, inputs, results);
   }
-  if (!op::Call::outermost() || thread_state.substitution || thread_state.audit ||
+  if (!op::Call::outermost() || thread_state.substitution || thread_state.transform || thread_state.audit ||
       may_check_finite.load(std::memory_order_relaxed) || may_profile.load(std::memory_order_relaxed) ||
       !op.definition->signature.takes(inputs.size())) [[unlikely]] {
     return execute_slowly(op, inputs, results);

@@ -90,8 +90,8 @@ NodeId FuncGraph::parameter(std::string_view name, std::optional<Spec> type) {
 }
 
 NodeId FuncGraph::value(Value value, std::string_view name) {
-  if (const auto* tensor = std::get_if<Tensor>(&value); tensor && is_placeholder(*tensor)) {
-    op::fail("a value node cannot hold a tensor that is being traced");
+  if (const auto* tensor = std::get_if<Tensor>(&value); tensor && lacks_elements(*tensor)) {
+    op::fail("a value node cannot hold a tensor that is being traced or mapped");
   }
   return body().add({.kind = Kind::value, .name = std::string(name), .value = std::move(value)});
 }

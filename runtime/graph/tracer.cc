@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "runtime/tensor/mapped.h"
+
 namespace topcell {
 namespace {
 
@@ -24,10 +26,13 @@ bool Mode::get() const {
   return *value_;
 }
 
-void fail_for_placeholder() { op::fail("a tensor was made while a function was traced, and has no elements"); }
+void fail_without_elements(const Tensor& tensor) {
+  if (is_mapped(tensor)) fail_for_escaped(tensor);
+  op::fail("a tensor was made while a function was traced, and has no elements");
+}
 
 Tracer& tracer_of(const Tensor& placeholder) {
-  if (!thread_state.tracer || !thread_state.tracer->find(placeholder)) fail_for_stray();
+  if (!thread_state.tracer || !thread_state.tracer->find(unmapped_stack(placeholder))) fail_for_stray();
   return *thread_state.tracer;
 }
 
@@ -59,6 +64,10 @@ void Tracer::assume_type(const Tensor& placeholder, const op::TensorType& type) 
 
 op::TensorType Tracer::type_of(const Tensor& tensor) const {
   if (!is_placeholder(tensor)) return {tensor.dtype(), shaped(tensor)};
+  if (is_mapped(tensor)) {
+    const op::Shape whole = type_of(mapping_of(tensor).stack).shape;
+    return {tensor.dtype(), whole.list().part(1, whole.rank())};
+  }
   const Inferred* inferred = find(tensor);
   if (!inferred) fail_for_stray();
   op::TensorType type = inferred->type;
@@ -83,10 +92,12 @@ SymbolicShape Tracer::key_of(const op::SizeList& shape) const {
 }
 
 ValueId Tracer::value_of(const Tensor& tensor, bool may_be_sizes) {
-  if (is_placeholder(tensor) && !find(tensor)) fail_for_stray();
+  if (is_placeholder(tensor) && !find(unmapped_stack(tensor))) fail_for_stray();
   const Tensor captured = values_.find(tensor.id()) != IdMap::absent ? tensor : capture(tensor, may_be_sizes);
   const ValueId value = values_.find(captured.id());
-  return value != IdMap::absent ? value : add_value(captured, Inferred::of(captured));
+  if (value != IdMap::absent) return value;
+  if (is_placeholder(captured)) fail_without_elements(captured);
+  return add_value(captured, Inferred::of(captured));
 }
 
 /// Sizes that turn out to be known are a constant, and need no node.
@@ -131,6 +142,21 @@ void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> res
   }
   graph_.nodes.push_back(std::move(node));
   effect_count_ += op.definition->has_effect;
+}
+
+void Tracer::infer(detail::Primitive op, op::Inputs inputs, std::span<op::TensorType> types) {
+  PoolVector<Inferred> copies(inputs.size());
+  PoolVector<Inferred*> known;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const Inferred* found = find(inputs[i])) {
+      copies[i] = *found;
+    } else {
+      copies[i] = is_placeholder(inputs[i]) ? Inferred{type_of(inputs[i])} : Inferred::of(inputs[i]);
+    }
+    known.push_back(&copies[i]);
+  }
+  const ScopedValue<bool> learns_nothing(emitter_.learns, false);
+  builder_.infer(op, known, types);
 }
 
 Graph Tracer::finish(std::span<const Tensor> outputs) {

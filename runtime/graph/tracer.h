@@ -21,6 +21,8 @@ class detail::Tracer {
   /// Adds a parameter.
   Tensor parameter(Inferred inferred);
   void emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results);
+  /// The types that `emit` would give, of which a size may be `from_data`. It adds no node, and learns nothing.
+  void infer(detail::Primitive op, op::Inputs inputs, std::span<op::TensorType> types);
   /// Null for a tensor that neither this graph has, nor an outer one.
   const Inferred* find(const Tensor& tensor) const;
   /// The type of any tensor, with each size in its simplest form.
@@ -85,6 +87,7 @@ class detail::Tracer {
   Pause pause_;
   uint64_t serial_ = ++thread_state.last_serial;  // tells a `Pause` inside the trace from one around it
   TracedBy installed_{this};
+  TransformedBy no_transforms_{nullptr};
   Unaudited unaudited_;
   OverrideScope no_overrides_{nullptr};  // the graph would outlive the overrides that are open now
 };
@@ -95,8 +98,8 @@ inline bool may_be_differentiated() {
   return is_recording() || (tracer && !tracer->is_paused() && tracer->read_recording());
 }
 
-/// Fails for a placeholder that is used where no trace is open.
-[[noreturn]] void fail_for_placeholder();
+/// Fails for a placeholder that is used where no trace is open, or a mapped tensor outside its `vmap`.
+[[noreturn]] void fail_without_elements(const Tensor& tensor);
 /// The tracer that a placeholder belongs to; fails if it has outlived it.
 Tracer& tracer_of(const Tensor& placeholder);
 

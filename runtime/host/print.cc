@@ -130,7 +130,7 @@ class Printer {
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   if (!tensor.defined()) return out << op::to_text(tensor);
   const Tensor& shown = resolved_for_host(tensor);
-  if (is_placeholder(shown)) return out << op::to_text(shown);
+  if (lacks_elements(shown)) return out << op::to_text(shown);
   const Unaudited only_text;
   return out << (shown.numel() == 0 ? "[]" : Printer(shown).text());
 }

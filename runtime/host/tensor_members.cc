@@ -5,12 +5,13 @@
 #include "runtime/dispatch/audit.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/host/host_reads.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
 
 void require_elements(const Tensor& tensor) {
+  if (is_mapped(tensor)) fail_to_read_mapped(tensor);
   if (is_placeholder(tensor) || (thread_state.tracer && tensor.body().role >= Role::buffer)) {
     op::fail(
         "the elements of {} cannot be read: a graph is being traced, and it must serve later calls with other "
@@ -76,7 +77,7 @@ Ints Tensor::shape() const {
 }
 
 int64_t Tensor::numel() const {
-  if (!is_placeholder(*this)) return body_->numel;
+  if (!lacks_elements(*this)) return body_->numel;
   int64_t numel = 1;
   for (const int64_t size : shape()) numel *= size;
   return numel;
@@ -92,27 +93,30 @@ bool Tensor::is_contiguous() const {
   return (thread_state.substitution ? resolved_for_host(*this) : *this).body().contiguous;
 }
 
-Scalar Tensor::only_element() const {
-  const op::Call call("item", Location{}, *this);
+Scalar Tensor::only_element(Location at) const {
+  const op::Call call("item", at, *this);
   const void* element = read_on_host(*this).body_->data;
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
   if (is_complex(dtype())) op::fail("a complex element is no real number; read it as a std::complex");
-  if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype())).only_element();
+  if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype()), at).only_element(at);
   return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(element)); });
 }
 
-Tensor Tensor::only_element(DType dtype) const {
-  const op::Call call("item", Location{}, *this);
+Tensor Tensor::only_element(DType dtype, Location at) const {
+  const op::Call call("item", at, *this);
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
-  return dense_copy(dtype);
+  return dense_copy(dtype, at);
 }
 
 const void* Tensor::elements(DType wanted) const {
   const bool is_observed = thread_state.tracer || thread_state.substitution || thread_state.audit;
-  return dtype() != wanted || is_placeholder(*this) || is_observed ? checked_elements(*this, wanted) : body_->data;
+  return dtype() != wanted || lacks_elements(*this) || is_observed ? checked_elements(*this, wanted) : body_->data;
 }
 
-Tensor Tensor::dense_copy(DType dtype) const { return topcell::dense_copy(read_on_host(*this), dtype); }
+Tensor Tensor::dense_copy(DType dtype, Location at) const {
+  const op::Call call("to_vector", at, *this);
+  return topcell::dense_copy(read_on_host(*this), dtype);
+}
 
 bool Tensor::is_trainable() const {
   const detail::StandIn* stand_in = whole_stand_in(*this);

@@ -15,7 +15,7 @@ namespace topcell {
 namespace {
 
 void require_like(const Tensor& weights, const Tensor& other, const char* what) {
-  if (!other.defined() || is_placeholder(other) || other.dtype() != weights.dtype() ||
+  if (!other.defined() || lacks_elements(other) || other.dtype() != weights.dtype() ||
       !same_sizes(sizes_of(other), sizes_of(weights))) {
     op::fail("{} must be {} like the weights, but is {}", what, weights, other);
   }
@@ -33,7 +33,7 @@ void require_rows(const Tensor& weights, const Tensor& rows, const Tensor& gradi
     }
     before = row;
   }
-  if (!gradient.defined() || is_placeholder(gradient) || gradient.dtype() != weights.dtype() ||
+  if (!gradient.defined() || lacks_elements(gradient) || gradient.dtype() != weights.dtype() ||
       !same_sizes(sizes_of(gradient), std::array{rows.numel(), weights.size(1)})) {
     op::fail("the gradient must be {} rows of {}, but is {}", rows.numel(), weights, gradient);
   }

@@ -9,13 +9,26 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/audit.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/modes/transform.h"
 #include "runtime/tensor/host_memory.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
+namespace {
+
+void require_not_computed(const Body& target) {
+  for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
+    if (tape->computed(target.id) || tape->computed(target.owner->id)) {
+      op::fail("the target was computed on an open tape, whose gradient would not see the write; use an op instead");
+    }
+  }
+}
+
+}  // namespace
 
 void require_writable(const Tensor& target) {
   const Body& body = target.body();
+  if (is_mapped(target)) fail_to_read_mapped(target);
   if (thread_state.tracer || is_placeholder(target)) {
     op::fail("a graph is being traced, which can repeat no write but copy_from on a buffer");
   }
@@ -28,11 +41,7 @@ void require_writable(const Tensor& target) {
     }
   }
   require_host_allows_write(target);
-  for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
-    if (tape->computed(body.id) || tape->computed(body.owner->id)) {
-      op::fail("the target was computed on an open tape, whose gradient would not see the write; use an op instead");
-    }
-  }
+  require_not_computed(body);
 }
 
 void begin_write(const Tensor& target) {
@@ -53,8 +62,13 @@ void Tensor::copy_from(Operand source) const {
   if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   const Tensor& target = resolved_for_host(*this);
   if (thread_state.audit) thread_state.audit->write(target, from);
+  if (thread_state.transform && (is_mapped(target) || is_mapped(from))) {
+    require_not_computed(target.body());
+    return thread_state.transform->handle_write(target, from);
+  }
   if (thread_state.tracer) return thread_state.tracer->write(target, from);
-  if (is_placeholder(target) || is_placeholder(from)) fail_for_placeholder();
+  if (lacks_elements(target)) fail_without_elements(target);
+  if (lacks_elements(from)) fail_without_elements(from);
   op::require_broadcasts(shaped(from), shaped(target), "the source");
   overwrite(target, from);
 }
@@ -76,7 +90,7 @@ void Tensor::set_dtype(DType dtype) const {
   if (thread_state.observers || thread_state.tracer) op::fail("a dtype cannot change while a tape is open");
   if (dtype == body.dtype) return;
   require_no_write_access(*this, "the conversion");
-  const Tensor converted = dense_copy(dtype);
+  const Tensor converted = dense_copy(dtype, {});
   Body& owner = converted.body();
   owner.version = version_of(*this) + detail::one_write;
   owner.references.fetch_add(1, std::memory_order_relaxed);

@@ -35,6 +35,10 @@ class detail::Observer {
   bool is_open() const { return thread_ != nullptr; }
   bool is_open_elsewhere() const { return thread_ && thread_ != &thread_state; }
   bool is_paused() const { return serial_ <= thread_state.paused_up_to; }
+  /// It is hidden while a transform around it calls ops of its own.
+  bool is_hidden() const { return times_hidden_ != 0; }
+  void hide(int times) { times_hidden_ += times; }
+  uint64_t serial() const { return serial_; }
   Observer* outer() const { return outer_; }
   OpRunner* runner() const { return runner_; }
 
@@ -47,17 +51,24 @@ class detail::Observer {
   const ThreadState* thread_ = nullptr;
   Observer* outer_ = nullptr;
   uint64_t serial_ = 0;
+  int times_hidden_ = 0;
 };
 
-/// Calls `visit` with each observer of this thread that is not paused.
+/// Calls `visit` with each observer of this thread that is neither paused nor hidden.
 template <class Visit>
 [[gnu::always_inline]] inline void for_recording_observers(const Visit& visit) {
   for (Observer* observer = thread_state.observers; observer && !observer->is_paused(); observer = observer->outer()) {
-    visit(*observer);
+    if (!observer->is_hidden()) [[likely]] {
+      visit(*observer);
+    }
   }
 }
 
-inline bool is_recording() { return thread_state.observers && !thread_state.observers->is_paused(); }
+inline bool is_recording() {
+  bool has_any = false;
+  for_recording_observers([&](const Observer& /*observer*/) { has_any = true; });
+  return has_any;
+}
 
 /// Whether any tape that is recording tracks it.
 inline bool is_tracked(const Tensor& tensor) {

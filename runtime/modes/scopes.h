@@ -16,6 +16,7 @@ using detail::ProfileSpan;
 using detail::thread_state;
 using detail::ThreadState;
 using detail::Tracer;
+using detail::Transform;
 
 /// Gives a variable another value for a scope.
 template <class T>
@@ -50,6 +51,11 @@ struct SubstitutedBy : ScopedValue<const Substitution*> {
 /// Lets ops read the very tensors that they are given, as when those are stand-ins already.
 struct Unsubstituted : SubstitutedBy {
   Unsubstituted() : SubstitutedBy(nullptr) {}
+};
+
+/// Hands this thread's ops to `transform`, or to none if it is null.
+struct TransformedBy : ScopedValue<Transform*> {
+  explicit TransformedBy(Transform* transform) : ScopedValue(thread_state.transform, transform) {}
 };
 
 /// Hands this thread's ops to `tracer` instead of running them.

@@ -13,6 +13,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/random_keys.h"
@@ -261,6 +262,13 @@ struct Attend : AttentionKind {
       });
     }
     if (masked) g.wrt(g.input(mask_at), [&] { return gradients[mask_at]; });
+  }
+  Batched batch(const Batch& b) const {
+    // Each element's dropout has a key of its own.
+    if (drops || !maps_only(b, first_three | (masked ? input(mask_at) : nothing))) return {};
+    Tensors inputs = b.stacked(0, b.result_rank());
+    for (size_t i = 1; i < b.size(); ++i) inputs.push_back(aligned(b, i, b.result_rank()));
+    return call(*this, inputs);
   }
 };
 

@@ -8,6 +8,7 @@
 
 #include "kernels/families/normalization.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/moments.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -36,6 +37,7 @@ struct GroupChannels {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*groups*/) const {
     g.give(x, reshape(dy, shape_of(x)));
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, true); }
 };
 
 DimSet all_but_channels_of(int rank) { return {DimSet::all(rank).bits & ~2U}; }
@@ -140,6 +142,17 @@ struct ChannelNorm : ChannelLines {
     const Tensors gradients = g.is_recorded() ? composed_gradients(g, g.seed(0), x) : fused_gradients(g, g.seed(0), x);
     g.give(x, gradients[0]);
     for (int i = 3; i < g.input_count(); ++i) g.give(g.input(i), gradients[i - 2]);
+  }
+  // The elements become further samples of a group norm, and further channels of a batch norm.
+  Batched batch(const Batch& b) const {
+    if (b.is_mapped(2)) return {};
+    const Tensor x = b.stacked(0);
+    const int dim = has_groups ? 0 : 1;
+    const Tensor size = size_of(x, dim + 1);
+    const Tensors plain = call(ChannelNorm{{has_groups}}, merged(x, dim), b[1], b[2]);
+    Tensors stacks = scaled_and_shifted(b, parted(b, plain[0], dim, size), 3, has_weight, has_bias);
+    for (int k = 1; k < result_count(); ++k) stacks.push_back(parted(b, plain[k], 0, size));
+    return stacks;
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include "kernels/families/losses.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/losses.h"
 #include "runtime/ops/primitives.h"
@@ -66,6 +67,25 @@ Tensors followed_by_inputs(Tensors front, GradBuilder& g, int first) {
   return front;
 }
 
+/// The operands of a class loss under `vmap`, from input `first` on, as those of one loss whose first dimension is the
+/// batch.
+struct StackedLoss {
+  StackedLoss(const Batch& b, size_t first) : has_samples(b.rank(first) > 1) {
+    operands.push_back(classes_second(b.stacked(first)));
+    operands.push_back(has_samples || b.rank(first + 1) == 0 ? b.stacked(first + 1)
+                                                             : without_leading(b.stacked(first + 1), 1));
+    for (size_t i = first + 2; i < b.size(); ++i) operands.push_back(b[i]);
+  }
+
+  /// It is its own inverse.
+  Tensor classes_second(const Tensor& scores) const { return has_samples ? transpose(scores, 1, 2) : scores; }
+  /// What each element's mean divides by.
+  Tensor total_weights() const;
+
+  bool has_samples;
+  Tensors operands;
+};
+
 struct ClassLoss : ClassLossKind {
   static constexpr const char* name = "class_loss";
   static constexpr std::array<uint16_t, 2> keeps{input(0) | input(1) | input(2) | input(3), nothing};
@@ -73,7 +93,22 @@ struct ClassLoss : ClassLossKind {
   TensorType infer(ShapedList in) const { return {in[0].dtype, loss_shape(in)}; }
   void compute(Tensor& out, Inputs in) const { kernels::class_loss(checked(in), out.body().data); }
   void gradient(GradBuilder& g, const Tensor& dy) const;
+  Batched batch(const Batch& b) const {
+    if (!maps_only(b, first_two)) return {};
+    const StackedLoss loss(b, 0);
+    const Tensor lines = call(ClassLoss{{of_logits}}, loss.operands);
+    if (!summed) return lines;
+    const Tensor totals = sum(element_rows(lines), 1);
+    return averaged ? totals / loss.total_weights() : totals;
+  }
 };
+
+// A line whose log-probabilities are all -1 has its target's weight as its loss.
+Tensor StackedLoss::total_weights() const {
+  const Tensor scores = expand(scalar(-1, {operands[0].dtype()}), shape_of(operands[0]));
+  const Tensors others = std::span(operands.begin() + 1, operands.end());
+  return sum(element_rows(call(ClassLoss{}, join(scores, others))), 1);
+}
 
 /// Takes the loss's gradient first. For log-probabilities it is the transpose of `ClassLoss`; for logits it has no
 /// rule.
@@ -93,6 +128,15 @@ struct ClassLossGradient : ClassLossKind {
     if (of_logits) return;
     g.wrt(g.input(0), [&] { return call(ClassLoss{*this}, followed_by_inputs(dz, g, 2)); });
     g.give(g.input(1), {});
+  }
+  Batched batch(const Batch& b) const {
+    if (!maps_only(b, first_three)) return {};
+    const StackedLoss loss(b, 1);
+    const Tensor targets = loss.operands[1];
+    Tensor dy = b.stacked(0);
+    if (summed && averaged) dy = dy / loss.total_weights();
+    if (summed) dy = expand(unsqueeze_dims(dy, in_stack(DimSet::all(targets.rank() - 1))), shape_of(targets));
+    return loss.classes_second(call(ClassLossGradient{{of_logits}}, join(dy, loss.operands)));
   }
 };
 

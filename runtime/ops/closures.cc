@@ -4,10 +4,12 @@
 #include <topcell/custom_gradient.h>
 #include <topcell/detail/whole_substitution.h>
 #include <topcell/ops/copies.h>
+#include <topcell/ops/sums.h>
 
 #include "runtime/dispatch/audit.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -88,11 +90,21 @@ struct Hook {
   static constexpr const char* name = "hook";
   static constexpr bool has_effect = true;
   static constexpr std::array keeps{input(0)};
+  static constexpr bool varies = true;
 
   TensorType infer(Unread /*closure*/, Shaped x) const { return {x.dtype, x}; }
   Tensor produce(const TensorType& /*type*/, const Tensor& /*closure*/, const Tensor& x) const { return alias(x); }
   void gradient(GradBuilder& g, const Tensor& dy, Value closure, Value x) const {
     g.give(x, g.is_recorded() ? run_recorded_hook(closure, dy) : call(CallHook{}, closure, dy));
+  }
+  Batched batch(const Batch& b) const {
+    const Change for_each = [closure = b[0], level = b.level()](const Tensor& stack) {
+      const auto for_one = [&](const Tensors& gradient) {
+        return may_be_differentiated() ? run_recorded_hook(closure, gradient[0]) : run_hook(closure, gradient[0]);
+      };
+      return call_mapped(level, for_one, stack)[0];
+    };
+    return call(*this, opaque(std::make_shared<Change>(for_each)), b.stacked(1));
   }
 };
 
@@ -137,10 +149,40 @@ struct CallBackward {
   void gradient(GradBuilder& /*g*/) const {}
 };
 
+/// The backward closure of a custom gradient under `vmap`, for the tapes outside it. It gets stacks, and calls the
+/// user's closure on one element of them.
+struct MappedBackward {
+  Tensor closure;
+  MapLevel level;
+  std::vector<bool> is_stack = {};  // for each input
+
+  Tensors operator()(const BackwardArguments& given) const {
+    Tensors stacks;
+    for (size_t i = 0; i < is_stack.size(); ++i) {
+      if (is_stack[i]) stacks.push_back(given.inputs[i]);
+    }
+    const auto for_one = [&](const Tensors& elements) {
+      const Tensor* next = elements.begin();
+      Tensors operands = closure;
+      for (size_t i = 0; i < is_stack.size(); ++i) operands.push_back(is_stack[i] ? *next++ : given.inputs[i]);
+      while (next != elements.end()) operands.push_back(*next++);
+      const CallBackward backward{static_cast<int>(is_stack.size())};
+      return may_be_differentiated() ? backward.run_recorded(operands) : backward.run(operands);
+    };
+    Tensors gradients;
+    for (const Tensor& stack : call_mapped(level, for_one, join(stacks, given.outputs, given.seeds))) {
+      const detail::Internal internal;
+      gradients.push_back(is_stack[gradients.size()] ? stack : to(sum(stack, 0), stack.dtype()));
+    }
+    return gradients;
+  }
+};
+
 /// Takes the closure, the inputs and the outputs, and gives the outputs.
 struct Custom {
   static constexpr const char* name = "custom_gradient";
   static constexpr bool has_effect = true;
+  static constexpr bool varies = true;
   int outputs = 0;
 
   void attributes(Fields& f) { f("outputs", outputs); }
@@ -160,6 +202,16 @@ struct Custom {
     for (int k = 0; k < outputs; ++k) operands.push_back(g.seed(k));
     const Tensors gradients = g.is_recorded() ? backward.run_recorded(operands) : call(backward, operands);
     for (int i = 0; i < backward.inputs; ++i) g.give(g.input(1 + i), gradients[i]);
+  }
+  Batched batch(const Batch& b) const {
+    const size_t first_output = b.size() - outputs;
+    MappedBackward backward{b[0], b.level()};
+    Tensors operands;
+    for (size_t i = 1; i < b.size(); ++i) {
+      if (i < first_output) backward.is_stack.push_back(b.is_mapped(i));
+      operands.push_back(i < first_output ? b[i] : b.stacked(i));
+    }
+    return call(*this, join(opaque(std::make_shared<Backward>(Backward{backward, std::nullopt})), operands));
   }
 };
 
@@ -184,6 +236,11 @@ struct Underivable {
               "from its arguments, or wrap that part in a custom gradient of its own");
     }
     g.give(g.input(0), dy);
+  }
+  Batched batch(const Batch& b) const {
+    Tensors inputs = b.stacked(0);
+    for (size_t i = 1; i < b.size(); ++i) inputs.push_back(b[i]);
+    return call(*this, inputs);
   }
 };
 

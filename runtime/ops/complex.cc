@@ -6,6 +6,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/tensor/storage.h"
 
@@ -51,6 +52,7 @@ struct ComplexPart {
     const Tensor zero = scalar(0, {dy.dtype()});
     g.give(z, imaginary ? complex(zero, dy) : complex(dy, zero));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct ViewAsReal {
@@ -69,6 +71,7 @@ struct ViewAsReal {
     return view_as(type.dtype, z, layout);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value z) const { g.give(z, view_as_complex(dy)); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// Its result is contiguous whether it is a view or a copy, so no plan depends on an address.
@@ -91,12 +94,14 @@ struct ViewAsComplex {
     return view_as(type.dtype, pairs, layout);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, view_as_real(dy)); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct FromParts {
   static constexpr const char* name = "complex";
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
+  static constexpr std::array linear_in{first_two};
 
   TensorType infer(Shaped x, Shaped y) const {
     require_floating(x.dtype);
@@ -113,6 +118,7 @@ struct FromParts {
     g.wrt(x, [&] { return real(dy); });
     g.wrt(y, [&] { return imag(dy); });
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 struct Conjugate : Unary {

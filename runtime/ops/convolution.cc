@@ -8,6 +8,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/volumes.h"
 #include "runtime/ops/windows.h"
 #include "runtime/tensor/storage.h"
@@ -137,6 +138,7 @@ void give_bias(GradBuilder& g, int bias, const Tensor& dy) {
 struct Convolve : Geometry {
   static constexpr const char* name = "convolve";
   static constexpr std::array keeps{input(1), input(0), nothing};
+  static constexpr std::array<uint16_t, 2> linear_in{input(0) | input(2), input(1) | input(2)};
 
   TensorType infer(Shaped x, Shaped w, ShapedList bias) const {
     return biased({common_dtype(x, w), output_shape(x, w)}, w, bias);
@@ -153,12 +155,14 @@ struct Convolve : Geometry {
     g.wrt(w, [&] { return weight_gradient(dy, x, w); });
     g.wrt(x, [&] { return input_gradient(dy, w, x); });
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == b.rank(1)); }
 };
 
 /// With a stride several shapes of `x` give one `y`. An empty list chooses the least.
 struct ConvolveTransposed : Geometry {
   static constexpr const char* name = "convolve_transposed";
   static constexpr std::array keeps{input(1), input(0), nothing};
+  static constexpr std::array<uint16_t, 2> linear_in{input(0) | input(3), input(1) | input(3)};
 
   TensorType infer(Shaped y, Shaped w, Values x, ShapedList bias) const {
     if (x.count() != 0) require_fit(x, w, y);
@@ -176,6 +180,7 @@ struct ConvolveTransposed : Geometry {
     g.wrt(w, [&] { return weight_gradient(y, dx, w); });
     g.wrt(y, [&] { return call(Convolve{*this}, dx, w); });
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == b.rank(1), input(0), input(2)); }
 };
 
 struct ConvolveWeightGradient : Geometry {

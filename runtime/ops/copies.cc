@@ -3,6 +3,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/fitting.h"
@@ -25,6 +26,7 @@ struct Cast {
     return x.dtype() == dtype ? alias(x) : dense_copy(x, dtype);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, to(dy, x.dtype())); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// A cast that refuses what it would wrap, or make infinite.
@@ -38,6 +40,7 @@ struct NarrowingCast {
   TensorType infer(Shaped x) const { return {dtype, x}; }
   void values(SizeVector& out, Values x) const { x.append_to(out); }
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return fitting_copy(x, dtype); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct Identity {
@@ -50,8 +53,10 @@ struct Identity {
 struct Clone : Identity {
   static constexpr const char* name = "clone";
   static constexpr bool takes_any_dtype = true;
+  static constexpr std::array linear_in{input(0)};
 
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return dense_copy(x); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct Contiguous : Identity {
@@ -61,6 +66,7 @@ struct Contiguous : Identity {
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const {
     return x.is_contiguous() ? alias(x) : dense_copy(x);
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 struct Detach : Identity {
@@ -69,6 +75,7 @@ struct Detach : Identity {
   static constexpr bool gives_view = true;
 
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return detached_alias(x); }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 }  // namespace

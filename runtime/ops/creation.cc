@@ -55,7 +55,7 @@ Tensor scalar(Scalar value, TensorOptions options) {
 Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
   return public_op("full", Location{}, shape).with(value, options.dtype).run([&] {
     const Tensor element = scalar(value, options);
-    if (is_placeholder(shape.tensor())) {
+    if (lacks_elements(shape.tensor())) {
       const Pause pause;
       return clone(expand(element, shape));
     }
@@ -77,6 +77,7 @@ Tensor ones(const Sizes& shape, TensorOptions options) {
 Tensor full_like(Input input, Scalar value, TensorOptions options) {
   return public_op("full_like", input).with(value, options.dtype).run([&] {
     options.dtype = options.dtype.value_or(input->dtype());
+    // A mapped input has the sizes of one element, and the result is the same for all.
     if (!is_placeholder(input)) return filled(sizes_of(input), scalar(value, options));
     const Pause pause;
     return full(shape_of(input), value, options);

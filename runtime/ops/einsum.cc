@@ -9,6 +9,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/modes/scopes.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/contraction_order.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
@@ -237,6 +238,17 @@ struct Contraction {
       const Tensor slope = of(terms, lists[i]).tensor;
       g.give(g.input(i), expand(slope, broadcast_sizes(shape_of(slope), shape_of(g.input(i)))));
     }
+  }
+  // The batch takes a label that is not in use.
+  Batched batch(const Batch& b) const {
+    const int label = std::countr_one(set_of(labels_at(0, labels.size())));
+    if (label >= label_count) return {};
+    PoolVector<Term> terms;
+    for (int i = 0, first = rank; i < std::ssize(b); first += b.rank(i++)) {
+      const Labels own = labels_at(first, b.rank(i));
+      terms.emplace_back(b[i], b.is_mapped(i) ? joined({{label}, own}) : own);
+    }
+    return of(terms, joined({{label}, labels_at(0, rank)})).tensor;
   }
 
   static Term in_order(std::span<Term> terms, const ContractionOrder& order, unsigned set) {

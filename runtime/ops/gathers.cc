@@ -10,6 +10,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -46,11 +47,20 @@ Shape shape_with(const Shaped& x, int dim, const Shaped& index) {
   return shape;
 }
 
+/// The stack of the index that is input 1, as positions along `dim` of the `merged` stack `x`.
+Tensor merged_positions(const Batch& b, const Tensor& x, int dim) {
+  const Tensor length = size_of(x, dim + 1);
+  // An index that is out of range must fail here, or it would name an entry of another element.
+  const Tensor within = select_entries(arange(length), 0, b[1]);
+  return within + unsqueeze_dims(arange(b.count()) * length, in_stack(DimSet::all(b.rank(1))));
+}
+
 /// y[o, i, :] = x[o, index[i], :]
 struct IndexSelect {
   static constexpr const char* name = "index_select";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
+  static constexpr std::array linear_in{input(0)};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -68,6 +78,11 @@ struct IndexSelect {
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value index) const {
     g.give(x, update_entries(expanded_zeros(dy.dtype(), shape_of(x)), dim, index, dy, true));
+  }
+  Batched batch(const Batch& b) const {
+    if (!b.is_mapped(1)) return along(*this, b);
+    if (!b.is_mapped(0)) return movedim(call(*this, b[0], b[1]), dim, 0);
+    return movedim(call(*this, merged(b[0], dim), merged_positions(b, b[0], dim)), dim, 0);
   }
 
   /// For a few entries of a large strided tensor, which is not worth a contiguous copy.
@@ -90,6 +105,7 @@ struct IndexUpdate {
   static constexpr const char* name = "index_update";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
+  static constexpr std::array<uint16_t, 1> linear_in{input(0) | input(2)};
   int dim = 0;
   bool accumulate = false;
 
@@ -109,6 +125,13 @@ struct IndexUpdate {
     if (!g.wants(source)) return;
     const Tensor picked = call(IndexSelect{dim}, dy, index);
     g.give(source, accumulate ? picked : where(is_last(dy, index), picked, 0));
+  }
+  Batched batch(const Batch& b) const {
+    if (!b.is_mapped(1)) return along(*this, b, input(0) | input(2));
+    const Tensor x = b.stacked(0);
+    const Tensor positions = merged_positions(b, x, dim);
+    const Tensor whole = call(*this, merged(x, dim), positions, movedim(b.stacked(2), 0, dim));
+    return parted(b, whole, dim, size_of(x, dim + 1));
   }
 
   void write(const Tensor& out, const Tensor& index, const Tensor& source) const {
@@ -155,6 +178,7 @@ struct Gather {
   static constexpr const char* name = "gather";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{input(1)};
+  static constexpr std::array linear_in{input(0)};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -173,6 +197,9 @@ struct Gather {
     return out;
   }
   void gradient(GradBuilder& g, const Tensor& dy) const;
+  Batched batch(const Batch& b) const {
+    return b.rank(1) == b.rank(0) ? along(*this, b, first_two, input(2)) : Batched();
+  }
 };
 
 /// y = x; y[p with index[p] at dim] += source[p]
@@ -180,6 +207,7 @@ struct ScatterAdd {
   static constexpr const char* name = "scatter_add";
   static constexpr bool takes_complex = true;
   static constexpr std::array keeps{nothing, nothing, input(1)};
+  static constexpr std::array<uint16_t, 1> linear_in{input(0) | input(2)};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -199,6 +227,9 @@ struct ScatterAdd {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value index, Value source) const {
     g.wrt(x, [&] { return dy; });
     g.wrt(source, [&] { return call(Gather{dim}, dy, index, shape_of(source)); });
+  }
+  Batched batch(const Batch& b) const {
+    return b.rank(1) == b.rank(0) && b.rank(2) == b.rank(0) ? along(*this, b, first_three) : Batched();
   }
 };
 
@@ -231,6 +262,7 @@ struct OneHot {
     for (const int64_t position : positions_in(positions)) std::exchange(row, row + classes)[position] = 1;
     return out;
   }
+  Batched batch(const Batch& b) const { return b.size() > 1 ? stacking(*this, b) : Batched(); }
 };
 
 /// Gives `int64[count, rank]`; or, if it is given the shape that its input must have, row-major positions.
@@ -286,6 +318,11 @@ struct FlatPositions {
       }
     }
     return out;
+  }
+  Batched batch(const Batch& b) const {
+    Tensors inputs = b[0];
+    for (size_t i = 1; i < b.size(); ++i) inputs.push_back(aligned(b, i, b.result_rank()));
+    return call(*this, inputs);
   }
 };
 

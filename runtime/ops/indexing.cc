@@ -11,6 +11,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/host/writes.h"
 #include "runtime/modes/observer.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/parts.h"
 #include "runtime/ops/picking.h"
@@ -48,6 +49,7 @@ struct Region {
   DimSet added;
 
   void attributes(Fields& f) { f("picked", picked)("sliced", sliced)("added", added); }
+  Region of_stack() const { return {in_stack(picked), in_stack(sliced), in_stack(added)}; }
   TensorType infer(Shaped x, Values bounds) const {
     Shape shape;
     walk(x, bounds, [&](int /*dim*/, const Span& span, bool stays) {
@@ -64,6 +66,7 @@ struct Region {
     return copy;
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const;
+  Batched batch(const Batch& b) const { return stacking(of_stack(), b); }
 
   /// Calls `visit(dim, span, stays)` for each dimension of `x`, and with `dim` -1 for each new one.
   template <class Visit>
@@ -108,6 +111,7 @@ struct ReplaceRegion {
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
   static constexpr bool changes_part = true;
+  static constexpr std::array linear_in{first_two};
   Region region;
 
   void attributes(Fields& f) { region.attributes(f); }
@@ -123,6 +127,7 @@ struct ReplaceRegion {
     g.wrt(part, [&] { return call(region, dy, bounds); });
     g.wrt(x, [&] { return call(*this, dy, expanded_zeros(dy.dtype(), shape_of(part)), bounds); });
   }
+  Batched batch(const Batch& b) const { return stacking(ReplaceRegion{region.of_stack()}, b, first_two); }
 };
 
 void Region::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const {

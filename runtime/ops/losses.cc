@@ -10,6 +10,7 @@
 #include "kernels/families/losses.h"
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
@@ -79,6 +80,11 @@ struct SquaredError {
     g.give(a, d);
     g.wrt(b, [&] { return -d; });
   }
+  Batched batch(const Batch& b) const {
+    const Tensors operands = aligned_inputs(b);
+    const Tensor squares = element_rows(square(operands[0] - operands[1]));
+    return averaged ? mean(squares, 1) : sum(squares, 1);
+  }
 };
 
 /// log(p) and log(1 - p), but at least -100.
@@ -107,6 +113,7 @@ struct ProbabilityLoss {
       return dy * (if_false - if_true);
     });
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 Tensor floating_difference(const Tensor& input, const Tensor& target) {

@@ -16,6 +16,7 @@
 #include "kernels/families/moments.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 
@@ -72,6 +73,7 @@ struct Dispersion : Distances {
     // Two finite numbers may be infinitely far apart, but their halves are not.
     g.give(x, centred ? distances(x * 0.5) / length * (factor * 2) : x / length * factor);
   }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 /// Gives the members of a `Standardized`.
@@ -100,6 +102,7 @@ struct Standardize : Distances {
     if (g.is_reached(3)) dx += normal * (shared(3) * 2 * deviation);
     g.give(g.input(0), dx);
   }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 Tensor dispersion(const Tensor& x, const Dispersion& op, const Tensor& divisor, bool keepdim) {

@@ -15,6 +15,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/channel_norm.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/moments.h"
@@ -121,6 +122,12 @@ struct LayerNorm : Rows {
     g.give(x, gradients[0]);
     for (int i = 3; i < g.input_count(); ++i) g.give(g.input(i), gradients[i - 2]);
   }
+  Batched batch(const Batch& b) const {
+    if (b.is_mapped(2)) return {};
+    if (maps_only(b, input(0))) return stacking(*this, b);
+    const Tensors plain = call(LayerNorm{{.dims = dims, .uncentred = uncentred}}, b.stacked(0), b[1], b[2]);
+    return Tensors{scaled_and_shifted(b, plain[0], 3, has_weight, has_bias), plain[1], plain[2]};
+  }
 };
 
 /// How many values each channel of a batch has.
@@ -139,6 +146,7 @@ struct ChannelSize {
   }
   void values(SizeVector& out, Shaped x) const { out.push_back(count(x)); }
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return scalar(count(shaped(x)).raw()); }
+  Batched batch(const Batch& b) const { return by_shapes(*this, b); }
 };
 
 Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps, const Tensor& weight = {},

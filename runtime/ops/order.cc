@@ -6,6 +6,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 
@@ -33,6 +34,7 @@ struct Ranking {
   void compute(Tensor& out, const Tensor& x, const Tensor& /*count*/) const {
     kernels::arg_sort(largest, mutable_data<int64_t>(out), x.body().data, lines_of(x, dim), lines_of(out, dim).length);
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 /// The position of the largest or the smallest along `dim`, which is kept. Unlike in a `Ranking`, NaN is both.
@@ -50,6 +52,7 @@ struct ArgExtreme {
   void compute(Tensor& out, const Tensor& x) const {
     kernels::arg_extreme(largest, mutable_data<int64_t>(out), x.body().data, lines_of(x, dim));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 Tensor without(const Tensor& kept, int64_t dim) { return squeeze_dims(kept, DimSet::of(dim, kept.rank())); }

@@ -26,7 +26,8 @@ void give_part(GradBuilder& g, Value x, const Tensor& dy, const Tensor& bounds, 
   if (!total.defined()) return g.give(x, call(put, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
   const Tensor part = call(take, total, bounds) + dy;
   // In a graph, the memory plan lets the op write over `total`.
-  if (thread_state.tracer || !is_sole_holder(total)) return g.give(x, call(put, total, part, bounds));
+  if (thread_state.tracer || !is_sole_holder(total) || lacks_elements(part) || lacks_elements(bounds))
+    return g.give(x, call(put, total, part, bounds));
   Tensor changed = total;
   put.compute(changed, total, part, bounds);
   g.give(x, std::move(changed));

@@ -7,6 +7,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -57,6 +58,7 @@ struct Split {
     }
   }
   void gradient(GradBuilder& g) const { g.give(g.input(0), cat(seeds_of(g, count), dim)); }
+  Batched batch(const Batch& b) const { return along(*this, b, input(0), by_shapes ? everything : nothing); }
 };
 
 struct Unbind {
@@ -80,6 +82,7 @@ struct Unbind {
     for (int k = 0; k < count; ++k, layout.offset += x.body().strides[dim]) pieces[k] = view(x, layout);
   }
   void gradient(GradBuilder& g) const { g.give(g.input(0), stack(seeds_of(g, count), dim)); }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 /// As in PyTorch, an empty 1-d tensor may stand among tensors of a higher rank.
@@ -88,6 +91,7 @@ struct Cat {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
+  static constexpr std::array linear_in{everything};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -132,6 +136,13 @@ struct Cat {
     const Tensors pieces = call(Split{dim, static_cast<int>(inputs.size()) - 1, true}, inputs);
     const Tensor* piece = pieces.begin();
     for (int i = 0; i < g.input_count(); ++i) g.give(g.input(i), g.input(i).rank() == dy.rank() ? *piece++ : Tensor());
+  }
+  Batched batch(const Batch& b) const {
+    Tensors stacks;
+    for (size_t i = 0; i < b.size(); ++i) {
+      if (b.rank(i) == b.result_rank()) stacks.push_back(b.stacked(i));
+    }
+    return call(Cat{dim + 1}, stacks);
   }
 };
 

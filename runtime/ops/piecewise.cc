@@ -14,6 +14,7 @@
 #include "runtime/dispatch/executor.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/tensor/storage.h"
 
@@ -71,6 +72,7 @@ struct Division {
     const kernels::View operands[] = {view_of(a), view_of(b)};
     kernels::map(loop_of(detail::definition<Op>, a.dtype()), view_of(out), operands);
   }
+  Batched batch(const Batch& b) const { return broadcasting(Op{}, b); }
 };
 
 struct FloorDivide : Division<FloorDivide> {

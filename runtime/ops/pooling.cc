@@ -6,6 +6,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/volumes.h"
 #include "runtime/ops/windows.h"
@@ -78,6 +79,7 @@ struct ScatterToPositions {
     kernels::scatter_to_positions(Window().for_kernel(x, y), x.body().data, y.body().data, positions.data<int32_t>());
   }
   void gradient(GradBuilder& g, const Tensor& dx, Value y, Value positions, Value /*shape*/) const;
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == 4, first_two, input(2)); }
 };
 
 struct GatherFromPositions {
@@ -95,6 +97,7 @@ struct GatherFromPositions {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value positions) const {
     g.give(x, call(ScatterToPositions{}, dy, positions, shape_of(x)));
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == 4, first_two); }
 };
 
 void ScatterToPositions::gradient(GradBuilder& g, const Tensor& dx, Value y, Value positions, Value /*shape*/) const {
@@ -124,6 +127,7 @@ struct MaxPool : Window {
   void gradient(GradBuilder& g) const {
     g.give(g.input(0), call(ScatterToPositions{}, g.seed(0), g.result(1), shape_of(g.input(0))));
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == 4); }
 };
 
 struct Averaging : Window {
@@ -145,6 +149,7 @@ struct Averaging : Window {
 struct AveragePool : Averaging {
   static constexpr const char* name = "average_pool";
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
 
   TensorType infer(Shaped x, Values sizes) const {
     require_floating(x.dtype);
@@ -161,6 +166,7 @@ struct AveragePool : Averaging {
     kernels::average_pool(for_kernel(x, y), mode(), y.body().data, x.body().data);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const;
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == 4); }
 };
 
 struct AveragePoolGradient : Averaging {
@@ -179,6 +185,7 @@ struct AveragePoolGradient : Averaging {
   void gradient(GradBuilder& g, const Tensor& dx, Value y, Value /*shape*/) const {
     g.give(y, call(AveragePool{*this}, dx, Sizes{size_of(y, -2), size_of(y, -1)}.tensor()));
   }
+  Batched batch(const Batch& b) const { return by_samples(*this, b, b.rank(0) == 4, input(0), input(1)); }
 };
 
 void AveragePool::gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const {

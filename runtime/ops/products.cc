@@ -7,6 +7,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 
@@ -45,6 +46,7 @@ struct MatMul {
   static constexpr std::array keeps{input(1), input(0), nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_half = true;
+  static constexpr std::array<uint16_t, 2> linear_in{input(0) | input(2), input(1) | input(2)};
   bool transpose_a = false;
   bool transpose_b = false;
   bool accumulate = false;
@@ -104,6 +106,18 @@ struct MatMul {
     if (transpose_b) std::swap(left, right);
     g.give_product(b, std::move(left), std::move(right));
   }
+  Batched batch(const Batch& b) const {
+    if (accumulate) return {};
+    const int rank = b.result_rank();
+    const Tensor left = aligned(b, 0, rank);
+    const Tensor right = aligned(b, 1, rank);
+    if (b.size() > 2 && !b.is_mapped(2)) return call(*this, left, right, b[2]);
+    // One matrix times many vectors is one product, if the vectors are taken as the rows of its left factor.
+    const bool swaps = b.is_mapped(1) && !b.is_mapped(0) && rank == 2 && !transpose_b;
+    const Tensor product =
+        swaps ? transpose(call(MatMul{false, !transpose_a}, transpose(right), left)) : call(*this, left, right);
+    return b.size() > 2 ? product + b.stacked(2, rank) : product;
+  }
 };
 
 /// A product of floating matrices in which a term with a factor of 0 adds nothing.
@@ -111,6 +125,7 @@ struct WeighedProduct {
   static constexpr const char* name = "weighed_product";
   static constexpr std::array keeps{input(1), input(0)};
   static constexpr bool takes_strided = true;
+  static constexpr std::array linear_in{input(0), input(1)};
 
   TensorType infer(Shaped a, Shaped b) const {
     require_floating(a.dtype);
@@ -123,6 +138,7 @@ struct WeighedProduct {
     g.wrt(a, [&] { return call(*this, dy, transpose(b)); });
     g.wrt(b, [&] { return call(*this, transpose(a), dy); });
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 void require_multipliable(const Tensor& a, const Tensor& b) {

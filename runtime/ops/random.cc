@@ -14,6 +14,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/host/thread_streams.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/creation.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/random_keys.h"
@@ -37,17 +38,46 @@ double probability(double p) {
 
 namespace {
 
-Shape shape_from(const Values& sizes) {
+/// Under `vmap`, some ops take a stack of keys. Each makes its own part of the result, as it would alone.
+SizeList leading_sizes(const Shaped& keys) {
+  const int64_t last = std::max(keys.rank() - 1, 0);
+  require_key({keys.part(last, keys.rank()), keys.dtype});
+  return keys.part(0, last);
+}
+
+/// Fails unless `x` has a part for each key.
+void require_parts(const Shaped& x, const Shaped& keys) {
+  const SizeList leading = leading_sizes(keys);
+  require_same(x.part(0, std::min(leading.count(), x.count())), leading, "the leading sizes of the input and the keys");
+}
+
+/// Calls `fill(part, key, first)` for each key, where `first` is the position of the part's first element in `out`.
+template <class Fill>
+void for_each_key(const Tensor& out, const Tensor& keys, const Fill& fill) {
+  const std::span words(keys.data<int64_t>(), keys.numel());
+  const int64_t size = out.numel() / (keys.numel() / 2), stride = 1;
+  for (int64_t i = 0, first = 0; i < keys.numel(); i += 2, first += size) {
+    void* part = static_cast<char*>(out.body().data) + first * item_size(out.dtype());
+    const kernels::Key key{static_cast<uint64_t>(words[i]), static_cast<uint64_t>(words[i + 1])};
+    fill(kernels::View{part, out.dtype(), 1, &size, &stride}, key, first);
+  }
+}
+
+Shape shape_from(const Values& sizes, Shape leading = {}) {
   for (int64_t i = 0; i < sizes.count(); ++i)
     require(sizes[i] >= 0, "sizes must not be negative, but one is {}", sizes[i]);
-  return sizes;
+  leading.append(sizes);
+  return leading;
 }
+
+Tensor keys_from(const Tensor& key, const Tensor& count);
 
 /// Takes a generator's state, or nothing for the default one of the thread that runs it.
 struct DrawKey {
   static constexpr const char* name = "draw_key";
   static constexpr bool differentiable = false;
   static constexpr bool has_effect = true;
+  static constexpr bool varies = true;
 
   TensorType infer(ShapedList state) const {
     if (state.size() != 0) require_key(state[0]);
@@ -59,6 +89,12 @@ struct DrawKey {
     const kernels::Key key = next_key(state);
     return sizes_tensor(std::bit_cast<std::array<int64_t, 2>>(key));
   }
+  Batched batch(const Batch& b) const {
+    if (!maps_only(b, nothing)) return {};
+    const Tensor key = call(*this, stacked_inputs(b, nothing));
+    if (b.level().kind != MapLevel::Kind::different_draws) return shared(key);
+    return keys_from(key, b.count());
+  }
 };
 
 struct RandomReals {
@@ -69,13 +105,15 @@ struct RandomReals {
 
   void attributes(Fields& f) { f("dtype", dtype)("normal", normal); }
   TensorType infer(Shaped key, Values sizes) const {
-    require_key(key);
     require_floating(dtype);
-    return {dtype, shape_from(sizes)};
+    return {dtype, shape_from(sizes, leading_sizes(key))};
   }
   void compute(Tensor& out, const Tensor& key, const Tensor& /*sizes*/) const {
-    (normal ? kernels::fill_normal : kernels::fill_uniform)(view_of(out), key_in(key));
+    for_each_key(out, key, [&](kernels::View part, kernels::Key its, int64_t /*first*/) {
+      (normal ? kernels::fill_normal : kernels::fill_uniform)(part, its);
+    });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// Fails unless `dtype` holds each integer in [low, high).
@@ -95,17 +133,24 @@ struct RandomIntegers {
 
   void attributes(Fields& f) { f("dtype", dtype); }
   TensorType infer(Shaped key, Values sizes, Values range) const {
-    require_key(key);
     require(range.count() == 2, "low and high must be one number each");
     require(range[0] < range[1], "low must be less than high");
     require_holds(dtype, range[0], range[1]);
-    return {int64, shape_from(sizes)};
+    return {int64, shape_from(sizes, leading_sizes(key))};
   }
   void compute(Tensor& out, const Tensor& key, const Tensor& /*sizes*/, const Tensor& range) const {
     const int64_t* ends = range.data<int64_t>();
-    kernels::fill_integers(mutable_data<int64_t>(out), out.numel(), ends[0], ends[1], key_in(key));
+    for_each_key(out, key, [&](kernels::View part, kernels::Key its, int64_t /*first*/) {
+      kernels::fill_integers(part.as<int64_t>(), part.sizes[0], ends[0], ends[1], its);
+    });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
+
+/// A stack of so many new keys.
+Tensor keys_from(const Tensor& key, const Tensor& count) {
+  return call(RandomIntegers{}, key, Sizes{count, 2}.tensor(), Sizes{0, INT64_MAX}.tensor());
+}
 
 /// The same for a shuffle.
 struct RandomPermutation {
@@ -130,18 +175,20 @@ struct Bernoulli {
   static constexpr bool differentiable = false;
 
   TensorType infer(Shaped key, Shaped p) const {
-    require_key(key);
+    require_parts(p, key);
     require_floating(p.dtype);
     return {p.dtype, p};
   }
   void compute(Tensor& out, const Tensor& key, const Tensor& p) const {
-    kernels::fill_uniform(view_of(out), key_in(key));
+    for_each_key(out, key,
+                 [](kernels::View part, kernels::Key its, int64_t /*first*/) { kernels::fill_uniform(part, its); });
     kernels::with_float_type(p.dtype(), [&]<class T>() {
       const T* chances = p.data<T>();
       T* y = mutable_data<T>(out);
       for (int64_t i = 0, count = out.numel(); i < count; ++i) y[i] = y[i] < probability(chances[i]);
     });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_two); }
 };
 
 struct Multinomial {
@@ -180,19 +227,24 @@ struct Multinomial {
 struct Dropout {
   static constexpr const char* name = "dropout";
   static constexpr std::array<uint16_t, 2> keeps{input(1) | input(2), nothing};
+  static constexpr std::array linear_in{input(0)};
 
   TensorType infer(Shaped x, Shaped key, Shaped p) const {
     require_floating(x.dtype);
-    require_key(key);
+    require_parts(x, key);
     require(p.rank() == 0, "p must be 0-d");
     return {x.dtype, x};
   }
   void compute(Tensor& out, const Tensor& x, const Tensor& key, const Tensor& p) const {
-    kernels::dropout(view_of(out), x.body().data, probability(p.item<double>()), key_in(key));
+    const double rate = probability(p.item<double>());
+    for_each_key(out, key, [&](kernels::View part, kernels::Key its, int64_t first) {
+      kernels::dropout(part, static_cast<const char*>(x.body().data) + first * item_size(x.dtype()), rate, its);
+    });
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value key, Value p) const {
     g.wrt(x, [&] { return call(*this, dy, key, p); });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, first_two); }
 };
 
 /// Runs `op` on a new key and `inputs`, unseen by any tape.

@@ -9,6 +9,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/shape_checks.h"
@@ -23,6 +24,7 @@ struct Flip {
   static constexpr const char* name = "flip";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
   DimSet dims;
 
   void attributes(Fields& f) { f("dims", dims); }
@@ -36,6 +38,7 @@ struct Flip {
     return dense_copy(view(x, layout));
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, call(*this, dy)); }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 /// Shifts `dim` by entry `which` of a list of `count`, or `back` by it: the least integer has no negative.
@@ -44,6 +47,7 @@ struct Roll {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
+  static constexpr std::array linear_in{input(0)};
   int dim = 0;
   int which = 0;
   int count = 0;
@@ -64,6 +68,7 @@ struct Roll {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value shifts) const {
     g.give(x, call(Roll{dim, which, count, !back}, dy, shifts));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 
   Tensor part(const Tensor& whole, int64_t start, int64_t length) const {
     Layout layout(whole.body());
@@ -98,6 +103,7 @@ struct Tile {
   static constexpr const char* name = "tile";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
 
   TensorType infer(Shaped x, Values repeats) const { return {x.dtype, tiled(x, repeats)}; }
   Tensor produce(const TensorType& type, const Tensor& x, const Tensor& repeats) const {
@@ -114,6 +120,7 @@ struct Tile {
     return y.id() == x.id() ? dense_copy(x) : y;
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats) const;
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// The sum of the tiles of that shape.
@@ -147,6 +154,7 @@ struct SumTiles {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats, Value /*shape*/) const {
     g.give(x, call(Tile{}, dy, repeats));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, input(0), input(2)); }
 };
 
 void Tile::gradient(GradBuilder& g, const Tensor& dy, Value x, Value repeats) const {
@@ -162,6 +170,7 @@ struct Diagonal {
   bool square = false;
 
   void attributes(Fields& f) { f("dim1", dim1)("dim2", dim2)("square", square); }
+  Diagonal of_stack() const { return {dim1 + 1, dim2 + 1, square}; }
   TensorType infer(Shaped x, Values offset) const {
     require(dim1 != dim2 && dim1 >= 0 && dim2 >= 0, "needs two different dims");
     require(offset.count() == 1, "the offset must be one number");
@@ -185,6 +194,7 @@ struct Diagonal {
     return view(x, layout);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset) const;
+  Batched batch(const Batch& b) const { return stacking(of_stack(), b); }
 };
 
 /// Zeros of that shape, but for the diagonal.
@@ -207,6 +217,7 @@ struct EmbedDiagonal {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset, Value /*shape*/) const {
     g.give(x, call(diagonal, dy, offset));
   }
+  Batched batch(const Batch& b) const { return stacking(EmbedDiagonal{diagonal.of_stack()}, b, input(0), input(2)); }
 };
 
 void Diagonal::gradient(GradBuilder& g, const Tensor& dy, Value x, Value offset) const {
@@ -217,6 +228,7 @@ struct Triangle {
   static constexpr const char* name = "triangle";
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_any_dtype = true;
+  static constexpr std::array linear_in{input(0)};
   bool upper = false;
 
   void attributes(Fields& f) { f("upper", upper); }
@@ -231,6 +243,7 @@ struct Triangle {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value diagonal) const {
     g.give(x, call(*this, dy, diagonal));
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 void require_shuffle(const Tensor& x, int64_t factor) {

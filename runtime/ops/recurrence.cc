@@ -7,6 +7,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/modes/observer.h"
+#include "runtime/ops/batching.h"
 
 namespace topcell {
 namespace op {
@@ -155,6 +156,12 @@ struct RecurrentStates : Unrolling {
     const Tensors all = g.is_recorded() ? gradients(dy, x, weight, bias, g.result())
                                         : call(RecurrentStatesGradient{*this}, dy, x, weight, bias, g.result());
     for (int i = 0; i < g.input_count(); ++i) g.give(g.input(i), all[i]);
+  }
+  Batched batch(const Batch& b) const {
+    if (!maps_only(b, input(0) | input(3))) return {};
+    const Tensor x = b.stacked(0);
+    const Tensor whole = call(*this, merged(x, 1), b[1], b[2], merged(b.stacked(3), 1));
+    return parted(b, whole, 2, size_of(x, 2));
   }
 };
 

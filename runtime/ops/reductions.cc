@@ -15,6 +15,7 @@
 #include "kernels/families/recurrence.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -45,6 +46,7 @@ struct TightBound {
   void compute(Tensor& out, const Tensor& x) const {
     reduce_into(out, largest ? kernels::Reduction::max : kernels::Reduction::min, x, dims);
   }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 /// A `TightBound` that is one of the elements.
@@ -67,6 +69,7 @@ struct Extreme : TightBound {
     const Tensor hits = to(nans_tie ? is_result | isnan(x) : is_result, x.dtype());
     g.give(x, dy / sum(hits, dim_list(dims), true) * hits);
   }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 /// y[0] = `starts_at_one`, and y[i + 1] = a[i] y[i] + b[i]. Its gradient is the same op in the other direction.
@@ -93,6 +96,7 @@ struct Recurrence {
     g.wrt(a, [&] { return of_next * conj(g.result()); });
     g.wrt(b, [&] { return of_next; });
   }
+  Batched batch(const Batch& b) const { return along(*this, b, first_two); }
 };
 
 struct Prod {
@@ -115,11 +119,13 @@ struct Prod {
     const Tensor after = call(Recurrence{dim, true, true}, factors, zeros);
     g.give(x, promoted(promoted(dy, wide) * (before * after), x.dtype()));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 struct Cumsum {
   static constexpr const char* name = "cumsum";
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -129,6 +135,7 @@ struct Cumsum {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, x.rank() == 0 ? dy : flip(call(*this, flip(dy, dim)), dim));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 /// Gives `total`, which was computed from `x` untracked, a gradient that keeps none of the steps between them.
@@ -144,6 +151,7 @@ struct LogSumExp {
     const Tensor whole = sum_to_size(shares, shape_of(g.result()));
     g.give(x, weigh(dy / where(whole > 0, whole, 1), shares));
   }
+  Batched batch(const Batch& b) const { return broadcasting(*this, b); }
 };
 
 Tensor test_elements(const char* name, bool some, const Input& input, const Ints& dims, bool keepdim) {

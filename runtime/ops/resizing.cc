@@ -16,6 +16,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
@@ -77,6 +78,7 @@ struct PadConstant {
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value amounts, Value /*value*/) const {
     g.wrt(x, [&] { return call(*this, dy, -amounts, scalar(0, {dy.dtype()})); });
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b); }
 };
 
 /// The position in `x` of each entry of the dimension that pair number `pair` of the amounts pads.
@@ -114,6 +116,7 @@ struct PadPositions {
                              : std::clamp<int64_t>(index, 0, last);
     }
   }
+  Batched batch(const Batch& b) const { return by_shapes(*this, b); }
 };
 
 /// Where each new entry of `dim` lies in `x`: the nearest position; or the two around it if `linear`, or the four if
@@ -171,6 +174,7 @@ struct SamplePositions {
       if (blends()) mutable_data<T>(results.back())[i] = std::min<T>(position - low, 1);
     }
   }
+  Batched batch(const Batch& b) const { return by_shapes(*this, b); }
 };
 
 /// floor(size · scale)

@@ -4,6 +4,7 @@
 
 #include "kernels/families/gather.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
 
@@ -43,6 +44,7 @@ struct CheckShape {
   static constexpr const char* name = "check_shape";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
   int operand = 0;
   bool may_lead = false;
   bool may_broadcast = false;
@@ -63,12 +65,18 @@ struct CheckShape {
   }
   Tensor produce(const TensorType& /*type*/, const Tensor& x, const Tensor& /*sizes*/) const { return alias(x); }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const { g.give(x, dy); }
+  Batched batch(const Batch& b) const {
+    if (may_lead) return stacking(*this, b);
+    const int added = static_cast<int>(b[1].numel()) - b.rank(0);
+    return without_leading(call(*this, b.stacked(0, b.rank(0) + added), stack_shape(b, b[1])), added);
+  }
 };
 
 struct CheckElements {
   static constexpr const char* name = "check_elements";
   static constexpr bool takes_any_dtype = true;
   static constexpr std::array keeps{nothing};
+  static constexpr std::array linear_in{input(0)};
   int rule = 0;
 
   void attributes(Fields& f) { f("rule", rule); }
@@ -82,6 +90,7 @@ struct CheckElements {
     return alias(x);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*holds*/) const { g.give(x, dy); }
+  Batched batch(const Batch& b) const { return call(*this, b.stacked(0), b[1]); }
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/parts.h"
 #include "runtime/tensor/storage.h"
 
@@ -72,6 +73,7 @@ struct SliceOf {
     return view(x, layout);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const;
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 struct SliceScatter {
@@ -80,6 +82,7 @@ struct SliceScatter {
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
   static constexpr bool changes_part = true;
+  static constexpr std::array linear_in{first_two};
   int dim = 0;
 
   void attributes(Fields& f) { f("dim", dim); }
@@ -96,6 +99,7 @@ struct SliceScatter {
     g.wrt(x, [&] { return call(*this, dy, expanded_zeros(dy.dtype(), shape_of(part)), bounds); });
     g.wrt(part, [&] { return call(SliceOf{dim}, dy, bounds); });
   }
+  Batched batch(const Batch& b) const { return along(*this, b, first_two); }
 };
 
 void SliceOf::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) const {

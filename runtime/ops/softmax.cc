@@ -11,6 +11,7 @@
 #include "kernels/families/softmax.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -58,6 +59,7 @@ struct Softmax {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, g.is_recorded() ? softmax_gradient(dy, g.result(), dim) : call(SoftmaxGradient{dim}, dy, g.result()));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 struct LogSoftmax {
@@ -74,6 +76,7 @@ struct LogSoftmax {
     if (!g.is_recorded()) return g.give(x, call(SoftmaxGradient{.dim = dim, .log = true}, dy, g.result()));
     g.give(x, log_softmax_gradient(dy, g.result(), dim));
   }
+  Batched batch(const Batch& b) const { return along(*this, b); }
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "kernels/families/moments.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/storage.h"
@@ -43,6 +44,7 @@ struct Sum {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_complex = true;
+  static constexpr std::array linear_in{input(0)};
   DimSet dims;
   bool keepdim = false;
 
@@ -59,6 +61,7 @@ struct Sum {
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const {
     g.give(x, expand(keepdim || dy.rank() == 0 ? dy : unsqueeze_dims(dy, dims), shape_of(x)));
   }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 struct DividedSum : Sum {
@@ -74,6 +77,7 @@ struct DividedSum : Sum {
     kernels::mean(out.body().data, view_of(x), dims.bits & DimSet::all(x.rank()).bits, divisor.item<double>());
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value divisor) const { Sum::gradient(g, dy / divisor, x); }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 /// Decides at run time what a broadcast did. If it did nothing, the result is a view.
@@ -81,6 +85,7 @@ struct SumTo {
   static constexpr const char* name = "sum_to_size";
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_complex = true;
+  static constexpr std::array linear_in{input(0)};
   bool only_check = false;
 
   void attributes(Fields& f) { f("only_check", only_check); }
@@ -100,6 +105,10 @@ struct SumTo {
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const {
     g.give(x, expand(dy, shape_of(x)));
+  }
+  Batched batch(const Batch& b) const {
+    const int dropped = b.rank(0) - b.result_rank();
+    return without_leading(call(*this, b[0], stack_shape(b, b[1], dropped)), dropped);
   }
 };
 

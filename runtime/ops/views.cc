@@ -4,6 +4,7 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/ops/sizes.h"
 #include "runtime/tensor/storage.h"
@@ -79,6 +80,11 @@ struct Reshape : Regrouping {
   Tensor produce(const TensorType& type, const Tensor& x, const Tensor& /*sizes*/) const { return regroup(type, x); }
   void values(SizeVector& out, Values x, Unread /*sizes*/) const { x.append_to(out); }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const { Regrouping::gradient(g, dy, x); }
+  // A size of -1 is worked out for one element, since beside a count of 0 it would be ambiguous.
+  Batched batch(const Batch& b) const {
+    const Tensor shape = shape_of(call(*this, blank(b, 0), b[1]));
+    return call(*this, b[0], stack_shape(b, shape));
+  }
 };
 
 struct Flatten : Regrouping {
@@ -93,6 +99,7 @@ struct Flatten : Regrouping {
     shape.append(x.part(end, x.rank()));
     return {x.dtype, shape};
   }
+  Batched batch(const Batch& b) const { return call(Flatten{{}, begin + 1, end + 1}, b[0]); }
 };
 
 struct Squeeze : Regrouping {
@@ -107,6 +114,7 @@ struct Squeeze : Regrouping {
     return {x.dtype, reduced_shape(x, dims, false)};
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, unsqueeze_dims(dy, dims)); }
+  Batched batch(const Batch& b) const { return over(*this, b); }
 };
 
 struct Unsqueeze : Regrouping {
@@ -122,6 +130,7 @@ struct Unsqueeze : Regrouping {
     return {x.dtype, shape};
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, squeeze_dims(dy, dims)); }
+  Batched batch(const Batch& b) const { return unsqueeze_dims(b[0], in_stack(dims)); }
 };
 
 struct Expand {
@@ -150,6 +159,7 @@ struct Expand {
   }
   // The backward pass sums the gradient down to the input's shape.
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*sizes*/) const { g.give(x, dy); }
+  Batched batch(const Batch& b) const { return call(*this, b.stacked(0, b.result_rank()), stack_shape(b, b[1])); }
 };
 
 /// Dimension i of the result is dimension `order[i]` of the input.
@@ -180,6 +190,11 @@ struct Permute {
     for (int dim = 0; dim < x.rank(); ++dim) inverse.order[order[dim]] = dim;
     g.give(x, call(inverse, dy));
   }
+  Batched batch(const Batch& b) const {
+    Permute of_stack;
+    for (int dim = 0; dim < b.rank(0); ++dim) of_stack.order[dim + 1] = wrap_dim(order[dim], b.rank(0)) + 1;
+    return call(of_stack, b[0]);
+  }
 };
 
 struct ShapeOf {
@@ -190,6 +205,7 @@ struct ShapeOf {
   TensorType infer(Shaped x) const { return {int64, {x.rank()}}; }
   void values(SizeVector& out, Shaped x) const { x.append_to(out); }
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return sizes_tensor(sizes_of(x)); }
+  Batched batch(const Batch& b) const { return shared(sizes_between(b[0], 1, max_rank)); }
 };
 
 struct SizeOf {
@@ -204,6 +220,7 @@ struct SizeOf {
   TensorType infer(Shaped /*x*/) const { return {int64, {}}; }
   void values(SizeVector& out, Shaped x) const { out.push_back(product(x)); }
   Tensor produce(const TensorType& /*type*/, const Tensor& x) const { return scalar(product(shaped(x)).raw()); }
+  Batched batch(const Batch& b) const { return shared(over(*this, b).results); }
 };
 
 }  // namespace

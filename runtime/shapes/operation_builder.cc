@@ -12,7 +12,7 @@ bool may_hold_sizes(const op::TensorType& type) { return type.dtype == int64 && 
 
 Inferred Inferred::of(const Tensor& tensor) {
   Inferred inferred{{tensor.dtype(), shaped(tensor)}};
-  if (may_hold_sizes(inferred.type) && tensor.numel() <= OperationBuilder::most_values) {
+  if (may_hold_sizes(inferred.type) && !lacks_elements(tensor) && tensor.numel() <= OperationBuilder::most_values) {
     values_of(tensor).append_to(inferred.values.emplace());
   }
   return inferred;
@@ -39,7 +39,7 @@ op::ShapedList OperationBuilder::list(std::span<Inferred* const> inputs) {
   return op::ShapedList(symbolic_);
 }
 
-void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results) {
+void OperationBuilder::infer(detail::Primitive op, std::span<Inferred* const> inputs, std::span<op::TensorType> types) {
   const detail::Definition& definition = *op.definition;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (definition.signature.of(i) == op::Dependence::value && !give_values(*inputs[i], limits::results)) {
@@ -47,8 +47,13 @@ void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> in
                inputs[i]->type);
     }
   }
+  definition.infer(op.attributes, list(inputs), types);
+}
+
+void OperationBuilder::build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results) {
+  const detail::Definition& definition = *op.definition;
   types_.resize(results.size());
-  definition.infer(op.attributes, list(inputs), types_);
+  infer(op, inputs, types_);
   for (size_t k = 0; k < results.size(); ++k) {
     results[k] = {types_[k]};
     op::Shape& shape = results[k].type.shape;

@@ -27,6 +27,8 @@ class OperationBuilder {
 
   /// An input whose elements matter and are not known is given opaque ones, which later ops share.
   void build(detail::Primitive op, std::span<Inferred* const> inputs, std::span<Inferred> results);
+  /// The shape rule alone, whose sizes stay as it gives them.
+  void infer(detail::Primitive op, std::span<Inferred* const> inputs, std::span<op::TensorType> types);
 
  private:
   bool give_values(Inferred& input, int64_t most);

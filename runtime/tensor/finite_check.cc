@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "runtime/io/environment.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
@@ -32,7 +32,7 @@ void set_checks_finite(bool enabled) {
 
 std::string_view first_non_finite(const Tensor& tensor) {
   if (!is_differentiable(tensor.dtype()) || is_placeholder(tensor)) return {};
-  const Tensor elements = dense_copy(tensor, promote_types(tensor.dtype(), float64));
+  const Tensor elements = dense_copy(unmapped_stack(tensor), promote_types(tensor.dtype(), float64));
   const std::span all(view_of(elements).as<const double>(), elements.numel() * (is_complex(tensor.dtype()) ? 2 : 1));
   if (std::ranges::any_of(all, [](double element) { return std::isnan(element); })) return "NaN";
   return std::ranges::any_of(all, [](double element) { return std::isinf(element); }) ? "an infinity" : "";

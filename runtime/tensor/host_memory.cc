@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "runtime/tensor/mapped.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
@@ -65,6 +66,7 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
 }
 
 Tensor compact_copy(const Tensor& tensor) {
+  if (is_mapped(tensor)) return mapped(compact_copy(mapping_of(tensor).stack), mapping_of(tensor).level);
   const Body& body = tensor.body();
   const auto [low, high] = address_range(body);
   const int64_t count = (high - low) / item_size(body.dtype);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/layout/copy.h"
+#include "runtime/tensor/mapped.h"
 #include "runtime/tensor/pool.h"
 
 namespace topcell {
@@ -91,10 +92,10 @@ uint64_t next_id() {
   return id + 1;
 }
 
-bool is_made_since(uint64_t first_id, const Tensor& tensor) {
+bool is_made_since(uint64_t first_id, uint64_t id) {
   // The runs between this thread's first and its present one may be other threads'.
-  const uint64_t run = tensor.id() / ids_in_run;
-  return tensor.id() >= first_id && (run == first_id / ids_in_run || run == (thread_id - 1) / ids_in_run);
+  const uint64_t run = id / ids_in_run;
+  return id >= first_id && (run == first_id / ids_in_run || run == (thread_id - 1) / ids_in_run);
 }
 
 void detail::destroy(Body* body) noexcept {
@@ -163,6 +164,33 @@ Tensor placeholder(DType dtype, int rank, uint64_t viewed) {
   return made;
 }
 
+Tensor mapped(Tensor stack, const MapLevel& level) {
+  const Body& whole = stack.body();
+  Body& body = new_body(whole.dtype, whole.rank - 1, sizeof(Mapping));
+  body.role = is_placeholder(stack) ? Role::placeholder : Role::mapped;
+  body.contiguous = false;
+  body.numel = 0;
+  std::copy_n(whole.sizes + 1, body.rank, body.sizes);
+  // No real tensor has these strides, so no prepared op takes this one for its own.
+  std::fill_n(body.strides, body.rank, INT64_MIN);
+  body.owner = whole.owner;
+  body.owner->references.fetch_add(1, std::memory_order_relaxed);
+  attach(body, Mapping{std::move(stack), level});
+  return Tensor(body);
+}
+
+void fail_to_read_mapped(const Tensor& mapped) {
+  op::fail(
+      "the elements of {} cannot be read: vmap{} maps it, so it stands for a whole batch; use ops such as where or "
+      "cond, or return it and read it outside",
+      mapped, mapping_of(mapped).level.at);
+}
+
+void fail_for_escaped(const Tensor& mapped) {
+  op::fail("{} is mapped by vmap{}, and is valid only inside that call and on its thread; return it from the function",
+           mapped, mapping_of(mapped).level.at);
+}
+
 Layout::Layout(const Body& body) : rank(body.rank) {
   std::memcpy(sizes, body.sizes, sizeof(sizes));
   std::memcpy(strides, body.strides, sizeof(strides));
@@ -178,18 +206,21 @@ Tensor view(const Tensor& base, const Layout& layout) { return Tensor(new_view(b
 Tensor alias(const Tensor& base) { return view(base, Layout(base.body())); }
 
 Tensor detached_alias(const Tensor& base) {
+  if (is_mapped(base)) return mapped(detached_alias(mapping_of(base).stack), mapping_of(base).level);
   Tensor detached = alias(base);
   detached.body().version.store(0, std::memory_order_relaxed);
   return detached;
 }
 
 Tensor dense_copy(const Tensor& tensor, DType dtype) {
+  if (is_mapped(tensor)) fail_to_read_mapped(tensor);
   Tensor copy = empty(dtype, sizes_of(tensor));
   kernels::copy(view_of(copy), view_of(tensor));
   return copy;
 }
 
 bool have_same_bytes(const Tensor& a, const Tensor& b) {
+  if (is_mapped(a) && is_mapped(b)) return have_same_bytes(mapping_of(a).stack, mapping_of(b).stack);
   return std::memcmp(dense(a).body().data, dense(b).body().data, a.numel() * item_size(a.dtype())) == 0;
 }
 
@@ -200,6 +231,7 @@ void clear(const Tensor& tensor) {
 op::Values values_of(const Tensor& tensor) {
   const Body& body = tensor.body();
   if (body.dtype != int64 || body.rank > 1) op::fail("sizes and bounds must be int64 of rank 0 or 1, not {}", tensor);
+  if (body.role == Role::mapped) fail_to_read_mapped(tensor);
   return {{static_cast<const int64_t*>(body.data), body.numel, body.rank == 1 ? body.strides[0] : 1}};
 }
 

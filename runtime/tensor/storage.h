@@ -18,8 +18,9 @@ using Extents = std::span<const int64_t>;
 
 /// The id that this thread's next tensor gets. Ids rise by one, in long runs.
 uint64_t next_id();
-/// Whether this thread made `tensor` after `next_id` gave `first_id`.
-bool is_made_since(uint64_t first_id, const Tensor& tensor);
+/// Whether this thread made the tensor with that id after `next_id` gave `first_id`.
+bool is_made_since(uint64_t first_id, uint64_t id);
+inline bool is_made_since(uint64_t first_id, const Tensor& tensor) { return is_made_since(first_id, tensor.id()); }
 
 /// A contiguous tensor whose elements are not set. Fails if a size is negative or they number over 2^56.
 Tensor empty(DType dtype, Extents sizes);
@@ -60,6 +61,10 @@ inline op::Shaped shaped(const Tensor& tensor) { return {{tensor.body().sizes, t
 /// The elements of an `int64` tensor of rank 0 or 1.
 op::Values values_of(const Tensor& tensor);
 inline bool is_placeholder(const Tensor& tensor) { return tensor.body().role == Role::placeholder; }
+/// Whether it is a placeholder, or is mapped: see Note [Mapped tensors].
+inline bool lacks_elements(const Tensor& tensor) {
+  return is_placeholder(tensor) || tensor.body().role == Role::mapped;
+}
 
 inline bool same_sizes(Extents a, Extents b) {
   if (a.size() != b.size()) return false;

@@ -366,6 +366,18 @@ TEST_F(Command, JitKeepsAFunctionForEachListOfOpsWithItsLiterals) {
   EXPECT_THAT(folder.read("graphs/1-fit.1.forward.graph"), HasSubstr("prim.jit("));
 }
 
+TEST_F(Command, MappedAndForwardReplaysGiveThePlainAnswers) {
+  const std::string good = product_step("1, 2", "3, 4");
+  folder.write("trace", good + replaced(good, "mul", "mull") + replaced(good, "mul", "sub"));
+  const std::string values_only = " | sed 's/, .outcome.*/}/'";
+  const std::string plain = topcell("replay trace --results" + values_only).out;
+  EXPECT_THAT(plain, HasSubstr("grads"));
+  for (const std::string flag : {"--vmap", "--forward"}) {
+    EXPECT_EQ(topcell("replay trace --results " + flag + values_only).out, plain) << flag;
+    EXPECT_NE(topcell("replay trace --jit " + flag).status, 0);
+  }
+}
+
 TEST_F(Command, DumpedGraphsHaveSafeNamesAndPrintBack) {
   const std::string line = product_step("1, 2", "3, 4");
   folder.write("trace", replaced(line, "fit", "../a") + replaced(line, "fit", "/..a"));

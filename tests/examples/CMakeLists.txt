@@ -9,6 +9,8 @@ example_test(Spirals "${one_rebuild}test accuracy: (0.9|1.0)[0-9]+\n$" spirals -
 example_test(CharModel "loss [0-2]\\..*0 interpreted\n." char_model ${PROJECT_SOURCE_DIR}/LICENSE --epochs 1 --length 100)
 example_test(Pinn "0 rebuilt.*largest error" pinn)
 example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
+example_test(PrivateTraining "accuracy on new points: (0\\.9|1)" private_training --steps 100)
+example_test(CurveFit "largest error of a parameter: 0\\.0[0-4]" curve_fit)
 example_test(GaussianProcess "${one_rebuild}largest error" gaussian_process)
 example_test(KalmanFilter "0 rebuilt.*distance from the steady gain" kalman_filter)
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)

@@ -44,9 +44,9 @@ void require_own_error(const command::StepResult& result, const std::string& inp
   require(scope == std::string::npos || error[scope + 2] == ' ' || may_be_quoted, "this is an Error: " + error);
 }
 
-void replay(const std::string& path, const std::string& input, bool jit) {
+void replay(const std::string& path, const std::string& input, command::Player::Way way) {
   command::TraceReader trace(path);
-  command::Player player(jit);
+  command::Player player(way);
   while (const std::optional<command::TraceLine> step = trace.next()) {
     const command::StepResult result = player.play(*step);
     require_own_error(result, input);
@@ -80,8 +80,11 @@ std::vector<std::string> seeds() {
 void feed(const std::string& input) {
   const std::string path = write_scratch("input", input);
   succeeds_in_small([&] {
-    replay(path, input, false);
-    if (input.find(R"("version":2)") == std::string::npos) replay(path, input, true);
+    using enum command::Player::Way;
+    replay(path, input, plain);
+    if (input.find(R"("version":2)") == std::string::npos) {
+      for (const command::Player::Way way : {jit, vmap, forward}) replay(path, input, way);
+    }
     command::TraceReader trace(path);
     const std::string page = command::report_page("", command::examine(trace));
     require(page.find("<script") == std::string::npos, "the page has no script");

@@ -11,6 +11,7 @@ namespace topcell::detail {
 enum class Role : uint8_t {
   plain,
   index_copy,   // made by an index tensor, so a write would not reach the tensor that was indexed
+  mapped,       // one element of a batch under `vmap`: see Note [Mapped tensors]
   placeholder,  // stands for a value of a graph that is being traced; it has a dtype and a rank alone
   buffer,
   frozen,

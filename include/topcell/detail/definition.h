@@ -2,6 +2,7 @@
 
 // The form in which the library holds an op. `op_traits.h` derives it from the op's struct.
 
+#include <topcell/op/batch.h>
 #include <topcell/op/dependence.h>
 #include <topcell/op/fields.h>
 #include <topcell/op/gradient.h>
@@ -34,6 +35,8 @@ struct Definition {
   Signature signature{};
   Signature value_signature{};
   std::array<uint16_t, Signature::max_parameters> keeps{};
+  /// Sets of inputs in which the op is linear while the others stay. An input that is in both is added to the rest.
+  std::array<uint16_t, 2> linear_in{};
   bool elementwise = false;
   bool gives_boolean = false;  // of an elementwise op; the others give their operands' dtype
   bool takes_strided = false;
@@ -41,6 +44,7 @@ struct Definition {
   bool takes_half = false;
   bool takes_complex = false;
   bool has_effect = false;
+  bool varies = false;        // each element of a `vmap` gets its own call, even if no input is mapped
   bool gives_view = false;    // of its first input, unless the dtype changes
   bool changes_part = false;  // its result is its first input but for a part, so it may be computed in that storage
 
@@ -52,6 +56,7 @@ struct Definition {
   /// In place of `infer` and the two above, for a node that runs a graph.
   void (*run)(Attributes, op::Inputs, std::span<Tensor>) = nullptr;
   void (*gradient)(Attributes, op::GradBuilder&) = nullptr;
+  op::Batched (*batch)(Attributes, const op::Batch&) = nullptr;
   /// Lists the members of a copy of the op, lets `use` read or change them, and stores the copy back.
   void (*fields)(uint64_t* attributes, void (*use)(const op::Fields&, void* context), void* context) = nullptr;
 

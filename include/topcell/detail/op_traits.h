@@ -149,6 +149,11 @@ void gradient(Attributes attributes, GradBuilder& g) {
 }
 
 template <class Op>
+Batched batch(Attributes attributes, const Batch& inputs) {
+  return decode<Op>(attributes).batch(inputs);
+}
+
+template <class Op>
 void fields(uint64_t* attributes, void (*use)(const Fields&, void*), void* context) {
   Op op = decode<Op>(attributes);
   Fields list;
@@ -168,6 +173,9 @@ constexpr void define_flags(Definition& made) {
   made.has_effect = requires { requires Op::has_effect; };
   made.gives_view = requires { requires Op::gives_view; };
   made.changes_part = requires { requires Op::changes_part; };
+  made.varies = requires { requires Op::varies; };
+  if (made.gives_view) made.linear_in[0] = input(0);
+  if constexpr (requires { Op::linear_in; }) std::ranges::copy(Op::linear_in, made.linear_in.begin());
   made.keeps.fill(everything);
   if constexpr (requires { Op::keeps; }) {
     for (size_t i = 0; i < made.keeps.size(); ++i) made.keeps[i] = Op::keeps[std::min(i, Op::keeps.size() - 1)];
@@ -203,6 +211,7 @@ struct DefinitionOf : Definition {
       compute = op_traits::compute<Op>;
     }
     if constexpr (!requires { requires !Op::differentiable; }) gradient = op_traits::gradient<Op>;
+    if constexpr (requires { &Op::batch; }) batch = op_traits::batch<Op>;
     if constexpr (requires { &Op::attributes; }) fields = op_traits::fields<Op>;
   }
 };

@@ -7,18 +7,20 @@
 //   1. Overrides.     The public function hands its arguments to the op's override, if it has one, unless the call is
 //                     internal. The ops that the override calls go through these steps in their turn.
 //   2. Substitution.  Each input is replaced by its stand-in, so that every later step sees only the stand-ins.
-//   3. Profiler.      The op is timed from here on, unless it is traced.
-//   4. Tracer.        With a tracer the op becomes a node of a graph. Otherwise its kernel runs.
-//   5. Observers.     Each tape that is not paused records the op, whether it ran or was traced.
-//   6. Audit.         The audit notes what the results depend on.
+//   3. Transforms.    The innermost `vmap` or forward mode makes the results, with ops that go on from step 3 outside
+//                     it. The op itself goes on at step 6, where only the tapes inside the transform record it.
+//   4. Profiler.      The op is timed from here on, unless it is traced.
+//   5. Tracer.        With a tracer the op becomes a node of a graph. Otherwise its kernel runs.
+//   6. Observers.     Each tape that is not paused records the op, whether it ran or was traced.
+//   7. Audit.         The audit notes what the results depend on.
 //
-// The check for numbers that are not finite follows step 5. Its switch belongs to the process, as does the list of
+// The check for numbers that are not finite follows step 6. Its switch belongs to the process, as does the list of
 // running profilers.
 //
 // Some scopes switch other modes off:
 //
-//   - A tracer pauses the tapes that were open, and hides the audit and the overrides. Tapes that are opened inside the
-//     trace record its placeholders.
+//   - A tracer pauses the tapes that were open, and hides the audit, the overrides and the transforms. Tapes that are
+//     opened inside the trace record its placeholders.
 //   - A backward pass hides the overrides and the substitution. Unless it is differentiable, it also pauses the tapes
 //     and hides the audit.
 //   - A kernel runs with no substitution and no audit, since its inputs have been through both.
@@ -40,6 +42,7 @@ struct OverrideLink;
 class OverrideScope;
 class ProfileSpan;
 class Tracer;
+class Transform;
 class WholeSubstitution;
 
 /// Each comment ends with the scopes that change the member. Most are in `runtime/modes/scopes.h`.
@@ -59,6 +62,9 @@ struct ThreadState {
   /// The `call_with` whose result is being copied out. `WholeSubstitution::Returning`.
   const WholeSubstitution* returning_from;
 
+  /// The innermost transform. `TransformedBy`, which each `Transform` holds.
+  Transform* transform;
+
   /// The innermost stretch that is being timed. `ProfileSpan`.
   ProfileSpan* profile_span;
 
@@ -67,7 +73,7 @@ struct ThreadState {
 
   /// The open tapes, with the latest first. `Observer::open` and `Observer::close`.
   Observer* observers;
-  /// The serial number of the latest observer, tracer or audit. These numbers only rise.
+  /// The serial number of the latest observer, transform, tracer or audit. These numbers only rise.
   uint64_t last_serial;
   /// Whatever has a serial number up to this one is paused. `Pause`.
   uint64_t paused_up_to;

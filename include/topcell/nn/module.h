@@ -38,6 +38,8 @@ class Module {
   Tensors parameters() const;
   /// The same, with dotted names such as `head.weight`.
   NamedTensors named_parameters() const;
+  /// Its own and then its children's.
+  Tensors buffers() const;
   /// The parameters and buffers under all their names, as in PyTorch's `state_dict`.
   NamedTensors state() const;
 
@@ -81,10 +83,37 @@ class Module {
 
 /// Runs `module` with `tensors` in place of its `parameters()`, on this thread only, and differentiably. They stand in
 /// everywhere: in its ops, tapes and closures, where it reads, writes or freezes a parameter, and in what it returns.
+/// Stand-ins for its `buffers()` may follow them.
 template <class M, class... Arguments>
 auto call_with(M&& module, const Tensors& tensors, Arguments&&... arguments) {
-  const detail::WholeSubstitution substitution(module.parameters(), tensors);
+  Tensors originals = module.parameters();
+  if constexpr (requires { module.buffers(); }) {
+    if (tensors.size() > originals.size()) originals = join(originals, module.buffers());
+  }
+  const detail::WholeSubstitution substitution(originals, tensors);
   return substitution.call(module, std::forward<Arguments>(arguments)...);
+}
+
+/// The tensors of an ensemble, each with a new first dimension over its members.
+struct StackedState {
+  Tensors parameters;  ///< New parameters, in the order of `Module::parameters`.
+  Tensors buffers;     ///< New buffers, in the order of `Module::buffers`.
+};
+
+/// Copies the tensors of modules that have the same names and shapes. Under `vmap`, `call_with` then runs all at once.
+StackedState stack_state(const std::vector<const Module*>& modules);
+/// The same for a range of modules, or of pointers to them.
+template <class Range>
+StackedState stack_state(const Range& modules) {
+  std::vector<const Module*> pointers;
+  for (const auto& module : modules) {
+    if constexpr (requires { *module; }) {
+      pointers.push_back(&*module);
+    } else {
+      pointers.push_back(&module);
+    }
+  }
+  return stack_state(pointers);
 }
 
 /// `average = decay * average + (1 - decay) * source`, for each floating tensor of their states. Others are copied.

@@ -80,7 +80,7 @@ class GradBuilder {
   virtual bool is_reached(int k) const = 0;
   /// Says that no reached result depends on `input`, which therefore gets no gradient, not even zeros.
   virtual void leave_unreached(Value input) = 0;
-  /// Whether this gradient will be differentiated in turn. If not, a rule may use a fused op that has no rule itself.
+  /// Whether this gradient will be differentiated or mapped in turn. If not, a rule may use a fused op without rules.
   virtual bool is_recorded() const = 0;
 
  protected:

@@ -52,6 +52,7 @@ class Block {
       case Wrapper::checkpoint: return checkpoint(body_, in);
       case Wrapper::call_with: return nn::call_with(net_, other_parameters(net_.weights(), in), body_, in);
       case Wrapper::custom: return with_custom_gradient(in);
+      case Wrapper::vmap: return as_first_of_two(in);
       case Wrapper::freeze: return with_frozen_bias(in);
       case Wrapper::tape: return inner_gradients(body_, in, is_repeated_ ? Tensor() : net_.bias, false);
       case Wrapper::substitution: {
@@ -98,13 +99,14 @@ class Block {
     freeze,
     tape,
     substitution,
+    vmap,
     vjp,
     jvp,
     pause,
     none
   };
   static constexpr std::array names{"jit",          "checkpoint", "call_with", "custom", "freeze", "tape",
-                                    "substitution", "vjp",        "jvp",       "pause",  ""};
+                                    "substitution", "vmap", "vjp",        "jvp",       "pause",  ""};
 
   struct Part {
     uint64_t number;
@@ -158,6 +160,12 @@ class Block {
       constant = detach(function(in)[0]);
     }
     return {in[0] * constant, in[1]};
+  }
+
+  Tensors as_first_of_two(const Tensors& in) const {
+    const Tensors batches{stack({in[0], cos(in[0])}), stack({in[1], cos(in[1])})};
+    const Tensors out = vmap(body_, {.randomness = Randomness::same})(batches);
+    return {select(out[0], 0, 0), select(out[1], 0, 0)};
   }
 
   Tensors with_frozen_bias(const Tensors& in) const {
@@ -257,8 +265,15 @@ class NestedProgram {
   Block block_;
 };
 
+// A sanitizer makes each program take about a second.
+#ifdef TOPCELL_SANITIZED
+constexpr uint64_t program_count = 40;
+#else
+constexpr uint64_t program_count = 300;
+#endif
+
 TEST(RandomNesting, WrappersChangeNoGradient) {
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (uint64_t seed = 0; seed < program_count; ++seed) {
     NestedProgram program(seed, 3);
     SCOPED_TRACE(text_of(seed) + ": " + program.text());
     ASSERT_NO_THROW(program.compare_with_the_plain_program(false));
@@ -268,7 +283,7 @@ TEST(RandomNesting, WrappersChangeNoGradient) {
 }
 
 TEST(RandomNesting, WrappersChangeNoSecondDerivative) {
-  for (uint64_t seed = 1000; seed < 1300; ++seed) {
+  for (uint64_t seed = 1000; seed < 1000 + program_count; ++seed) {
     NestedProgram program(seed, 3);
     SCOPED_TRACE(text_of(seed) + ": " + program.text());
     ASSERT_NO_THROW(program.compare_with_the_plain_program(true));

@@ -261,6 +261,83 @@ void check_plan(const Row& row) {
   }
 }
 
+/// The outputs, and the gradients of the sum of their squares. Unlike weights, squares suit a batch and an element alike.
+Tensors with_gradients_of_squares(const Function& function, In inputs) {
+  Tape tape;
+  const Tensors wrt = reals_among(inputs);
+  tape.watch(wrt);
+  const Tensors outputs = function(inputs);
+  Tensors losses;
+  for (const Tensor& output : outputs) {
+    if (tape.tracks(output)) losses.push_back(sum(square(output + 0.5)));
+  }
+  return join(outputs, tape.gradient(losses, wrt).values());
+}
+
+/// Maps the input `only`, or all if that is -1, over these elements. The others are those of the first.
+void expect_same_mapped(const Row& row, const std::vector<Tensors>& elements, int only) {
+  const size_t count = elements[0].size();
+  const auto is_mapped = [&](size_t i) { return only < 0 || i == static_cast<size_t>(only); };
+  std::vector<std::optional<int64_t>> in_dims;
+  Tensors arguments;
+  for (size_t i = 0; i < count; ++i) {
+    in_dims.push_back(is_mapped(i) ? std::optional(0) : unmapped);
+    arguments.push_back(is_mapped(i) ? stack({elements[0][i], elements[1][i]}) : elements[0][i]);
+  }
+  const auto looped = [&](const Function& function) {
+    return [&, function](In all) {
+      std::array<Tensors, 2> each;
+      for (size_t i = 0; i < 2 * count; ++i) {
+        each[i / count].push_back(is_mapped(i % count) ? select(all[i % count], 0, i / count) : all[i % count]);
+      }
+      const Tensors first = function(each[0]), second = function(each[1]);
+      Tensors stacks;
+      for (size_t k = 0; k < first.size(); ++k) stacks.push_back(stack({first[k], second[k]}));
+      return stacks;
+    };
+  };
+  const Function inside = [&](In inputs) { return with_gradients_of_squares(row.function, inputs); };
+  const Tensors expected = looped(inside)(arguments);
+  expect_close(vmap(inside, {in_dims})(arguments), expected, 1e-6);
+  expect_close(with_gradients_of_squares(vmap(row.function, {in_dims}), arguments),
+               with_gradients_of_squares(looped(row.function), arguments), 1e-6);
+  if (only < 0) expect_close(jit(vmap(inside, {in_dims}))(arguments), expected, 1e-6);
+}
+
+void check_mapped(const Row& row) {
+  Draw draw;
+  for (const auto& [n, m] : {std::pair(3, 2), {1, 1}, {0, 2}}) {
+    const auto draw_inputs = [&, n = n, m = m] {
+      return row.inputs(draw, std::max<int64_t>(n, row.least_size), std::max<int64_t>(m, row.least_size));
+    };
+    const std::vector<Tensors> elements{draw_inputs(), draw_inputs()};
+    const int count = static_cast<int>(elements[0].size());
+    for (int only = -1; only < (n == 3 && count > 1 ? count : 0) && count != 0; ++only) {
+      if (row.has_sizes_from_data && (only < 0 || !is_floating(elements[0][only].dtype()))) continue;
+      SCOPED_TRACE("n = " + std::to_string(n) + ", input " + std::to_string(only));
+      expect_same_mapped(row, elements, only);
+    }
+  }
+}
+
+/// Forward mode gives the Jacobian that reverse mode does, of the op and of its gradient.
+void check_forward(const Row& row) {
+  const Tensors inputs = sample_inputs(row);
+  for (const Function& function : {row.function, gradient_of(row.function)}) {
+    const auto of_reals = [&](In reals) {
+      Tensors all;
+      const Tensor* next = reals.begin();
+      for (const Tensor& input : inputs) all.push_back(input.dtype() == float64 ? *next++ : input);
+      return reals_among(function(all));
+    };
+    if (reals_among(inputs).empty()) return;
+    const std::vector<Tensors> forward = jacfwd(of_reals)(reals_among(inputs));
+    const std::vector<Tensors> reverse = jacrev(of_reals)(reals_among(inputs));
+    for (size_t k = 0; k < reverse.size(); ++k) expect_close(forward[k], reverse[k], 1e-6);
+    if (!row.has_true_gradient) return;
+  }
+}
+
 class RowTest : public ::testing::Test {
  public:
   RowTest(Row row, void (*check)(const Row&)) : row_(std::move(row)), check_(check) {}
@@ -311,7 +388,8 @@ bool add_rows(const std::vector<Row>& rows) {
       {"IsTheSameCached", check_cache},         {"IsTheSameStrided", check_strides},
       {"IsTheSameOverridden", check_override},  {"IsTheSameWrapped", check_host_memory},
       {"IsTheSameTraced", check_trace},         {"IsTheSamePlanned", check_plan},
-      {"IsTheSamePrepared", check_prepared}};
+      {"IsTheSamePrepared", check_prepared},    {"IsTheSameMapped", check_mapped},
+      {"IsTheSameInForwardMode", check_forward}};
   for (const Row& row : rows) {
     all_rows().push_back(row);
     for (const auto& check : checks) {

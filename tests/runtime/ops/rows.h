@@ -7,8 +7,8 @@ namespace topcell::testing {
 using In = const Tensors&;
 
 /// One use of an op. Each row is checked against its reference; against finite differences, to second order; cached
-/// against uncached at every width; traced on symbols against eager; on strided inputs; through overrides; and on
-/// sizes 0 and 1.
+/// against uncached at every width; traced on symbols against eager; on strided inputs; through overrides; mapped
+/// against looped; in forward mode against reverse; and on sizes 0 and 1.
 struct Row {
   std::string name;
   /// Inputs for two sizes. Gradients are taken by those that are `float64`.
@@ -24,6 +24,8 @@ struct Row {
   bool has_true_gradient = true;
   /// Whether a gradient that is itself recorded has nodes for each step of a loop, and so a path for each length.
   bool unrolls_recorded_gradient = false;
+  /// Whether the elements of an input that is not floating decide a size, so that `vmap` cannot map it.
+  bool has_sizes_from_data = false;
 };
 
 /// Call it at namespace scope: `const bool added_losses = add_rows({...});`
