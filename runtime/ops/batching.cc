@@ -66,7 +66,9 @@ Tensor without_leading(const Tensor& stack, int count) {
 
 Tensor element_rows(const Tensor& stack) { return stack.rank() == 1 ? unsqueeze(stack, 1) : flatten(stack, 1); }
 
-Tensor merged(const Tensor& stack, int dim) { return flatten(dim == 0 ? stack : movedim(stack, 0, dim), dim, dim + 1); }
+Tensor merged_into(const Tensor& stack, int dim) {
+  return flatten(dim == 0 ? stack : movedim(stack, 0, dim), dim, dim + 1);
+}
 
 Tensor parted(const Batch& b, const Tensor& whole, int dim, const Tensor& size) {
   const Tensor apart = reshape(whole, sizes_around(whole, dim, stack_shape(b, size)));
@@ -89,7 +91,7 @@ Tensors merged_inputs(const Batch& b, uint16_t batches, uint16_t shapes) {
   Tensors inputs;
   for (size_t i = 0; i < b.size(); ++i) {
     if (batches & input(i)) {
-      inputs.push_back(merged(b.stacked(i), 0));
+      inputs.push_back(merged_into(b.stacked(i), 0));
     } else if (is_given_shape(b, i, shapes)) {
       inputs.push_back(Sizes{size_of(inputs[0], 0), slice(b[i], 0, 1)}.tensor());
     } else {

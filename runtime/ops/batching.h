@@ -38,7 +38,7 @@ Tensor without_leading(const Tensor& stack, int count);
 /// A stack as a matrix, with a row for each element.
 Tensor element_rows(const Tensor& stack);
 /// A stack as one element that is larger along `dim`, where the elements' entries follow each other.
-Tensor merged(const Tensor& stack, int dim);
+Tensor merged_into(const Tensor& stack, int dim);
 /// The inverse, for elements whose size along `dim` is `size`.
 Tensor parted(const Batch& b, const Tensor& whole, int dim, const Tensor& size);
 /// The stack `normal` · weight + bias. Those that the op has are its inputs from `first` on.

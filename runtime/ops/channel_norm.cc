@@ -149,7 +149,7 @@ struct ChannelNorm : ChannelLines {
     const Tensor x = b.stacked(0);
     const int dim = has_groups ? 0 : 1;
     const Tensor size = size_of(x, dim + 1);
-    const Tensors plain = call(ChannelNorm{{has_groups}}, merged(x, dim), b[1], b[2]);
+    const Tensors plain = call(ChannelNorm{{has_groups}}, merged_into(x, dim), b[1], b[2]);
     Tensors stacks = scaled_and_shifted(b, parted(b, plain[0], dim, size), 3, has_weight, has_bias);
     for (int k = 1; k < result_count(); ++k) stacks.push_back(parted(b, plain[k], 0, size));
     return stacks;

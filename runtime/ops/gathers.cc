@@ -47,7 +47,8 @@ Shape shape_with(const Shaped& x, int dim, const Shaped& index) {
   return shape;
 }
 
-/// The stack of the index that is input 1, as positions along `dim` of the `merged` stack `x`.
+/// The stack of the index that is input 1, as positions along `dim` of the stack `x`, once it is `merged_into` that
+/// dimension.
 Tensor merged_positions(const Batch& b, const Tensor& x, int dim) {
   const Tensor length = size_of(x, dim + 1);
   // An index that is out of range must fail here, or it would name an entry of another element.
@@ -82,7 +83,7 @@ struct IndexSelect {
   Batched batch(const Batch& b) const {
     if (!b.is_mapped(1)) return along(*this, b);
     if (!b.is_mapped(0)) return movedim(call(*this, b[0], b[1]), dim, 0);
-    return movedim(call(*this, merged(b[0], dim), merged_positions(b, b[0], dim)), dim, 0);
+    return movedim(call(*this, merged_into(b[0], dim), merged_positions(b, b[0], dim)), dim, 0);
   }
 
   /// For a few entries of a large strided tensor, which is not worth a contiguous copy.
@@ -130,7 +131,7 @@ struct IndexUpdate {
     if (!b.is_mapped(1)) return along(*this, b, input(0) | input(2));
     const Tensor x = b.stacked(0);
     const Tensor positions = merged_positions(b, x, dim);
-    const Tensor whole = call(*this, merged(x, dim), positions, movedim(b.stacked(2), 0, dim));
+    const Tensor whole = call(*this, merged_into(x, dim), positions, movedim(b.stacked(2), 0, dim));
     return parted(b, whole, dim, size_of(x, dim + 1));
   }
 

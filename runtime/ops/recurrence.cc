@@ -160,7 +160,7 @@ struct RecurrentStates : Unrolling {
   Batched batch(const Batch& b) const {
     if (!maps_only(b, input(0) | input(3))) return {};
     const Tensor x = b.stacked(0);
-    const Tensor whole = call(*this, merged(x, 1), b[1], b[2], merged(b.stacked(3), 1));
+    const Tensor whole = call(*this, merged_into(x, 1), b[1], b[2], merged_into(b.stacked(3), 1));
     return parted(b, whole, 2, size_of(x, 2));
   }
 };

@@ -8,6 +8,8 @@
 // So composed ops, gradient rules and the tapes inside the function see one element, and need know nothing of the
 // batch. A mapped tensor shares the count of writes with its stack. If the stack is a placeholder, it is one too.
 
+#include <topcell/op/batch.h>
+
 #include "runtime/tensor/storage.h"
 
 namespace topcell {

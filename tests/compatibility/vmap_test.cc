@@ -21,7 +21,9 @@ TEST(KeptTransforms, StacksAnEnsemble) {
   for (int i = 0; i < 2; ++i) members.emplace_back(1);
   const tc::nn::StackedState state = tc::nn::stack_state(members);
   EXPECT_EQ(tc::nn::stack_state({&members[0], &members[1]}).buffers.size(), members[0].buffers().size());
-  const auto member = [&](const tc::Tensors& tensors) { return tc::nn::call_with(members[0], tensors, tc::ones({2, 1})); };
+  const auto member = [&](const tc::Tensors& tensors) {
+    return tc::nn::call_with(members[0], tensors, tc::ones({2, 1}));
+  };
   EXPECT_TRUE(holds(tc::vmap(member)(tc::join(state.parameters, state.buffers)), {0, 0, 0, 0}));
   EXPECT_TRUE(holds(state.buffers[0], {0.1, 0.1}));
 }

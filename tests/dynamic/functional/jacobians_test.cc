@@ -52,7 +52,9 @@ TEST(Jacobians, AgreeThroughCheckpointsJitAndLoops) {
 
 TEST(Jacobians, HaveABlockForEachOutputAndInput) {
   const Tensor a = Draw().reals({2, 1}), b = ones({3}), counts = tensor({1, 2, 3});
-  const auto function = [](const Tensors& v) -> Tensors { return {v[0] * v[1] * v[2], v[2] + 1, sum(v[1]), v[0] * ones({9, 1, 1})}; };
+  const auto function = [](const Tensors& v) -> Tensors {
+    return {v[0] * v[1] * v[2], v[2] + 1, sum(v[1]), v[0] * ones({9, 1, 1})};
+  };
   const std::vector<Tensors> expected = jacobian_row_by_row(function, {a, b, counts});
   const Tensors inputs{a, b, counts};
   for (const auto& blocks : {jacfwd(function)(inputs), jacrev(function)(inputs), jacobian(function, inputs)}) {
@@ -123,7 +125,9 @@ TEST(ForwardMode, NeedsNoMoreMemoryForALongerProgram) {
 
 TEST(ForwardMode, CountsWhatATapeWould) {
   const Tensor x = scalar(3.0);
-  const auto slope_of = [&](const UnaryFunction& function) { return jvp(function, x, ones({})).product.item<double>(); };
+  const auto slope_of = [&](const UnaryFunction& function) {
+    return jvp(function, x, ones({})).product.item<double>();
+  };
   const auto paused = [](const Tensor& v) {
     const Pause pause;
     return v * v;
@@ -131,11 +135,15 @@ TEST(ForwardMode, CountsWhatATapeWould) {
   EXPECT_EQ(slope_of([&](const Tensor& v) { return v * paused(v) + detach(v) + v.item<float>(); }), 9);
   EXPECT_EQ(slope_of([&](const Tensor& v) { return v * x; }), 3);
   // The inner derivative must not take the outer tangent for its own.
-  EXPECT_EQ(slope_of([&](const Tensor& v) { return v * jvp([&](const Tensor& u) { return v + u; }, v, ones({})).product; }), 1);
+  EXPECT_EQ(
+      slope_of([&](const Tensor& v) { return v * jvp([&](const Tensor& u) { return v + u; }, v, ones({})).product; }),
+      1);
   // An op without a derivative matters only if the result depends on it.
   EXPECT_EQ(slope_of([](const Tensor& v) { return v * detach(floor_divide(v, 2)); }), 1);
-  EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return v * floor_divide(v, 2); }); }), HasSubstr("no gradient rule"));
-  EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return zeros({}).copy_from(v), v; }); }), HasSubstr("detach"));
+  EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return v * floor_divide(v, 2); }); }),
+              HasSubstr("no gradient rule"));
+  EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return zeros({}).copy_from(v), v; }); }),
+              HasSubstr("detach"));
   EXPECT_THAT(error_of([&] { jvp(paused, x, ones({2})); }), HasSubstr("must have the shape of its input"));
 }
 

@@ -106,7 +106,7 @@ class Block {
     none
   };
   static constexpr std::array names{"jit",          "checkpoint", "call_with", "custom", "freeze", "tape",
-                                    "substitution", "vmap", "vjp",        "jvp",       "pause",  ""};
+                                    "substitution", "vmap",       "vjp",       "jvp",    "pause",  ""};
 
   struct Part {
     uint64_t number;

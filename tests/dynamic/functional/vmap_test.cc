@@ -18,7 +18,8 @@ Tensor row_by_row(const UnaryFunction& function, const Tensor& batch) {
   return stack(rows);
 }
 
-/// The values, and the gradients of the first two orders, with the tapes outside `vmap` and inside it; also under `jit`.
+/// The values, and the gradients of the first two orders, with the tapes outside `vmap` and inside it; also under
+/// `jit`.
 void expect_as_looped(const UnaryFunction& function, const Tensor& batch) {
   const auto slope = [](const UnaryFunction& of) -> UnaryFunction {
     return grad([of](const Tensor& x) { return sum(sin(of(x))); });
@@ -37,7 +38,8 @@ void expect_as_looped(const UnaryFunction& function, const Tensor& batch) {
     EXPECT_TRUE(close_to(jit(pairs[i].first)(batch), expected)) << "form " << i << " under jit";
   }
   const Tensor tangent = cos(batch);
-  EXPECT_TRUE(close_to(jvp(UnaryFunction(vmap(function)), batch, tangent).product, jvp(looped, batch, tangent).product));
+  EXPECT_TRUE(
+      close_to(jvp(UnaryFunction(vmap(function)), batch, tangent).product, jvp(looped, batch, tangent).product));
   const auto push = [&](const Tensor& x, const Tensor& v) { return jvp(function, x, v).product; };
   EXPECT_TRUE(close_to(vmap(push)(batch, tangent), jvp(looped, batch, tangent).product));
 }
@@ -48,7 +50,8 @@ TEST(Vmap, PlacesTheBatchWhereTheDimsSay) {
   Draw draw;
   const Tensor a = draw.reals({3, 4}), b = draw.reals({4, 3}), c = draw.reals({4});
   const auto combine = [](const Tensor& x, const Tensors& rest) { return std::pair(x * rest[0], sum(rest[1])); };
-  const auto [products, total] = vmap(combine, {.in_dims = {0, -1, unmapped}, .out_dims = {1, unmapped}})(a, Tensors{b, c});
+  const auto [products, total] =
+      vmap(combine, {.in_dims = {0, -1, unmapped}, .out_dims = {1, unmapped}})(a, Tensors{b, c});
   EXPECT_TRUE(same_bits(products, transpose(a) * b));
   EXPECT_TRUE(products.is_contiguous());
   EXPECT_TRUE(same_bits(total, sum(c)));
@@ -78,7 +81,9 @@ TEST(Vmap, MapsCheckpointsJitAndLoops) {
     return all.outputs[0] * all.carry[0];
   };
   expect_as_looped(running, batch);
-  const auto mapped_turn = [](const Tensors& carry, const Tensors& /*entries*/) { return Scanned{vmap(bent)(carry[0])}; };
+  const auto mapped_turn = [](const Tensors& carry, const Tensors& /*entries*/) {
+    return Scanned{vmap(bent)(carry[0])};
+  };
   EXPECT_TRUE(close_to(jit([&](const Tensor& x) { return scan(mapped_turn, x, arange(2)).carry[0]; })(batch),
                        row_by_row(bent, row_by_row(bent, batch))));
 }
@@ -139,7 +144,8 @@ TEST(Vmap, ACustomGradientStillMayNotCaptureWhatIsWanted) {
   const Tensor w = parameter(ones({3}));
   const auto same = [](const BackwardArguments& given) { return given.seeds; };
   const auto maps_inside = [&](const Tensor& x) {
-    return custom_gradient(x, [&](const Tensors& v) { return v[0] * vmap(UnaryFunction(bent))(unsqueeze(w, 1))(0, 0); }, same)[0];
+    return custom_gradient(
+        x, [&](const Tensors& v) { return v[0] * vmap(UnaryFunction(bent))(unsqueeze(w, 1))(0, 0); }, same)[0];
   };
   const auto captures = [&](const Tensor& x) {
     return custom_gradient(ones({}), [&](const Tensors& v) { return v[0] * x; }, same)[0];
@@ -245,7 +251,8 @@ struct UsersSquare {
   static constexpr const char* name = "users_square";
 
   void compute(Tensor& out, const Tensor& x) const {
-    for (int64_t i = 0; i < x.numel(); ++i) op::mutable_data<double>(out)[i] = x.data<double>()[i] * x.data<double>()[i];
+    for (int64_t i = 0; i < x.numel(); ++i)
+      op::mutable_data<double>(out)[i] = x.data<double>()[i] * x.data<double>()[i];
   }
   void gradient(op::GradBuilder& g, const Tensor& dy, Value x) const { g.give(x, 2 * dy * x); }
 };
@@ -289,7 +296,8 @@ TEST(Vmap, NamesTheLineAndTheRemedyOfAMistake) {
   EXPECT_THAT(error_in([&](const Tensor& x) { return norm(unsqueeze(x, 1)); }), AllOf(HasSubstr("eval mode"), here));
 
   const auto times = [](const Tensor& a, const Tensor& b) { return a * b; };
-  EXPECT_THAT(error_of([&] { vmap(times)(batch, ones({1})); }), AllOf(HasSubstr("are 2 and 1"), HasSubstr("in_dims"), here));
+  EXPECT_THAT(error_of([&] { vmap(times)(batch, ones({1})); }),
+              AllOf(HasSubstr("are 2 and 1"), HasSubstr("in_dims"), here));
   EXPECT_THAT(error_of([&] { vmap(times)(batch, ones({})); }), HasSubstr("has no dim 0 to map"));
   EXPECT_THAT(error_of([&] { vmap(times, {.in_dims = {0, 0, 0}})(batch, batch); }), HasSubstr("3 entries for 2"));
   EXPECT_THAT(error_of([&] { vmap(times, {.in_dims = {unmapped}})(batch, batch); }), HasSubstr("at least one"));
@@ -305,14 +313,15 @@ TEST(Vmap, AMappedTensorIsValidOnlyInsideItsCall) {
     EXPECT_EQ(text_of(x), "float32[2]");
     return leaked = x;
   })(ones({3, 2}));
-  const std::vector<std::function<void()>> uses{[&] { exp(leaked); },
-                                                [&] { sum(leaked); },
-                                                [&] { leaked.to_vector<float>(); },
-                                                [&] { ones({2}).copy_from(leaked); },
-                                                [&] { parameter(leaked); },
-                                                [&] { jit(bent)(leaked); },
-                                                [&] { jit([&] { return leaked * 2; })(); },
-                                                [&] { vmap([&](const Tensor& x) { return x * leaked; })(ones({3, 2})); }};
+  const std::vector<std::function<void()>> uses{
+      [&] { exp(leaked); },
+      [&] { sum(leaked); },
+      [&] { leaked.to_vector<float>(); },
+      [&] { ones({2}).copy_from(leaked); },
+      [&] { parameter(leaked); },
+      [&] { jit(bent)(leaked); },
+      [&] { jit([&] { return leaked * 2; })(); },
+      [&] { vmap([&](const Tensor& x) { return x * leaked; })(ones({3, 2})); }};
   for (const auto& use : uses) EXPECT_THAT(error_of(use), HasSubstr("vmap (vmap_test.cc:"));
 }
 

@@ -261,7 +261,8 @@ void check_plan(const Row& row) {
   }
 }
 
-/// The outputs, and the gradients of the sum of their squares. Unlike weights, squares suit a batch and an element alike.
+/// The outputs, and the gradients of the sum of their squares. Unlike weights, squares suit a batch and an element
+/// alike.
 Tensors with_gradients_of_squares(const Function& function, In inputs) {
   Tape tape;
   const Tensors wrt = reals_among(inputs);
