@@ -1,0 +1,80 @@
+#pragma once
+
+// The arguments and the results of a jitted function pass through its graph as flat lists of tensors.
+
+#include <topcell/lift.h>
+
+#include <tuple>
+
+namespace topcell::detail {
+
+/// A pair, a tuple or an array. Its parts are tensors, lists or more of these.
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+template <class T, size_t i>
+using PartOf = std::remove_const_t<std::tuple_element_t<i, T>>;
+
+/// The parts of a type, at any depth.
+struct PartCounts {
+  size_t tensors = 0;
+  size_t lists = 0;
+
+  constexpr PartCounts operator+(PartCounts other) const { return {tensors + other.tensors, lists + other.lists}; }
+};
+
+template <class T>
+constexpr PartCounts count_parts() {
+  if constexpr (AnyTensor<T>) {
+    return {.tensors = 1};
+  } else if constexpr (TupleLike<T>) {
+    const auto add_up = []<size_t... i>(std::index_sequence<i...>) {
+      return (PartCounts() + ... + count_parts<PartOf<T, i>>());
+    };
+    return add_up(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return {.lists = 1};
+  }
+}
+
+/// The tensors of a value, in order.
+template <class T>
+Tensors flattened(const T& value) {
+  if constexpr (TupleLike<T> && !AnyTensor<T>) {
+    return std::apply([](const auto&... parts) { return join({flattened(parts)...}); }, value);
+  } else {
+    return Tensors(value);
+  }
+}
+
+/// The inverse: makes a `T` of the tensors from `next` on, and moves that past them. A list in it takes `list_size`.
+template <class T>
+T take_flattened(const Tensor*& next, size_t list_size) {
+  if constexpr (AnyTensor<T>) {
+    return lift<T>(*next++);
+  } else if constexpr (TupleLike<T>) {
+    const auto take_parts = [&]<size_t... i>(std::index_sequence<i...>) {
+      return T{take_flattened<PartOf<T, i>>(next, list_size)...};
+    };
+    return take_parts(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    T list;
+    for (size_t i = 0; i < list_size; ++i) list.push_back(lift<ElementOf<T>>(*next++));
+    return list;
+  }
+}
+
+/// What a jitted function gives, where its function gives a `Result`. A list by itself stays `Tensors`.
+template <class Result>
+auto unflattened(Tensors results) {
+  if constexpr (AnyTensor<Result> || TupleLike<Result>) {
+    constexpr PartCounts counts = count_parts<Result>();
+    static_assert(counts.lists <= 1, "the result of a jitted function may hold only one list");
+    const Tensor* next = results.begin();
+    return take_flattened<Result>(next, results.size() - counts.tensors);
+  } else {
+    return results;
+  }
+}
+
+}  // namespace topcell::detail
