@@ -30,6 +30,7 @@ function(topcell_objects target)
                                              VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition
                                            $<$<BOOL:${TOPCELL_STATIC_TLS}>:-ftls-model=initial-exec>)
+  target_compile_definitions(${target} PRIVATE TOPCELL_OWN_SOURCE)
   target_include_directories(${target} PRIVATE ${topcell_wrappers} ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 endfunction()
 

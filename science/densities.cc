@@ -12,7 +12,7 @@ Tensor kept_parameter(const Operand& parameter) {
 DType dtype_for(std::initializer_list<Operand> parameters, const DistributionOptions& options) {
   const DType given = op::result_type(parameters);
   op::require(!is_complex(given), "a distribution's parameters must be real, not {}", given);
-  const DType dtype = options.dtype.value_or(given == float64 ? float64 : float32);
+  const DType dtype = options.dtype.value_or(promote_types(op::as_floating(given), float32));
   op::require(dtype == float32 || dtype == float64, "a distribution's dtype is float32 or float64, not {}", dtype);
   return dtype;
 }

@@ -166,7 +166,7 @@ Tensor rolled_by_half(const char* name, int sign, const Input& input, const Ints
 Tensor sample_frequencies(const char* name, bool one_sided, Integer n, double d, TensorOptions options) {
   return public_op(name, Location{}, n).with(d, options.dtype).run([&] {
     const Pause pause;
-    const DType dtype = options.dtype.value_or(float32);
+    const DType dtype = options.dtype.value_or(callers_default_dtype());
     require(is_floating(dtype), "needs a floating dtype, not {}", dtype);
     require(n.number() >= 0, "n must not be negative");
     const Tensor count = reshape(Sizes{n}.tensor(), {});

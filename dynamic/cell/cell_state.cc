@@ -178,6 +178,7 @@ TopCell& CellState::add_top_cell(TopCells& built, const Query& query, const Wide
   TopCell& top = built.emplace_back(TopCell{DynamicShape(query.journal, widening)});
   top.slots.resize(query.journal.slots().size());
   std::ranges::transform(query.journal.slots(), top.slots.begin(), &Journal::Slot::info);
+  top.keep_calls(query.journal);
   shapes.adopt(query.journal, top.shape);
   if (outgrown) {
     for (const TopCell::Saved& saved : outgrown->graphs) top.graphs.push_back({saved.request, nullptr});

@@ -18,12 +18,24 @@ int64_t op_number(const Journal& journal, int32_t node) {
   return number;
 }
 
-std::string op_text(const DynamicDetectNodeInfo& node, bool with_attributes) {
-  if (!with_attributes) return node.definition().name;
+/// A node goes by the name of the `call` that made it, since the user knows no primitives.
+std::string_view called_name(const DynamicDetectNodeInfo& node, std::string_view call) {
+  return is_marker(node) ? node.definition().name : call;
+}
+
+std::string with_attributes(std::string_view name, const DynamicDetectNodeInfo& node) {
   const std::string attributes = attribute_text(node.primitive());
-  if (!attributes.empty()) return fmt::format("{}({})", node.definition().name, attributes);
+  if (!attributes.empty()) return fmt::format("{}({})", name, attributes);
   const std::span words(node.primitive().attributes, node.definition().attribute_words);
-  return fmt::format("{}({:#x})", node.definition().name, fmt::join(words, ", "));
+  return fmt::format("{}({:#x})", name, fmt::join(words, ", "));
+}
+
+/// The inputs of a node that is only a part of a call are not numbered as that call's operands are.
+std::string input_text(const Journal& journal, int32_t node, int input) {
+  if (node == 0) return fmt::format("argument {}", input);
+  const std::string_view name = called_name(journal.info(node), journal.entries()[node].call);
+  if (name != journal.info(node).definition().name) return fmt::format("an input of {}", name);
+  return fmt::format("input {} of {}", input, name);
 }
 
 /// Slots before `first_new` are the same in the saved path and in the step.
@@ -49,8 +61,7 @@ void describe_inputs(Miss& miss, const Journal& journal, int32_t node, const Dyn
     if (was.length != is.length) return fmt::format("of length {}", input.length);
     return input.needs_gradient ? "tracked" : "not tracked";
   };
-  miss.subject =
-      node == 0 ? fmt::format("argument {}", i) : fmt::format("input {} of {}", i, current.definition().name);
+  miss.subject = input_text(journal, node, i);
   miss.was = text(was);
   miss.is = text(is);
 }
@@ -94,14 +105,17 @@ void NodeDynamicDetect::describe(Miss& miss) const {
                 : std::ranges::upper_bound(nodes, match_.in_path, {}, &Journal::Entry::first_word) - nodes.begin() - 1);
   locate(miss, journal_, node);
 
-  std::vector<uint64_t> words = PathTree::continuation(match_);
+  auto [words, top_cell] = PathTree::continuation(match_);
   if (!step_ends) {
     words.insert(words.begin(), &journal_.path()[nodes[node].first_word], &journal_.path()[match_.in_path]);
   }
   const DynamicDetectNodeInfo saved(words.data());
+  const std::string_view was = words.empty() ? end_of_step : called_name(saved, top_cell.call_of(node));
+  const std::string_view is = step_ends ? end_of_step : called_name(journal_.info(node), nodes[node].call);
   if (step_ends || words.empty() || &saved.definition() != &journal_.info(node).definition()) {
-    miss.was = words.empty() ? end_of_step : op_text(saved, false);
-    miss.is = step_ends ? end_of_step : op_text(journal_.info(node), false);
+    miss.was = was;
+    miss.is = is;
+    if (was == is) miss.is += " with other options, dtypes or ranks";
     return;
   }
   const DynamicDetectNodeInfo current = journal_.info(node);
@@ -110,12 +124,12 @@ void NodeDynamicDetect::describe(Miss& miss) const {
     const bool inputs = saved.input_count() != current.input_count();
     const char* counted = inputs ? "inputs" : "results";
     miss.subject = fmt::format("the number of {}", node == 0 ? "arguments" : counted);
-    if (node != 0) miss.subject += fmt::format(" of {}", current.definition().name);
+    if (node != 0) miss.subject += fmt::format(" of {}", is);
     miss.was = fmt::to_string(inputs ? saved.input_count() : saved.result_count());
     miss.is = fmt::to_string(inputs ? current.input_count() : current.result_count());
   } else if (word < DynamicDetectNodeInfo::header_words + current.definition().attribute_words) {
-    miss.was = op_text(saved, true);
-    miss.is = op_text(current, true);
+    miss.was = with_attributes(was, saved);
+    miss.is = with_attributes(is, current);
   } else {
     describe_inputs(miss, journal_, node, saved);
   }

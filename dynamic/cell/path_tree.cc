@@ -18,14 +18,14 @@ PathTree::Match PathTree::match(std::span<const uint64_t> path) {
   return match;
 }
 
-std::vector<uint64_t> PathTree::continuation(const Match& match) {
+std::pair<std::vector<uint64_t>, const TopCell&> PathTree::continuation(const Match& match) {
   const Branch* branch = match.branch;
   std::vector<uint64_t> words(branch->words.begin() + static_cast<ptrdiff_t>(match.in_branch), branch->words.end());
-  while (branch->top_cells.empty() && !branch->children.empty()) {
+  while (branch->top_cells.empty()) {
     branch = branch->children.back();
     words.insert(words.end(), branch->words.begin(), branch->words.end());
   }
-  return words;
+  return {std::move(words), *branch->top_cells.back()};
 }
 
 Branch& PathTree::add(Branch branch) {

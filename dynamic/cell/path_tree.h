@@ -30,8 +30,8 @@ class PathTree {
   PathTree() { add({}); }
 
   Match match(std::span<const uint64_t> path);
-  /// How the latest saved path that agrees this far goes on.
-  static std::vector<uint64_t> continuation(const Match& match);
+  /// How the latest saved path that agrees this far goes on, and a top cell of it.
+  static std::pair<std::vector<uint64_t>, const TopCell&> continuation(const Match& match);
   /// Gives `top` to the branch at which `path` ends. Branches keep their addresses, and a failure saves no part of it.
   Branch& insert(std::span<const uint64_t> path, TopCells::iterator top);
   /// Removes the branches that led to this one alone, if it has no top cell left.

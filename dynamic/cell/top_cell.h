@@ -16,6 +16,7 @@ struct TopCell {
 
   DynamicShape shape;
   std::vector<NodeInfo> slots = {};  // with the path's words, they are the forward graph
+  std::string calls = {};            // what the user called, with a line for each node
   std::vector<Saved> graphs = {};
   Branch* path = nullptr;
   uint64_t sizes_hash = 0;  // of the step that it was built for
@@ -23,13 +24,25 @@ struct TopCell {
 
   bool serves(const Journal& journal) const { return !shape.guard().first_breach(journal.sizes()); }
 
+  /// A call's name need not outlive its step, so the text is copied.
+  void keep_calls(const Journal& journal) {
+    for (const Journal::Entry& entry : journal.entries()) calls.append(entry.call).push_back('\n');
+    calls.shrink_to_fit();
+  }
+
+  std::string_view call_of(int32_t node) const {
+    size_t start = 0;
+    for (int32_t earlier = 0; earlier < node; ++earlier) start = calls.find('\n', start) + 1;
+    return std::string_view(calls).substr(start, calls.find('\n', start) - start);
+  }
+
   Saved* find(const Request& request) {
     const auto saved = std::ranges::find(graphs, request, &Saved::request);
     return saved == graphs.end() ? nullptr : &*saved;
   }
 
   size_t bytes() const {
-    size_t total = sizeof(*this) + shape.bytes() + slots.capacity() * sizeof(NodeInfo);
+    size_t total = sizeof(*this) + shape.bytes() + slots.capacity() * sizeof(NodeInfo) + calls.capacity();
     for (const auto& [request, graph] : graphs) {
       total += sizeof(Saved) + 8 * (request.outputs.size() + request.wrt.size() + request.read_earlier.size()) +
                (graph ? graph->bytes() : 0);

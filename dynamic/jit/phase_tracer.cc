@@ -7,6 +7,7 @@
 #include "dynamic/jit/phase.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/host/thread_streams.h"
+#include "runtime/modes/promotion.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -74,12 +75,15 @@ class PhaseTracer final : public Tracer {
     for (const Tensor& argument : arguments) {
       const size_t first = phase_.signature_.first_alias(parameters.size());
       const Tensor made = parameter({{argument.dtype(), op::SizeList(sizes.first(argument.rank()))}});
+      if (stands_for_number(argument)) thread_state.numbers->add(made);
       parameters.push_back(first < parameters.size() ? parameters[first] : made);
       sizes = sizes.subspan(argument.rank());
     }
     Tensors outputs;
     try {
       const op::Call::Suspension suspension;
+      // Another thread may set the default meanwhile.
+      const DefaultDType of_the_phase(phase_.signature_.default_dtype());
       outputs = function(parameters);
     } catch (const Error&) {
       // The error may come of what the trace has left undone.

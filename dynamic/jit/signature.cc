@@ -1,15 +1,18 @@
 #include "dynamic/jit/signature.h"
 
+#include "runtime/modes/promotion.h"
 #include "runtime/tensor/id_map.h"
 
 namespace topcell {
 
-CallSignature::CallSignature(const Tensors& arguments, Ints grouping) : grouping_(std::move(grouping)) {
+CallSignature::CallSignature(const Tensors& arguments, Ints grouping)
+    : grouping_(std::move(grouping)), default_dtype_(users_default_dtype()) {
   IdMap seen;
   arguments_.reserve(arguments.size());
   for (const Tensor& tensor : arguments) {
     if (seen.find(tensor.id()) == IdMap::absent) seen.insert(tensor.id(), static_cast<int32_t>(arguments_.size()));
-    arguments_.push_back({tensor.dtype(), tensor.rank(), static_cast<size_t>(seen.find(tensor.id()))});
+    arguments_.push_back(
+        {tensor.dtype(), tensor.rank(), static_cast<size_t>(seen.find(tensor.id())), stands_for_number(tensor)});
   }
 }
 
@@ -21,6 +24,13 @@ PoolVector<size_t> CallSignature::first_positions() const {
 }
 
 void CallSignature::describe_change(Miss& miss, const CallSignature& earlier) const {
+  if (default_dtype_ != earlier.default_dtype_) {
+    miss.cause = Miss::Cause::new_state;
+    miss.subject = "the default dtype";
+    miss.was = op::to_text(earlier.default_dtype_);
+    miss.is = op::to_text(default_dtype_);
+    return;
+  }
   miss.cause = Miss::Cause::new_path;
   if (grouping_ != earlier.grouping_ || arguments_.size() != earlier.arguments_.size()) {
     miss.subject = "the number of tensors in each argument";
@@ -32,6 +42,7 @@ void CallSignature::describe_change(Miss& miss, const CallSignature& earlier) co
   const size_t number = is - arguments_.begin();
   if (was->rank != is->rank) miss.cause = Miss::Cause::new_rank;
   const auto text = [&, was = *was, is = *is](const Argument& argument) {
+    if (was.is_number != is.is_number) return std::string(argument.is_number ? "a number" : "a tensor");
     if (was.rank != is.rank) return "of rank " + op::to_text(argument.rank);
     if (was.dtype != is.dtype) return op::to_text(argument.dtype);
     if (argument.first_alias == number) return std::string("a tensor of its own");

@@ -6,13 +6,14 @@
 
 namespace topcell {
 
-/// All that a call of a jitted function has of its arguments, but for their sizes and their elements.
+/// All that a call of a jitted function has of its arguments but for their sizes and elements, and its default dtype.
 class CallSignature {
  public:
   /// `grouping` says how many of the tensors make up each of the function's arguments.
   CallSignature(const Tensors& arguments, Ints grouping);
 
   bool operator==(const CallSignature&) const = default;
+  DType default_dtype() const { return default_dtype_; }
   /// For each tensor, the first one that is the very same.
   size_t first_alias(size_t argument) const { return arguments_[argument].first_alias; }
   /// Where each tensor's sizes begin among those of all.
@@ -30,11 +31,13 @@ class CallSignature {
     DType dtype;
     int rank;
     size_t first_alias;
+    bool is_number;
 
     bool operator==(const Argument&) const = default;
   };
 
   Ints grouping_;
+  DType default_dtype_;
   PoolVector<Argument> arguments_;
 };
 

@@ -68,6 +68,10 @@ constexpr NumberKind kind_of(DType dtype) { return traits_of(dtype).kind; }
 constexpr DType part_of(DType dtype) { return traits_of(dtype).part; }
 constexpr DType computed_as(DType dtype) { return traits_of(dtype).computed_as; }
 
+/// A dtype in the place of an op's options. As a plain `DType` the parameter would also take `{}`, for `boolean`.
+template <class T>
+concept BareDType = std::is_same_v<T, DType>;
+
 /// `std::complex<float>` or `std::complex<double>`. It is known by its members, since `<complex>` is slow to compile.
 template <class T>
 concept ComplexNumber =
@@ -85,6 +89,12 @@ std::ostream& operator<<(std::ostream& out, DType dtype);
 
 /// The dtype of an op on both, as in PyTorch.
 DType promote_types(DType a, DType b);
+
+/// The dtype of reals where nothing else decides: of new tensors and layers, and of a real function of integers.
+/// It is `float32` until it is set, and always inside an op or a gradient rule.
+DType default_dtype();
+/// Sets it to `float32` or `float64`, for every thread that has no `DefaultDType` open.
+void set_default_dtype(DType dtype);
 
 /// Whether it holds reals, of any width. A complex dtype does not.
 constexpr bool is_floating(DType dtype) { return detail::kind_of(dtype) == detail::NumberKind::real; }

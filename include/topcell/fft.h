@@ -1,7 +1,7 @@
 #pragma once
 
 /// \file
-/// Discrete Fourier transforms, in O(n log n) for every length. They take integers as `float32`.
+/// Discrete Fourier transforms, in O(n log n) for every length. They take integers in the default dtype.
 
 #include <topcell/creation.h>
 #include <topcell/ops/resizing.h>
@@ -66,6 +66,11 @@ Tensor ifftshift(Input input, const Ints& dims = {});
 Tensor fftfreq(Integer n, double d = 1, TensorOptions options = {});
 /// The same for `rfft`.
 Tensor rfftfreq(Integer n, double d = 1, TensorOptions options = {});
+///@{
+/// The same with the dtype alone in place of the options.
+Tensor fftfreq(Integer n, double d, detail::BareDType auto dtype) { return fftfreq(n, d, {.dtype = dtype}); }
+Tensor rfftfreq(Integer n, double d, detail::BareDType auto dtype) { return rfftfreq(n, d, {.dtype = dtype}); }
+///@}
 
 }  // namespace fft
 

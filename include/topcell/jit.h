@@ -4,14 +4,31 @@
 /// Functions that run as one optimised graph.
 
 #include <topcell/cell.h>
+#include <topcell/detail/flattening.h>
+#include <topcell/detail/number_tensors.h>
 #include <topcell/lift.h>
 
 #include <tuple>
 
 namespace topcell {
 namespace detail {
+
 class JitState;
+
+template <class T>
+concept JitArgument = std::convertible_to<T, Scalar> || std::convertible_to<T, Tensors>;
+
+/// A number as its tensor, and any other argument as it is.
+template <class T>
+decltype(auto) without_number(const T& argument, NumberTensors& numbers) {
+  if constexpr (std::convertible_to<T, Scalar>) {
+    return numbers.make(argument);
+  } else {
+    return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the caller's argument outlives the call
+  }
 }
+
+}  // namespace detail
 
 /// For `jit`.
 struct JitOptions {
@@ -64,19 +81,15 @@ class Jitted : public Jit {
   Jitted(F function, std::string_view name, JitOptions options = {})
       : Jit(name, options), function_(std::move(function)) {}
 
-  /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`.
-  template <std::convertible_to<Tensors>... Arguments>
+  /// Each argument is a `Tensor`, a host's tensor, a list or a number. The function gets a list as `Tensors`, and a
+  /// number as a 0-d tensor that promotes like one.
+  template <detail::JitArgument... Arguments>
   auto operator()(const Arguments&... arguments) const {
-    const Ints grouping{Tensors(arguments).size()...};
-    Tensors results = run(detail::tensors_among(arguments...), grouping, [this, &grouping](const Tensors& flat) {
-      [[maybe_unused]] Groups groups{flat.begin(), grouping.begin()};
-      return Tensors(std::apply(function_, std::tuple<Group<Arguments>...>{groups.template next<Arguments>()...}));
-    });
-    using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>;
-    if constexpr (AnyTensor<Result>) {
-      return lift<Result>(results[0]);
+    if constexpr ((std::convertible_to<Arguments, Scalar> || ...)) {
+      detail::NumberTensors numbers;
+      return call(detail::without_number(arguments, numbers)...);
     } else {
-      return results;
+      return call(arguments...);
     }
   }
 
@@ -84,32 +97,33 @@ class Jitted : public Jit {
   template <class T>
   using Group = std::conditional_t<AnyTensor<T>, T, Tensors>;
 
-  struct Groups {
-    const Tensor* tensor;
-    const int64_t* count;
-
-    template <class T>
-    Group<T> next() {
-      Tensors group;
-      for (int64_t left = *count++; left > 0; --left) group.push_back(*tensor++);
-      if constexpr (AnyTensor<T>) {
-        return lift<T>(group[0]);
-      } else {
-        return group;
-      }
-    }
-  };
+  template <class... Arguments>
+  auto call(const Arguments&... arguments) const {
+    static_assert(std::invocable<F&, Group<Arguments>...>, "a jitted function takes tensors, also in place of numbers");
+    const Ints grouping{Tensors(arguments).size()...};
+    const auto on_flat_list = [this, &grouping](const Tensors& flat) {
+      [[maybe_unused]] const Tensor* next = flat.begin();
+      [[maybe_unused]] const int64_t* count = grouping.begin();
+      [[maybe_unused]] const auto next_count = [&count] { return static_cast<size_t>(*count++); };
+      // Braces are evaluated from left to right.
+      std::tuple<Group<Arguments>...> groups{detail::take_flattened<Group<Arguments>>(next, next_count())...};
+      return detail::flattened(std::apply(function_, std::move(groups)));
+    };
+    using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>;
+    return detail::unflattened<Result>(run(detail::tensors_among(arguments...), grouping, on_flat_list));
+  }
 
   mutable F function_;
 };
 
 /// Traces `function` once for each graph phase, and from then on runs its optimised graph without calling it.
-/// On a tape a call is one node. The function takes and gives a `Tensor` or `Tensors`.
+/// On a tape a call is one node. The function takes tensors and lists. It gives a tensor, a list, or a pair, a tuple or
+/// an array of these with at most one list in it.
 ///
 /// - A phase is for the arguments' dtypes and ranks, and widens over their sizes as a cell does. Reading a size as a
 ///   number ties the phase to that size; `size_of` does not. Reading an element is an error.
 /// - Each call reads the present elements of every tensor that the function captures, and draws as the function would.
-///   Train or eval mode, and which parameters are frozen, are part of the phase.
+///   Train or eval mode, the default dtype, and which parameters are frozen, are part of the phase.
 /// - **Host numbers, branches on them, and which tensor a captured variable names are fixed when it is traced.**
 ///   Pass whatever changes as an argument. Assigning to a captured variable inside the function is an error.
 /// - `copy_from` on a buffer is repeated at each call. Any other write is an error.

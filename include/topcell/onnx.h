@@ -90,10 +90,10 @@ void save_traced(const std::string& path, const Jit::Function& function, const s
 template <class F, class... Taken>
 Tensors call_spread(const Jitted<F>& function, const Tensors& inputs, const Taken&... taken) {
   if constexpr (requires(F& plain, Tensor one) { plain({one, one, one}); }) {
-    return function(inputs);
+    return flattened(function(inputs));
   } else if constexpr (std::invocable<F&, const Taken&...>) {
     if (inputs.size() != sizeof...(Taken)) throw Error("there are more inputs than the function takes");
-    return function(taken...);
+    return flattened(function(taken...));
   } else {
     static_assert(sizeof...(Taken) < 32, "the function must take tensors, or one list of them");
     if (inputs.size() == sizeof...(Taken)) throw Error("there are fewer inputs than the function takes");

@@ -48,7 +48,7 @@ void set_rank(int rank);
 
 /// For the ops that draw a tensor.
 struct RandomOptions {
-  /// If left out: `float32` for reals, `int64` for integers, and the input's dtype where there is an input.
+  /// If left out: the default dtype for reals, `int64` for integers, and the input's dtype where there is an input.
   std::optional<DType> dtype = {};
   /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
@@ -70,6 +70,22 @@ Tensor randint_like(Input input, Integer low, Integer high, const RandomOptions&
 Tensor randperm(Integer n, const RandomOptions& options = {});
 /// 1 with the probability that each element gives, and otherwise 0.
 Tensor bernoulli(Input input, const RandomOptions& options = {});
+
+///@{
+/// The same with the dtype alone in place of the options: `randn({2, 3}, float64)`.
+Tensor rand(const Sizes& shape, detail::BareDType auto dtype) { return rand(shape, {.dtype = dtype}); }
+Tensor randn(const Sizes& shape, detail::BareDType auto dtype) { return randn(shape, {.dtype = dtype}); }
+Tensor randint(Integer low, Integer high, const Sizes& shape, detail::BareDType auto dtype) {
+  return randint(low, high, shape, {.dtype = dtype});
+}
+Tensor rand_like(Input input, detail::BareDType auto dtype) { return rand_like(input, {.dtype = dtype}); }
+Tensor randn_like(Input input, detail::BareDType auto dtype) { return randn_like(input, {.dtype = dtype}); }
+Tensor randint_like(Input input, Integer low, Integer high, detail::BareDType auto dtype) {
+  return randint_like(input, low, high, {.dtype = dtype});
+}
+Tensor randperm(Integer n, detail::BareDType auto dtype) { return randperm(n, {.dtype = dtype}); }
+Tensor bernoulli(Input input, detail::BareDType auto dtype) { return bernoulli(input, {.dtype = dtype}); }
+///@}
 
 /// For `multinomial`.
 struct MultinomialOptions {

@@ -21,6 +21,19 @@ class Pause {
   uint64_t before_;
 };
 
+/// Sets this thread's `default_dtype` for a scope.
+class DefaultDType {
+ public:
+  /// `float32` or `float64`.
+  [[nodiscard]] explicit DefaultDType(DType dtype);
+  DefaultDType(const DefaultDType&) = delete;
+  DefaultDType& operator=(const DefaultDType&) = delete;
+  ~DefaultDType();
+
+ private:
+  DType before_;
+};
+
 namespace detail {
 
 class WholeSubstitution;

@@ -8,6 +8,7 @@
 #include <topcell/ints.h>
 #include <topcell/scalar.h>
 
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -15,8 +16,14 @@
 namespace topcell {
 
 class Index;
+class Integer;
 class Operand;
 class Sizes;
+class Tensors;
+struct SortOptions;
+struct TopkOptions;
+struct ValuesAndIndices;
+struct VarianceOptions;
 template <Element T>
 class WriteAccess;
 
@@ -37,10 +44,15 @@ struct Location {
   const char* file = "";  ///< Empty if the location is not known.
   int line = 0;           ///< From 1.
 
+#ifndef TOPCELL_OWN_SOURCE
   /// As a default argument: the caller's location.
   static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }
+#else
+  // A line of the library would tell its user nothing.
+  static constexpr Location here() { return {}; }
+#endif
 };
 
 /// A handle to strided elements. A copy shares their storage and its identity, and `const` is shallow.
@@ -91,11 +103,11 @@ class Tensor {
 
   /// The only element, converted. A complex one needs a `std::complex`.
   template <class T>
-  T item() const {
+  T item(Location at = Location::here()) const {
     if constexpr (detail::ComplexNumber<T>) {
-      return *only_element(dtype_of<T>).template data<T>();
+      return *only_element(dtype_of<T>, at).template data<T>();
     } else {
-      return only_element().as<T>();
+      return only_element(at).as<T>();
     }
   }
   /// The first element; `strides` leads to the others. Throws for another dtype.
@@ -139,19 +151,119 @@ class Tensor {
   /// NumPy's indexing; see `ops/indexing.h`.
   template <class... More>
   Tensor operator()(const Index& first, const More&... more) const;
+  /// The same for one entry. It gives a value, so `x[0] = y` does not compile: `index_put` writes.
+  Tensor operator[](const Index& entry) const;
 
   ///@{
-  /// The ops of the same names, for chaining.
+  /// The elementwise ops of the same names, for chaining: `x.exp()` is `exp(x)`.
+  Tensor abs(Location at = Location::here()) const;
+  Tensor neg(Location at = Location::here()) const;
+  Tensor sign(Location at = Location::here()) const;
+  Tensor square(Location at = Location::here()) const;
+  Tensor reciprocal(Location at = Location::here()) const;
+  Tensor sqrt(Location at = Location::here()) const;
+  Tensor rsqrt(Location at = Location::here()) const;
+  Tensor exp(Location at = Location::here()) const;
+  Tensor expm1(Location at = Location::here()) const;
+  Tensor log(Location at = Location::here()) const;
+  Tensor log1p(Location at = Location::here()) const;
+  Tensor log2(Location at = Location::here()) const;
+  Tensor log10(Location at = Location::here()) const;
+  Tensor erf(Location at = Location::here()) const;
+  Tensor sin(Location at = Location::here()) const;
+  Tensor cos(Location at = Location::here()) const;
+  Tensor tan(Location at = Location::here()) const;
+  Tensor tanh(Location at = Location::here()) const;
+  Tensor sigmoid(Location at = Location::here()) const;
+  Tensor relu(Location at = Location::here()) const;
+  Tensor floor(Location at = Location::here()) const;
+  Tensor ceil(Location at = Location::here()) const;
+  Tensor round(Location at = Location::here()) const;
+  Tensor isnan(Location at = Location::here()) const;
+  Tensor isinf(Location at = Location::here()) const;
+  Tensor isfinite(Location at = Location::here()) const;
+  Tensor logical_not(Location at = Location::here()) const;
+  Tensor add(Operand other) const;
+  Tensor sub(Operand other) const;
+  Tensor mul(Operand other) const;
+  Tensor div(Operand other) const;
+  Tensor pow(Operand other) const;
+  Tensor maximum(Operand other) const;
+  Tensor minimum(Operand other) const;
+  Tensor eq(Operand other) const;
+  Tensor ne(Operand other) const;
+  Tensor lt(Operand other) const;
+  Tensor le(Operand other) const;
+  Tensor gt(Operand other) const;
+  Tensor ge(Operand other) const;
+  Tensor clamp(Operand min) const;
+  Tensor clamp(const std::optional<Operand>& min, const std::optional<Operand>& max,
+               Location at = Location::here()) const;
+  Tensor masked_fill(const Tensor& mask, Operand value) const;
+  ///@}
+
+  ///@{
+  /// The same for products, reductions and order.
+  Tensor matmul(const Tensor& other, Location at = Location::here()) const;
+  Tensor dot(const Tensor& other, Location at = Location::here()) const;
+  Tensor sum(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor mean(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor prod(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor amax(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor amin(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor all(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor any(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor logsumexp(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor var(const Ints& dims = {}, Location at = Location::here()) const;
+  Tensor var(const Ints& dims, VarianceOptions options, Location at = Location::here()) const;
+  Tensor stddev(const Ints& dims = {}, Location at = Location::here()) const;
+  Tensor stddev(const Ints& dims, VarianceOptions options, Location at = Location::here()) const;
+  Tensor cumsum(int64_t dim, Location at = Location::here()) const;
+  Tensor softmax(int64_t dim, Location at = Location::here()) const;
+  Tensor log_softmax(int64_t dim, Location at = Location::here()) const;
+  Tensor max(Location at = Location::here()) const;
+  ValuesAndIndices max(detail::AnyInt dim, bool keepdim = false, Location at = Location::here()) const;
+  Tensor min(Location at = Location::here()) const;
+  ValuesAndIndices min(detail::AnyInt dim, bool keepdim = false, Location at = Location::here()) const;
+  Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false, Location at = Location::here()) const;
+  ValuesAndIndices sort(int64_t dim = -1, Location at = Location::here()) const;
+  ValuesAndIndices sort(int64_t dim, SortOptions options, Location at = Location::here()) const;
+  Tensor argsort(int64_t dim = -1, Location at = Location::here()) const;
+  Tensor argsort(int64_t dim, SortOptions options, Location at = Location::here()) const;
+  ValuesAndIndices topk(Integer k, int64_t dim = -1, Location at = Location::here()) const;
+  ValuesAndIndices topk(Integer k, int64_t dim, TopkOptions options, Location at = Location::here()) const;
+  ///@}
+
+  ///@{
+  /// The same for views, parts and copies.
   Tensor reshape(const Sizes& shape, Location at = Location::here()) const;
+  Tensor expand(const Sizes& shape, Location at = Location::here()) const;
   Tensor transpose(int64_t dim0 = -2, int64_t dim1 = -1, Location at = Location::here()) const;
   Tensor permute(const Ints& dims, Location at = Location::here()) const;
   Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1, Location at = Location::here()) const;
+  Tensor unflatten(int64_t dim, const Sizes& sizes, Location at = Location::here()) const;
   Tensor squeeze(Location at = Location::here()) const;
   Tensor squeeze(const Ints& dims, Location at = Location::here()) const;
   Tensor unsqueeze(int64_t dim, Location at = Location::here()) const;
-  Tensor sum(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
-  Tensor mean(const Ints& dims = {}, bool keepdim = false, Location at = Location::here()) const;
+  Tensor narrow(int64_t dim, Integer start, Integer length, Location at = Location::here()) const;
+  Tensor select(int64_t dim, Integer index, Location at = Location::here()) const;
+  Tensors split(const Sizes& sizes, int64_t dim = 0, Location at = Location::here()) const;
+  template <detail::WholeNumber T>
+  Tensors split(T size, int64_t dim = 0, Location at = Location::here()) const;
+  Tensors chunk(int64_t chunks, int64_t dim = 0, Location at = Location::here()) const;
+  template <size_t count>
+  auto chunk(int64_t dim = 0, Location at = Location::here()) const;
+  Tensors unbind(int64_t dim = 0, Location at = Location::here()) const;
+  Tensor gather(int64_t dim, const Tensor& index, Location at = Location::here()) const;
+  Tensor index_select(int64_t dim, const Tensor& index, Location at = Location::here()) const;
+  Tensor flip(const Ints& dims, Location at = Location::here()) const;
+  Tensor tile(const Sizes& dims, Location at = Location::here()) const;
+  Tensor tril(int64_t diagonal = 0, Location at = Location::here()) const;
+  Tensor triu(int64_t diagonal = 0, Location at = Location::here()) const;
   Tensor to(DType dtype, Location at = Location::here()) const;
+  Tensor clone(Location at = Location::here()) const;
+  Tensor contiguous(Location at = Location::here()) const;
   Tensor detach(Location at = Location::here()) const;
   ///@}
 
@@ -165,8 +277,8 @@ class Tensor {
 
  private:
   [[noreturn]] static void throw_undefined();
-  Scalar only_element() const;
-  Tensor only_element(DType dtype) const;
+  Scalar only_element(Location at) const;
+  Tensor only_element(DType dtype, Location at) const;
   const void* elements(DType wanted) const;
   const Tensor& target_of_write(DType dtype) const;
   Tensor dense_copy(DType dtype) const;

@@ -128,6 +128,7 @@ struct Model::State {
   }
 
   Tensors run(const Tensors& arguments, bool training, NamedTensors* named = nullptr) const {
+    const DefaultDType as_in_onnx(float32);
     Tensors results;
     for (const Value& result : program.run(arguments, training, named)) {
       if (!result.tensor.defined()) op::fail("output '{}' is no tensor", file.outputs[results.size()]);
@@ -166,7 +167,10 @@ struct Model::State {
 };
 
 Model::Model(const std::string& path, const ModelOptions& options)
-    : state_(naming(path, [&] { return std::make_unique<State>(path, prepared(path, options)); })) {
+    : state_(naming(path, [&] {
+        const DefaultDType as_in_onnx(float32);
+        return std::make_unique<State>(path, prepared(path, options));
+      })) {
   state_->add_weights(*this);
   state_->set_initializers(state_->file, [](size_t /*position*/) { return Tensor(); });
   state_->parts.erase("");  // the root may move

@@ -73,7 +73,11 @@ void detail::fail_with(std::string_view rule, std::initializer_list<Shown> detai
   fmt::dynamic_format_arg_store<fmt::format_context> texts;
   for (const Shown& detail : details) texts.push_back(detail.text());
   const op::Call* call = op::Call::outermost();
-  throw Error((call ? call->text() + ": " : "") + fmt::vformat(rule, texts));
+  std::string message = (call ? call->text() + ": " : "") + fmt::vformat(rule, texts);
+  // The caller's line comes last, unless the rule has named it.
+  const std::string at = call ? op::to_text(call->location()) : "";
+  if (message.find(at) == std::string::npos) message += at;
+  throw Error(message);
 }
 
 }  // namespace topcell

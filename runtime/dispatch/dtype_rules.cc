@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 
+#include "runtime/modes/promotion.h"
+
 namespace topcell {
 namespace {
 
@@ -70,6 +72,7 @@ class HalfWidener {
  private:
   Tensor widened(const Tensor& tensor) {
     if (!is_floating(tensor.dtype())) return tensor;
+    if (promotes_as_number(tensor)) return to(tensor, float32);
     DType& group = tensor.rank() == 0 ? of_numbers_ : of_arrays_;
     group = promote_types(group, tensor.dtype());
     return is_half(tensor.dtype()) ? to(tensor, float32) : tensor;

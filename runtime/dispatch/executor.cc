@@ -138,9 +138,7 @@ void check_finite(op::Inputs inputs, std::span<const Tensor> results) {
   for (size_t i = 0; i < inputs.size(); ++i) inputs_are_finite &= first_non_finite(inputs[i]).empty();
   for (const Tensor& result : results) {
     const std::string_view found = first_non_finite(result);
-    if (found == "NaN" || (!found.empty() && inputs_are_finite)) {
-      op::fail("gives {}{}", found, op::to_text(op::Call::outermost()->location()));
-    }
+    if (found == "NaN" || (!found.empty() && inputs_are_finite)) op::fail("gives {}", found);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/func_graph/evaluation.h"
 
+#include <topcell/scopes.h>
+
 #include "runtime/func_graph/literals.h"
 #include "runtime/graph/control_flow.h"
 #include "runtime/graph/tracer.h"
@@ -102,6 +104,7 @@ Tensors Evaluation::call(const Node& node) const {
   if (node.op.starts_with(primitive_prefix)) return call_primitive(node);
   if (is_control_flow(node.op)) return call_control_flow(node);
   const OpEntry& op = op_named(node.op);
+  const DefaultDType as_in_every_program(float32);
   return op.call(values_for(ir::bind(node, op)));
 }
 

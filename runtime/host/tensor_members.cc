@@ -92,17 +92,17 @@ bool Tensor::is_contiguous() const {
   return (thread_state.substitution ? resolved_for_host(*this) : *this).body().contiguous;
 }
 
-Scalar Tensor::only_element() const {
-  const op::Call call("item", Location{}, *this);
+Scalar Tensor::only_element(Location at) const {
+  const op::Call call("item", at, *this);
   const void* element = read_on_host(*this).body_->data;
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
   if (is_complex(dtype())) op::fail("a complex element is no real number; read it as a std::complex");
-  if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype())).only_element();
+  if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype())).only_element(at);
   return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(element)); });
 }
 
-Tensor Tensor::only_element(DType dtype) const {
-  const op::Call call("item", Location{}, *this);
+Tensor Tensor::only_element(DType dtype, Location at) const {
+  const op::Call call("item", at, *this);
   if (numel() != 1) op::fail("needs one element, but there are {}", numel());
   return dense_copy(dtype);
 }

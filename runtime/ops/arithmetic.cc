@@ -134,7 +134,7 @@ Tensor sub(Operand input, Operand other) {
       return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
     };
     if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
-    return call_elementwise(detail::definition<Sub>, input, other);
+    return promote_and_call(detail::definition<Sub>, input, other);
   });
 }
 Tensor mul(Operand input, Operand other) { return call_elementwise(detail::definition<Mul>, input, other); }

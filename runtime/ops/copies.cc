@@ -100,9 +100,6 @@ Tensor detach(Input input) {
   return public_op("detach", input).run([&] { return call(Detach{}, *input); });
 }
 
-Tensor Tensor::to(DType dtype, Location at) const { return topcell::to({*this, at}, dtype); }
-Tensor Tensor::detach(Location at) const { return topcell::detach({*this, at}); }
-
 OpFamily copy_ops() {
   return {
       {{"to", "input, dtype", [](const Arguments& a) -> Tensors { return to(a.tensor(0), dtype_named(a.text(1))); }},

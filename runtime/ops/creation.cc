@@ -8,15 +8,21 @@
 
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/public_op.h"
+#include "runtime/graph/tracer.h"
 #include "runtime/host/host_reads.h"
 #include "runtime/modes/observer.h"
+#include "runtime/modes/promotion.h"
 #include "runtime/tensor/fitting.h"
 #include "runtime/tensor/storage.h"
 
 namespace topcell {
 namespace {
 
-DType default_dtype(Scalar value) { return value.dtype() == float64 ? float32 : value.dtype(); }
+/// For the body of an op: the dtype that is given, or else the usual one for a number of this kind.
+DType dtype_to_hold(Scalar value, TensorOptions options = {}) {
+  if (options.dtype) return *options.dtype;
+  return value.dtype() == float64 ? callers_default_dtype() : value.dtype();
+}
 
 Tensor filled(Extents sizes, const Tensor& value) {
   Tensor result = empty(value.dtype(), sizes);
@@ -45,8 +51,21 @@ Tensor of_numbers(Extents sizes, std::span<const Scalar> numbers, DType dtype) {
 
 }  // namespace
 
+void set_default_dtype(DType dtype) {
+  if (thread_state.tracer) return thread_state.tracer->require_function("sets the default dtype");
+  set_process_default_dtype(dtype);
+}
+
+Tensor detail::NumberTensors::make(Scalar number) {
+  Tensor tensor = of_numbers({}, {&number, 1}, number.dtype());
+  add(tensor);
+  return tensor;
+}
+
 Tensor scalar(Scalar value, TensorOptions options) {
-  const auto make = [&] { return of_numbers({}, {&value, 1}, options.dtype.value_or(default_dtype(value))); };
+  DType dtype = options.dtype.value_or(value.dtype());
+  if (!options.dtype && dtype == float64) dtype = default_dtype();
+  const auto make = [&] { return of_numbers({}, {&value, 1}, dtype); };
   // Every number that an op is given comes through here, so the op's scope is opened only when it may matter.
   if (!thread_state.overrides) return make();
   return public_op("scalar", Location{}, value).with(options.dtype).run(make);
@@ -54,7 +73,7 @@ Tensor scalar(Scalar value, TensorOptions options) {
 
 Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
   return public_op("full", Location{}, shape).with(value, options.dtype).run([&] {
-    const Tensor element = scalar(value, options);
+    const Tensor element = scalar(value, dtype_to_hold(value, options));
     if (is_placeholder(shape.tensor())) {
       const Pause pause;
       return clone(expand(element, shape));
@@ -67,11 +86,15 @@ Tensor full(const Sizes& shape, Scalar value, TensorOptions options) {
 }
 
 Tensor zeros(const Sizes& shape, TensorOptions options) {
-  return public_op("zeros", Location{}, shape).with(options.dtype).run([&] { return full(shape, 0.0, options); });
+  return public_op("zeros", Location{}, shape).with(options.dtype).run([&] {
+    return full(shape, 0, dtype_to_hold(0.0, options));
+  });
 }
 
 Tensor ones(const Sizes& shape, TensorOptions options) {
-  return public_op("ones", Location{}, shape).with(options.dtype).run([&] { return full(shape, 1.0, options); });
+  return public_op("ones", Location{}, shape).with(options.dtype).run([&] {
+    return full(shape, 1, dtype_to_hold(1.0, options));
+  });
 }
 
 Tensor full_like(Input input, Scalar value, TensorOptions options) {
@@ -91,8 +114,9 @@ Tensor ones_like(Input input, TensorOptions options) {
   return public_op("ones_like", input).with(options.dtype).run([&] { return full_like(input, 1, options); });
 }
 
-Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options) {
-  const op::Call call("tensor", Location{}, shape);
+Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints& shape, TensorOptions options,
+                   Location at) {
+  const op::Call call("tensor", at, shape);
   op::require_same(op::SizeList(shape.data(), std::ssize(shape)).product(), count, "the shape's size and the elements");
   Tensor result = empty(dtype, {shape.data(), shape.size()});
   if (count != 0) std::memcpy(result.body().data, elements, count * item_size(dtype));
@@ -102,8 +126,8 @@ Tensor from_memory(const void* elements, int64_t count, DType dtype, const Ints&
 
 Tensor detail::element_as_tensor(const void* element, DType dtype) { return from_memory(element, 1, dtype, {}); }
 
-Tensor tensor(const detail::Nested& values, TensorOptions options) {
-  const op::Call call("tensor", Location{});
+Tensor tensor(const detail::Nested& values, TensorOptions options, Location at) {
+  const op::Call call("tensor", at);
   Ints shape;
   for (const detail::Nested* first = &values; first && first->is_list;) {
     shape.push_back(std::ssize(first->items));
@@ -111,8 +135,8 @@ Tensor tensor(const detail::Nested& values, TensorOptions options) {
   }
   std::vector<Scalar> numbers;
   flatten_into(values, shape, 0, numbers);
-  DType dtype = numbers.empty() ? float32 : boolean;
-  for (const Scalar number : numbers) dtype = promote_types(dtype, default_dtype(number));
+  DType dtype = numbers.empty() ? callers_default_dtype() : boolean;
+  for (const Scalar number : numbers) dtype = promote_types(dtype, dtype_to_hold(number));
   return of_numbers({shape.data(), shape.size()}, numbers, options.dtype.value_or(dtype));
 }
 

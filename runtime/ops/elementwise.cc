@@ -3,6 +3,7 @@
 #include <topcell/creation.h>
 #include <topcell/ops/copies.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/dispatch/public_op.h"
@@ -35,6 +36,45 @@ bool is_beyond(const Operand& operand, DType dtype, bool compares) {
   return !std::isnormal(operand.number().as<float>()) && std::isnormal(operand.number().as<double>());
 }
 
+/// Whether all are numbers, and a tensor stands for at least one of them.
+[[gnu::noinline]] bool are_number_tensors(std::initializer_list<Operand> operands) {
+  const auto is_number = [](const Operand& given) { return !given.tensor() || promotes_as_number(*given.tensor()); };
+  return std::ranges::all_of(operands, is_number) && std::ranges::any_of(operands, &Operand::tensor);
+}
+
+/// As in C++, an op on numbers has their full precision and gives a number.
+template <class... Operands>
+[[gnu::noinline]] Tensor call_on_numbers(const detail::Definition& definition, Promotion promotion,
+                                         const Operands&... operands) {
+  DType dtype = promotion == Promotion::to_floating ? float64 : boolean;
+  for (const Operand& operand : {operands...}) {
+    dtype = promote_types(dtype, operand.tensor() ? operand.tensor()->dtype() : operand.number().dtype());
+  }
+  Tensor result = execute_on(definition, promoted(operands, dtype)...);
+  thread_state.numbers->add(result);
+  return result;
+}
+
+[[gnu::always_inline]] inline Tensor call_binary(const detail::Definition& definition, const Operand& a,
+                                                 const Operand& b, Promotion promotion) {
+  if (thread_state.numbers && are_number_tensors({a, b})) [[unlikely]] {
+    return call_on_numbers(definition, promotion, a, b);
+  }
+  if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&
+      a.tensor()->dtype() == b.tensor()->dtype()) {
+    return execute_on(definition, *a.tensor(), *b.tensor());
+  }
+  const DType dtype = promote(result_type({a, b}), promotion);
+  const bool compares = definition.gives_boolean;
+  const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
+  DType working = dtype;
+  if (widens) working = is_floating(dtype) ? float64 : int64;
+  const Tensor left = fitted(a, working);
+  Tensor result = execute_on(definition, left, fitted(b, working));
+  if (widens && !compares) result = fitted(result, dtype);
+  return result;
+}
+
 }  // namespace
 
 TensorType Binary::infer(Shaped a, Shaped b) const {
@@ -53,15 +93,16 @@ DType result_type(std::initializer_list<Operand> operands) {
   DType widest[] = {boolean, boolean, boolean};
   for (const Operand& operand : operands) {
     const Tensor* tensor = operand.tensor();
-    const DType number = operand.number().dtype() == float64 ? float32 : operand.number().dtype();
-    DType& group = widest[tensor ? tensor->rank() == 0 : 2];
-    group = promote_types(group, tensor ? tensor->dtype() : number);
+    DType& group = widest[!tensor || promotes_as_number(*tensor) ? 2 : tensor->rank() == 0];
+    group = promote_types(group, tensor ? tensor->dtype() : operand.number().dtype());
   }
-  DType result = widest[0];
-  for (const DType dtype : widest) {
-    // Reals that become complex keep their precision.
-    if (kind_of(dtype) > kind_of(result)) result = is_floating(result) ? promote_types(result, complex64) : dtype;
+  const auto [of_arrays, of_scalars, of_numbers] = widest;
+  DType result = of_arrays;
+  // Reals that become complex keep their precision.
+  if (kind_of(of_scalars) > kind_of(result)) {
+    result = is_floating(result) ? promote_types(result, complex64) : of_scalars;
   }
+  if (kind_of(of_numbers) > kind_of(result)) result = of_numbers == float64 ? callers_default_dtype() : of_numbers;
   return result;
 }
 
@@ -78,27 +119,20 @@ Tensor fitted(const Operand& operand, DType dtype) {
 
 Tensor call_elementwise(const detail::Definition& definition, const Input& input, Promotion promotion) {
   return public_op(definition.name, input).run([&] {
+    if (promotes_as_number(input)) [[unlikely]] {
+      return call_on_numbers(definition, promotion, Operand(*input));
+    }
     const DType dtype = promote(input->dtype(), promotion);
     return dtype == input->dtype() ? execute_on(definition, *input) : execute_on(definition, to(input, dtype));
   });
 }
 
 Tensor call_elementwise(const detail::Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
-  return public_op(definition.name, a, b).run([&] {
-    if (a.tensor() && b.tensor() && promote(a.tensor()->dtype(), promotion) == a.tensor()->dtype() &&
-        a.tensor()->dtype() == b.tensor()->dtype()) {
-      return execute_on(definition, *a.tensor(), *b.tensor());
-    }
-    const DType dtype = promote(result_type({a, b}), promotion);
-    const bool compares = definition.gives_boolean;
-    const bool widens = is_beyond(a, dtype, compares) || is_beyond(b, dtype, compares);
-    DType working = dtype;
-    if (widens) working = is_floating(dtype) ? float64 : int64;
-    const Tensor left = fitted(a, working);
-    Tensor result = execute_on(definition, left, fitted(b, working));
-    if (widens && !compares) result = fitted(result, dtype);
-    return result;
-  });
+  return public_op(definition.name, a, b).run([&] { return call_binary(definition, a, b, promotion); });
+}
+
+Tensor promote_and_call(const detail::Definition& definition, const Operand& a, const Operand& b, Promotion promotion) {
+  return call_binary(definition, a, b, promotion);
 }
 
 }  // namespace topcell::op

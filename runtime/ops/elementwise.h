@@ -4,6 +4,8 @@
 
 #include <topcell/op.h>
 
+#include "runtime/modes/promotion.h"
+
 namespace topcell::op {
 
 struct Unary {
@@ -35,8 +37,8 @@ void zip_values(SizeVector& out, const Values& a, const Values& b, Size (*functi
 
 /// PyTorch's promotion: numbers and then 0-d tensors count only if they are of a higher kind (`NumberKind`).
 DType result_type(std::initializer_list<Operand> operands);
-/// `float32` in place of a dtype that is neither floating nor complex.
-inline DType as_floating(DType dtype) { return is_differentiable(dtype) ? dtype : float32; }
+/// The default dtype in place of one that is neither floating nor complex.
+inline DType as_floating(DType dtype) { return is_differentiable(dtype) ? dtype : callers_default_dtype(); }
 /// An operand as a tensor of `dtype`: the tensor itself if it has it. A number that does not fit is an error.
 Tensor promoted(const Operand& operand, DType dtype);
 /// The same for a tensor, but an element that does not fit is an error.
@@ -56,9 +58,12 @@ Tensor call_elementwise(const detail::Definition& definition, const Input& input
                         Promotion promotion = Promotion::usual);
 Tensor call_elementwise(const detail::Definition& definition, const Operand& a, const Operand& b,
                         Promotion promotion = Promotion::usual);
-/// The same for a real function, which takes integers as `float32`.
+/// The same for a real function, which takes integers in the default dtype.
 inline Tensor call_real(const detail::Definition& definition, const Input& input) {
   return call_elementwise(definition, input, Promotion::to_floating);
 }
+/// The promotion and the call alone, for a public function that has opened its own scope.
+Tensor promote_and_call(const detail::Definition& definition, const Operand& a, const Operand& b,
+                        Promotion promotion = Promotion::usual);
 
 }  // namespace topcell::op

@@ -184,6 +184,12 @@ Tensors unbind(Input input, int64_t dim) {
   });
 }
 
+void detail::place_pieces(const char* op, Input input, const Tensors& pieces, Tensor* places, size_t count) {
+  const Call scope(op, input);
+  require_same(count, pieces.size(), "the numbers of pieces that are asked for and made");
+  std::ranges::copy(pieces, places);
+}
+
 Tensor cat(const Tensors& tensors, int64_t dim, Location at) {
   return public_op("cat", at, tensors, dim).run([&] {
     if (tensors.empty()) fail("needs at least one tensor");

@@ -170,7 +170,7 @@ Tensor hypot(Operand input, Operand other) { return call_elementwise(detail::def
 Tensor logaddexp(Operand input, Operand other) { return call_elementwise(detail::definition<LogAddExp>, input, other); }
 
 Tensor exp2(Input input) {
-  return public_op("exp2", input).run([&] { return pow(2.0, *input); });
+  return public_op("exp2", input).run([&] { return promote_and_call(detail::definition<Pow>, 2.0, *input); });
 }
 
 Tensor logit(Input input, std::optional<double> eps) {
@@ -190,6 +190,7 @@ Tensor xlog1py(Operand input, Operand other) {
 
 Tensor square(Input input) {
   return public_op("square", input).run([&] {
+    if (promotes_as_number(input)) return promote_and_call(detail::definition<Pow>, *input, 2);
     return input->dtype() == boolean ? call(Square{}, promoted(*input, int64)) : call(Square{}, *input);
   });
 }
@@ -205,7 +206,7 @@ Tensor pow(Operand input, Operand other) {
         if (!operand.tensor()) require_fit(operand.number(), dtype);
       }
     }
-    return call_elementwise(detail::definition<Pow>, input, other);
+    return promote_and_call(detail::definition<Pow>, input, other);
   });
 }
 

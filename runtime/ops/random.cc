@@ -237,13 +237,13 @@ using namespace op;
 
 Tensor rand(const Sizes& shape, const RandomOptions& options) {
   return public_op("rand", Location{}, shape).with(options.dtype, Unlisted{options.generator}).run([&] {
-    return random_reals(false, shape, options, float32);
+    return random_reals(false, shape, options, callers_default_dtype());
   });
 }
 
 Tensor randn(const Sizes& shape, const RandomOptions& options) {
   return public_op("randn", Location{}, shape).with(options.dtype, Unlisted{options.generator}).run([&] {
-    return random_reals(true, shape, options, float32);
+    return random_reals(true, shape, options, callers_default_dtype());
   });
 }
 

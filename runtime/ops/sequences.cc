@@ -140,6 +140,16 @@ Tensor real_arange(double start, double end, double step, DType dtype) {
   return narrowed(reals, dtype);
 }
 
+/// The body of `arange`.
+Tensor stepped_range(const Operand& start, const Operand& end, const Operand& step, TensorOptions options) {
+  const Pause pause;
+  if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
+    return real_arange(real_of(start), real_of(end), real_of(step), options.dtype.value_or(callers_default_dtype()));
+  }
+  const Sizes bounds{integer_of(start), integer_of(end), integer_of(step)};
+  return narrowed(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
+}
+
 }  // namespace
 }  // namespace op
 
@@ -151,24 +161,21 @@ Tensor arange(Operand end, TensorOptions options) {
 }
 
 Tensor arange(Operand start, Operand end, TensorOptions options) {
-  return public_op("arange", start, end).with(1, options.dtype).run([&] { return arange(start, end, 1, options); });
+  return public_op("arange", start, end).with(1, options.dtype).run([&] {
+    return stepped_range(start, end, 1, options);
+  });
 }
 
 Tensor arange(Operand start, Operand end, Operand step, TensorOptions options) {
   return public_op("arange", start, end, step).with(options.dtype).run([&] {
-    const Pause pause;
-    if (std::ranges::count_if(std::array{start, end, step}, is_real) != 0) {
-      return real_arange(real_of(start), real_of(end), real_of(step), options.dtype.value_or(float32));
-    }
-    const Sizes bounds{integer_of(start), integer_of(end), integer_of(step)};
-    return narrowed(call(Arange{}, bounds.tensor()), options.dtype.value_or(int64));
+    return stepped_range(start, end, step, options);
   });
 }
 
 Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options) {
   return public_op("linspace", start, end, steps).with(options.dtype).run([&] {
     const Pause pause;
-    const DType dtype = options.dtype.value_or(float32);
+    const DType dtype = options.dtype.value_or(callers_default_dtype());
     const Tensor count = Sizes{steps}.tensor();
     const bool is_whole = detail::kind_of(dtype) == detail::NumberKind::integer;
     const auto end_of = [&](const Operand& bound) {
@@ -182,7 +189,9 @@ Tensor linspace(Operand start, Operand end, Integer steps, TensorOptions options
 }
 
 Tensor eye(Integer n, TensorOptions options) {
-  return public_op("eye", Location{}, n).with(n, options.dtype).run([&] { return eye(n, n, options); });
+  return public_op("eye", Location{}, n).with(n, options.dtype).run([&] {
+    return eye(n, n, options.dtype.value_or(callers_default_dtype()));
+  });
 }
 
 Tensor eye(Integer n, Integer m, TensorOptions options) {
@@ -192,7 +201,7 @@ Tensor eye(Integer n, Integer m, TensorOptions options) {
       if (count.number() < 0) fail("sizes must not be negative");
       return call(Arange{}, Sizes{0, count, 1}.tensor());
     };
-    return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(float32));
+    return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(callers_default_dtype()));
   });
 }
 

@@ -140,14 +140,6 @@ Tensor sum_to_size(Input input, const Sizes& shape) {
   });
 }
 
-Tensor Tensor::sum(const Ints& dims, bool keepdim, Location at) const {
-  return topcell::sum({*this, at}, dims, keepdim);
-}
-
-Tensor Tensor::mean(const Ints& dims, bool keepdim, Location at) const {
-  return topcell::mean({*this, at}, dims, keepdim);
-}
-
 OpFamily sum_ops() {
   return {{reduction_entry<sum>("sum"),
            reduction_entry<mean>("mean"),

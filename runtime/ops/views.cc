@@ -307,18 +307,6 @@ Tensor movedim(Input input, const Ints& source, const Ints& destination) {
   });
 }
 
-Tensor Tensor::reshape(const Sizes& shape, Location at) const { return topcell::reshape({*this, at}, shape); }
-Tensor Tensor::permute(const Ints& dims, Location at) const { return topcell::permute({*this, at}, dims); }
-Tensor Tensor::squeeze(Location at) const { return topcell::squeeze({*this, at}); }
-Tensor Tensor::squeeze(const Ints& dims, Location at) const { return topcell::squeeze({*this, at}, dims); }
-Tensor Tensor::unsqueeze(int64_t dim, Location at) const { return topcell::unsqueeze({*this, at}, dim); }
-Tensor Tensor::transpose(int64_t dim0, int64_t dim1, Location at) const {
-  return topcell::transpose({*this, at}, dim0, dim1);
-}
-Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim, Location at) const {
-  return topcell::flatten({*this, at}, start_dim, end_dim);
-}
-
 OpFamily view_ops() {
   using A = const Arguments&;
   return {{unary_entry<shape_of>("shape_of"),

@@ -87,13 +87,20 @@ namespace {
   });
 }
 
-std::string error_of(const std::function<void()>& call) {
+std::string whole_error_of(const std::function<void()>& call) {
   try {
     call();
   } catch (const Error& error) {
     return error.what();
   }
   return "no error";
+}
+
+std::string error_of(const std::function<void()>& call) {
+  const std::string message = whole_error_of(call);
+  const size_t line = message.rfind(".cc:");
+  const bool ends_with_line = line != std::string::npos && message.find(')', line) == message.size() - 1;
+  return ends_with_line ? message.substr(0, message.rfind(" (", line)) : message;
 }
 
 }  // namespace topcell::testing

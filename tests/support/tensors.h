@@ -38,6 +38,8 @@ std::vector<double> doubles(const Tensor& tensor);
 ::testing::AssertionResult close_to(const Tensor& actual, const Tensor& expected, double tolerance = 1e-10);
 
 /// The message of the `Error` that `call` throws, or "no error".
+std::string whole_error_of(const std::function<void()>& call);
+/// The same without the test's own file and line at its end. A line of one of the library's headers would stay.
 std::string error_of(const std::function<void()>& call);
 
 }  // namespace topcell::testing

@@ -15,6 +15,10 @@
 // The check for numbers that are not finite follows step 5. Its switch belongs to the process, as does the list of
 // running profilers.
 //
+// Two modes act between steps 1 and 2, where the public function chooses a dtype: the default dtype, and which tensors
+// promote like numbers. Both reach only the op that the user called. The ops that it is composed of and those of
+// gradient rules do without, so they give the same under any default, and no saved gradient graph depends on one.
+//
 // Some scopes switch other modes off:
 //
 //   - A tracer pauses the tapes that were open, and hides the audit and the overrides. Tapes that are opened inside the
@@ -26,6 +30,7 @@
 #include <cstdint>
 
 namespace topcell {
+enum class DType : uint8_t;
 class Substitution;
 
 namespace op {
@@ -35,6 +40,7 @@ class Call;
 namespace detail {
 
 class Audit;
+class NumberTensors;
 class Observer;
 struct OverrideLink;
 class OverrideScope;
@@ -46,8 +52,9 @@ class WholeSubstitution;
 struct ThreadState {
   /// The op that the user called, which errors and nodes name. `op::Call`, `op::Call::Suspension`.
   const op::Call* call;
-  /// Whether ops are called for the library's own ends, so that no override reaches them. `op::Call`, `Internal`.
-  bool is_internal;
+  /// How many of the library's scopes lie between the user's code and here: 1 in the body of the op that the user
+  /// called. Ops that are called above 0 are the library's own work, which no override reaches. `op::Call`, `Internal`.
+  int depth;
 
   /// The overrides that apply, with the latest first. `OpOverride`, `OverrideScope`.
   OverrideLink* overrides;
@@ -74,6 +81,11 @@ struct ThreadState {
 
   /// What follows the user's code that is running. `Audited`, `Unaudited`.
   Audit* audit;
+
+  /// This thread's default dtype, or `boolean` if it has the process's. `DefaultDType`.
+  DType default_dtype;
+  /// The tensors that promote like numbers, while a jitted function that was given numbers runs. `NumberTensors`.
+  NumberTensors* numbers;
 };
 
 // A host that hides its own symbols must still share this one with the library.

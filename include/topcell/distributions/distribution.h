@@ -26,7 +26,7 @@ namespace topcell::distributions {
 struct DistributionOptions {
   /// Whether a parameter outside its domain is an error. If not, `is_valid` tells.
   bool validate = true;
-  /// Of the results. If left out: what an op on the parameters would give, and at least `float32`.
+  /// Of the results. If left out: what an op on the parameters would give as reals, and at least `float32`.
   std::optional<DType> dtype = {};
 };
 

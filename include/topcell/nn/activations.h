@@ -10,8 +10,8 @@ namespace topcell::nn {
 
 /// For `PReLU`.
 struct PReLUOptions {
-  double init = 0.25;     ///< What each slope starts as.
-  DType dtype = float32;  ///< Of the slopes.
+  double init = 0.25;             ///< What each slope starts as.
+  DType dtype = default_dtype();  ///< Of the slopes.
 };
 
 /// A leaky rectifier whose slopes are learnt.

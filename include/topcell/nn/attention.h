@@ -41,7 +41,7 @@ struct MultiheadAttentionOptions {
   /// Whether sequences are [batch, time, features].
   bool batch_first = false;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
   /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };
@@ -102,7 +102,7 @@ struct TransformerEncoderLayerOptions {
   /// Whether there are biases.
   bool bias = true;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
   /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };

@@ -3,6 +3,7 @@
 /// \file
 /// Modules that hold others in order.
 
+#include <topcell/detail/default_arguments.h>
 #include <topcell/nn/module.h>
 #include <topcell/op/call.h>
 
@@ -16,7 +17,7 @@ class Sequential : public Module {
  public:
   Sequential() = default;
   /// Takes over modules and functions, in order.
-  template <std::invocable<const Tensor&>... Steps>
+  template <detail::SequentialStep... Steps>
   explicit Sequential(Steps... steps) {
     (push_back(std::move(steps)), ...);
   }
@@ -37,6 +38,11 @@ class Sequential : public Module {
     // An op is called directly, so that it learns the caller's line.
     auto* const op = function.target<Tensor (*)(Input)>();
     op ? steps_.emplace_back(*op) : steps_.emplace_back(std::move(function));
+  }
+  /// Appends an activation that has further parameters, such as `elu` or `softplus`, with their defaults.
+  template <class Second, class... More>
+  void push_back(Tensor (*activation)(Input, Second, More...)) {
+    steps_.emplace_back(detail::with_default_arguments(activation));
   }
   /// The number of steps, functions included.
   size_t size() const { return steps_.size(); }

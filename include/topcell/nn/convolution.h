@@ -18,7 +18,7 @@ struct ConvOptions {
   int64_t groups = 1;                       ///< The groups of channels that are convolved apart.
   bool same_padding = false;                ///< In place of `padding`: keeps the input's size.
   bool bias = true;                         ///< Whether there are biases.
-  DType dtype = float32;                    ///< Of the parameters.
+  DType dtype = default_dtype();            ///< Of the parameters.
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
@@ -65,7 +65,7 @@ struct ConvTransposeOptions {
   int64_t groups = 1;                       ///< The groups of channels that are convolved apart.
   bool bias = true;                         ///< Whether there are biases.
   Ints dilation = 1;                        ///< The step between a kernel's elements.
-  DType dtype = float32;                    ///< Of the parameters.
+  DType dtype = default_dtype();            ///< Of the parameters.
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 

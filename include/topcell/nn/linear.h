@@ -11,7 +11,7 @@ namespace topcell::nn {
 /// For `Linear`, `LSTMCell` and `GRUCell`.
 struct LinearOptions {
   bool bias = true;                         ///< Whether there are biases.
-  DType dtype = float32;                    ///< Of the parameters.
+  DType dtype = default_dtype();            ///< Of the parameters.
   std::optional<Generator> generator = {};  ///< If left out: the thread's default generator.
 };
 
@@ -34,7 +34,7 @@ struct EmbeddingOptions {
   /// A row that starts as zeros and gets no gradient.
   std::optional<int64_t> padding_idx = {};
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
   /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };

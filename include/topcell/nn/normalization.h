@@ -19,7 +19,7 @@ struct LayerNormOptions {
   /// Whether there are biases.
   bool bias = true;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// Mean 0 and variance 1 over the last dimensions.
@@ -27,6 +27,9 @@ class LayerNorm : public Module {
  public:
   /// For inputs that end in `normalized_shape`.
   explicit LayerNorm(const Ints& normalized_shape, const LayerNormOptions& options = {});
+  /// For one size in braces, which could otherwise mean a copy of `LayerNorm(size)`.
+  template <detail::WholeNumber T>
+  explicit LayerNorm(const T (&size)[1], const LayerNormOptions& options = {}) : LayerNorm(Ints(size), options) {}
   /// Gives the shape that it gets.
   Tensor operator()(Input input) const;
 
@@ -45,7 +48,7 @@ struct RMSNormOptions {
   /// Whether there is a weight.
   bool elementwise_affine = true;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// Mean square 1 over the last dimensions.
@@ -53,6 +56,9 @@ class RMSNorm : public Module {
  public:
   /// For inputs that end in `normalized_shape`.
   explicit RMSNorm(const Ints& normalized_shape, const RMSNormOptions& options = {});
+  /// For one size in braces, which could otherwise mean a copy of `RMSNorm(size)`.
+  template <detail::WholeNumber T>
+  explicit RMSNorm(const T (&size)[1], const RMSNormOptions& options = {}) : RMSNorm(Ints(size), options) {}
   /// Gives the shape that it gets.
   Tensor operator()(Input input) const;
 
@@ -65,9 +71,9 @@ class RMSNorm : public Module {
 
 /// For `GroupNorm`.
 struct GroupNormOptions {
-  double eps = 1e-5;      ///< Added to the variance.
-  bool affine = true;     ///< Whether there are a weight and a bias.
-  DType dtype = float32;  ///< Of the parameters.
+  double eps = 1e-5;              ///< Added to the variance.
+  bool affine = true;             ///< Whether there are a weight and a bias.
+  DType dtype = default_dtype();  ///< Of the parameters.
 };
 
 /// Mean 0 and variance 1 over each sample's groups of channels.
@@ -97,7 +103,7 @@ struct BatchNormOptions {
   /// If false, there are no buffers, and both modes use the batch's statistics.
   bool track_running_stats = true;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// In training mode it uses the batch's statistics and writes the running ones, which evaluation uses.
@@ -153,7 +159,7 @@ struct InstanceNormOptions {
   /// Whether there are buffers, which training writes and evaluation uses.
   bool track_running_stats = false;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
 };
 
 /// Mean 0 and variance 1 over each channel of each sample.

@@ -23,7 +23,7 @@ struct RecurrentOptions {
   /// Whether each layer also runs backwards in time.
   bool bidirectional = false;
   /// Of the parameters.
-  DType dtype = float32;
+  DType dtype = default_dtype();
   /// If left out: the thread's default generator.
   std::optional<Generator> generator = {};
 };

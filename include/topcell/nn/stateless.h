@@ -40,6 +40,9 @@ class Windowed : public Module {
   /// Keeps the op's arguments.
   explicit Windowed(Ints kernel_size, Options options = {})
       : kernel_size_(std::move(kernel_size)), options_(std::move(options)) {}
+  /// For one size in braces, which could otherwise mean a copy of such a layer.
+  template <detail::WholeNumber T>
+  explicit Windowed(const T (&size)[1], Options options = {}) : Windowed(Ints(size), std::move(options)) {}
   /// Calls the op.
   Tensor operator()(Input input) const { return Op(input, kernel_size_, options_); }
 
@@ -89,6 +92,9 @@ class AdaptivePool : public Module {
  public:
   /// Keeps the op's argument.
   explicit AdaptivePool(Ints output_size) : output_size_(std::move(output_size)) {}
+  /// For one size in braces, which could otherwise mean a copy of such a layer.
+  template <detail::WholeNumber T>
+  explicit AdaptivePool(const T (&size)[1]) : AdaptivePool(Ints(size)) {}
   /// Calls the op.
   Tensor operator()(Input input) const { return Op(input, output_size_); }
 

@@ -59,22 +59,25 @@ class Shown {
 /// Says for a scope whether the ops that are called are the library's own work, which no `OpOverride` reaches.
 class Internal {
  public:
-  explicit Internal(bool is_internal = true) : before_(std::exchange(thread_state.is_internal, is_internal)) {}
+  explicit Internal(bool is_internal = true) : before_(thread_state.depth) {
+    thread_state.depth = is_internal ? before_ + 1 : 0;
+  }
   Internal(const Internal&) = delete;
   Internal& operator=(const Internal&) = delete;
-  ~Internal() { thread_state.is_internal = before_; }
+  ~Internal() { thread_state.depth = before_; }
 
-  bool before() const { return before_; }
+  bool before() const { return before_ != 0; }
 
  private:
-  bool before_;
+  int before_;
 };
 
 }  // namespace topcell::detail
 
 namespace topcell::op {
 
-/// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail.
+/// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail, and
+/// then the caller's file and line.
 template <class... Details>
 [[noreturn]] void fail(std::string_view rule, const Details&... details) {
   detail::fail_with(rule, {detail::Shown(details)...});

@@ -13,7 +13,7 @@ Tensor add(Operand input, Operand other);
 Tensor sub(Operand input, Operand other);
 /// The product.
 Tensor mul(Operand input, Operand other);
-/// True division: integers give `float32`.
+/// True division: integers give the default dtype.
 Tensor div(Operand input, Operand other);
 /// The negative.
 Tensor neg(Input input);

@@ -52,6 +52,13 @@ inline Tensor& operator|=(Tensor& a, Operand b) { return a = bitwise_or({detail:
 inline Tensor& operator^=(Tensor& a, Operand b) { return a = bitwise_xor({detail::rebound(a, "^="), b.location()}, b); }
 ///@}
 
+///@{
+/// The `logical_` ops. Both operands are always evaluated.
+inline Tensor operator!(Input a) { return logical_not(a); }
+inline Tensor operator&&(Input a, Input b) { return logical_and({*a, a.location()}, *b); }
+inline Tensor operator||(Input a, Input b) { return logical_or({*a, a.location()}, *b); }
+///@}
+
 /// Whether the shapes and all the elements are equal. It is no op: no tape records it.
 bool equal(Input input, const Tensor& other);
 

@@ -1,7 +1,8 @@
 #pragma once
 
 /// \file
-/// Elementwise functions. Operands broadcast and promote as in PyTorch; a real function of integers gives `float32`.
+/// Elementwise functions. Operands broadcast and promote as in PyTorch.
+/// A real function of integers gives the default dtype.
 
 #include <topcell/tensor.h>
 

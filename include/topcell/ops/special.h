@@ -2,7 +2,7 @@
 
 /// \file
 /// Special functions of each element `x`. They and their derivatives keep their digits in the tails. Integers give
-/// `float32`.
+/// the default dtype.
 
 #include <topcell/tensor.h>
 

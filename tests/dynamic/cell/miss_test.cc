@@ -34,6 +34,27 @@ TEST_F(NodeCheck, ThePrimitive) {
   EXPECT_EQ(cell_.last_text(), "train, step 2: new path at op 1 (model.cc:31): was relu, is tanh.");
 }
 
+TEST_F(NodeCheck, APrimitiveGoesByTheNameOfItsCall) {
+  EXPECT_EQ(difference([&] { return mse_loss(x_, y_); }, [&] { return l1_loss(x_, y_); }),
+            "at op 1 (model.cc:31): was mse_loss, is l1_loss.");
+  EXPECT_EQ(difference([&] { return exp(x_).mean(); }, [&] { return exp(x_).stddev(); }),
+            "at op 1 (model.cc:31): was mean, is stddev.");
+  EXPECT_EQ(difference([&] { return x_ * y_; }, [&] { return x_ * ones({3}); }),
+            "at op 0 (model.cc:31): was mul, is mul with other options, dtypes or ranks.");
+}
+
+TEST_F(NodeCheck, TheNameOfACallNeedNotOutliveItsStep) {
+  std::string name = "first";
+  const auto named = [&](const char* text, Tensor (*function)(Input)) {
+    return [&, text, function] {
+      name = text;
+      const op::TransparentCall call(name.c_str(), Location::here());
+      return function(x_);
+    };
+  };
+  EXPECT_EQ(difference(named("first", sin), named("other", cos)), "at op 0 (model.cc:31): was first, is other.");
+}
+
 TEST_F(NodeCheck, TheAttributes) {
   EXPECT_EQ(difference([&] { return sum(x_, 0); }, [&] { return sum(x_, 1); }),
             "at op 0 (model.cc:31): was sum(dims=[0], keepdim=false), is sum(dims=[1], keepdim=false).");
@@ -72,7 +93,8 @@ TEST_F(NodeCheck, TheKindOfAnInput) {
 
 TEST_F(NodeCheck, TheDtype) {
   const auto scaled = [&](DType dtype) { return [&, dtype] { return x_ * ones({3}, {dtype}); }; };
-  EXPECT_EQ(difference(scaled(float32), scaled(int32)), "at op 0 (model.cc:31): input 0 of to was float32, is int32.");
+  EXPECT_EQ(difference(scaled(float32), scaled(int32)),
+            "at op 0 (model.cc:31): an input of mul was float32, is int32.");
 }
 
 TEST_F(NodeCheck, TheRank) {

@@ -77,7 +77,7 @@ class FiniteCheck : public ::testing::Test {
 
 TEST_F(FiniteCheck, NamesTheFirstForwardOp) {
   const Tensor x = reals({0, -1});
-  EXPECT_THAT(error_of([&] { exp(log(x)); }), HasSubstr("log(float64[2]): gives NaN (functional_test.cc:"));
+  EXPECT_THAT(whole_error_of([&] { exp(log(x)); }), HasSubstr("log(float64[2]): gives NaN (functional_test.cc:"));
   EXPECT_THAT(error_of([&] { 1 / x; }), HasSubstr("div(1, float64[2]): gives an infinity"));
   EXPECT_EQ(error_of([&] { exp(masked_fill(x, x < 0, -HUGE_VAL)); }), "no error");
 }

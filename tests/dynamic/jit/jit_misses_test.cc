@@ -43,6 +43,16 @@ TEST(JitMisses, SayWhatTheArgumentsChanged) {
   EXPECT_EQ(f.explain().misses.back().step, 8);
 }
 
+TEST(JitMisses, SayWhatBecameANumberAndWhichDefaultDTypeCame) {
+  const auto f = jit([](const Tensor& a) { return a * ones({}); }, "f");
+  f(scalar(0.5, float64));
+  f(0.5);
+  EXPECT_EQ(latest_reason(f), "new path: argument 0 was a tensor, is a number.");
+  const DefaultDType doubles(float64);
+  f(0.5);
+  EXPECT_EQ(latest_reason(f), "recorded. The default dtype was float32, is float64.");
+}
+
 TEST(JitMisses, SayWhatElseChanged) {
   Mode doubling(true);
   const Tensor w = parameter(ones({2}), "w");
