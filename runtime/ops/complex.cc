@@ -156,7 +156,7 @@ Tensor conj(Input input) {
 Tensor angle(Input input) {
   return public_op("angle", input).run([&] {
     // The sum turns -0, whose angle would be π, into 0.
-    if (!is_complex(input->dtype())) return atan2(0, *input + 0.0);
+    if (!is_complex(input->dtype())) return atan2(0, promoted(*input, as_floating(input->dtype())) + 0.0);
     const Tensor y = imag(input);
     return atan2(y, real(input));
   });

@@ -137,13 +137,14 @@ TEST(KeptShorthands, OneSizeInBraces) {
 }
 
 TEST(KeptShorthands, ActivationsWithDefaultsInASequential) {
-  const tc::Tensor x = reals({-2, 0.5, 3, -1});
+  const tc::Tensor x = tc::tensor({{-2.0, 0.5, 3.0, -1.0}});
   const auto by_step = [&](auto activation) { return tc::nn::Sequential(activation)(x); };
   expect_alike({{by_step(tc::softplus), tc::softplus(x)},
                 {by_step(tc::elu), tc::elu(x)},
                 {by_step(tc::celu), tc::celu(x)},
                 {by_step(tc::gelu), tc::gelu(x)},
                 {by_step(tc::glu), tc::glu(x)},
+                {by_step(tc::normalize), tc::normalize(x)},
                 {by_step(tc::hardtanh), tc::hardtanh(x)},
                 {by_step(tc::leaky_relu), tc::leaky_relu(x)}});
   EXPECT_THAT(refusal([&] { by_step(tc::dropout); }), HasSubstr("pass its layer"));

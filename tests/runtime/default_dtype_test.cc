@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <topcell/graph.h>
 
 #include <thread>
 
@@ -160,9 +161,9 @@ TEST(DefaultDType, ReachesTheUsersCodeWhereverItRuns) {
 }
 
 TEST(DefaultDType, LeavesTheMeaningOfGraphText) {
-  const FuncGraph graph = parse_graphs("topcell graph 2\ngraph f(%x) {\n  %y = exp(%x)\n  return %y\n}\n").front();
+  const FuncGraph graph = parse_graphs("topcell graph 2\nfunc @f(%x) {\n  %y = exp(%x)\n  return %y\n}\n").front();
   const DefaultDType doubles(float64);
-  EXPECT_EQ(run(graph, arange(2))[0].dtype(), float32);
+  EXPECT_EQ(graph(arange(2))[0].dtype(), float32);
 }
 
 }  // namespace

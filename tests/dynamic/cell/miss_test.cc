@@ -36,9 +36,9 @@ TEST_F(NodeCheck, ThePrimitive) {
 
 TEST_F(NodeCheck, APrimitiveGoesByTheNameOfItsCall) {
   EXPECT_EQ(difference([&] { return mse_loss(x_, y_); }, [&] { return l1_loss(x_, y_); }),
-            "at op 1 (model.cc:31): was mse_loss, is l1_loss.");
-  EXPECT_EQ(difference([&] { return exp(x_).mean(); }, [&] { return exp(x_).stddev(); }),
-            "at op 1 (model.cc:31): was mean, is stddev.");
+            "at op 0 (model.cc:31): was mse_loss, is l1_loss.");
+  EXPECT_EQ(difference([&] { return exp(x_).mean(); }, [&] { return exp(x_).var(); }),
+            "at op 2 (model.cc:31): was mean, is var.");
   EXPECT_EQ(difference([&] { return x_ * y_; }, [&] { return x_ * ones({3}); }),
             "at op 0 (model.cc:31): was mul, is mul with other options, dtypes or ranks.");
 }
