@@ -26,8 +26,10 @@ struct TopCell {
 
   /// A call's name need not outlive its step, so the text is copied.
   void keep_calls(const Journal& journal) {
+    size_t length = 0;
+    for (const Journal::Entry& entry : journal.entries()) length += std::string_view(entry.call).size() + 1;
+    calls.reserve(length);
     for (const Journal::Entry& entry : journal.entries()) calls.append(entry.call).push_back('\n');
-    calls.shrink_to_fit();
   }
 
   std::string_view call_of(int32_t node) const {

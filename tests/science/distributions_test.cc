@@ -117,6 +117,36 @@ TEST(Distributions, DrawInTheirShapeAndDtype) {
   }
 }
 
+/// The same bits under either default, or the same error.
+void expect_apart_from_the_default(const std::function<Tensor()>& quantity) {
+  const auto under = [&](DType dtype) {
+    const DefaultDType scope(dtype);
+    manual_seed(0);
+    Tensor value = scalar(0);
+    const std::string error = error_of([&] { value = quantity(); });
+    return std::pair(value, error);
+  };
+  const auto [expected, expected_error] = under(float32);
+  const auto [given, given_error] = under(float64);
+  EXPECT_TRUE(same_bits(given, expected));
+  EXPECT_EQ(given_error, expected_error);
+}
+
+TEST(Distributions, OfFloat32AreTheSameUnderEitherDefaultDType) {
+  const Tensor x = Draw().reals({2, 3}, 0.2, 0.8, float32);
+  for (const Maker& make : distribution_makers()) {
+    const AnyDistribution p = make(x);
+    SCOPED_TRACE(p->name());
+    expect_apart_from_the_default([&] { return sampled_loss(*p); });
+    expect_apart_from_the_default([&] { return p->entropy(); });
+    for (const Maker& make_other : distribution_makers()) {
+      const AnyDistribution q = make_other(x * 0.9);
+      SCOPED_TRACE(q->name());
+      expect_apart_from_the_default([&] { return kl_divergence(*p, *q); });
+    }
+  }
+}
+
 TEST(Distributions, TakeHalvesAndRefuseComplexNumbers) {
   const Tensor x = Draw().reals({2, 3}, 0.2, 0.8, float16), wide = to(x, float32);
   for (const Maker& make : distribution_makers()) {
