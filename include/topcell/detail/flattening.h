@@ -59,6 +59,7 @@ T take_flattened(const Tensor*& next, size_t list_size) {
     return take_parts(std::make_index_sequence<std::tuple_size_v<T>>());
   } else {
     T list;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): not every list can reserve
     for (size_t i = 0; i < list_size; ++i) list.push_back(lift<ElementOf<T>>(*next++));
     return list;
   }
@@ -66,7 +67,7 @@ T take_flattened(const Tensor*& next, size_t list_size) {
 
 /// What a jitted function gives, where its function gives a `Result`. A list by itself stays `Tensors`.
 template <class Result>
-auto unflattened(Tensors results) {
+auto unflattened(Tensors results) {  // NOLINT(performance-unnecessary-value-param): a list is moved on
   if constexpr (AnyTensor<Result> || TupleLike<Result>) {
     constexpr PartCounts counts = count_parts<Result>();
     static_assert(counts.lists <= 1, "the result of a jitted function may hold only one list");
