@@ -143,8 +143,14 @@ Tensors play_mapped(const TraceLine& step, StandInOps& stand_ins) {
 }
 
 bool has_sizes_from_data(const TraceLine& step) {
-  constexpr std::array<std::string_view, 2> names{"masked_select", "nonzero"};
-  return std::ranges::any_of(step.ops, [&](const TraceOp& op) { return std::ranges::count(names, op.name) != 0; });
+  const auto gives_classes = [](const auto& argument) {
+    const auto* number = std::get_if<Scalar>(&argument.second);
+    return argument.first == "num_classes" && number && number->template as<int64_t>() > 0;
+  };
+  return std::ranges::any_of(step.ops, [&](const TraceOp& op) {
+    if (op.name == "one_hot") return std::ranges::none_of(op.arguments, gives_classes);
+    return op.name == "masked_select" || op.name == "nonzero" || op.name == "unique";
+  });
 }
 
 Tensors forward_gradients(const TraceLine& step, const Tensors& reverse, StandInOps& stand_ins) {

@@ -135,8 +135,12 @@ Tensor median(Input input) {
     // The median of no reals is NaN.
     if (is_floating(x.dtype())) x = pad_along(x, 0, 0, 1 - minimum(size_of(x), 1), NAN);
     const Tensor middle = select_entries(detach(x), 0, median_positions(x, 0));
+    if (!is_floating(x.dtype())) return max(middle);
+    // The elements that equal it share its gradient. The others are moved to the infinity that it is not.
     const Tensor is_middle = (x == middle) | isnan(x);
-    return max(masked_select(x, is_middle));
+    const Tensor lowest = min(where(is_middle, x, HUGE_VAL));
+    const Tensor highest = max(where(is_middle, x, -HUGE_VAL));
+    return where(lowest < 0, lowest, highest);
   });
 }
 
