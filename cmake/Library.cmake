@@ -85,13 +85,18 @@ function(topcell_add_to_core maker files)
   endforeach()
 endfunction()
 
-# topcell_depends(NAME TARGET [PACKAGE ARGUMENT...] [MODULE NAME] [DEBIAN NAME])
+# topcell_depends(NAME TARGET [PLAIN | PACKAGE ARGUMENT...] [MODULE NAME] [DEBIAN NAME])
 # Finds and links a library that NAME uses privately, and notes what a user of the installed static library then needs:
 # the arguments of `find_package`, pkg-config's module, and Debian's package. Without PACKAGE it is found through
 # pkg-config, and TARGET is PkgConfig::MODULE. A library of headers alone is simply linked to NAME_objects.
+# A PLAIN library has files for neither CMake nor pkg-config, so it is linked as -lTARGET.
 function(topcell_depends name target)
-  cmake_parse_arguments(PARSE_ARGV 2 its "" "MODULE;DEBIAN" PACKAGE)
-  if(its_PACKAGE)
+  cmake_parse_arguments(PARSE_ARGV 2 its PLAIN "MODULE;DEBIAN" PACKAGE)
+  set(finding "")
+  if(its_PLAIN)
+    find_library(TOPCELL_LIBRARY_${target} ${target} REQUIRED)
+    set_property(TARGET ${name}_static APPEND PROPERTY topcell_link_flags -l${target})
+  elseif(its_PACKAGE)
     find_package(${its_PACKAGE} REQUIRED)
     list(JOIN its_PACKAGE " " arguments)
     set(finding "find_dependency(${arguments})\n")

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "nn/limits.h"
+#include "nn/workers.h"
 
 namespace topcell {
 namespace {
@@ -45,6 +46,8 @@ Tensor detail::rows_of(const Tensor& tensor, const Ints& rows) {
 
 namespace nn {
 namespace {
+
+constexpr int64_t most_workers = 1024;
 
 int64_t longest_of(const Tensors& sequences) {
   if (sequences.empty()) op::fail("needs at least one sequence");
@@ -89,9 +92,16 @@ Sampler::Sampler(int64_t rows, const LoaderOptions& options)
   const op::Call call("Loader", Location{});
   require_at_least(0, rows, "the number of rows");
   require_at_least(1, options.batch_size, "batch_size");
+  require_at_least(0, options.workers, "workers");
+  if (options.workers > most_workers) op::fail("workers must be at most {}, but is {}", most_workers, options.workers);
   const auto [index, shards] = options.shard;
   if (index < 0 || index >= shards) op::fail("there is no shard {} among {}", index, shards);
   seed_ = scalar(seed_for(rows, options));
+}
+
+// The odd multiplier keeps the epochs of neighbouring seeds apart.
+uint64_t Sampler::seed_of_epoch(int64_t epoch) const {
+  return seed_.item<uint64_t>() + (static_cast<uint64_t>(epoch) + 1) * 0x9e3779b97f4a7c15;
 }
 
 /// The batch at `bookmark`, which moves past it.
@@ -101,8 +111,7 @@ std::optional<Ints> Sampler::deal(detail::Bookmark& bookmark) {
   if (position < 0 || position > rows_) op::fail("the state's position, {}, is not among {} rows", position, rows_);
   const int64_t count = std::min(options_.batch_size, rows_ - position);
   if (count < (options_.drop_last ? options_.batch_size : 1)) return std::nullopt;
-  // The odd multiplier keeps the epochs of neighbouring seeds apart.
-  const uint64_t seed = seed_.item<uint64_t>() + (static_cast<uint64_t>(bookmark.epoch) + 1) * 0x9e3779b97f4a7c15;
+  const uint64_t seed = seed_of_epoch(bookmark.epoch);
   if (options_.shuffle && (!order_.defined() || seed != order_seed_)) {
     const Pause pause;
     order_ = randperm(rows_, {.generator = Generator(seed)});
@@ -150,6 +159,26 @@ std::shared_ptr<detail::BatchLoop> Sampler::begin_loop() {
 
 std::optional<Ints> Sampler::next_in(detail::BatchLoop& loop) {
   return loop.leads() || !loop.bookmark ? next() : deal(*loop.bookmark);
+}
+
+uint64_t Sampler::seed_in(const detail::BatchLoop& loop) const {
+  return seed_of_epoch(loop.bookmark.value_or(detail::Bookmark{}).epoch);
+}
+
+// Looking ahead moves only a copy of the bookmark, so the state is that of a loader without workers.
+std::shared_ptr<void> Sampler::take_from_workers(detail::BatchLoop& loop, const Ints& rows,
+                                                 const detail::MakeBatch& make) {
+  // Each worker has a batch to make while the loop has yet to take its last one.
+  const int64_t batches_ahead = 2 * options_.workers;
+  std::vector<Ints> wanted{rows};
+  detail::Bookmark bookmark = loop.bookmark.value_or(detail::Bookmark{});
+  while (std::ssize(wanted) <= batches_ahead) {
+    std::optional<Ints> later = deal(bookmark);
+    if (!later) break;
+    wanted.push_back(std::move(*later));
+  }
+  if (!loop.workers) loop.workers = std::make_shared<detail::Workers>(options_.workers, make);
+  return loop.workers->take(wanted, seed_in(loop));
 }
 
 int64_t Sampler::size() const {

@@ -2,7 +2,7 @@
 # The Debian packages that the scripts need, and how they get them. To be sourced.
 
 build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev zlib1g-dev libcli11-dev
-  libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
+  libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev libturbojpeg0-dev libcsv-dev pkgconf)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
   libonnx-dev libprotobuf-dev)
 clang_packages=(clang-19 libclang-rt-19-dev llvm-19)

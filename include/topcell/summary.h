@@ -25,7 +25,7 @@ void histogram_summary(std::string_view tag, Input input);
 /// Writes summaries to a new TensorBoard event file, for as long as it lives. Each is in the file when its op returns.
 class SummaryWriter {
  public:
-  /// Makes the folder if it is missing, and starts with `set_step(0)`.
+  /// Makes the folder if it is missing, and takes this thread's summaries, under step 0.
   [[nodiscard]] explicit SummaryWriter(const std::string& folder);
   ///@{
   /// Takes over the other's file.
@@ -35,6 +35,7 @@ class SummaryWriter {
   ~SummaryWriter();
 
   /// Sends this thread's summaries to this writer, under `step`. A thread that has chosen no writer uses the latest.
+  /// The first call makes TensorBoard drop what the folder has from `step` on, so a resumed run shows one curve.
   void set_step(int64_t step);
   /// Writes the cell's count of each outcome as a scalar, and the reasons for its new misses as text.
   void log(const Cell& cell);

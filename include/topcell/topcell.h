@@ -25,8 +25,10 @@
 #include <topcell/recording.h>
 #include <topcell/summary.h>
 #include <topcell/switches.h>
+#include <topcell/table.h>
 #include <topcell/tape.h>
 #include <topcell/version.h>
+#include <topcell/vision.h>
 #include <topcell/wrap.h>
 
 #include <string_view>

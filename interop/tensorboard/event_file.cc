@@ -54,6 +54,11 @@ EventFile::EventFile(const std::string& folder)
   append(Message().real(/*wall_time*/ 1, wall_time()).text(/*file_version*/ 3, "brain.Event:2"));
 }
 
+void EventFile::start_at(int64_t step) {
+  const Message start = Message().integer(/*status*/ 1, /*START*/ 1);
+  append(Message().real(/*wall_time*/ 1, wall_time()).integer(/*step*/ 2, step).message(/*session_log*/ 7, start));
+}
+
 void EventFile::add(int64_t step, std::string_view tag, Message value) {
   if (!is_utf8(tag)) op::fail("TensorBoard reads only tags in UTF-8");
   Message summary;

@@ -12,6 +12,8 @@ class EventFile {
  public:
   explicit EventFile(const std::string& folder);
 
+  /// Tells TensorBoard to forget what the folder's earlier files have from `step` on.
+  void start_at(int64_t step);
   /// Adds a `Summary.Value`, which has no tag yet.
   void add(int64_t step, std::string_view tag, Message value);
   const std::string& path() const { return path_; }

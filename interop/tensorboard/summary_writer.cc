@@ -21,6 +21,7 @@ class SummaryWriter::State {
   const std::string& path() const { return file_.path(); }
 
   void set_step(int64_t step) {
+    if (!has_started_) start_at(step);
     step_ = step;
     sink_.choose();
   }
@@ -46,6 +47,13 @@ class SummaryWriter::State {
   }
 
  private:
+  /// A run that resumes from a checkpoint writes the steps since then again, and they take the place of the old ones.
+  void start_at(int64_t step) {
+    const std::lock_guard lock(mutex_);
+    if (!has_started_) file_.start_at(step);
+    has_started_ = true;
+  }
+
   void write(SummaryKind kind, std::string_view tag, const Tensor& value) {
     const std::lock_guard lock(mutex_);
     switch (kind) {
@@ -73,6 +81,7 @@ class SummaryWriter::State {
   std::mutex mutex_;
   tensorboard::EventFile file_;
   std::atomic<int64_t> step_ = 0;
+  std::atomic<bool> has_started_ = false;
   std::set<std::string> counters_;                   // those that were ever above 0, and so have a chart
   std::map<std::string, int64_t> last_logged_miss_;  // its step, by the cell's name
   // Last, so that it closes before the rest goes.
@@ -93,7 +102,10 @@ SummaryWriter::State& SummaryWriter::state() const {
   return *state_;
 }
 
-void SummaryWriter::set_step(int64_t step) { state().set_step(step); }
+void SummaryWriter::set_step(int64_t step) {
+  const op::Call call("set_step", Location{}, step);
+  state().set_step(step);
+}
 
 void SummaryWriter::log(const Cell& cell) {
   const op::Call call("log", Location{}, cell.name());

@@ -1,6 +1,7 @@
 #include "runtime/host/thread_streams.h"
 
 #include <pthread.h>
+#include <topcell/detail/borrowed_streams.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -114,6 +115,20 @@ void manual_seed(uint64_t seed) {
   // A host may keep the library off its main thread, and that program's seed must reach its workers too.
   if (streams.is_main || main_seedings == 0) thread_seeds().manual_seed(seed);
   if (streams.is_main) ++main_seedings;
+}
+
+// They count as set by the program, so the thread takes no seed for them.
+detail::BorrowedStreams::BorrowedStreams(uint64_t seed, uint64_t branch) {
+  const uint64_t own_seed = branch_of(seed, branch);
+  own_.manual_seed(own_seed);
+  shared_.manual_seed(branch_of(own_seed, 0));
+  swap_with_thread();
+}
+
+void detail::BorrowedStreams::swap_with_thread() {
+  ThreadStreams& streams = thread_streams();
+  std::swap(own_, streams.own);
+  std::swap(shared_, streams.shared);
 }
 
 void detail::set_rank(int rank) { rank_mask = scrambled(rank); }

@@ -38,6 +38,11 @@ inline constexpr size_t storage_key_bytes = 200;
 inline constexpr int64_t view_bytes = 256 << 20;
 inline constexpr int64_t view_bytes_per_stored_byte = 64;
 
+inline constexpr size_t table_columns = 100'000;
+inline constexpr size_t cell_bytes = 1 << 20;
+inline constexpr int64_t image_pixels = 1 << 27;
+inline constexpr int64_t image_file_bytes = 1 << 30;
+
 inline constexpr int json_depth = 32;
 inline constexpr size_t trace_line_bytes = 100'000'000;
 inline constexpr int64_t trace_line_values = 10'000'000;

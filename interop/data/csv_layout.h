@@ -1,0 +1,17 @@
+#pragma once
+
+#include <topcell/table.h>
+
+namespace topcell::formats {
+
+/// How a table lies in its file.
+struct CsvLayout {
+  char separator = ',';
+  /// The number of the header's row. Those above it are titles.
+  int64_t first_row = 1;
+};
+
+/// What the options say, and for the rest what the file's first rows show.
+CsvLayout find_csv_layout(const std::string& path, const CsvOptions& options);
+
+}  // namespace topcell::formats

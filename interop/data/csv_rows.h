@@ -1,0 +1,24 @@
+#pragma once
+
+// Splits a CSV file into rows of cells, with libcsv.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace topcell::formats {
+
+/// A line of the file that is not blank.
+struct CsvRow {
+  /// From 1, as a spreadsheet would show it. Blank lines count, and a line break inside quotes does not.
+  int64_t number;
+  /// Without their quotes, and without the spaces around them.
+  std::span<const std::string> cells;
+};
+
+/// Calls `visit` with each row, for as long as it gives true.
+void for_each_csv_row(const std::string& path, const std::string& encoding, char separator,
+                      const std::function<bool(const CsvRow&)>& visit);
+
+}  // namespace topcell::formats
