@@ -8,6 +8,11 @@ topcell_options(topcell_steps)
 set_target_properties(topcell_steps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(topcell_steps PRIVATE topcell_workloads fmt::fmt)
 
+add_executable(topcell_data_speed data_speed.cc)
+topcell_options(topcell_data_speed)
+set_target_properties(topcell_data_speed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(topcell_data_speed PRIVATE topcell::topcell fmt::fmt PkgConfig::libturbojpeg)
+
 if(TOPCELL_ONNX)
   add_executable(topcell_onnx_forward onnx_forward.cc)
   topcell_options(topcell_onnx_forward)

@@ -7,7 +7,7 @@ target_link_libraries(example_support PRIVATE CLI11::CLI11)
 # It runs once, and optimising CLI11 would triple its compile time.
 set_source_files_properties(support/program.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-set(names fashion_mnist spirals char_model pinn maml custom_op adapter)
+set(names fashion_mnist spirals char_model pinn maml custom_op adapter tabular)
 if(TOPCELL_SCIENCE)
   list(APPEND names gaussian_process kalman_filter hamiltonian policy_gradient)
 endif()

@@ -10,6 +10,11 @@ Workers::Workers(int64_t count, MakeBatch make) : make_(std::move(make)) {
   for (int64_t i = 0; i < count; ++i) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
 }
 
+// All are told at once, so that none begins a batch while another is being joined.
+Workers::~Workers() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
 std::shared_ptr<void> Workers::take(const std::vector<Ints>& wanted, uint64_t seed) {
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < wanted.size(); ++i) {

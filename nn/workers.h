@@ -13,6 +13,7 @@ namespace topcell::detail {
 class Workers {
  public:
   Workers(int64_t count, MakeBatch make);
+  ~Workers();
 
   /// Waits for the batch of the first of `wanted`, and gives it or throws its error. The others are made meanwhile.
   /// Whatever else was wanted earlier is dropped, so a loop may jump to any place.

@@ -30,6 +30,8 @@ class Table {
   int64_t size() const;
   /// Of the columns, in the file's order.
   const std::vector<std::string>& names() const;
+  /// Of a column among `names()`. If there is no such column, the error lists them.
+  int64_t position(std::string_view name) const;
 
   ///@{
   /// One column as `[rows]`, or a list of them as `[rows, columns]`, in a floating dtype. An empty cell is NaN. Any

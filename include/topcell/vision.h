@@ -18,7 +18,8 @@ struct ImageOptions {
   int64_t channels = 3;
 };
 
-/// A PNG or JPEG file, whatever its name, as `uint8[channels, height, width]`. Transparency is dropped.
+/// A PNG or JPEG file, whatever its name, as `uint8[channels, height, width]`. Transparency is dropped, and
+/// EXIF's orientation is not applied.
 Tensor read_image(const std::string& path, ImageOptions options = {});
 /// The same for PNG alone, which a program can link without the JPEG library.
 Tensor read_png(const std::string& path, ImageOptions options = {});

@@ -1,7 +1,5 @@
 #include "interop/data/csv_layout.h"
 
-#include <topcell/error.h>
-
 #include <algorithm>
 #include <map>
 
@@ -32,6 +30,8 @@ std::vector<RowOutline> outline_rows(const std::string& path, const CsvOptions& 
       rows.push_back({row.number, cells, values, row.cells[0].empty(), std::ranges::any_of(row.cells, holds_number)});
       return rows.size() < sampled_rows;
     });
+  } catch (const TooManyColumns&) {
+    throw;
   } catch (const Error&) {
     // A wrong separator puts quotes in wrong places. With the right one, the reading proper reports the fault.
     return rows;

@@ -59,7 +59,9 @@ class RowSplitter {
 
   void add_cell(std::string_view cell) {
     if (cell.size() > limits::cell_bytes) fail_for_length();
-    if (count_ == limits::table_columns) fail(fmt::format("the limit is {} columns", limits::table_columns));
+    if (count_ == limits::table_columns) {
+      throw TooManyColumns(fmt::format("{}: row {} has more than the limit of {} columns", path_, row_, count_));
+    }
     while (cell.starts_with(' ')) cell.remove_prefix(1);
     while (cell.ends_with(' ')) cell.remove_suffix(1);
     if (count_ == cells_.size()) cells_.emplace_back();

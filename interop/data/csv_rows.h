@@ -2,6 +2,8 @@
 
 // Splits a CSV file into rows of cells, with libcsv.
 
+#include <topcell/error.h>
+
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -15,6 +17,11 @@ struct CsvRow {
   int64_t number;
   /// Without their quotes, and without the spaces around them.
   std::span<const std::string> cells;
+};
+
+/// Unlike the other faults of a row, this one is no sign of a wrong separator.
+struct TooManyColumns : Error {
+  using Error::Error;
 };
 
 /// Calls `visit` with each row, for as long as it gives true.

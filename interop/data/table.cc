@@ -99,6 +99,8 @@ int64_t Table::size() const { return std::ssize(cells_->row_numbers); }
 
 const std::vector<std::string>& Table::names() const { return cells_->names; }
 
+int64_t Table::position(std::string_view name) const { return formats::column_position(*cells_, name); }
+
 Tensor Table::numbers(std::string_view name, TensorOptions options) const {
   const Pause pause;
   const detail::Internal internal;
@@ -119,14 +121,14 @@ Tensor Table::numbers(const std::vector<std::string>& names, TensorOptions optio
   }
   const Tensor column = zeros({size()}, {float64});
   for (size_t i = 0; i < names.size(); ++i) {
-    formats::read_numbers(*cells_, formats::column_position(*cells_, names[i]), column.write<double>());
+    formats::read_numbers(*cells_, position(names[i]), column.write<double>());
     result(Slice(), i).copy_from(column);
   }
   return result;
 }
 
 Labels Table::labels(std::string_view name) const {
-  const detail::TableColumn& column = cells_->columns[formats::column_position(*cells_, name)];
+  const detail::TableColumn& column = cells_->columns[position(name)];
   formats::IndexOfText index_of;
   for (const std::string_view cell : column.cells) index_of.try_emplace(cell, -1);
   std::optional<std::vector<std::string>> names = formats::index_by_value(column, index_of);
@@ -139,7 +141,7 @@ Labels Table::labels(std::string_view name) const {
 
 bool Table::is_numeric(std::string_view name) const {
   int64_t numbers = 0, texts = 0;
-  for (const std::string_view cell : cells_->columns[formats::column_position(*cells_, name)].cells) {
+  for (const std::string_view cell : cells_->columns[position(name)].cells) {
     if (formats::holds_number(cell)) {
       ++numbers;
     } else if (!formats::number_in(cell, '.')) {

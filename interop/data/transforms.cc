@@ -63,11 +63,11 @@ Tensor resample_rows(const Tensor& image, int64_t count) {
 Tensor resized(const Tensor& image, double height, double width) {
   if (height < 1 || width < 1) op::fail("a size must be at least 1");
   if (height * width > limits::image_pixels) op::fail("the limit is {} pixels", limits::image_pixels);
-  const bool is_whole = !is_floating(image.dtype());
-  const Tensor with_height = resample_rows(is_whole ? image.to(float32) : image, static_cast<int64_t>(height));
+  const Tensor wide = image.to(image.dtype() == float64 ? float64 : float32);
+  const Tensor with_height = resample_rows(wide, static_cast<int64_t>(height));
   // Whole rows are quicker to gather than single pixels.
   const Tensor result = resample_rows(contiguous(with_height.transpose()), static_cast<int64_t>(width));
-  return contiguous((is_whole ? round(result).to(image.dtype()) : result).transpose());
+  return contiguous((is_floating(image.dtype()) ? result : round(result)).to(image.dtype()).transpose());
 }
 
 int64_t drawn_below(int64_t count) { return randint(0, count, 1).item<int64_t>(); }
@@ -90,8 +90,9 @@ Tensor resize(Input image, int64_t height, int64_t width) {
 Tensor center_crop(Input image, int64_t height, int64_t width) {
   const op::Call call("center_crop", image.location(), image, height, width);
   require_room_to_crop(image, height, width);
-  const int64_t top = (image->size(1) - height) / 2;
-  const int64_t left = (image->size(2) - width) / 2;
+  // A half goes to the even neighbour, as in torchvision.
+  const int64_t top = std::llrint((image->size(1) - height) / 2.0);
+  const int64_t left = std::llrint((image->size(2) - width) / 2.0);
   return narrow(narrow(image, 1, top, height), 2, left, width);
 }
 

@@ -55,12 +55,15 @@ EventFile::EventFile(const std::string& folder)
 }
 
 void EventFile::start_at(int64_t step) {
+  // What this file already has must stay.
+  if (latest_step_) step = std::max(step, *latest_step_ + 1);
   const Message start = Message().integer(/*status*/ 1, /*START*/ 1);
   append(Message().real(/*wall_time*/ 1, wall_time()).integer(/*step*/ 2, step).message(/*session_log*/ 7, start));
 }
 
 void EventFile::add(int64_t step, std::string_view tag, Message value) {
   if (!is_utf8(tag)) op::fail("TensorBoard reads only tags in UTF-8");
+  latest_step_ = step;
   Message summary;
   summary.message(/*value*/ 1, value.text(/*tag*/ 1, tag));
   append(Message().real(/*wall_time*/ 1, wall_time()).integer(/*step*/ 2, step).message(/*summary*/ 5, summary));

@@ -22,6 +22,7 @@ class EventFile {
   void append(const Message& event);
 
   std::string path_;
+  std::optional<int64_t> latest_step_;  // of the summaries in this file
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   size_t size_ = 0;
 };

@@ -35,6 +35,23 @@ bool an_error_names_the_hosts_op() try {
   return std::string_view(error.what()).starts_with("mine: ");
 }
 
+/// In a static link, these bring in libraries that nothing else needs.
+bool the_readers_are_linked() {
+  int refusals = 0;
+  const std::function<void()> readings[] = {[] { tc::read_csv("absent"); }, [] { tc::read_image("absent"); }};
+  for (const auto& read : readings) {
+    try {
+      read();
+    } catch (const tc::Error& error) {
+      refusals += std::string_view(error.what()).starts_with("absent: ");
+    }
+  }
+  return refusals == 2;
+}
+
 }  // namespace
 
-int main() { return fits_a_line() && an_error_names_the_hosts_op() && tc::version() == TOPCELL_VERSION ? 0 : 1; }
+int main() {
+  const bool works = fits_a_line() && an_error_names_the_hosts_op() && the_readers_are_linked();
+  return works && tc::version() == TOPCELL_VERSION ? 0 : 1;
+}

@@ -38,6 +38,8 @@ endif()
 if(TOPCELL_FUZZ)
   target_sources(fuzz_support PRIVATE ../support/scratch_folder.cc)
   target_link_libraries(fuzz_support PRIVATE GTest::gtest ZLIB::ZLIB)
+  target_sources(fuzz_image PRIVATE ../support/image_files.cc)
+  target_link_libraries(fuzz_image PRIVATE PNG::PNG PkgConfig::libturbojpeg)
   target_sources(fuzz_onnx PRIVATE ../interop/onnx/model_files.cc)
   set(sources answer.cc evaluator.cc made_up_ops.cc output.cc player.cc shared_inputs.cc table.cc trace_line.cc
               trace_reader.cc report/findings.cc report/page.cc report/path_outline.cc)

@@ -77,10 +77,13 @@ std::vector<Proto> events_of(const SummaryWriter& writer) {
   return events;
 }
 
-/// `STEP TAG`, and for a scalar `=VALUE`, of each event.
+bool marks_a_start(const Proto& event) { return event(7)(1).integer == 1; }
+
+/// `STEP TAG`, and for a scalar `=VALUE`, of each summary.
 std::vector<std::string> lines_written(const SummaryWriter& writer) {
   std::vector<std::string> lines;
   for (const Proto& event : events_of(writer)) {
+    if (marks_a_start(event)) continue;
     std::ostringstream line;
     line << static_cast<int64_t>(event(2).integer) << ' ' << event(5)(1)(1).bytes;
     for (const float number : event(5)(1)(2).as<float>()) line << '=' << number;
@@ -114,6 +117,28 @@ TEST_F(Summaries, ScalarsHaveTheWritersStep) {
   writer.set_step(int64_t{1} << 40);
   scalar_summary("a/b", full({1, 1}, 3, {float16}));
   EXPECT_THAT(lines_written(writer), ElementsAre("0 größe=0.5", "1099511627776 a/b=3"));
+}
+
+TEST_F(Summaries, TheFirstStepTellsTensorBoardToDropWhatEarlierRunsHaveFromThereOn) {
+  const auto starts_of = [](const SummaryWriter& some) {
+    std::vector<uint64_t> steps;
+    for (const Proto& event : events_of(some)) {
+      if (marks_a_start(event)) steps.push_back(event(2).integer);
+    }
+    return steps;
+  };
+  scalar_summary("written before any step, and kept", 1);
+  writer.set_step(0);
+  EXPECT_THAT(starts_of(writer), ElementsAre(1));
+
+  SummaryWriter resumed(folder.path() + "/runs/first");
+  for (const int step : {40, 41, 7}) {
+    resumed.set_step(step);
+    scalar_summary("loss", 1);
+  }
+  EXPECT_THAT(starts_of(resumed), ElementsAre(40));
+  EXPECT_TRUE(marks_a_start(events_of(resumed)[0]));
+  EXPECT_LT(writer.path(), resumed.path());
 }
 
 TEST_F(Summaries, ATensorIsWrittenInRowMajorOrder) {

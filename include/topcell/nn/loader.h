@@ -104,7 +104,7 @@ struct LoaderOptions {
   std::optional<int64_t> seed = {};
   /// The part of each batch that is given. The batches, and the state, are the same for any shard.
   Shard shard = {};
-  /// The threads that make a loop's batches ahead of it. With 0, the loop's own thread makes each when it is needed.
+  /// The threads that make a loop's batches ahead of it. With 0, or over tensors, the loop's own thread makes each.
   int64_t workers = 0;
 };
 
@@ -170,7 +170,7 @@ class Loader : public Sampler {
   /// Over the rows of tensors: `for (const auto& [x, y] : Loader({images, labels}, {.batch_size = 32}))`.
   template <size_t N>
   explicit Loader(const Tensor (&tensors)[N], const LoaderOptions& options = {})
-      : Sampler(detail::row_count(tensors), options) {
+      : Sampler(detail::row_count(tensors), without_workers(options)) {
     fetch_with([all = std::to_array(tensors)](const Ints& rows, uint64_t /*seed*/) {
       Batch batch;
       for (size_t i = 0; i < N; ++i) batch[i] = detail::rows_of(all[i], rows);
@@ -225,6 +225,12 @@ class Loader : public Sampler {
 
  private:
   using Fetch = std::function<Batch(const Ints& rows, uint64_t seed)>;
+
+  // The rows of tensors are quick to gather, and on the loop's own thread a gradient can pass through them.
+  static LoaderOptions without_workers(LoaderOptions options) {
+    options.workers = 0;
+    return options;
+  }
 
   void fetch_with(Fetch fetch) { fetch_ = std::make_shared<const Fetch>(std::move(fetch)); }
 

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "tests/interop/onnx/fixture.h"
+#include "tests/support/image_files.h"
 
 namespace topcell::testing {
 namespace {
@@ -354,6 +355,20 @@ TEST_F(OnnxModel, TheExampleLearnsToTellDarkImagesFromLight) {
   EXPECT_THAT(folder.read("said"), HasSubstr("2 recorded, 0 rebuilt"));
   EXPECT_THAT(folder.read("said"), HasSubstr("test accuracy: 1.0000"));
   EXPECT_EQ(named(read_tensors(folder.path() + "/tuned.safetensors"), "head.weight").shape(), Ints({10, 4}));
+}
+
+TEST_F(OnnxModel, TheExampleLearnsTheClassesOfAFolder) {
+  write(classifier());
+  for (const std::string name : {"dark", "light"}) {
+    std::filesystem::create_directories(folder.path() + "/photos/" + name);
+    for (int i = 0; i < 5; ++i) {
+      const Tensor image = (draw.integers({i % 2 == 0 ? 3 : 1, 6 + i, 9}, 50) + (name == "dark" ? 0 : 200)).to(uint8);
+      folder.write("photos/" + name + '/' + std::to_string(i) + ".jpg", i < 2 ? png_file(image) : jpeg_file(image));
+    }
+  }
+  ASSERT_EQ(run(TOPCELL_FINETUNE " m.onnx --images photos --size 8 --epochs 40"), 0) << folder.read("said");
+  EXPECT_THAT(folder.read("said"), HasSubstr("training on 8 images of the classes 'dark' 'light'"));
+  EXPECT_THAT(folder.read("said"), ::testing::EndsWith("test accuracy: 1.0000\n"));
 }
 #endif
 
