@@ -34,22 +34,31 @@ tc::CsvOptions csv_options(const TabularFlags& flags) {
 
 int64_t count_true(const tc::Tensor& flags) { return flags.sum().item<int64_t>(); }
 
+/// As a column of names or dates has.
+bool has_too_many_texts(const tc::Table& table, const tc::Labels& labels) {
+  return std::ssize(labels.names) > std::min<int64_t>(100, table.size() / 2);
+}
+
 /// The column to predict.
 struct Target {
   tc::Tensor values;  // the indices of classes, or numbers
   tc::Tensor is_known;
-  int64_t classes = 0;  // none for numbers
+  std::vector<std::string> classes = {};  // none for numbers
 };
 
 /// Unless the task is given, text is classes, and so are up to ten different whole numbers.
 Target read_target(const tc::Table& table, const std::string& name, const std::string& task) {
   const tc::Labels labels = table.labels(name);
-  const Target as_classes{labels.indices, labels.indices >= 0, std::ssize(labels.names)};
-  if (task == "classify" || (task == "auto" && !table.is_numeric(name))) return as_classes;
+  Target as_classes{labels.indices, labels.indices >= 0, labels.names};
+  if (task == "classify") return as_classes;
+  if (task == "auto" && !table.is_numeric(name)) {
+    if (!has_too_many_texts(table, labels)) return as_classes;
+    throw tc::Error("'" + name + "' has too many different texts to be classes; to insist, give --task classify");
+  }
 
   const tc::Tensor numbers = table.numbers(name, {tc::float64});
   const bool are_whole = count_true(numbers > tc::floor(numbers)) == 0;
-  if (task == "auto" && are_whole && as_classes.classes <= 10) return as_classes;
+  if (task == "auto" && are_whole && labels.names.size() <= 10) return as_classes;
   return {numbers, tc::isfinite(numbers)};
 }
 
@@ -68,8 +77,9 @@ tc::Tensor inputs_of(const tc::Table& table, const std::string& name, const tc::
     if (empty > 0) std::cout << name << ": filled " << empty << " empty or infinite cells with the mean\n";
     return standardized(numbers, training);
   }
-  const auto [indices, texts] = table.labels(name);
-  if (std::ssize(texts) > std::min<int64_t>(100, table.size() / 2)) {
+  const tc::Labels labels = table.labels(name);
+  const auto& [indices, texts] = labels;
+  if (has_too_many_texts(table, labels)) {
     std::cout << name << ": left out, since it has " << texts.size() << " different texts\n";
     return tc::zeros({table.size(), 0});
   }
@@ -120,13 +130,15 @@ void train_on_table(const TabularFlags& flags) {
   const tc::Tensor held_out = order(tc::Slice(0, rows / 5)), training = order(tc::Slice(rows / 5));
 
   const tc::Tensor x = inputs_beside(table, name, training);
-  const tc::Tensor y = target.classes > 0 ? target.values : standardized(target.values, training);
-  std::cout << "training on " << training.numel() << " rows, to predict "
-            << (target.classes > 0 ? "one of " + std::to_string(target.classes) + " classes\n" : "a number\n");
-  const nn::Sequential net = trained_net(x(training), y(training), target.classes, flags.epochs);
+  const int64_t classes = std::ssize(target.classes);
+  const tc::Tensor y = classes > 0 ? target.values : standardized(target.values, training);
+  std::cout << "training on " << training.numel() << " rows, to predict " << (classes > 0 ? "one of" : "a number");
+  for (const std::string& label : target.classes) std::cout << " '" << label << "'";
+  std::cout << '\n';
+  const nn::Sequential net = trained_net(x(training), y(training), classes, flags.epochs);
 
   const tc::Tensor predicted = net(x(held_out)), truth = y(held_out);
-  if (target.classes > 0) {
+  if (classes > 0) {
     std::printf("test accuracy: %.4f\n", 1.0 * count_true(tc::argmax(predicted, 1) == truth) / truth.numel());
   } else {
     const tc::Tensor unexplained = tc::mse_loss(predicted, truth) / tc::square(truth - truth.mean()).mean();

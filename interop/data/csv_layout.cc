@@ -21,12 +21,12 @@ struct RowOutline {
 /// Of the first rows that have a value.
 std::vector<RowOutline> outline_rows(const std::string& path, const CsvOptions& options, char separator) {
   constexpr size_t sampled_rows = 200;
-  const Ints skipped = options.skip_rows.value_or(Ints());
+  const std::set<int64_t> skipped = skipped_rows(options);
   std::vector<RowOutline> rows;
   try {
     for_each_csv_row(path, options.encoding, separator, [&](const CsvRow& row) {
       const int64_t cells = std::ssize(row.cells), values = cells - std::ranges::count(row.cells, "");
-      if (values == 0 || std::ranges::count(skipped, row.number) != 0) return true;
+      if (values == 0 || skipped.contains(row.number)) return true;
       rows.push_back({row.number, cells, values, row.cells[0].empty(), std::ranges::any_of(row.cells, holds_number)});
       return rows.size() < sampled_rows;
     });
@@ -58,6 +58,11 @@ int64_t header_among(const std::vector<RowOutline>& rows) {
 }
 
 }  // namespace
+
+std::set<int64_t> skipped_rows(const CsvOptions& options) {
+  if (!options.skip_rows) return {};
+  return {options.skip_rows->begin(), options.skip_rows->end()};
+}
 
 CsvLayout find_csv_layout(const std::string& path, const CsvOptions& options) {
   // The comma is last and so loses a tie, since it is also a decimal mark and a part of names.

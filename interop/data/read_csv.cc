@@ -36,8 +36,7 @@ void require_even(const detail::TableCells& table, const std::vector<std::string
 
 /// Fills the columns, and gives the header's cells.
 std::vector<std::string> gather_rows(detail::TableCells& table, const CsvOptions& options, const CsvLayout& layout) {
-  std::set<int64_t> skipped;
-  if (options.skip_rows) skipped.insert(options.skip_rows->begin(), options.skip_rows->end());
+  const std::set<int64_t> skipped = skipped_rows(options);
   std::vector<std::string> header;
   for_each_csv_row(table.path, options.encoding, layout.separator, [&](const CsvRow& row) {
     if (row.number < layout.first_row || skipped.contains(row.number)) return true;

@@ -16,7 +16,7 @@ example_test(Adapter "${one_rebuild}error with exact weights: 0.000\nerror with 
 example_test(Hamiltonian "0 rebuilt.*mean: .*precision: " hamiltonian --draws 1000)
 example_test(PolicyGradient "${one_rebuild}chance of going right: 0.[56]" policy_gradient)
 set(parcels ${PROJECT_SOURCE_DIR}/examples/parcels.csv)
-example_test(TabularClasses "dropped 2 rows.*weight: filled 5 .*2 classes.*test accuracy: (0.9|1.0)[0-9]+\n$"
+example_test(TabularClasses "dropped 2 rows.*weight: filled 5 .*one of 'no' 'yes'.*test accuracy: (0.9|1.0)[0-9]+\n$"
              tabular ${parcels} --target late)
 example_test(TabularNumbers "id: left out.*a number.*test R squared: 0.9[0-9]+\n$" tabular ${parcels} --target Price)
 example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
