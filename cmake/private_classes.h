@@ -17,7 +17,9 @@ struct [[gnu::visibility("hidden")]] OverrideLink;
 class [[gnu::visibility("hidden")]] OverrideScope;
 class [[gnu::visibility("hidden")]] ProfileLog;
 class [[gnu::visibility("hidden")]] ProfileSpan;
+struct [[gnu::visibility("hidden")]] TableCells;
 class [[gnu::visibility("hidden")]] TapeState;
 class [[gnu::visibility("hidden")]] Tracer;
+class [[gnu::visibility("hidden")]] Workers;
 }  // namespace detail
 }  // namespace topcell

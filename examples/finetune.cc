@@ -108,7 +108,8 @@ void score_classifier(Classifier& net, const nn::Dataset auto& images, const Fin
     // For a model that fixes its batch, the images of a short one are repeated.
     const int64_t count = x.size(0);
     const tc::Tensor scores = net(x(tc::arange(net.input_size(0, count)) % count));
-    right += tc::sum(tc::argmax(scores(tc::Slice(0, count)), 1) == labels).item<double>();
+    const tc::Tensor is_right = tc::argmax(scores(tc::Slice(0, count)), 1) == labels;
+    right += is_right.sum().item<double>();
   }
   std::printf("test accuracy: %.4f\n", right / images.size());
 }
