@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <memory>
+#include <optional>
 
 #include "interop/tensorboard/message.h"
 
@@ -12,6 +13,8 @@ class EventFile {
  public:
   explicit EventFile(const std::string& folder);
 
+  /// Tells TensorBoard to forget what the folder's earlier files have from `step` on.
+  void start_at(int64_t step);
   /// Adds a `Summary.Value`, which has no tag yet.
   void add(int64_t step, std::string_view tag, Message value);
   const std::string& path() const { return path_; }
@@ -20,6 +23,7 @@ class EventFile {
   void append(const Message& event);
 
   std::string path_;
+  std::optional<int64_t> latest_step_;  // of the summaries in this file
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   size_t size_ = 0;
 };
