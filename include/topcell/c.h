@@ -9,7 +9,10 @@
 ///   nothing.
 /// - Where a function takes a `context` and a `release`, it calls `release(context)` once, when it has no more use for
 ///   the context: also if it fails, and on whichever thread lets go last. Both may be null.
+/// - Tensors whose number you cannot know come as a topcell_list, and records come as a JSON text.
 /// - No struct changes its layout, nor any constant its value. A later release adds functions, options and constants.
+///
+/// The headers in `topcell/c/` add functions and their derivatives, files and ONNX.
 
 #ifndef TOPCELL_C_H
 #define TOPCELL_C_H
@@ -39,6 +42,26 @@ enum {
 const char* topcell_last_error(void);
 /// Sets that message, and gives TOPCELL_CALLBACK_FAILED for a callback to return.
 topcell_status topcell_fail(const char* message);
+
+/// What was wrong with a call.
+typedef int32_t topcell_error_kind;
+/// The kinds of error.
+enum {
+  TOPCELL_ERROR_VALUE = 0,  ///< A number, a name or a state that the call cannot take, and whatever has no other kind.
+  TOPCELL_ERROR_SHAPE = 1,  ///< Sizes or ranks that do not fit.
+  TOPCELL_ERROR_DTYPE = 2,  ///< A tensor's element type.
+  TOPCELL_ERROR_INDEX = 3,  ///< A position or a dimension that is out of range.
+  TOPCELL_ERROR_FILE = 4,   ///< A file that is missing, malformed or cannot be written.
+  TOPCELL_ERROR_ARGUMENT = 5,  ///< An argument that is null, missing, unknown or of the wrong kind.
+  TOPCELL_ERROR_MEMORY = 6,    ///< Memory ran out.
+  TOPCELL_ERROR_CALLBACK = 7   ///< A callback failed.
+};
+/// The kind of the error that topcell_last_error describes.
+topcell_error_kind topcell_last_error_kind(void);
+/// Says which line of your user's program makes this thread's calls from now on, for errors and misses to name. A null
+/// `file` ends that. A callback starts with its caller's line, and what it sets ends with it.
+topcell_status topcell_set_location(const char* file, int line);
+
 /// Frees a text that was given as a result.
 void topcell_text_release(char* text);
 /// Such as "0.1.0".
@@ -52,6 +75,7 @@ typedef void (*topcell_release_function)(void* context);
 /// A counted handle to a tensor.
 typedef struct topcell_tensor topcell_tensor;
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 /// An element type, such as TOPCELL_FLOAT32.
 typedef int32_t topcell_dtype;
@@ -101,6 +125,10 @@ topcell_status topcell_tensor_wrap(const void* elements, topcell_dtype dtype, co
 topcell_status topcell_tensor_from_dlpack(struct DLManagedTensor* managed, topcell_tensor** result);
 /// Shares the elements until the result's deleter is called.
 topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, struct DLManagedTensor** result);
+/// As topcell_tensor_from_dlpack, for DLPack 1.x. Elements that are flagged as read-only refuse writes.
+topcell_status topcell_tensor_from_dlpack_versioned(struct DLManagedTensorVersioned* managed, topcell_tensor** result);
+/// As topcell_tensor_to_dlpack, for DLPack 1.x. Read-only elements are shared too, and flagged.
+topcell_status topcell_tensor_to_dlpack_versioned(topcell_tensor* tensor, struct DLManagedTensorVersioned** result);
 /// Promises that you will not change shared memory while a tape needs it, so that no tape copies it.
 topcell_status topcell_tensor_promise_unchanged(topcell_tensor* tensor);
 
@@ -111,6 +139,10 @@ void topcell_tensor_release(topcell_tensor* tensor);
 
 /// All that is known of a tensor.
 topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_info* result);
+/// Its dtype and its rank. Unlike topcell_tensor_describe, it also answers while a function is being traced.
+topcell_status topcell_tensor_type(topcell_tensor* tensor, topcell_dtype* dtype, size_t* rank);
+/// The size of a dimension; a negative one counts from the end. In a trace, that ties the phase to this size.
+topcell_status topcell_tensor_size(topcell_tensor* tensor, int64_t dim, int64_t* result);
 /// The only element, converted.
 topcell_status topcell_tensor_item(topcell_tensor* tensor, double* result);
 /// All `count` elements, in row-major order and converted to `dtype`.
@@ -130,6 +162,38 @@ topcell_status topcell_parameter(topcell_tensor* value, const char* name, topcel
 topcell_status topcell_buffer(topcell_tensor* value, const char* name, topcell_tensor** result);
 /// Freezes or thaws a parameter.
 topcell_status topcell_parameter_set_trainable(topcell_tensor* parameter, bool trainable);
+/// Renames a parameter or a buffer.
+topcell_status topcell_tensor_set_name(topcell_tensor* tensor, const char* name);
+/// Converts a parameter or a buffer, for every handle to it.
+topcell_status topcell_tensor_set_dtype(topcell_tensor* tensor, topcell_dtype dtype);
+
+/* ---- Lists ---- */
+
+/// Tensors that a call gives. Only the library makes one. It holds its tensors, so retain those that you keep.
+typedef struct topcell_list {
+  size_t count;                    ///< The entries of `tensors` and `names`.
+  topcell_tensor* const* tensors;  ///< An entry is null only where a comment says so.
+  const char* const* names;        ///< Null, unless the tensors have names.
+} topcell_list;
+
+/// A list of these tensors, for a callback to give. An entry may be null.
+topcell_status topcell_list_create(topcell_tensor* const* tensors, size_t count, topcell_list** result);
+/// Frees it, and lets go of its tensors.
+void topcell_list_release(topcell_list* list);
+
+/* ---- Generators ---- */
+
+/// A stream of random numbers. An op that draws takes one as its argument `generator`, which goes by name.
+typedef struct topcell_generator topcell_generator;
+
+/// A new stream.
+topcell_status topcell_generator_create(uint64_t seed, topcell_generator** result);
+/// A jitted function that draws from it may outlive it.
+void topcell_generator_release(topcell_generator* generator);
+/// Starts again from `seed`.
+topcell_status topcell_generator_seed(topcell_generator* generator, uint64_t seed);
+/// Its live state, an int64[2]. Reading that saves it, and writing that restores it.
+topcell_status topcell_generator_state(topcell_generator* generator, topcell_tensor** result);
 
 /* ---- Arguments, of ops and as options ---- */
 
@@ -143,14 +207,16 @@ enum {
   TOPCELL_KIND_REAL = 5,
   TOPCELL_KIND_INTEGERS = 6,
   TOPCELL_KIND_TEXT = 7,
-  TOPCELL_KIND_DTYPE = 8  ///< In `integer`. A text such as "float32" does as well.
+  TOPCELL_KIND_DTYPE = 8,  ///< In `integer`. A text such as "float32" does as well.
+  TOPCELL_KIND_GENERATOR = 9,
+  TOPCELL_KIND_TEXTS = 10  ///< Only options take these.
 };
 
 /// An argument of an op, or an option. The functions below make one.
 typedef struct topcell_argument {
   const char* name;  ///< Null if it goes by position; those come first.
   int32_t kind;      ///< Such as TOPCELL_KIND_REAL.
-  size_t count;      ///< Of `tensors` or `integers`.
+  size_t count;      ///< Of `tensors`, `integers` or `texts`.
   union {
     int64_t integer;
     double real;
@@ -158,6 +224,8 @@ typedef struct topcell_argument {
     topcell_tensor* const* tensors;
     const int64_t* integers;
     const char* text;
+    topcell_generator* generator;
+    const char* const* texts;
   } value;  ///< The member that `kind` names.
 } topcell_argument;
 
@@ -204,6 +272,16 @@ static inline topcell_argument topcell_arg_integers(const char* name, const int6
   argument.value.integers = integers;
   return argument;
 }
+static inline topcell_argument topcell_arg_texts(const char* name, const char* const* texts, size_t count) {
+  topcell_argument argument = {name, TOPCELL_KIND_TEXTS, count, {0}};
+  argument.value.texts = texts;
+  return argument;
+}
+static inline topcell_argument topcell_arg_generator(const char* name, topcell_generator* generator) {
+  topcell_argument argument = {name, TOPCELL_KIND_GENERATOR, 0, {0}};
+  argument.value.generator = generator;
+  return argument;
+}
 ///@}
 
 /* ---- Ops ---- */
@@ -218,10 +296,15 @@ topcell_status topcell_op_list(const topcell_op* const** ops, size_t* count);
 /// Its name, and the names of its parameters in order.
 topcell_status topcell_op_signature(const topcell_op* op, const char** name, const char* const** parameters,
                                     size_t* parameter_count);
+/// Its parameters with their types and defaults, what it gives, and its documentation, as a JSON object.
+topcell_status topcell_op_describe(const topcell_op* op, char** result);
 /// Runs it. `results` has room for `room` tensors, and `result_count` is set to how many the op gives, even if they do
 /// not fit. If `result_count` is null, they must be exactly `room`.
 topcell_status topcell_op_call(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
                                topcell_tensor** results, size_t room, size_t* result_count);
+/// Runs it, and gives however many results it has.
+topcell_status topcell_op_call_list(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
+                                    topcell_list** results);
 /// Finds it and runs it.
 topcell_status topcell_call(const char* name, const topcell_argument* arguments, size_t argument_count,
                             topcell_tensor** results, size_t room, size_t* result_count);
@@ -337,6 +420,8 @@ topcell_status topcell_cell_stats(topcell_cell* cell, topcell_stats* result);
 topcell_status topcell_cell_stats_text(topcell_cell* cell, char** result);
 /// One line for each miss.
 topcell_status topcell_cell_explain(topcell_cell* cell, char** result);
+/// The same misses, as a JSON array.
+topcell_status topcell_cell_misses(topcell_cell* cell, char** result);
 
 /// Gets a miss's outcome, and its line of topcell_cell_explain.
 typedef void (*topcell_miss_function)(void* context, topcell_outcome outcome, const char* reason);
@@ -360,7 +445,7 @@ enum {
 /// Starts to record this thread's ops, as one step of `cell`. With a null cell, gradients are interpreted.
 topcell_status topcell_tape_open(topcell_cell* cell, topcell_tensor* const* arguments, size_t count,
                                  topcell_tape** result);
-/// While a tape records, only its own thread may use it or release it.
+/// While a tape records, only its own thread may use it. If another releases it, its own thread frees it later.
 void topcell_tape_release(topcell_tape* tape);
 
 /// Tracks floating tensors, which no op may have used on this tape yet. Trainable parameters need no watching.
@@ -372,6 +457,13 @@ topcell_status topcell_tape_tracks(topcell_tape* tape, topcell_tensor* tensor, b
 topcell_status topcell_tape_gradient(topcell_tape* tape, topcell_tensor* const* outputs, topcell_tensor* const* seeds,
                                      size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
                                      topcell_tensor** gradients);
+/// The gradients of some tensors. That of an embedding's weight is held as rows until it is read.
+typedef struct topcell_gradients topcell_gradients;
+/// As topcell_tape_gradient, but gives the gradients as one object, for topcell_optimizer_apply. Of the flags,
+/// TOPCELL_GRADIENT_ZEROS has no effect.
+topcell_status topcell_tape_gradients(topcell_tape* tape, topcell_tensor* const* outputs, topcell_tensor* const* seeds,
+                                      size_t output_count, topcell_tensor* const* wrt, size_t wrt_count, uint32_t flags,
+                                      topcell_gradients** result);
 /// Ends the recording early; the gradient may be taken later, on any thread.
 topcell_status topcell_tape_finish(topcell_tape* tape);
 /// How the latest gradient was computed.
@@ -383,6 +475,20 @@ topcell_status topcell_tape_node_count(topcell_tape* tape, int64_t* result);
 topcell_status topcell_pause(void);
 /// Ends the latest pause.
 topcell_status topcell_resume(void);
+
+/* ---- Gradients ---- */
+
+/// `values[i]` is the gradient of `wrt[i]`; a null one was not reached.
+topcell_status topcell_gradients_create(topcell_tensor* const* wrt, topcell_tensor* const* values, size_t count,
+                                        topcell_gradients** result);
+/// Frees them.
+void topcell_gradients_release(topcell_gradients* gradients);
+/// Each gradient, in order. One that was not reached is zeros if `zeros` is set, and otherwise null.
+topcell_status topcell_gradients_values(topcell_gradients* gradients, bool zeros, topcell_list** result);
+/// Scales them so that their norm, as one vector, is at most `max_norm`. Gives the norm that they had.
+topcell_status topcell_clip_grad_norm(topcell_gradients* gradients, double max_norm, double norm_type, double* result);
+/// Clamps each element to the range from `-clip_value` to `clip_value`.
+topcell_status topcell_clip_grad_value(topcell_gradients* gradients, double clip_value);
 
 /* ---- Hooks and custom gradients ---- */
 
@@ -408,6 +514,9 @@ typedef struct topcell_optimizer topcell_optimizer;
 ///   "sgd"            lr, momentum, dampening, weight_decay, nesterov
 ///   "adam", "adamw"  lr, beta1, beta2, eps, weight_decay
 ///   "rmsprop"        lr, alpha, eps, weight_decay, momentum, centered
+///   "sparse_adam"    lr, beta1, beta2, eps
+///   "lbfgs"          lr, max_iter, max_eval, tolerance_grad, tolerance_change, history_size
+/// "lbfgs" has no groups, and takes its steps by topcell_optimizer_minimize.
 topcell_status topcell_optimizer_create(const char* rule, topcell_tensor* const* parameters, size_t count,
                                         const topcell_argument* options, size_t option_count,
                                         topcell_optimizer** result);
@@ -420,6 +529,8 @@ topcell_status topcell_optimizer_add_group(topcell_optimizer* optimizer, topcell
 /// fails, before it updates anything, if one of its trainable parameters is not in `wrt`.
 topcell_status topcell_optimizer_step(topcell_optimizer* optimizer, topcell_tensor* const* wrt,
                                       topcell_tensor* const* gradients, size_t count);
+/// The same for what topcell_tape_gradients gives. It keeps an embedding's gradient as rows, as "sparse_adam" needs.
+topcell_status topcell_optimizer_apply(topcell_optimizer* optimizer, topcell_gradients* gradients);
 /// A group's learning rate.
 topcell_status topcell_optimizer_lr(topcell_optimizer* optimizer, size_t group, double* result);
 /// Sets a group's learning rate.
@@ -429,6 +540,31 @@ topcell_status topcell_optimizer_set_lr(topcell_optimizer* optimizer, size_t gro
 typedef void (*topcell_state_function)(void* context, const char* name, topcell_tensor* tensor);
 /// Lends `visit` each live tensor of the state. Reading them saves it, and writing them restores it.
 topcell_status topcell_optimizer_state(topcell_optimizer* optimizer, topcell_state_function visit, void* context);
+/// The same tensors, as a list with names.
+topcell_status topcell_optimizer_state_list(topcell_optimizer* optimizer, topcell_list** result);
+
+/* ---- Profiles and traces ---- */
+
+/// Times the ops of every thread, until it is stopped or released.
+typedef struct topcell_profiler topcell_profiler;
+
+/// Starts at once. The only option is `max_events`, past which the timeline takes only the cache's builds.
+topcell_status topcell_profiler_start(const topcell_argument* options, size_t option_count, topcell_profiler** result);
+/// Stops it, and frees it.
+void topcell_profiler_release(topcell_profiler* profiler);
+/// Ends the timing; what was timed stays.
+topcell_status topcell_profiler_stop(topcell_profiler* profiler);
+/// Its rows as a JSON array, the dearest first.
+topcell_status topcell_profiler_rows(topcell_profiler* profiler, char** result);
+/// The rows as a table, and the total of each part.
+topcell_status topcell_profiler_text(topcell_profiler* profiler, char** result);
+/// Writes the events in the Trace Event format, which Perfetto opens.
+topcell_status topcell_profiler_write_timeline(topcell_profiler* profiler, const char* path);
+
+/// Writes the next `steps` steps of every cell to a trace, for `topcell replay` and `topcell report`.
+topcell_status topcell_start_recording(const char* path, int64_t steps);
+/// Ends the recording, and closes its file.
+topcell_status topcell_stop_recording(void);
 
 /* ---- The process ---- */
 
