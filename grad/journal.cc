@@ -247,7 +247,8 @@ int32_t Journal::first_user(int32_t slot) {
 }
 
 void Journal::watch(const Tensor& tensor) {
-  if (!is_differentiable(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
+  if (!is_differentiable(tensor.dtype()))
+    op::fail(ErrorKind::dtype, "only a floating tensor has a gradient, not {}", tensor);
   require_whole();
   if (const int32_t slot = find(tensor); slot != IdMap::absent) {
     if (slots_[slot].info.needs_gradient) return;

@@ -16,7 +16,7 @@ namespace topcell::formats {
 /// Throws an `Error` about `subject`: a file, or a part of one.
 template <class... Details>
 [[noreturn]] void refuse(std::string_view subject, fmt::format_string<Details...> cause, Details&&... details) {
-  throw Error(fmt::format("{}: {}", subject, fmt::format(cause, std::forward<Details>(details)...)));
+  throw Error(fmt::format("{}: {}", subject, fmt::format(cause, std::forward<Details>(details)...)), ErrorKind::file);
 }
 
 /// Says that `path` cannot be opened, read or written, and why.

@@ -126,11 +126,12 @@ void Checkpoint::load(const std::string& path) const {
   const op::Call call("Checkpoint::load", Location{}, path);
   formats::TensorFile file = formats::open_tensor_file(path);
   const auto found = file.metadata.find(checkpoint_key);
-  if (found == file.metadata.end()) op::fail("the file is no checkpoint; read plain weights with load_state");
+  if (found == file.metadata.end())
+    op::fail(ErrorKind::file, "the file is no checkpoint; read plain weights with load_state");
   const bool is_first_version = found->second == "1";
   if (!is_first_version && found->second != checkpoint_version) {
-    op::fail("the checkpoint has version {}, but this release reads only versions 1 and {}", found->second,
-             checkpoint_version);
+    op::fail(ErrorKind::file, "the checkpoint has version {}, but this release reads only versions 1 and {}",
+             found->second, checkpoint_version);
   }
   NamedTensors targets = state();
   // Version 1 has neither stream, so they go on from the program's seed.

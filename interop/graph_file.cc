@@ -6,7 +6,7 @@
 
 namespace topcell {
 
-std::vector<FuncGraph> read_graphs(const std::string& path) {
+std::vector<FuncGraph> read_graphs(const std::string& path) try {
   GzipFile file(path);
   std::string text;
   std::array<char, 1 << 14> block;
@@ -17,6 +17,10 @@ std::vector<FuncGraph> read_graphs(const std::string& path) {
     text.append(block.data(), count);
   }
   return parse_graphs(text, path);
+} catch (const OutOfMemory&) {
+  throw;
+} catch (const Error& error) {
+  throw Error(error.what(), ErrorKind::file);
 }
 
 }  // namespace topcell

@@ -9,7 +9,7 @@
 namespace topcell {
 
 GzipFile::GzipFile(std::string path) : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe"), gzclose) {
-  if (!file_) throw Error(path_ + ": cannot be opened: " + std::generic_category().message(errno));
+  if (!file_) throw Error(path_ + ": cannot be opened: " + std::generic_category().message(errno), ErrorKind::file);
 }
 
 size_t GzipFile::read(std::span<std::byte> bytes) {
@@ -29,8 +29,8 @@ bool GzipFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
 void GzipFile::throw_if_failed() const {
   int code = Z_OK;
   const char* path_and_cause = gzerror(file_.get(), &code);
-  if (code == Z_BUF_ERROR) throw Error(path_ + ": is cut off, in the middle of its gzip stream");
-  if (code != Z_OK) throw Error(path_and_cause);
+  if (code == Z_BUF_ERROR) throw Error(path_ + ": is cut off, in the middle of its gzip stream", ErrorKind::file);
+  if (code != Z_OK) throw Error(path_and_cause, ErrorKind::file);
 }
 
 }  // namespace topcell

@@ -82,7 +82,8 @@ void Accumulator::add(const Gradients& gradients, double weight) {
     const Tensor parameter = parameters_[i];
     if ((parameter.is_parameter() && !parameter.is_trainable()) || !gradients.reached(parameter)) continue;
     const Tensor term = weight == 1 ? gradients[parameter] : gradients[parameter] * weight;
-    if (term.shape() != sum_at(i).shape()) op::fail("{} cannot be the gradient of {}", term, parameter);
+    if (term.shape() != sum_at(i).shape())
+      op::fail(ErrorKind::shape, "{} cannot be the gradient of {}", term, parameter);
     totals.emplace_back(i, reached[i] ? sums_[i] + term : term);
   }
   for (const auto& [i, total] : totals) {

@@ -52,7 +52,8 @@ Probe evaluate(const std::function<ValueAndGradients()>& objective, const Tensor
   Tensors parts;
   for (const Tensor& parameter : parameters) {
     const Tensor gradient = gradients[parameter];
-    if (gradient.shape() != parameter.shape()) op::fail("{} cannot be the gradient of {}", gradient, parameter);
+    if (gradient.shape() != parameter.shape())
+      op::fail(ErrorKind::shape, "{} cannot be the gradient of {}", gradient, parameter);
     parts.push_back(gradient);
   }
   return {0, value.item<double>(), 0, to_vector(parts)};

@@ -112,7 +112,7 @@ Tensors Optimizer::parameters() const {
 
 const Optimizer::Group& Optimizer::group_at(size_t group) const {
   const op::Call call(name_, Location{});
-  if (group >= groups_.size()) op::fail("there is no group {} among {}", group, groups_.size());
+  if (group >= groups_.size()) op::fail(ErrorKind::index, "there is no group {} among {}", group, groups_.size());
   return groups_[group];
 }
 

@@ -103,14 +103,14 @@ struct AlignmentTotals {
 };
 
 Tensor lengths_of_batch(const Sizes& lengths, const Tensor& batch) {
-  require(!is_floating(lengths.tensor().dtype()), "lengths must be integers");
+  require(ErrorKind::dtype, !is_floating(lengths.tensor().dtype()), "lengths must be integers");
   return with_shape(promoted(flatten(lengths.tensor()), int64), {batch}, Checked::lengths);
 }
 
 /// The class of each state, as [batch, states]. A short target is filled up with blanks.
 Tensor classes_of_states(const Tensor& targets, const Tensor& given_lengths, int64_t blank) {
-  require(!is_floating(targets.dtype()), "the targets must be integers");
-  require(targets.rank() == 1 || targets.rank() == 2, "the targets need one or two dimensions");
+  require(ErrorKind::dtype, !is_floating(targets.dtype()), "the targets must be integers");
+  require(ErrorKind::shape, targets.rank() == 1 || targets.rank() == 2, "the targets need one or two dimensions");
   const bool is_padded = targets.rank() == 2;
   const Tensor batch = size_of(given_lengths);
   const Tensor width = size_of(targets, -1);
@@ -168,7 +168,8 @@ Tensor ctc_loss(Input log_probs, const Tensor& targets, const Sizes& input_lengt
   return public_op("ctc_loss", log_probs, targets)
       .with(input_lengths, target_lengths, options.blank, reduction_name(options.reduction), options.zero_infinity)
       .run([&] {
-        require(log_probs->rank() == 2 || log_probs->rank() == 3, "log_probs needs 2 dimensions, or 3 with a batch");
+        require(ErrorKind::shape, log_probs->rank() == 2 || log_probs->rank() == 3,
+                "log_probs needs 2 dimensions, or 3 with a batch");
         require_floating(log_probs->dtype());
         const bool has_batch = log_probs->rank() == 3;
         const Tensor x = has_batch ? *log_probs : unsqueeze(log_probs, 1);

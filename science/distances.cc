@@ -105,7 +105,7 @@ using namespace op;
 
 Tensor cdist(Input x1, const Tensor& x2, double p) {
   return public_op("cdist", x1, x2, p).run([&] {
-    require(x1->rank() >= 2 && x2.rank() >= 2, "the operands need at least two dimensions each");
+    require(ErrorKind::shape, x1->rank() >= 2 && x2.rank() >= 2, "the operands need at least two dimensions each");
     require(p >= 0, "p must not be negative");
     const Sizes shape{broadcast_sizes(sizes_between(x1, 0, -2), sizes_between(x2, 0, -2)), -1, -1};
     const Tensor a = expand(x1, shape);

@@ -41,7 +41,7 @@ struct FourierTransform {
     const bool takes_reals = one_sided && !inverse;
     require_floating(part);
     require(is_complex(x.dtype) != takes_reals, "is not defined for {}", x.dtype);
-    require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
+    require(ErrorKind::index, dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
     require(n.count() == 1, "the signal's length must be one number");
     require(n[0] > 0, "the signal's length must be positive, but is {}", n[0]);
     Shape shape = x;
@@ -117,7 +117,8 @@ Ints transformed_dims(const Tensor& input, const fft::MultiOptions& options) {
   const int64_t lengths = options.s.tensor().numel();
   Ints dims = options.dim;
   if (dims.empty()) {
-    require(lengths <= input.rank(), "s has {} lengths, but there are {} dimensions", lengths, input.rank());
+    require(ErrorKind::shape, lengths <= input.rank(), "s has {} lengths, but there are {} dimensions", lengths,
+            input.rank());
     for (int64_t back = lengths != 0 ? lengths : std::max(input.rank(), 1); back > 0; --back) dims.push_back(-back);
   }
   require(lengths == 0 || lengths == std::ssize(dims), "s and dim must be equally long");
@@ -216,8 +217,9 @@ Tensor stft(Input input, int64_t n_fft, const StftOptions& options) {
       .with(options.hop_length, options.win_length, options.window, options.center,
             mode_name(options.pad_mode, pad_modes), options.normalized, options.onesided)
       .run([&] {
-        require(is_differentiable(input->dtype()), "needs a floating or complex signal");
-        require(input->rank() == 1 || input->rank() == 2, "the signal must have one or two dimensions");
+        require(ErrorKind::dtype, is_differentiable(input->dtype()), "needs a floating or complex signal");
+        require(ErrorKind::shape, input->rank() == 1 || input->rank() == 2,
+                "the signal must have one or two dimensions");
         require(n_fft > 0, "n_fft must be positive");
         const int64_t length = options.win_length.value_or(n_fft);
         require(length > 0 && length <= n_fft, "win_length must be from 1 to n_fft, but is {}", length);

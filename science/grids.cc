@@ -114,7 +114,7 @@ Tensor grid_sample(Input input, const Tensor& grid, GridSampleOptions options) {
             options.align_corners)
       .run([&] {
         const int axes = input->rank() - 2;
-        require((axes == 2 || axes == 3) && grid.rank() == input->rank(),
+        require(ErrorKind::shape, (axes == 2 || axes == 3) && grid.rank() == input->rank(),
                 "the input and the grid need 4 dimensions each, or 5");
         require_floating(input->dtype());
         require_same(input->dtype(), grid.dtype(), "the input and the grid");

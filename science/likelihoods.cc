@@ -24,7 +24,8 @@ Tensor variances_for(const Tensor& x, const Operand& var) {
   if (!var.tensor()) return promoted(var, x.dtype());
   const Tensor& given = *var.tensor();
   if (given.rank() == x.rank() - 1) return unsqueeze(with_shape(given, sizes_between(x, 0, -1), Checked::variance), -1);
-  require(given.rank() == x.rank() || given.rank() == 0, "the variance must have the input's rank, or one less");
+  require(ErrorKind::shape, given.rank() == x.rank() || given.rank() == 0,
+          "the variance must have the input's rank, or one less");
   return broadcasting_to(given, shape_of(x), Checked::variance);
 }
 

@@ -135,7 +135,7 @@ void require_pivots_in_range(const Tensor& pivots) {
   const Tensor elements = dense(pivots);
   const int64_t rows = sizes_of(pivots)[pivots.rank() - 2];
   for (const int32_t pivot : std::span(view_of(elements).as<const int32_t>(), elements.body().numel)) {
-    require(pivot >= 1 && pivot <= rows, "a pivot must be from 1 to {}, but one is {}", rows, pivot);
+    require(ErrorKind::index, pivot >= 1 && pivot <= rows, "a pivot must be from 1 to {}, but one is {}", rows, pivot);
   }
 }
 
@@ -187,7 +187,8 @@ LuAndInfo lu_factor_ex(Input input) {
 
 Tensor lu_solve(Input lu, const Tensor& pivots, const Tensor& b, LuSolveOptions options) {
   return public_op("lu_solve", lu, pivots, b).with(options.left, options.adjoint).run([&] {
-    require(pivots.rank() == lu->rank() - 1, "the pivots must have one dimension less than the factors");
+    require(ErrorKind::shape, pivots.rank() == lu->rank() - 1,
+            "the pivots must have one dimension less than the factors");
     // A = Pᵀ L U, and X A = B is Aᵀ Xᵀ = Bᵀ.
     const bool transposed = options.adjoint == options.left;
     const Tensor factors = transposed_if(transposed, lu);

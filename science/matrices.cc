@@ -17,7 +17,7 @@ namespace topcell::linalg {
 using namespace op;
 
 void require_matrix_rank(int rank) {
-  require(rank >= 2, "a matrix needs at least two dimensions, but an operand has {}", rank);
+  require(ErrorKind::shape, rank >= 2, "a matrix needs at least two dimensions, but an operand has {}", rank);
 }
 
 void require_matrices(const Shaped& a) {

@@ -155,7 +155,7 @@ Tensor quantile(Input input, Operand q, std::optional<int64_t> dim, QuantileOpti
         const int rank = input->rank();
         const DimSet dims = dim ? DimSet::of(*dim, rank) : DimSet::all(rank);
         const Tensor given = promoted(q, input->dtype());
-        require(given.rank() <= 1, "q must have at most one dimension");
+        require(ErrorKind::shape, given.rank() <= 1, "q must have at most one dimension");
         const Tensor shares = provided(flatten(given), (given >= 0) & (given <= 1), Demand::quantile_range);
         const Tensor rows = dim && rank > 0 ? movedim(input, *dim, -1) : flatten(input);
         Tensor y = quantiles_of_rows(rows, shares, options.interpolation);
@@ -166,7 +166,7 @@ Tensor quantile(Input input, Operand q, std::optional<int64_t> dim, QuantileOpti
 
 Tensor bincount(Input input, const Tensor& weights, Integer minlength) {
   return public_op("bincount", input).with(weights, minlength).run([&] {
-    require(input->rank() == 1 && !is_floating(input->dtype()) && input->dtype() != boolean,
+    require(ErrorKind::dtype, input->rank() == 1 && !is_floating(input->dtype()) && input->dtype() != boolean,
             "needs a vector of integers");
     const Tensor least = Sizes{minlength}.tensor();
     Tensor bins = promoted(*input, int64);

@@ -20,7 +20,7 @@ namespace {
 
 /// The equation of `einsum` that sums over those pairs of dimensions.
 std::string contraction_equation(int rank_a, int rank_b, const Ints& dims_a, const Ints& dims_b) {
-  require(dims_a.empty() || std::min(rank_a, rank_b) > 0, "a 0-d tensor has no dim to sum over");
+  require(ErrorKind::shape, dims_a.empty() || std::min(rank_a, rank_b) > 0, "a 0-d tensor has no dim to sum over");
   const DimSet summed_a = DimSet::of(dims_a, rank_a);
   const DimSet summed_b = DimSet::of(dims_b, rank_b);
   std::string of_a;
@@ -53,14 +53,14 @@ using namespace op;
 
 Tensor trace(Input input) {
   return public_op("trace", input).run([&] {
-    require(input->rank() == 2, "needs a matrix");
+    require(ErrorKind::shape, input->rank() == 2, "needs a matrix");
     return sum(diagonal(input));
   });
 }
 
 Tensor cross(Input input, const Tensor& other, int64_t dim) {
   return public_op("cross", input, other, dim).run([&] {
-    require(input->rank() == other.rank(), "the operands must have one rank");
+    require(ErrorKind::shape, input->rank() == other.rank(), "the operands must have one rank");
     require_same(input->dtype(), other.dtype(), "the operands");
     const int along = existing_dim(input, dim);
     const Tensor a =

@@ -19,15 +19,16 @@ PoolVector<Tensor> checked_seeds(const Tensors& outputs, const Tensors& given) {
     const Tensor& output = outputs.begin()[i];
     if (given.empty() || !given.begin()[i].defined()) {
       if (output.numel() != 1) {
-        op::fail("output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
+        op::fail(ErrorKind::shape, "output {}, {}, is not a scalar and has no seed; sum it, or give seeds", i, output);
       }
-      if (is_complex(output.dtype())) op::fail("output {}, {}, is complex and has no seed; a loss is real", i, output);
+      if (is_complex(output.dtype()))
+        op::fail(ErrorKind::dtype, "output {}, {}, is complex and has no seed; a loss is real", i, output);
       continue;
     }
     const Tensor& seed = given.begin()[i];
     const bool traced = is_placeholder(seed) || is_placeholder(output);
     if (traced ? seed.shape() != output.shape() : !same_sizes(sizes_of(seed), sizes_of(output))) {
-      op::fail("seed {}, {}, must have the shape of its output, {}", i, seed, output);
+      op::fail(ErrorKind::shape, "seed {}, {}, must have the shape of its output, {}", i, seed, output);
     }
     seeds[i] = seed.dtype() == output.dtype() ? resolved(seed) : to(seed, output.dtype());
   }

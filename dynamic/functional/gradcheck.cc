@@ -14,7 +14,7 @@ GradcheckResult gradcheck(const ListFunction& function, const Tensors& inputs, G
   Tensors parameters;
   for (const Tensor& input : inputs) {
     if (is_floating(input.dtype()) && input.dtype() != float64) {
-      op::fail("finite differences need float64, not {}", input);
+      op::fail(ErrorKind::dtype, "finite differences need float64, not {}", input);
     }
     if (input.is_parameter()) parameters.push_back(input);
   }

@@ -34,7 +34,8 @@ Tensor stacked_entries(std::span<const Tensor> entries, const TensorType& type) 
   Tensor whole = empty(type.dtype, sizes);
   for (int64_t position = 0; position < std::ssize(entries); ++position) {
     if (!same_sizes(sizes_of(entries[position]), sizes_of(entries[0]))) {
-      fail("an output must have one shape in all turns, but is {} and {}", entries[0], entries[position]);
+      fail(ErrorKind::shape, "an output must have one shape in all turns, but is {} and {}", entries[0],
+           entries[position]);
     }
     kernels::copy(view_of(entry_at(whole, position)), view_of(entries[position]));
   }
@@ -184,7 +185,8 @@ void require_same_carry(std::span<const Tensor> before, std::span<const Tensor> 
     const bool is_traced = is_placeholder(was) || is_placeholder(is);
     const bool has_shape = is_traced ? was.rank() == is.rank() : same_sizes(sizes_of(was), sizes_of(is));
     if (was.dtype() == is.dtype() && has_shape) continue;
-    op::fail("entry {} of the carry must keep its dtype and its shape, but starts as {} and becomes {}", i, was, is);
+    op::fail(ErrorKind::shape,
+             "entry {} of the carry must keep its dtype and its shape, but starts as {} and becomes {}", i, was, is);
   }
 }
 

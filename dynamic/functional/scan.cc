@@ -110,7 +110,7 @@ Scanned scan(const ScanFunction& turn, const Tensors& init, const Tensors& seque
   const op::Call call("scan", at, init, sequences);
   if (sequences.empty()) op::fail("needs a sequence; to repeat something n times, scan arange(n)");
   for (const Tensor& sequence : sequences) {
-    if (sequence.rank() == 0) op::fail("a sequence needs at least one dimension");
+    if (sequence.rank() == 0) op::fail(ErrorKind::shape, "a sequence needs at least one dimension");
   }
   if (!thread_state.tracer) return scan_on_host(turn, init, sequences, options.reverse);
   const auto checked = [&](const Tensors& carry, const Tensors& entries) { return take_turn(turn, carry, entries); };

@@ -95,7 +95,8 @@ Tensors replay(const Graph& graph, const Tensors& inputs) {
 }
 
 void require_boolean(const Tensor& predicate) {
-  if (predicate.dtype() != boolean) op::fail("a condition must be bool, not {}; compare it with 0", predicate);
+  if (predicate.dtype() != boolean)
+    op::fail(ErrorKind::dtype, "a condition must be bool, not {}; compare it with 0", predicate);
 }
 
 }  // namespace

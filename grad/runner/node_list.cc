@@ -115,7 +115,7 @@ size_t NodeList::bytes() const {
   } catch (const Error& error) {
     const op::Call* outer = op::Call::outermost();
     if (!call || (outer && outer->name() == call)) throw;
-    throw Error(std::string(error.what()) + ", in " + call);
+    throw Error(std::string(error.what()) + ", in " + call, error.kind());
   }
 }
 

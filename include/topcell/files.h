@@ -16,7 +16,8 @@ namespace topcell {
 /// The file is a pickle that only Python can load, such as a whole module. The message says what to save in its place.
 class PickleError : public Error {
  public:
-  using Error::Error;
+  /// With its message.
+  explicit PickleError(const std::string& message) : Error(message, ErrorKind::file) {}
 };
 
 /// The text that a safetensors file holds beside its tensors.

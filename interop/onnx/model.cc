@@ -26,11 +26,21 @@ auto naming(const std::string& path, const Action& action) try {
   detail::rethrow_at(path, error);
 }
 
-File prepared(const std::string& path, const ModelOptions& options) {
+/// Whatever is wrong here is the file's fault.
+File understood(const std::string& path) try {
   File file = read_file(path);
   expand_scopes(file);
   sort_nodes(file);
   restore_ties(file);
+  return file;
+} catch (const OutOfMemory&) {
+  throw;
+} catch (const Error& error) {
+  throw Error(error.what(), ErrorKind::file);
+}
+
+File prepared(const std::string& path, const ModelOptions& options) {
+  File file = understood(path);
   classify_initializers(file);
   for (const std::string& name : options.trained) file.uses[name] = Use::parameter;
   if (!options.outputs.empty()) cut_at(file, options.outputs);

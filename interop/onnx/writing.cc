@@ -38,7 +38,9 @@ class PendingFile {
   }
 
  private:
-  [[noreturn]] void fail() const { op::fail("cannot write '{}': {}", name(), std::generic_category().message(errno)); }
+  [[noreturn]] void fail() const {
+    op::fail(ErrorKind::file, "cannot write '{}': {}", name(), std::generic_category().message(errno));
+  }
   void check() const {
     if (!stream_) fail();
   }

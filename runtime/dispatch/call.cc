@@ -69,11 +69,11 @@ std::string Call::text() const {
 
 }  // namespace op
 
-void detail::fail_with(std::string_view rule, std::initializer_list<Shown> details) {
+void detail::fail_with(std::optional<ErrorKind> kind, std::string_view rule, std::initializer_list<Shown> details) {
   fmt::dynamic_format_arg_store<fmt::format_context> texts;
   for (const Shown& detail : details) texts.push_back(detail.text());
   const op::Call* call = op::Call::outermost();
-  throw Error((call ? call->text() + ": " : "") + fmt::vformat(rule, texts));
+  throw Error((call ? call->text() + ": " : "") + fmt::vformat(rule, texts), kind);
 }
 
 }  // namespace topcell

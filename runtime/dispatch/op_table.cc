@@ -25,7 +25,8 @@ const T& Arguments::get(size_t i, std::string_view kind) const {
     return std::get<T>(*std::ranges::find_if(probe_->blanks, [](auto& b) { return std::holds_alternative<T>(b); }));
   }
   const op::Call call(entry_.name, Location{});
-  op::fail(has(i) ? "argument '{}' must be {}" : "argument '{}', {}, is missing", entry_.parameter_names().at(i), kind);
+  op::fail(ErrorKind::argument, has(i) ? "argument '{}' must be {}" : "argument '{}', {}, is missing",
+           entry_.parameter_names().at(i), kind);
 }
 
 const Tensor& Arguments::tensor(size_t i) const { return get<Tensor>(i, "a tensor"); }

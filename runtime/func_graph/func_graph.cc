@@ -158,11 +158,11 @@ void ir::locating(const std::function<std::string()>& where, const std::function
   } catch (const LocatedError& error) {
     const std::string message = error.what();
     if (message.size() > longest_trail) throw;
-    throw LocatedError(message + "; called at " + where());
+    throw LocatedError(message + "; called at " + where(), error.kind());
   } catch (const OutOfMemory& shortage) {
     detail::rethrow_at(where(), shortage);
   } catch (const Error& error) {
-    throw LocatedError(where() + ": " + error.what());
+    throw LocatedError(where() + ": " + error.what(), error.kind());
   }
 }
 

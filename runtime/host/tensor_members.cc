@@ -61,7 +61,7 @@ void Tensor::throw_undefined() { op::fail("a tensor is undefined"); }
 int64_t Tensor::size(int64_t dim) const {
   if (dim < -rank() || dim >= rank()) {
     const op::Call call("size", Location{}, *this, dim);
-    op::fail("dim {} is out of range for rank {}", dim, rank());
+    op::fail(ErrorKind::index, "dim {} is out of range for rank {}", dim, rank());
   }
   const auto wrapped = static_cast<int>(dim < 0 ? dim + rank() : dim);
   if (!is_placeholder(*this)) return body_->sizes[wrapped];
@@ -95,15 +95,15 @@ bool Tensor::is_contiguous() const {
 Scalar Tensor::only_element() const {
   const op::Call call("item", Location{}, *this);
   const void* element = read_on_host(*this).body_->data;
-  if (numel() != 1) op::fail("needs one element, but there are {}", numel());
-  if (is_complex(dtype())) op::fail("a complex element is no real number; read it as a std::complex");
+  if (numel() != 1) op::fail(ErrorKind::shape, "needs one element, but there are {}", numel());
+  if (is_complex(dtype())) op::fail(ErrorKind::dtype, "a complex element is no real number; read it as a std::complex");
   if (detail::computed_as(dtype()) != dtype()) return dense_copy(detail::computed_as(dtype())).only_element();
   return kernels::with_type(dtype(), [&]<class T>() { return Scalar(*static_cast<const T*>(element)); });
 }
 
 Tensor Tensor::only_element(DType dtype) const {
   const op::Call call("item", Location{}, *this);
-  if (numel() != 1) op::fail("needs one element, but there are {}", numel());
+  if (numel() != 1) op::fail(ErrorKind::shape, "needs one element, but there are {}", numel());
   return dense_copy(dtype);
 }
 
@@ -144,7 +144,7 @@ void Tensor::set_name(std::string_view name) const {
 }
 
 Tensor Tensors::operator[](size_t i) const {
-  if (i >= size()) op::fail("index {} is out of range for a list of {} tensors", i, size());
+  if (i >= size()) op::fail(ErrorKind::index, "index {} is out of range for a list of {} tensors", i, size());
   return items_[i];
 }
 
@@ -158,7 +158,7 @@ Tensors join(std::initializer_list<Tensors> lists) {
 
 Tensor parameter(const Tensor& value, std::string_view name) {
   const op::Call call("parameter", Location{}, value);
-  if (!is_differentiable(value.dtype())) op::fail("only a floating tensor has a gradient");
+  if (!is_differentiable(value.dtype())) op::fail(ErrorKind::dtype, "only a floating tensor has a gradient");
   return with_role(value, Role::trainable, name);
 }
 

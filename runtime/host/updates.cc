@@ -17,25 +17,25 @@ namespace {
 void require_like(const Tensor& weights, const Tensor& other, const char* what) {
   if (!other.defined() || is_placeholder(other) || other.dtype() != weights.dtype() ||
       !same_sizes(sizes_of(other), sizes_of(weights))) {
-    op::fail("{} must be {} like the weights, but is {}", what, weights, other);
+    op::fail(ErrorKind::shape, "{} must be {} like the weights, but is {}", what, weights, other);
   }
 }
 
 void require_rows(const Tensor& weights, const Tensor& rows, const Tensor& gradient) {
-  if (weights.rank() != 2) op::fail("the weights must be a matrix, but are {}", weights);
+  if (weights.rank() != 2) op::fail(ErrorKind::shape, "the weights must be a matrix, but are {}", weights);
   if (rows.dtype() != int64 || rows.rank() != 1 || !rows.body().contiguous) {
     op::fail("the rows must be a contiguous int64 vector, but are {}", rows);
   }
   int64_t before = -1;
   for (const int64_t row : std::span(rows.data<int64_t>(), rows.numel())) {
     if (row <= before || row >= weights.size(0)) {
-      op::fail("the rows must rise and be in [0, {}), unlike row {}", weights.size(0), row);
+      op::fail(ErrorKind::index, "the rows must rise and be in [0, {}), unlike row {}", weights.size(0), row);
     }
     before = row;
   }
   if (!gradient.defined() || is_placeholder(gradient) || gradient.dtype() != weights.dtype() ||
       !same_sizes(sizes_of(gradient), std::array{rows.numel(), weights.size(1)})) {
-    op::fail("the gradient must be {} rows of {}, but is {}", rows.numel(), weights, gradient);
+    op::fail(ErrorKind::shape, "the gradient must be {} rows of {}, but is {}", rows.numel(), weights, gradient);
   }
 }
 
@@ -180,7 +180,8 @@ void detail::sgd_update_rows(Input weights, const Tensor& rows, const Tensor& gr
 void detail::check_update(Input weights, const Tensor& gradient, const Tensor& rows) {
   const op::Call call("check_update", weights, gradient);
   require_writable(resolved_for_host(*weights));
-  if (!is_differentiable(weights->dtype())) op::fail("the weights must be floating or complex, but are {}", weights);
+  if (!is_differentiable(weights->dtype()))
+    op::fail(ErrorKind::dtype, "the weights must be floating or complex, but are {}", weights);
   rows.defined() ? require_rows(weights, rows, gradient) : require_like(weights, gradient, "the gradient");
 }
 

@@ -12,9 +12,9 @@ namespace {
 bool is_empty(const Ints& shape) { return std::ranges::count(shape, 0) != 0; }
 
 Layout host_layout(DType dtype, const Ints& shape, const Ints& strides) {
-  if (shape.size() > max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
+  if (shape.size() > max_rank) op::fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
   if (!strides.empty() && strides.size() != shape.size()) {
-    op::fail("needs a stride for each dimension, but has {}", strides);
+    op::fail(ErrorKind::shape, "needs a stride for each dimension, but has {}", strides);
   }
   Layout layout;
   layout.rank = static_cast<int>(shape.size());

@@ -72,7 +72,7 @@ void Tensor::set_dtype(DType dtype) const {
   const op::Call call("set_dtype", Location{}, *this, dtype);
   Body& body = this->body();
   if (body.role < Role::buffer) op::fail("only a parameter or a buffer changes in place; use to()");
-  if (is_parameter() && !is_differentiable(dtype)) op::fail("a parameter must stay floating");
+  if (is_parameter() && !is_differentiable(dtype)) op::fail(ErrorKind::dtype, "a parameter must stay floating");
   if (thread_state.observers || thread_state.tracer) op::fail("a dtype cannot change while a tape is open");
   if (dtype == body.dtype) return;
   require_no_write_access(*this, "the conversion");

@@ -18,7 +18,8 @@ void refuse_read_only(const std::string& path) {
   const bool is_protected = (status.st_mode & S_IWUSR) == 0;
   const bool is_denied = faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 && errno == EACCES;
   if (is_protected || is_denied) {
-    throw Error(path + ": cannot be written: it is read-only; make it writable, remove it or choose another name");
+    throw Error(path + ": cannot be written: it is read-only; make it writable, remove it or choose another name",
+                ErrorKind::file);
   }
 }
 
@@ -60,7 +61,7 @@ void OutputFile::flush() {
 }
 
 void OutputFile::check() const {
-  if (!stream_) throw Error(path_ + ": cannot be written: " + std::generic_category().message(errno));
+  if (!stream_) throw Error(path_ + ": cannot be written: " + std::generic_category().message(errno), ErrorKind::file);
 }
 
 }  // namespace topcell

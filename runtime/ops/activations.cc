@@ -197,7 +197,7 @@ struct Softsign : Unary {
 
 /// The slopes of `prelu`, shaped to broadcast to its input.
 Tensor slopes_by_channel(const Tensor& weight, const Tensor& x) {
-  require(weight.rank() <= 1, "the weight must be 0-d or a vector");
+  require(ErrorKind::shape, weight.rank() <= 1, "the weight must be 0-d or a vector");
   if (weight.rank() == 0) return weight;
   if (x.rank() < 2) return reshape(with_shape(weight, 1, Checked::weight), Ints());
   const Tensor slopes = broadcasting_to(weight, {size_of(x, 1)}, Checked::weight);
@@ -283,7 +283,8 @@ Tensor glu(Input input, int64_t dim) {
     require_floating(input->dtype());
     const int along = existing_dim(input, dim);
     // A graph leaves this check to `split`.
-    require(is_placeholder(input) || input->size(along) % 2 == 0, "the size of dim {} must be even", dim);
+    require(ErrorKind::shape, is_placeholder(input) || input->size(along) % 2 == 0, "the size of dim {} must be even",
+            dim);
     const Tensor half = floor_divide(size_of(input, along), 2);
     const Tensors halves = split(input, {half, half}, along);
     return halves[0] * sigmoid(halves[1]);

@@ -133,7 +133,7 @@ Tensor sub(Operand input, Operand other) {
     const auto is_bool = [](const Operand& x) {
       return (x.tensor() ? x.tensor()->dtype() : x.number().dtype()) == boolean;
     };
-    if (is_bool(input) || is_bool(other)) fail("is not defined for bool; to invert a mask, use ~");
+    if (is_bool(input) || is_bool(other)) fail(ErrorKind::dtype, "is not defined for bool; to invert a mask, use ~");
     return call_elementwise(detail::definition<Sub>, input, other);
   });
 }

@@ -99,7 +99,8 @@ struct AttentionKind {
     const Shape heads = broadcast(leading(query), heads_of(key, query));
     if (masked) {
       const Shaped mask = in[mask_at];
-      require(mask.dtype == boolean || mask.dtype == query.dtype, "the mask must be bool or floating");
+      require(ErrorKind::dtype, mask.dtype == boolean || mask.dtype == query.dtype,
+              "the mask must be bool or floating");
       require(mask.rank() >= 2, "the mask needs at least two dimensions");
       require_broadcasts(mask, matrices(query.dtype, heads, query[-2], key[-2]).shape, "the mask");
     }

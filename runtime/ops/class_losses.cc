@@ -52,7 +52,7 @@ struct ClassLossKind {
     const int64_t ignored = *in[2].data<int64_t>();
     for (const int64_t target : std::span(targets, in[1].numel())) {
       if ((target < 0 || target >= lines.length) && target != ignored) {
-        fail("target {} is out of range for {} classes", target, lines.length);
+        fail(ErrorKind::index, "target {} is out of range for {} classes", target, lines.length);
       }
     }
     const void* weights = in.size() > 3 ? in[3].body().data : nullptr;
@@ -122,7 +122,7 @@ Tensor weighted(const Tensor& logs, const Tensor& weight) {
 Tensor probability_loss(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
   require(options.ignore_index < 0, "ignore_index needs class indices, not probabilities");
   const int dim = class_dim(logits.rank());
-  require(target.rank() == logits.rank(),
+  require(ErrorKind::shape, target.rank() == logits.rank(),
           "a floating target is probabilities, shaped like the input; class indices must be int64");
   Tensor shares = with_shape(target, shape_of(logits), Checked::target);
   if (const std::optional<double> smoothing = options.label_smoothing) {

@@ -54,7 +54,7 @@ Tensor gradient_for(const Tensor& input, const Tensor& given, std::string_view w
   if (!given.defined()) return detach(zeros_like(input));
   const bool traced = is_placeholder(given) || is_placeholder(input);
   if (given.dtype() != input.dtype() || (!traced && !same_sizes(sizes_of(given), sizes_of(input)))) {
-    fail("{} gave {} as the gradient of {}", who, given, input);
+    fail(ErrorKind::shape, "{} gave {} as the gradient of {}", who, given, input);
   }
   return given;
 }

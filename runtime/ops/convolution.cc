@@ -36,7 +36,7 @@ struct Geometry : Sliding {
   void validate(const SizeList& image, const SizeList& w) const {
     Sliding::validate();
     require_image(image, axes_of(w));
-    require(groups > 0, "groups must be positive");
+    require(ErrorKind::value, groups > 0, "groups must be positive");
     require(same(remainder_of(w[0], groups), 0), "the weight's first size must be divisible by {} groups", groups);
     require(!same_padding || (stride == Pair{1, 1} && padding == Pair{0, 0}),
             "same_padding needs a stride of 1, and no other padding");
@@ -205,7 +205,7 @@ Tensor Geometry::weight_gradient(const Tensor& dy, const Tensor& x, Value w) con
 
 template <class Options>
 Geometry geometry_of(const Options& options, const Tensor& weight, int axes) {
-  require(weight.rank() == axes + 2, "the weight needs {} dimensions", axes + 2);
+  require(ErrorKind::shape, weight.rank() == axes + 2, "the weight needs {} dimensions", axes + 2);
   Geometry geometry{{per_axis(options.stride, axes, 1, "stride"), per_axis(options.padding, axes, 0, "padding"),
                      per_axis(options.dilation, axes, 1, "dilation")}};
   geometry.groups = per_axis(options.groups, 1, 1, "groups")[1];

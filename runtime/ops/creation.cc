@@ -26,7 +26,7 @@ Tensor filled(Extents sizes, const Tensor& value) {
 
 void flatten_into(const detail::Nested& values, const Ints& shape, size_t depth, std::vector<Scalar>& numbers) {
   if (values.is_list != (depth < shape.size()) || (values.is_list && std::ssize(values.items) != shape[depth])) {
-    op::fail("the lists must be equally long and deep, but the first ones make shape {}", shape);
+    op::fail(ErrorKind::shape, "the lists must be equally long and deep, but the first ones make shape {}", shape);
   }
   if (!values.is_list) numbers.push_back(values.number);
   for (const detail::Nested& item : values.items) flatten_into(item, shape, depth + 1, numbers);

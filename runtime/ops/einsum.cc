@@ -96,7 +96,7 @@ struct Term {
   }
   /// With its dimensions in that order, and one of size 1 for each label that it lacks.
   Tensor arranged(const Labels& order) const {
-    if (order.size() > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (order.size() > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     const Ints dims = dims_of(order);
     const Tensor permuted = std::ranges::is_sorted(dims) ? tensor : permute(tensor, dims);
     DimSet lacking;
@@ -156,7 +156,7 @@ struct Contraction {
 
   static Term of(std::span<const Term> terms, const Labels& wanted) {
     Contraction op{static_cast<int>(wanted.size())};
-    if (op.rank > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (op.rank > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     auto next = std::ranges::copy(wanted, op.labels.begin()).out;
     Tensors inputs;
     for (const Term& term : terms) {
@@ -294,7 +294,8 @@ PoolVector<Labels> operand_labels(std::string_view terms, const Tensors& operand
   for (const Tensor& operand : operands) {
     const std::string_view term = terms.substr(0, terms.find(','));
     all.push_back(parse(term, [&](int64_t named) { return operand.rank() - named; }));
-    if (std::ssize(all.back()) != operand.rank()) fail("subscripts \"{}\" do not fit {}", term, operand);
+    if (std::ssize(all.back()) != operand.rank())
+      fail(ErrorKind::shape, "subscripts \"{}\" do not fit {}", term, operand);
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
   }
   return all;

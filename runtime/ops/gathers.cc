@@ -35,7 +35,7 @@ Tensor checked(const Tensor& index, int64_t size) {
   Tensor positions = dense_int64(index);
   if (kernels::all_below(positions_in(positions), size)) return positions;
   const auto [lowest, highest] = std::ranges::minmax(positions_in(positions));
-  fail("index {} is out of range for size {}", lowest < 0 ? lowest : highest, size);
+  fail(ErrorKind::index, "index {} is out of range for size {}", lowest < 0 ? lowest : highest, size);
 }
 
 Shape shape_with(const Shaped& x, int dim, const Shaped& index) {
@@ -138,7 +138,7 @@ void require_fits(const Shaped& index, const SizeList& whole, int free_dim, std:
   const int64_t rank = std::max<int64_t>(whole.count(), 1);
   const bool same_rank = std::max(index.rank(), 1) == rank;
   require(is_empty || same_rank, "the index and {} must have one rank", what);
-  require(free_dim < rank, "dim {} is out of range for rank {}", free_dim, rank);
+  require(ErrorKind::index, free_dim < rank, "dim {} is out of range for rank {}", free_dim, rank);
   for (int d = 0; same_rank && d < rank; ++d) {
     require(is_empty || d == free_dim || (index.rank() ? index[d] : 1) <= (whole.count() ? whole[d] : 1),
             "the index must not be larger than {} at dim {}", what, d);
@@ -280,7 +280,8 @@ struct FlatPositions {
       kernels::copy(view_of(spread), view_of(in[i]));
       int64_t* flat = mutable_data<int64_t>(out);
       for (const int64_t position : positions_in(spread)) {
-        if (position < -size || position >= size) fail("index {} is out of range for size {}", int64_t{position}, size);
+        if (position < -size || position >= size)
+          fail(ErrorKind::index, "index {} is out of range for size {}", int64_t{position}, size);
         *flat = *flat * size + position + (position < 0 ? size : 0);
         ++flat;
       }
@@ -291,7 +292,7 @@ struct FlatPositions {
 
 /// The index of `index_select` and `index_add`, as 1-d.
 Tensor listed(const Tensor& index) {
-  if (index.rank() > 1) fail("the index must have at most one dimension");
+  if (index.rank() > 1) fail(ErrorKind::shape, "the index must have at most one dimension");
   return index.rank() == 1 ? index : unsqueeze(index, 0);
 }
 
@@ -356,7 +357,7 @@ Tensor index_add(Input input, int64_t dim, const Tensor& index, const Tensor& so
 
 Tensor embedding(Input input, const Tensor& weight) {
   return public_op("embedding", input, weight).run([&] {
-    if (weight.rank() != 2) fail("the weight must have two dimensions");
+    if (weight.rank() != 2) fail(ErrorKind::shape, "the weight must have two dimensions");
     return select_entries(weight, 0, input);
   });
 }
@@ -378,7 +379,7 @@ Tensor one_hot(Input input, Integer num_classes) {
 
 Tensor masked_select(Input input, const Tensor& mask) {
   return public_op("masked_select", input, mask).run([&] {
-    if (mask.dtype() != boolean) fail("the mask must be bool");
+    if (mask.dtype() != boolean) fail(ErrorKind::dtype, "the mask must be bool");
     const Tensor whole_mask = where(mask, true, expanded_zeros(boolean, shape_of(input)));
     const Tensor shape = shape_of(whole_mask);
     return select_entries(flatten(expand(input, shape)), 0, true_positions(whole_mask, shape));

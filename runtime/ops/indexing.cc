@@ -31,7 +31,7 @@ struct Span {
 Size from_front(Size bound, Size size) { return bound + choose(bound < 0, size, 0); }
 
 Span python_slice(Size size, Size start, Size end, Size step) {
-  require(!same(step, 0), "a slice's step must not be 0");
+  require(ErrorKind::value, !same(step, 0), "a slice's step must not be 0");
   const Size lowest = choose(step < 0, -1, 0);
   const auto clamp = [&](Size bound) { return least(greatest(from_front(bound, size), lowest), size + lowest); };
   return {clamp(start), greatest(ceil_div(clamp(end) - clamp(start), step), 0), step};
@@ -74,7 +74,8 @@ struct Region {
         ++made;
       } else if (picked.has(dim)) {
         const Size index = bounds[next++];
-        require(index >= -x[dim] && index < x[dim], "index {} is out of range for size {}", index, x[dim]);
+        require(ErrorKind::index, index >= -x[dim] && index < x[dim], "index {} is out of range for size {}", index,
+                x[dim]);
         visit(dim, Span{from_front(index, x[dim])}, false);
         ++dim;
       } else {
@@ -141,7 +142,7 @@ int dims_taken(const Index& entry) {
 
 Integer integer_of(const Bound& bound, int64_t if_open) {
   if (!bound.tensor.defined()) return bound.is_open ? if_open : bound.number;
-  if (bound.tensor.rank() != 0) fail("a bound must be 0-d, not {}", bound.tensor);
+  if (bound.tensor.rank() != 0) fail(ErrorKind::shape, "a bound must be 0-d, not {}", bound.tensor);
   return bound.tensor;
 }
 
@@ -151,7 +152,7 @@ class Subscript {
   Subscript(int rank, Indices entries) {
     int unnamed = rank;
     for (const Index& entry : entries) unnamed -= dims_taken(entry);
-    if (unnamed < 0) fail("{} dimensions are indexed, but there are {}", rank - unnamed, rank);
+    if (unnamed < 0) fail(ErrorKind::index, "{} dimensions are indexed, but there are {}", rank - unnamed, rank);
     if (std::ranges::count(entries, Index::Kind::ellipsis, &Index::kind) > 1)
       fail("a subscript has at most one ellipsis");
     // As in NumPy, integers count among the tensors here.
@@ -163,7 +164,7 @@ class Subscript {
       in_run = picks;
       add(entry, entry.kind() == Index::Kind::ellipsis ? unnamed : dims_taken(entry));
     }
-    if (made_ + rank - taken_ > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (made_ + rank - taken_ > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     is_scattered_ = runs > 1;
     bounds_ = Sizes::joined(numbers_.data(), numbers_.size());
   }
@@ -222,7 +223,7 @@ class Subscript {
         entry.kind() == Index::Kind::integer || (is_tensor && !is_mask(entry) && start.tensor.rank() == 0);
     const bool is_new = entry.kind() == Index::Kind::new_axis || (is_tensor && taken == 0);
     const int made = is_integer ? 0 : taken + is_new;
-    if (made_ + made > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (made_ + made > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     if (is_new) region_.added.bits |= 1U << made_;
     if (is_integer) {
       region_.picked.bits |= 1U << taken_;

@@ -98,7 +98,7 @@ Tensor logical_not(Input input) {
 Tensor masked_fill(Input input, const Tensor& mask, Operand value) {
   return public_op("masked_fill", input, mask, value).run([&] {
     require(mask.dtype() == boolean, "the mask must be bool, not {}", mask.dtype());
-    require(!value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
+    require(ErrorKind::shape, !value.tensor() || value.tensor()->rank() == 0, "the value must be a number or 0-d");
     return where(mask, fitted(value, input->dtype()), *input);
   });
 }

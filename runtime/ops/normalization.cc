@@ -225,7 +225,7 @@ Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor
           require(running_mean.defined(), "needs running statistics unless it uses those of the input");
           return batch_norm(x, running_mean, running_var, weight, bias, {.eps = options.eps});
         }
-        require(x.rank() >= 3, "the input needs a batch, channels and at least one more dimension");
+        require(ErrorKind::shape, x.rank() >= 3, "the input needs a batch, channels and at least one more dimension");
         const Tensor factor = per_channel(weight, x, Checked::weight);
         const Tensor offset = per_channel(bias, x, Checked::bias);
         // These two are only checked.
@@ -263,7 +263,7 @@ Tensor layer_norm(Input input, const Ints& normalized_shape, const Tensor& weigh
 Tensor rms_norm(Input input, const Ints& normalized_shape, const Tensor& weight, RmsNormOptions options) {
   return public_op("rms_norm", input, normalized_shape).with(weight, options.eps).run([&] {
     require_floating(input->dtype());
-    require(!normalized_shape.empty(), "normalized_shape needs at least one size");
+    require(ErrorKind::shape, !normalized_shape.empty(), "normalized_shape needs at least one size");
     const Sizes sizes = normalized_shape;
     const Tensor x = ending_with(input, sizes, Checked::input);
     const double eps = options.eps.value_or(x.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON);

@@ -57,7 +57,7 @@ Tensor without(const Tensor& kept, int64_t dim) { return squeeze_dims(kept, DimS
 template <bool largest>
 Tensor position_of_extreme(const Input& input, std::optional<int64_t> dim, bool keepdim) {
   return public_op(largest ? "argmax" : "argmin", input).with(dim, keepdim).run([&] {
-    require(input->dtype() != boolean, "is not defined for bool");
+    require(ErrorKind::dtype, input->dtype() != boolean, "is not defined for bool");
     if (!dim) {
       const Tensor position = without(call(ArgExtreme{0, largest}, flatten(input)), 0);
       return keepdim ? unsqueeze_dims(position, DimSet::all(input->rank())) : position;

@@ -209,7 +209,7 @@ Tensor stack(const Tensors& tensors, int64_t dim, Location at) {
   return public_op("stack", at, tensors, dim).run([&] {
     Tensors widened;
     for (const Tensor& tensor : tensors) {
-      if (tensor.rank() != tensors.begin()->rank()) fail("the tensors must have one rank");
+      if (tensor.rank() != tensors.begin()->rank()) fail(ErrorKind::shape, "the tensors must have one rank");
       widened.push_back(unsqueeze(tensor, dim));
     }
     return cat(widened, dim);

@@ -63,7 +63,7 @@ struct Division {
   static constexpr bool takes_strided = true;
 
   TensorType infer(Shaped a, Shaped b) const {
-    require(a.dtype != boolean, "is not defined for bool");
+    require(ErrorKind::dtype, a.dtype != boolean, "is not defined for bool");
     return Binary().infer(a, b);
   }
   void compute(Tensor& out, const Tensor& a, const Tensor& b) const {

@@ -47,7 +47,7 @@ Tensor tight_bound(const Tensor& input, DimSet dims, bool largest);
 
 /// `wrap_dim` for an op that refuses a 0-d tensor.
 inline int existing_dim(const Tensor& tensor, int64_t dim) {
-  if (tensor.rank() == 0) fail("needs a tensor with at least one dimension");
+  if (tensor.rank() == 0) fail(ErrorKind::shape, "needs a tensor with at least one dimension");
   return wrap_dim(dim, tensor.rank());
 }
 /// The dimensions that a reduction's argument names: all, if it is empty.

@@ -52,7 +52,7 @@ struct MatMul {
   void attributes(Fields& f) { f("transpose_a", transpose_a)("transpose_b", transpose_b)("accumulate", accumulate); }
   TensorType infer(Shaped a, Shaped b, ShapedList bias) const {
     require_same(a.dtype, b.dtype, "the operands");
-    require(a.dtype != boolean, "is not defined for bool");
+    require(ErrorKind::dtype, a.dtype != boolean, "is not defined for bool");
     require_same(a[transpose_a ? -2 : -1], b[transpose_b ? -1 : -2], "inner sizes");
     Shape shape = broadcast(a.part(0, a.rank() - 2), b.part(0, b.rank() - 2));
     shape.push_back(a[transpose_a ? -1 : -2]);
@@ -126,7 +126,7 @@ struct WeighedProduct {
 };
 
 void require_multipliable(const Tensor& a, const Tensor& b) {
-  if (a.rank() == 0 || b.rank() == 0) fail("the operands need at least one dimension each");
+  if (a.rank() == 0 || b.rank() == 0) fail(ErrorKind::shape, "the operands need at least one dimension each");
   require_same(a.dtype(), b.dtype(), "the operands");
 }
 
@@ -139,7 +139,7 @@ Tensor complex_matmul(const Tensor& a, const Tensor& b) {
 }
 
 void require_vectors(const Tensor& a, const Tensor& b) {
-  if (a.rank() != 1 || b.rank() != 1) fail("the operands must have one dimension each");
+  if (a.rank() != 1 || b.rank() != 1) fail(ErrorKind::shape, "the operands must have one dimension each");
 }
 
 /// Drops the dimension that is `back` from the end.
@@ -174,7 +174,7 @@ Tensor matmul(Input input, const Tensor& other) {
 Tensor linear(Input input, const Tensor& weight, const Tensor& bias) {
   return public_op("linear", input, weight).with(bias).run([&] {
     require_multipliable(input, weight);
-    if (weight.rank() > 2) fail("the weight must have one or two dimensions");
+    if (weight.rank() > 2) fail(ErrorKind::shape, "the weight must have one or two dimensions");
     const bool is_one_product = weight.rank() == 2 && !is_complex(weight.dtype());
     if (bias.defined() && (bias.rank() != 1 || !is_one_product)) return linear(input, weight) + bias;
     if (!is_one_product) return matmul(input, weight.rank() == 1 ? weight : transpose(weight));

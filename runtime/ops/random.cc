@@ -97,7 +97,7 @@ struct RandomIntegers {
   TensorType infer(Shaped key, Values sizes, Values range) const {
     require_key(key);
     require(range.count() == 2, "low and high must be one number each");
-    require(range[0] < range[1], "low must be less than high");
+    require(ErrorKind::value, range[0] < range[1], "low must be less than high");
     require_holds(dtype, range[0], range[1]);
     return {int64, shape_from(sizes)};
   }

@@ -52,7 +52,7 @@ struct Roll {
   void attributes(Fields& f) { f("dim", dim)("which", which)("count", count)("back", back); }
   TensorType infer(Shaped x, Values shifts) const {
     require_same(shifts.count(), count, "the numbers of shifts and dims");
-    require(dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
+    require(ErrorKind::index, dim >= 0 && dim < x.rank(), "dim {} is out of range for rank {}", dim, x.rank());
     return {x.dtype, x};
   }
   void compute(Tensor& out, const Tensor& x, const Tensor& shifts) const {
@@ -234,7 +234,7 @@ struct Triangle {
 };
 
 void require_shuffle(const Tensor& x, int64_t factor) {
-  require(x.rank() >= 3, "needs at least three dimensions");
+  require(ErrorKind::shape, x.rank() >= 3, "needs at least three dimensions");
   require(factor > 0, "the factor must be positive");
 }
 
@@ -266,7 +266,7 @@ Tensor roll(Input input, const Sizes& shifts, const Ints& dims) {
 Tensor tile(Input input, const Sizes& dims) {
   return public_op("tile", input, dims).run([&] {
     const int64_t count = dims.tensor().numel();
-    if (count > max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (count > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     const int added = static_cast<int>(count) - input->rank();
     return call(Tile{}, added > 0 ? unsqueeze_dims(input, DimSet::all(added)) : *input, dims.tensor());
   });
@@ -294,7 +294,7 @@ Tensor diag_embed(Input input, Integer offset, int64_t dim1, int64_t dim2) {
 
 Tensor diag(Input input, Integer diagonal) {
   return public_op("diag", input, diagonal).run([&] {
-    require(input->rank() == 1 || input->rank() == 2, "needs a vector or a matrix");
+    require(ErrorKind::shape, input->rank() == 1 || input->rank() == 2, "needs a vector or a matrix");
     return input->rank() == 1 ? diag_embed(input, diagonal) : clone(topcell::diagonal(input, diagonal));
   });
 }

@@ -37,7 +37,7 @@ using namespace op;
 Tensor take_along_dim(Input input, const Tensor& indices, std::optional<int64_t> dim) {
   return public_op("take_along_dim", input, indices).with(dim).run([&] {
     if (!dim) return take_along_dim(flatten(input), flatten(indices), 0);
-    require(input->rank() == indices.rank(), "the input and the indices must have one rank");
+    require(ErrorKind::shape, input->rank() == indices.rank(), "the input and the indices must have one rank");
     const int along = existing_dim(input, *dim);
     const Tensor positions = flat_positions({size_of(input, along)}, indices);
     const Tensor others = broadcast_sizes(sizes_around(input, along, 1), sizes_around(indices, along, 1));

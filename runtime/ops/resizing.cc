@@ -226,15 +226,16 @@ ScaleFactors factors_in(const Arguments& a, size_t i) {
 Tensor interpolated(const Input& input, const InterpolateOptions& options) {
   const int spatial = input->rank() - 2;
   const int needed = axes_of_mode(options.mode);
-  if (needed != 0 && spatial != needed) fail("this mode needs {} dimensions", needed + 2);
-  if (spatial < 1 || spatial > 3) fail("this mode needs 3 to 5 dimensions");
+  if (needed != 0 && spatial != needed) fail(ErrorKind::shape, "this mode needs {} dimensions", needed + 2);
+  if (spatial < 1 || spatial > 3) fail(ErrorKind::shape, "this mode needs 3 to 5 dimensions");
   if (options.align_corners && needed == 0)
     fail("align_corners is for the linear, bilinear, trilinear and bicubic modes");
   const Tensor& sizes = options.size.tensor();
   const auto& factors = options.scale_factor.factors;
   if ((sizes.numel() == 0) == factors.empty()) fail("needs either a size or a scale factor");
   const int64_t given = sizes.numel() + std::ssize(factors);
-  if (given != 1 && given != spatial) fail("needs one size or scale factor, or {}, but has {}", spatial, given);
+  if (given != 1 && given != spatial)
+    fail(ErrorKind::shape, "needs one size or scale factor, or {}, but has {}", spatial, given);
 
   const auto entry = [&](int dim) { return given == 1 ? 0 : dim - 2; };
   const auto scale_at = [&](int dim) { return scalar(factors.empty() ? 0 : factors[entry(dim)], {float64}); };
@@ -298,7 +299,8 @@ Tensor pad(Input input, const Sizes& pad, const PadOptions& options) {
   return public_op("pad", input, pad).with(mode_name(options.mode, pad_modes), options.value).run([&] {
     const Tensor& amounts = pad.tensor();
     const int64_t count = amounts.numel();
-    if (count % 2 != 0 || count / 2 > input->rank()) fail("needs two amounts for each of the last dimensions to pad");
+    if (count % 2 != 0 || count / 2 > input->rank())
+      fail(ErrorKind::shape, "needs two amounts for each of the last dimensions to pad");
     if (options.mode == PadMode::constant) {
       return call(PadConstant{}, *input, amounts, scalar(options.value, {input->dtype()}));
     }

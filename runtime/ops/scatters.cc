@@ -38,7 +38,7 @@ void require_scatter(const Shaped& x, const Shaped& positions, const Shaped& sou
 
 kernels::Positions positions_within(const Tensor& positions, const Tensor& x) {
   const kernels::Positions list(positions.data<int64_t>(), positions.numel());
-  require(kernels::all_below(list, x.numel()), "a position is out of range for size {}", x.numel());
+  require(ErrorKind::index, kernels::all_below(list, x.numel()), "a position is out of range for size {}", x.numel());
   return list;
 }
 
@@ -145,7 +145,7 @@ Tensor scatter_reduced(const Tensor& x, const Tensor& positions, const Tensor& s
 }
 
 Tensor index_vector(const Tensor& index) {
-  require(index.rank() <= 1, "the index must have at most one dimension");
+  require(ErrorKind::shape, index.rank() <= 1, "the index must have at most one dimension");
   return flatten(index);
 }
 

@@ -31,7 +31,7 @@ struct Arange {
     require(bounds.count() == 3, "each bound or size must be one number");
     const Size span = bounds[1] - bounds[0];
     const Size step = bounds[2];
-    require((step > 0 && span >= 0) || (step < 0 && span <= 0), step_rule);
+    require(ErrorKind::value, (step > 0 && span >= 0) || (step < 0 && span <= 0), step_rule);
     return {int64, {ceil_div(span, step)}};
   }
   void compute(Tensor& out, const Tensor& bounds) const {
@@ -106,7 +106,7 @@ struct IntegerLinspace {
 };
 
 bool is_real(const Operand& operand) {
-  if (operand.tensor() && operand.tensor()->rank() != 0) fail("a bound must be 0-d, not {}", operand);
+  if (operand.tensor() && operand.tensor()->rank() != 0) fail(ErrorKind::shape, "a bound must be 0-d, not {}", operand);
   return is_floating(operand.tensor() ? operand.tensor()->dtype() : operand.number().dtype());
 }
 
@@ -189,7 +189,7 @@ Tensor eye(Integer n, Integer m, TensorOptions options) {
   return public_op("eye", Location{}, n, m).with(options.dtype).run([&] {
     const Pause pause;
     const auto counted = [](Integer count) {
-      if (count.number() < 0) fail("sizes must not be negative");
+      if (count.number() < 0) fail(ErrorKind::shape, "sizes must not be negative");
       return call(Arange{}, Sizes{0, count, 1}.tensor());
     };
     return promoted(unsqueeze(counted(n), 1) == counted(m), options.dtype.value_or(float32));

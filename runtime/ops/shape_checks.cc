@@ -78,7 +78,8 @@ struct CheckElements {
     return {x.dtype, x};
   }
   Tensor produce(const TensorType& /*type*/, const Tensor& x, const Tensor& holds) const {
-    require(kernels::count_true(dense(holds).data<bool>(), holds.numel()) == holds.numel(), demand_rules[rule]);
+    require(ErrorKind::shape, kernels::count_true(dense(holds).data<bool>(), holds.numel()) == holds.numel(),
+            demand_rules[rule]);
     return alias(x);
   }
   void gradient(GradBuilder& g, const Tensor& dy, Value x, Value /*holds*/) const { g.give(x, dy); }

@@ -54,7 +54,7 @@ Tensor Sizes::joined(const Integer* parts, size_t count) {
       continue;
     }
     if ((tensor->dtype() != int64 && tensor->dtype() != int32) || tensor->rank() > 1) {
-      fail("sizes and bounds must be integers of rank 0 or 1, not {}", *tensor);
+      fail(ErrorKind::dtype, "sizes and bounds must be integers of rank 0 or 1, not {}", *tensor);
     }
     if (!numbers.empty()) pieces.push_back(sizes_tensor(std::exchange(numbers, {})));
     pieces.push_back(promoted(tensor->rank() == 0 ? unsqueeze(*tensor, 0) : *tensor, int64));

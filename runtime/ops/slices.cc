@@ -20,14 +20,14 @@ struct SliceExtent {
     const auto clamp = [&](Size bound) { return least(greatest(bound, 0), size); };
     start = from_front(bounds[0]);
     if (bounds.count() == 1) {
-      require(start >= 0 && start < size, "index {} is out of range for size {}", bounds[0], size);
+      require(ErrorKind::index, start >= 0 && start < size, "index {} is out of range for size {}", bounds[0], size);
     } else if (bounds.count() == 2) {
       length = bounds[1];
-      require(start >= 0 && length >= 0 && length <= size - greatest(start, 0),
+      require(ErrorKind::index, start >= 0 && length >= 0 && length <= size - greatest(start, 0),
               "{} entries from {} are out of range for size {}", length, bounds[0], size);
     } else {
       step = bounds[2];
-      require(step > 0, "the step must be positive, but is {}", step);
+      require(ErrorKind::value, step > 0, "the step must be positive, but is {}", step);
       start = clamp(start);
       length = ceil_div(greatest(clamp(from_front(bounds[1])) - start, 0), step);
     }
@@ -104,7 +104,8 @@ void SliceOf::gradient(GradBuilder& g, const Tensor& dy, Value x, Value bounds) 
 
 Tensor bounds(std::initializer_list<Integer> parts) {
   for (const Integer& part : parts) {
-    if (part.tensor() && part.tensor()->rank() != 0) fail("a bound or an index must be 0-d, not {}", *part.tensor());
+    if (part.tensor() && part.tensor()->rank() != 0)
+      fail(ErrorKind::shape, "a bound or an index must be 0-d, not {}", *part.tensor());
   }
   return Sizes::joined(parts.begin(), parts.size());
 }

@@ -22,7 +22,7 @@ struct Summary {
 
   TensorType infer(Shaped tag, Shaped value) const {
     require(tag.dtype == uint8 && tag.rank() == 1, "the tag must be a list of bytes");
-    require(tag[0] > 0, "the tag is empty");
+    require(ErrorKind::value, tag[0] > 0, "the tag is empty");
     if (kind == SummaryKind::scalar) require(same(value.product(), 1), "the value must have one element");
     if (kind == SummaryKind::image) {
       constexpr std::string_view rule = "images must have shape [n, 1 or 3, height, width]";

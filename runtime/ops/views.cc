@@ -277,7 +277,7 @@ Tensor expand(Input input, const Sizes& shape) {
 
 Tensor permute(Input input, const Ints& dims) {
   return public_op("permute", input, dims).run([&] {
-    if (std::ssize(dims) != input->rank()) fail("needs {} dims", input->rank());
+    if (std::ssize(dims) != input->rank()) fail(ErrorKind::shape, "needs {} dims", input->rank());
     Permute op;
     for (size_t i = 0; i < dims.size(); ++i) op.order[i] = wrap_dim(dims[i], input->rank());
     return call(op, *input);

@@ -34,7 +34,7 @@ struct VolumeOption {
 
 /// The input of a convolution, with a batch.
 Tensor batch_of_volumes(const Tensor& input, const Tensor& weight) {
-  require(weight.rank() == 5, "the weight needs 5 dimensions");
+  require(ErrorKind::shape, weight.rank() == 5, "the weight needs 5 dimensions");
   require_image_rank(input.rank(), 3);
   return input.rank() == 5 ? input : unsqueeze(input, 0);
 }

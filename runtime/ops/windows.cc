@@ -27,8 +27,8 @@ void Sliding::validate() const {
 }
 
 void require_image_rank(int64_t rank, int axes) {
-  require(rank == axes + 1 || rank == axes + 2, "the input needs {} dimensions, or {} with a batch, but has {}",
-          axes + 1, axes + 2, rank);
+  require(ErrorKind::shape, rank == axes + 1 || rank == axes + 2,
+          "the input needs {} dimensions, or {} with a batch, but has {}", axes + 1, axes + 2, rank);
 }
 
 void require_image(const SizeList& input, int axes) {

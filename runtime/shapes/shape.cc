@@ -15,7 +15,8 @@ DimSet DimSet::of(const Ints& dims, int rank) {
 }
 
 SizeList SizeList::part(int64_t begin, int64_t end) const {
-  if (begin < 0 || begin > end || end > count_) fail("there are no dims {} to {} among {}", begin, end - 1, count_);
+  if (begin < 0 || begin > end || end > count_)
+    fail(ErrorKind::shape, "there are no dims {} to {} among {}", begin, end - 1, count_);
   if (symbols_) return std::span(symbols_ + begin, end - begin);
   return {numbers_ + begin * stride_, end - begin, stride_};
 }
@@ -48,15 +49,15 @@ void require_same(const SizeList& a, const SizeList& b, std::string_view what) {
   for (int64_t i = 0; !differ && i < a.count(); ++i) {
     differ = !a[i].emitter() && !b[i].emitter() && a[i].raw() != b[i].raw();
   }
-  if (differ) fail("{} must match, but are {} and {}", what, a, b);
+  if (differ) fail(ErrorKind::shape, "{} must match, but are {} and {}", what, a, b);
   for (int64_t i = 0; i < a.count(); ++i) require_same(a[i], b[i], what);
 }
 
 void require_broadcasts(const SizeList& from, const SizeList& to, std::string_view what) {
   constexpr std::string_view rule = "{}, of shape {}, must broadcast to {}";
-  require(from.count() <= to.count(), rule, what, from, to);
+  require(ErrorKind::shape, from.count() <= to.count(), rule, what, from, to);
   for (int64_t back = 1; back <= from.count(); ++back) {
-    require(same(from[-back], 1) || same(from[-back], to[-back]), rule, what, from, to);
+    require(ErrorKind::shape, same(from[-back], 1) || same(from[-back], to[-back]), rule, what, from, to);
   }
 }
 
@@ -83,4 +84,6 @@ Fields& Fields::add(Field field) {
 
 }  // namespace topcell::op
 
-void topcell::detail::fail_for_dim(int64_t dim, int64_t count) { op::fail("there is no dim {} among {}", dim, count); }
+void topcell::detail::fail_for_dim(int64_t dim, int64_t count) {
+  op::fail(ErrorKind::shape, "there is no dim {} among {}", dim, count);
+}

@@ -316,7 +316,8 @@ namespace op {
 
 Size Size::emit(SizeOp op, Size a, Size b) {
   if (SizeEmitter* emitter = a.emitter_ ? a.emitter_ : b.emitter_) return emitter->emit(op, a, b);
-  if (op == SizeOp::broadcast) fail("sizes {} and {} do not broadcast: they must match, or one must be 1", a, b);
+  if (op == SizeOp::broadcast)
+    fail(ErrorKind::shape, "sizes {} and {} do not broadcast: they must match, or one must be 1", a, b);
   fail("sizes overflow");
 }
 
@@ -330,7 +331,7 @@ Size detail::choose_symbol(op::Condition condition, Size a, Size b) {
 
 void detail::require_same_slowly(Size a, Size b, std::string_view what) {
   SizeEmitter* emitter = a.emitter() ? a.emitter() : b.emitter();
-  op::require(same(a, b), "{} must match, but are {} and {}", what, a, b);
+  op::require(ErrorKind::shape, same(a, b), "{} must match, but are {} and {}", what, a, b);
   if (emitter && emitter->learns) emitter->assume_same(a, b);
 }
 

@@ -36,7 +36,7 @@ bool spans(DType wide, DType narrow) {
 }
 
 void require_fit(Scalar number, DType dtype) {
-  if (!fits_in(number, dtype)) op::fail("{} does not fit in {}; use a wider dtype", number, dtype);
+  if (!fits_in(number, dtype)) op::fail(ErrorKind::value, "{} does not fit in {}; use a wider dtype", number, dtype);
 }
 
 Tensor fitting_copy(const Tensor& tensor, DType dtype) {

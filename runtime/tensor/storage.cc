@@ -45,9 +45,10 @@ void require_addressable(Extents sizes) {
   constexpr int64_t most_elements = int64_t{1} << 56;
   int64_t count = 1;
   for (const int64_t size : sizes) {
-    if (size < 0) op::fail("sizes must not be negative, but one is {}", size);
+    if (size < 0) op::fail(ErrorKind::shape, "sizes must not be negative, but one is {}", size);
     if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > most_elements) {
-      op::fail("the sizes {} overflow: their product, without zeros, may be at most 2^56", Ints(sizes));
+      op::fail(ErrorKind::shape, "the sizes {} overflow: their product, without zeros, may be at most 2^56",
+               Ints(sizes));
     }
   }
 }
@@ -105,7 +106,7 @@ void detail::destroy(Body* body) noexcept {
 }
 
 Tensor empty(DType dtype, Extents sizes) {
-  if (sizes.size() > max_rank) op::fail("a tensor has at most {} dimensions", max_rank);
+  if (sizes.size() > max_rank) op::fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
   require_addressable(sizes);
   int64_t numel = 1;
   for (const int64_t size : sizes) numel *= size;

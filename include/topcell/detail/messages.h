@@ -17,11 +17,11 @@ inline std::string excerpt(std::string_view text) {
   return std::string(text.substr(0, length)) + "...";
 }
 
-/// Throws `error` again, with `context` before its message. A shortage of memory stays one.
+/// Throws `error` again, with `context` before its message. It keeps its kind, and a shortage of memory stays one.
 [[noreturn]] inline void rethrow_at(std::string_view context, const Error& error) {
   const std::string message = std::string(context) + ": " + error.what();
   if (dynamic_cast<const OutOfMemory*>(&error)) throw OutOfMemory(message);
-  throw Error(message);
+  throw Error(message, error.kind());
 }
 
 }  // namespace topcell::detail

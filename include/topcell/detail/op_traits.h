@@ -91,7 +91,7 @@ constexpr auto shape_rule() {
 }
 
 template <class Op>
-void infer(Attributes attributes, const ShapedList& inputs, std::span<TensorType> types) {
+void infer(Attributes attributes, const ShapedList& inputs, std::span<TensorType> types) try {
   shape_rule<Op>().call(inputs, [&](const auto&... in) {
     if constexpr (HasSeveralResults<Op>) {
       decode<Op>(attributes).infer(types, in...);
@@ -101,6 +101,9 @@ void infer(Attributes attributes, const ShapedList& inputs, std::span<TensorType
       types[0] = {in.dtype..., in...};
     }
   });
+} catch (Error& error) {
+  error.assume_kind(ErrorKind::shape);
+  throw;
 }
 
 /// Calls `body` with `at(i)` for each input of `Op`, or with `all` if there may be any number.

@@ -86,7 +86,7 @@ class ModuleList : public Module {
   /// As in `std::vector`, but an index is checked.
   size_t size() const { return children_.size(); }
   Child& operator[](size_t i) const {
-    if (i >= size()) op::fail("index {} is out of range for a list of {} modules", i, size());
+    if (i >= size()) op::fail(ErrorKind::index, "index {} is out of range for a list of {} modules", i, size());
     return *children_[i];
   }
   Iterator begin() const { return {children_.data()}; }

@@ -54,7 +54,12 @@ class Shown {
   std::string (*print_)(const void*);
 };
 
-[[noreturn]] void fail_with(std::string_view rule, std::initializer_list<Shown> details);
+// Note [Kinds of error]
+// Most errors get their kind from where they arise. One that shows a dtype is about dtypes, any other that leaves a
+// shape rule is about shapes, a file's readers and writers mark theirs, and the rest are about values. Only a check for
+// which that would be wrong names its kind.
+
+[[noreturn]] void fail_with(std::optional<ErrorKind> kind, std::string_view rule, std::initializer_list<Shown> details);
 
 /// Says for a scope whether the ops that are called are the library's own work, which no `OpOverride` reaches.
 class Internal {
@@ -77,7 +82,13 @@ namespace topcell::op {
 /// Throws an `Error`: the outermost call with its operands, then `rule`, where each `{}` stands for a detail.
 template <class... Details>
 [[noreturn]] void fail(std::string_view rule, const Details&... details) {
-  detail::fail_with(rule, {detail::Shown(details)...});
+  constexpr bool shows_dtype = (std::same_as<Details, DType> || ...);
+  detail::fail_with(shows_dtype ? std::optional(ErrorKind::dtype) : std::nullopt, rule, {detail::Shown(details)...});
+}
+/// The same for an error of this kind.
+template <class... Details>
+[[noreturn]] void fail(ErrorKind kind, std::string_view rule, const Details&... details) {
+  detail::fail_with(kind, rule, {detail::Shown(details)...});
 }
 
 /// The scope through which every public op enters. Errors and nodes name the outermost one, which the user called.

@@ -17,7 +17,7 @@ namespace topcell::op {
 /// `dim` counted from the front; a negative one counts from the end. As in PyTorch, a 0-d tensor takes 0 and -1.
 inline int wrap_dim(int64_t dim, int rank) {
   const int count = std::max(rank, 1);
-  if (dim < -count || dim >= count) fail("dim {} is out of range for rank {}", dim, rank);
+  if (dim < -count || dim >= count) fail(ErrorKind::index, "dim {} is out of range for rank {}", dim, rank);
   return static_cast<int>(dim < 0 ? dim + count : dim);
 }
 
@@ -110,7 +110,7 @@ class Shape {
   ///@}
   /// Adds a last dimension.
   void push_back(Size size) {
-    if (rank_ == max_rank) fail("a tensor has at most {} dimensions", max_rank);
+    if (rank_ == max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     sizes_[rank_++] = size;
   }
   /// Adds several.

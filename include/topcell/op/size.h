@@ -133,6 +133,11 @@ template <class... Details>
 void require(Condition condition, std::string_view rule, const Details&... details) {
   if (!condition.bit.emitter() && !condition.bit.raw()) fail(rule, details...);
 }
+/// The same for an error of this kind.
+template <class... Details>
+void require(ErrorKind kind, Condition condition, std::string_view rule, const Details&... details) {
+  if (!condition.bit.emitter() && !condition.bit.raw()) fail(kind, rule, details...);
+}
 
 /// Fails with "`what` must match, but are `a` and `b`". A graph may rely on the equality afterwards.
 inline void require_same(Size a, Size b, std::string_view what) {
