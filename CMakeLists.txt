@@ -17,6 +17,7 @@ option(TOPCELL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Options.cmake)
 include(cmake/Library.cmake)
+include(cmake/OpHeaders.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      runtime/*.cc grad/*.cc dynamic/*.cc nn/*.cc interop/*.cc)

@@ -8,8 +8,15 @@
 
 namespace topcell::command {
 
+struct InfoOptions {
+  /// Lists the ops instead.
+  bool ops = false;
+  /// Gives their whole signatures, as one JSON array.
+  bool json = false;
+};
+
 /// Prints the version, the instruction set in use and the thread count.
-void info();
+void info(const InfoOptions& options);
 
 struct ShowOptions {
   std::string file;

@@ -12,8 +12,11 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
   app.failure_message(CLI::FailureMessage::help);
 
-  app.add_subcommand("info", "Print the version, the instruction set in use and the thread count")
-      ->callback(command::info);
+  command::InfoOptions info_options;
+  CLI::App* info = app.add_subcommand("info", "Print the version, the instruction set in use and the thread count");
+  CLI::Option* ops = info->add_flag("--ops", info_options.ops, "List the ops instead, each with its parameters");
+  info->add_flag("--json", info_options.json, "Give their types, defaults and documentation, as JSON")->needs(ops);
+  info->callback([&] { command::info(info_options); });
 
   command::ShowOptions show_options;
   CLI::App* show = app.add_subcommand("show", "List the tensors of a file, with their shapes and ranges");

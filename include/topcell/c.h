@@ -98,7 +98,7 @@ enum {
 /// The most dimensions that a tensor can have.
 enum { TOPCELL_MAX_RANK = 8 };
 
-/// Its pointers last as long as the tensor.
+/// Its pointers last as long as the tensor, or until that gets another name or dtype.
 typedef struct topcell_tensor_info {
   uint64_t id;                        ///< The identity by which tapes and optimizers know the tensor.
   void* data;                         ///< Element [0, 0, ...]. A write there needs topcell_tensor_mark_written.

@@ -19,7 +19,6 @@ enum class ErrorKind : uint8_t {
   file,      ///< A file that is missing, malformed or cannot be written.
   argument,  ///< In a call by name, an argument that is missing or of the wrong kind.
   memory,    ///< The error is an `OutOfMemory`.
-  callback,  ///< A function that was given through the C API failed.
 };
 
 /// A mistake in a call. The message gives the op, its operands and the broken rule.

@@ -1,34 +1,53 @@
 #pragma once
 
-#include "interop/c/boundary.h"
+#include <topcell/detail/c_boundary.h>
+
 #include "runtime/dispatch/op_table.h"
 
-namespace topcell::c {
-
-/// Puts positional and named arguments into the order of `names`, which are the entry's parameters.
-detail::PoolVector<Argument> bind_arguments(const OpEntry& entry, std::span<const std::string_view> names,
-                                            const topcell_argument* arguments, size_t count);
-
-/// The options of a cell or an optimizer, read as an op's arguments are.
-class NamedOptions {
- public:
-  NamedOptions(const char* owner, std::string_view names, const topcell_argument* options, size_t count)
-      : entry_{owner, names, nullptr}, values_(bind_arguments(entry_, entry_.parameter_names(), options, count)) {}
-
-  /// Overwrites each of `fields`, in the order of the names, whose option was given.
-  template <class... Fields>
-  void read(Fields&... fields) const {
-    size_t i = 0;
-    (read_one(Arguments(entry_, values_), i++, fields), ...);
-  }
-
- private:
-  static void read_one(const Arguments& given, size_t i, bool& field) { field = given.flag(i, field); }
-  static void read_one(const Arguments& given, size_t i, int64_t& field) { field = given.integer(i, field); }
-  static void read_one(const Arguments& given, size_t i, double& field) { field = given.real(i, field); }
-
-  OpEntry entry_;
-  detail::PoolVector<Argument> values_;
+struct topcell_generator : topcell::Generator {
+  using Generator::Generator;
 };
 
-}  // namespace topcell::c
+namespace topcell::detail::c {
+
+/// A call's arguments in the order of its parameters. It allocates nothing for a tensor or a number, and only borrows
+/// the tensors, since counting their references would cost as much as all the rest.
+class BoundArguments {
+ public:
+  /// No op has more, and no set of options.
+  static constexpr size_t most_parameters = 12;
+
+  /// `names` are the entry's parameters.
+  BoundArguments(const OpEntry& entry, std::span<const std::string_view> names) : entry_(entry), names_(names) {}
+  BoundArguments(const BoundArguments&) = delete;
+  BoundArguments& operator=(const BoundArguments&) = delete;
+  ~BoundArguments() {
+    for (size_t i = 0; i < count_; ++i) {
+      if (!std::holds_alternative<Tensor>(values_[i])) std::destroy_at(&values_[i]);
+    }
+  }
+
+  /// Finds the parameter of the next argument, which none before it may have had.
+  size_t place(const topcell_argument& argument);
+  /// Gives that parameter the argument's value.
+  void set(size_t position, const topcell_argument& argument);
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+  std::span<const std::string_view> names() const { return names_; }
+  std::span<const Argument> values() const { return {values_, count_}; }
+
+ private:
+  Argument converted(const topcell_argument& argument, size_t position) const;
+
+  const OpEntry& entry_;
+  std::span<const std::string_view> names_;
+  size_t positional_ = 0;
+  uint32_t placed_ = 0;  // a bit for each parameter
+  bool has_named_ = false;
+  size_t count_ = 0;
+  union {
+    Argument values_[most_parameters];  // of which the first `count_` are alive
+  };
+};
+
+}  // namespace topcell::detail::c

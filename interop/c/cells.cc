@@ -2,39 +2,57 @@
 
 #include <algorithm>
 
-#include "interop/c/arguments.h"
+#include "interop/c/callbacks.h"
+#include "interop/c/json.h"
 
 using namespace topcell;
-using namespace topcell::c;
+using namespace topcell::detail::c;
 
 static_assert(TOPCELL_UNKNOWN == unknown && TOPCELL_UNKNOWN_RANK == unknown_rank);
 static_assert(TOPCELL_OUTCOME_REUSED == int(Outcome::reused) && TOPCELL_OUTCOME_RECORDED == int(Outcome::recorded) &&
               TOPCELL_OUTCOME_REBUILT == int(Outcome::rebuilt));
 
-namespace {
+namespace topcell::detail::c {
 
-Spec spec_from(const topcell_spec& spec) {
-  const Ints shape = shape_from(spec.shape, spec.rank);
-  std::vector<Spec::Dim> dims(shape.begin(), shape.end());
-  for (const auto& [dim, name, min, max, divisor, remainder] : array(spec.symbols, spec.symbol_count, "symbols")) {
-    if (dim >= dims.size() || dims[dim].size != unknown || !dims[dim].symbol.empty()) {
-      reject("a symbol needs an unknown size of its own, which dim " + op::to_text(dim) + " of " + op::to_text(shape) +
-             " is not");
-    }
-    dims[dim] = Symbol(name ? name : "", {min, max != 0 ? max : INT64_MAX, divisor != 0 ? divisor : 1, remainder});
-  }
-  return {dtype_from(spec.dtype), std::move(dims)};
+void give_stats(const CellStats& stats, topcell_stats* result) {
+  *checked(result, "result") = {stats.steps,     stats.recorded,  stats.rebuilt, stats.reused,       stats.interpreted,
+                                stats.top_cells, stats.evictions, stats.bytes,   stats.build_seconds};
 }
 
-}  // namespace
+void give_misses(const Explanation& explanation, char** result) {
+  constexpr std::array causes{"first_step",  "new_path",       "new_sizes",   "new_rank",
+                              "new_request", "backed_off",     "over_budget", "outside_tensor",
+                              "new_state",   "needs_function", "new_count",   "unrepaid"};
+  static_assert(causes.size() == size_t(Miss::Cause::unrepaid) + 1);
+  auto misses = nlohmann::json::array();
+  for (const Miss& miss : explanation.misses) {
+    nlohmann::json& record = misses.emplace_back();
+    record["cell"] = miss.cell;
+    record["step"] = miss.step;
+    record["outcome"] = name_of(miss.outcome);
+    record["cause"] = causes.at(static_cast<size_t>(miss.cause));
+    record["node"] = miss.node;
+    record["subject"] = miss.subject;
+    record["was"] = miss.was;
+    record["is"] = miss.is;
+    record["now"] = miss.now;
+    record["file"] = miss.file;
+    record["line"] = miss.line;
+    record["build_seconds"] = miss.build_seconds;
+    record["text"] = printed(miss);
+  }
+  give_json(misses, result);
+}
+
+}  // namespace topcell::detail::c
 
 topcell_status topcell_cell_create(const char* name, const topcell_argument* options, size_t option_count,
                                    topcell_cell** result) {
   return guarded([&] {
     checked(result, "result");
     CellOptions chosen;
-    NamedOptions("cell", "cache, unknown_shapes, budget", options, option_count)
-        .read(chosen.cache, chosen.unknown_shapes, chosen.budget);
+    read_options("cell", "cache, unknown_shapes, budget", options, option_count,
+                 {&chosen.cache, &chosen.unknown_shapes, &chosen.budget});
     *result = new topcell_cell(checked(name, "name"), chosen);
   });
 }
@@ -42,11 +60,7 @@ topcell_status topcell_cell_create(const char* name, const topcell_argument* opt
 void topcell_cell_release(topcell_cell* cell) { delete cell; }
 
 topcell_status topcell_cell_set_inputs(topcell_cell* cell, const topcell_spec* inputs, size_t count) {
-  return guarded([&] {
-    std::vector<Spec> specs;
-    for (const topcell_spec& input : array(inputs, count, "inputs")) specs.push_back(spec_from(input));
-    checked(cell, "cell")->set_inputs(std::move(specs));
-  });
+  return guarded([&] { checked(cell, "cell")->set_inputs(specs_from(inputs, count, "inputs")); });
 }
 
 topcell_status topcell_cell_declare(topcell_cell* cell, topcell_tensor* const* arguments, size_t count) {
@@ -70,11 +84,7 @@ topcell_status topcell_cell_clear(topcell_cell* cell) {
 }
 
 topcell_status topcell_cell_stats(topcell_cell* cell, topcell_stats* result) {
-  return guarded([&] {
-    const CellStats s = checked(cell, "cell")->stats();
-    *checked(result, "result") = {s.steps,     s.recorded,  s.rebuilt, s.reused,       s.interpreted,
-                                  s.top_cells, s.evictions, s.bytes,   s.build_seconds};
-  });
+  return guarded([&] { give_stats(checked(cell, "cell")->stats(), result); });
 }
 
 topcell_status topcell_cell_stats_text(topcell_cell* cell, char** result) {
@@ -83,6 +93,10 @@ topcell_status topcell_cell_stats_text(topcell_cell* cell, char** result) {
 
 topcell_status topcell_cell_explain(topcell_cell* cell, char** result) {
   return guarded([&] { give_text(printed(checked(cell, "cell")->explain()), result); });
+}
+
+topcell_status topcell_cell_misses(topcell_cell* cell, char** result) {
+  return guarded([&] { give_misses(checked(cell, "cell")->explain(), result); });
 }
 
 topcell_status topcell_cell_on_miss(topcell_cell* cell, topcell_miss_function function, void* context,

@@ -1,63 +1,81 @@
 #include <topcell/ops/indexing.h>
 
 #include <algorithm>
-
 #include <deque>
 
 #include "interop/c/arguments.h"
+#include "interop/c/signatures.h"
 
 using namespace topcell;
-using namespace topcell::c;
+using namespace topcell::detail::c;
 
 struct topcell_op {
+  explicit topcell_op(const OpEntry& of) : entry(of), names(of.parameter_names()), joined_names(of.parameters) {
+    std::ranges::replace(joined_names, ',', '\0');
+    for (const std::string_view name : names) c_names.push_back(&joined_names[name.data() - entry.parameters.data()]);
+  }
+
   OpEntry entry;
   std::vector<std::string_view> names;
-  std::vector<const char*> c_names;
   std::string joined_names;  // each ends in a null
+  std::vector<const char*> c_names;
+  mutable std::atomic<bool> is_known_to_draw = false;
 };
 
-namespace {
+namespace topcell::detail::c {
 
 /// A call's arguments, for messages.
-struct GivenArguments {
-  std::span<const std::string_view> names;
-  std::span<const Argument> values;
-};
-
-std::string to_text(const GivenArguments& given) {
+static std::string to_text(const BoundArguments& given) {
   std::string text;
   bool skipped = false;
-  for (size_t i = 0; i < given.values.size(); ++i) {
+  for (size_t i = 0; i < given.values().size(); ++i) {
     const auto add = [&]<class T>(const T& value) {
       if constexpr (std::same_as<T, std::monostate>) {
         skipped = true;
       } else {
-        text += (text.empty() ? "" : ", ") + (skipped ? std::string(given.names[i]) + "=" : "") + op::to_text(value);
+        text += (text.empty() ? "" : ", ") + (skipped ? std::string(given.names()[i]) + "=" : "") + op::to_text(value);
       }
     };
-    std::visit(add, given.values[i]);
+    std::visit(add, given.values()[i]);
   }
   return text;
 }
 
-Tensors run_op(const topcell_op& op, std::span<const Argument> values) {
+}  // namespace topcell::detail::c
+
+namespace {
+
+bool is_generator(const topcell_argument& argument) {
+  return argument.name && std::string_view(argument.name) == "generator";
+}
+
+std::optional<Generator> generator_in(const topcell_argument& argument, const topcell_op& op,
+                                      const BoundArguments& bound) {
+  if (!op.is_known_to_draw && !op.entry.probe().draws) bound.refuse("has no parameter 'generator'");
+  op.is_known_to_draw = true;
+  if (argument.kind == TOPCELL_KIND_NONE) return std::nullopt;
+  if (argument.kind != TOPCELL_KIND_GENERATOR) bound.refuse("is given a 'generator' that is none");
+  return *checked(argument.value.generator, "the generator");
+}
+
+Tensors run_op(const topcell_op& op, const topcell_argument* arguments, size_t count) {
+  BoundArguments bound(op.entry, op.names);
+  Unlisted unlisted{.writes_statistics = true};  // as in PyTorch
+  for (const topcell_argument& argument : array(arguments, count, "the array of arguments")) {
+    if (is_generator(argument)) {
+      unlisted.generator = generator_in(argument, op, bound);
+    } else {
+      bound.set(bound.place(argument), argument);
+    }
+  }
   // As the outermost call, it keeps the table's own source lines out of the reasons for misses.
-  const GivenArguments given{op.names, values};
-  const op::TransparentCall call(op.entry.name, Location{}, given);
-  const Unlisted as_in_pytorch{.writes_statistics = true};
-  return op.entry.function(Arguments(op.entry, values, &as_in_pytorch));
+  const op::TransparentCall call(op.entry.name, host_location(), bound);
+  return op.entry.function(Arguments(op.entry, bound.values(), &unlisted));
 }
 
 struct OpList {
   OpList() {
-    for (const OpEntry& entry : op_table().ops) {
-      topcell_op& op = ops.emplace_back(topcell_op{entry, entry.parameter_names(), {}, std::string(entry.parameters)});
-      std::ranges::replace(op.joined_names, ',', '\0');
-      for (const std::string_view name : op.names) {
-        op.c_names.push_back(&op.joined_names[name.data() - entry.parameters.data()]);
-      }
-      handles.push_back(&op);
-    }
+    for (const OpEntry& entry : op_table().ops) handles.push_back(&ops.emplace_back(entry));
   }
 
   std::deque<topcell_op> ops;
@@ -81,25 +99,30 @@ const topcell_op* op_called(const char* name) {
 void call_op(const topcell_op& op, const topcell_argument* arguments, size_t argument_count, topcell_tensor** results,
              size_t room, size_t* result_count) {
   const std::span destinations = array(results, room, "results");
-  const Tensors made = run_op(op, bind_arguments(op.entry, op.names, arguments, argument_count));
+  Tensors made = run_op(op, arguments, argument_count);
   if (result_count) *result_count = made.size();
   if (result_count ? made.size() > room : made.size() != room) {
     reject(
         op.entry.name + (" gives " + op::to_text(made.size())) + " results, but there is room for " + op::to_text(room),
         TOPCELL_WRONG_COUNT);
   }
-  std::ranges::transform(made, destinations.begin(), give);
+  // Each reference passes to the host as it is: the list forgets it, which saves two atomic writes.
+  for (size_t i = 0; const Tensor& result : made) {
+    destinations[i++] = lend(result);
+    std::construct_at(const_cast<Tensor*>(&result));
+  }
 }
 
 Index index_from(const topcell_index_entry& entry) {
   const auto bound = [](int64_t number) { return number == TOPCELL_OPEN ? Bound() : Bound(number); };
   switch (entry.kind) {
-    case TOPCELL_INDEX_INTEGER: return {entry.start, Location{}};
+    case TOPCELL_INDEX_INTEGER: return {entry.start, host_location()};
     case TOPCELL_INDEX_SLICE:
-      return {Slice(bound(entry.start), bound(entry.end), entry.step == TOPCELL_OPEN ? 1 : entry.step), Location{}};
-    case TOPCELL_INDEX_NEW_AXIS: return {new_axis, Location{}};
-    case TOPCELL_INDEX_ELLIPSIS: return {ellipsis, Location{}};
-    case TOPCELL_INDEX_TENSOR: return {tensor_from(entry.tensor, "an entry's tensor"), Location{}};
+      return {Slice(bound(entry.start), bound(entry.end), entry.step == TOPCELL_OPEN ? 1 : entry.step),
+              host_location()};
+    case TOPCELL_INDEX_NEW_AXIS: return {new_axis, host_location()};
+    case TOPCELL_INDEX_ELLIPSIS: return {ellipsis, host_location()};
+    case TOPCELL_INDEX_TENSOR: return {tensor_from(entry.tensor, "an entry's tensor"), host_location()};
     default: reject(op::to_text(entry.kind) + " is no kind of index");
   }
 }
@@ -135,9 +158,18 @@ topcell_status topcell_op_signature(const topcell_op* op, const char** name, con
   });
 }
 
+topcell_status topcell_op_describe(const topcell_op* op, char** result) {
+  return guarded([&] { give_text(signature_json(checked(op, "op")->entry), result); });
+}
+
 topcell_status topcell_op_call(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
                                topcell_tensor** results, size_t room, size_t* result_count) {
   return guarded([&] { call_op(*checked(op, "op"), arguments, argument_count, results, room, result_count); });
+}
+
+topcell_status topcell_op_call_list(const topcell_op* op, const topcell_argument* arguments, size_t argument_count,
+                                    topcell_list** results) {
+  return listing(results, [&] { return list_of(run_op(*checked(op, "op"), arguments, argument_count)); });
 }
 
 topcell_status topcell_call(const char* name, const topcell_argument* arguments, size_t argument_count,
@@ -148,22 +180,22 @@ topcell_status topcell_call(const char* name, const topcell_argument* arguments,
 topcell_status topcell_index(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
                              topcell_tensor** result) {
   return giving(result, [&] {
-    return topcell::index({tensor_from(input, "input"), Location{}}, subscript_from(entries, count));
+    return topcell::index({tensor_from(input, "input"), host_location()}, subscript_from(entries, count));
   });
 }
 
 topcell_status topcell_index_put(topcell_tensor* target, const topcell_index_entry* entries, size_t count,
                                  topcell_tensor* values, bool accumulate) {
   return guarded([&] {
-    index_put(tensor_from(target, "target"), subscript_from(entries, count), tensor_from(values, "values"),
-              {accumulate});
+    index_put({tensor_from(target, "target"), host_location()}, subscript_from(entries, count),
+              tensor_from(values, "values"), {accumulate});
   });
 }
 
 topcell_status topcell_index_update(topcell_tensor* input, const topcell_index_entry* entries, size_t count,
                                     topcell_tensor* values, bool accumulate, topcell_tensor** result) {
   return giving(result, [&] {
-    return index_update({tensor_from(input, "input"), Location{}}, subscript_from(entries, count),
+    return index_update({tensor_from(input, "input"), host_location()}, subscript_from(entries, count),
                         tensor_from(values, "values"), {accumulate});
   });
 }

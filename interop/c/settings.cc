@@ -1,27 +1,14 @@
 #include <topcell/log.h>
 #include <topcell/machine.h>
 #include <topcell/memory.h>
-#include <topcell/random.h>
 #include <topcell/version.h>
 
-#include "interop/c/boundary.h"
+#include "interop/c/callbacks.h"
 
 using namespace topcell;
-using namespace topcell::c;
+using namespace topcell::detail::c;
 
 const char* topcell_version() { return TOPCELL_VERSION; }
-
-topcell_status topcell_manual_seed(uint64_t seed) {
-  return guarded([&] { manual_seed(seed); });
-}
-
-topcell_status topcell_random_state(topcell_tensor** result) {
-  return giving(result, [] { return default_generator().get_state(); });
-}
-
-topcell_status topcell_set_random_state(topcell_tensor* state) {
-  return guarded([&] { default_generator().set_state(tensor_from(state, "state")); });
-}
 
 topcell_status topcell_thread_count(int* result) {
   return guarded([&] { *checked(result, "result") = thread_count(); });

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "interop/c/boundary.h"
+#include "interop/c/callbacks.h"
 #include "runtime/dispatch/audit.h"
 #include "runtime/host/host_reads.h"
 #include "runtime/tensor/storage.h"
 
 using namespace topcell;
-using namespace topcell::c;
+using namespace topcell::detail::c;
 
 topcell_status topcell_tensor_from_memory(const void* elements, topcell_dtype dtype, const int64_t* shape, size_t rank,
                                           topcell_tensor** result) {
@@ -53,6 +53,21 @@ topcell_status topcell_tensor_to_dlpack(topcell_tensor* tensor, DLManagedTensor*
   });
 }
 
+topcell_status topcell_tensor_from_dlpack_versioned(DLManagedTensorVersioned* managed, topcell_tensor** result) {
+  return guarded([&] {
+    const Tensor tensor = from_dlpack_versioned(checked(managed, "managed"));
+    checked(result, "result");
+    *result = give(tensor);
+  });
+}
+
+topcell_status topcell_tensor_to_dlpack_versioned(topcell_tensor* tensor, DLManagedTensorVersioned** result) {
+  return guarded([&] {
+    checked(result, "result");
+    *result = to_dlpack_versioned(tensor_from(tensor, "tensor"));
+  });
+}
+
 topcell_status topcell_tensor_promise_unchanged(topcell_tensor* tensor) {
   return guarded([&] { promise_unchanged(tensor_from(tensor, "tensor")); });
 }
@@ -83,6 +98,19 @@ topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_in
     info.is_trainable = described.is_trainable();
     *checked(result, "result") = info;
   });
+}
+
+topcell_status topcell_tensor_type(topcell_tensor* tensor, topcell_dtype* dtype, size_t* rank) {
+  return guarded([&] {
+    const Tensor described = tensor_from(tensor, "tensor");
+    checked(rank, "rank");
+    *checked(dtype, "dtype") = static_cast<topcell_dtype>(described.dtype());
+    *rank = described.rank();
+  });
+}
+
+topcell_status topcell_tensor_size(topcell_tensor* tensor, int64_t dim, int64_t* result) {
+  return guarded([&] { *checked(result, "result") = tensor_from(tensor, "tensor").size(dim); });
 }
 
 topcell_status topcell_tensor_item(topcell_tensor* tensor, double* result) {
@@ -123,4 +151,12 @@ topcell_status topcell_buffer(topcell_tensor* value, const char* name, topcell_t
 
 topcell_status topcell_parameter_set_trainable(topcell_tensor* parameter, bool trainable) {
   return guarded([&] { tensor_from(parameter, "parameter").set_trainable(trainable); });
+}
+
+topcell_status topcell_tensor_set_name(topcell_tensor* tensor, const char* name) {
+  return guarded([&] { tensor_from(tensor, "tensor").set_name(checked(name, "name")); });
+}
+
+topcell_status topcell_tensor_set_dtype(topcell_tensor* tensor, topcell_dtype dtype) {
+  return guarded([&] { tensor_from(tensor, "tensor").set_dtype(dtype_from(dtype)); });
 }

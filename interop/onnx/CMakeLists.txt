@@ -16,6 +16,7 @@ topcell_depends(topcell_onnx ${namespace}onnx_proto PACKAGE ONNX DEBIAN libonnx-
 # ONNX has no module for pkg-config.
 set_property(TARGET topcell_onnx_static PROPERTY topcell_link_flags -lonnx_proto)
 
+target_link_libraries(topcell_onnx_objects PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(topcell_onnx_objects PRIVATE $<$<BOOL:${TOPCELL_SCIENCE}>:TOPCELL_SCIENCE>)
 
 # The core does the work, and this takes a third of the time to compile.

@@ -2,7 +2,6 @@
 
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/stored_names.h"
-#include "runtime/graph/tracer.h"
 
 namespace topcell::op {
 
@@ -21,17 +20,8 @@ Dependence dependence(std::string_view op, std::string_view parameter) {
   const Call call("dependence", Location{}, op, parameter);
   const OpEntry* entry = find_op(op);
   if (!entry) fail("no op has this name");
-  ArgumentProbe probe{{std::monostate(), placeholder(float32, 0), Tensors(), Scalar(0), Ints(), to_text(float32)},
-                      std::vector(entry->parameter_names().size(), Dependence::value)};
-  SizeEmitter emitter;
-  const Tracer nothing_runs(emitter);
-  try {
-    entry->function(Arguments(*entry, probe));
-  } catch (const OutOfMemory&) {
-    throw;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the op refuses the blanks, which it has read by then
-  }
-  return probe.reads[entry->position_of(parameter)];
+  const size_t position = entry->position_of(parameter);
+  return entry->probe().parameters[position].is_operand ? Dependence::shape : Dependence::value;
 }
 
 }  // namespace topcell::op

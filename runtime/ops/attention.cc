@@ -308,7 +308,7 @@ OpFamily attention_ops() {
                   .attn_mask = a.optional_tensor(3), .is_causal = a.flag(5), .enable_gqa = a.flag(7)};
               if (a.has(4)) options.dropout_p = a.real(4);
               if (a.has(6)) options.scale = a.real(6);
-              options.generator = a.unlisted().generator;
+              options.generator = a.generator();
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},
           primitives<AddMask, Attend, AttendGradient, AttendMaskGradient>()};

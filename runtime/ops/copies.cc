@@ -104,12 +104,11 @@ Tensor Tensor::to(DType dtype, Location at) const { return topcell::to({*this, a
 Tensor Tensor::detach(Location at) const { return topcell::detach({*this, at}); }
 
 OpFamily copy_ops() {
-  return {
-      {{"to", "input, dtype", [](const Arguments& a) -> Tensors { return to(a.tensor(0), dtype_named(a.text(1))); }},
-       unary_entry<clone>("clone"),
-       unary_entry<contiguous>("contiguous"),
-       unary_entry<detach>("detach")},
-      primitives<Cast, NarrowingCast, Clone, Contiguous, Detach>()};
+  return {{{"to", "input, dtype", [](const Arguments& a) -> Tensors { return to(a.tensor(0), a.dtype(1)); }},
+           unary_entry<clone>("clone"),
+           unary_entry<contiguous>("contiguous"),
+           unary_entry<detach>("detach")},
+          primitives<Cast, NarrowingCast, Clone, Contiguous, Detach>()};
 }
 
 }  // namespace topcell

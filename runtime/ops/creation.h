@@ -6,7 +6,7 @@ namespace topcell {
 
 /// The dtype that argument `i` names, unless it is left out.
 inline std::optional<DType> dtype_in(const Arguments& arguments, size_t i) {
-  return arguments.has(i) ? std::optional(dtype_named(arguments.text(i))) : std::nullopt;
+  return arguments.has(i) ? std::optional(arguments.dtype(i)) : std::nullopt;
 }
 
 }  // namespace topcell

@@ -244,7 +244,7 @@ Tensor normalize_instances(Input input, const Tensor& running_mean, const Tensor
 
 /// Traces and graphs hand an op plain tensors, which it must leave as they were.
 bool writes_statistics(const Arguments& a) {
-  return a.unlisted().writes_statistics || (a.has(1) && a.tensor(1).body().role == Role::buffer);
+  return a.writes_statistics() || (a.has(1) && a.tensor(1).body().role == Role::buffer);
 }
 
 }  // namespace

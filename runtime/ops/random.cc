@@ -218,7 +218,7 @@ Tensor random_reals(bool normal, const Sizes& shape, const RandomOptions& option
   return to(floor(reals * steps) / steps, dtype);
 }
 
-RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.unlisted().generator}; }
+RandomOptions options_in(const Arguments& a, size_t dtype) { return {dtype_in(a, dtype), a.generator()}; }
 
 }  // namespace
 
@@ -318,11 +318,9 @@ OpFamily random_ops() {
            {"randperm", "n, dtype", [](A a) -> Tensors { return randperm(a.index(0), options_in(a, 1)); }},
            {"bernoulli", "input, dtype", [](A a) -> Tensors { return bernoulli(a.tensor(0), options_in(a, 1)); }},
            {"multinomial", "input, num_samples, replacement",
-            [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2), a.unlisted().generator}); }},
+            [](A a) -> Tensors { return multinomial(a.tensor(0), a.index(1), {a.flag(2), a.generator()}); }},
            {"dropout", "input, p, training",
-            [](A a) -> Tensors {
-              return dropout(a.tensor(0), a.has(1) ? a.operand(1) : 0.5, {a.flag(2, true), a.unlisted().generator});
-            }}},
+            [](A a) -> Tensors { return dropout(a.tensor(0), a.operand(1, 0.5), {a.flag(2, true), a.generator()}); }}},
           primitives<DrawKey, RandomReals, RandomIntegers, RandomPermutation, Bernoulli, Multinomial, Dropout>()};
 }
 

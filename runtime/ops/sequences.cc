@@ -202,8 +202,7 @@ OpFamily sequence_ops() {
             [](A a) -> Tensors {
               // As in PyTorch, a single bound is the end.
               const Operand start = a.has(0) && a.has(1) ? a.operand(0) : 0;
-              return arange(start, a.operand(a.has(1) || !a.has(0) ? 1 : 0), a.has(2) ? a.operand(2) : 1,
-                            {dtype_in(a, 3)});
+              return arange(start, a.operand(a.has(1) || !a.has(0) ? 1 : 0), a.operand(2, 1), {dtype_in(a, 3)});
             }},
            {"linspace", "start, end, steps, dtype",
             [](A a) -> Tensors { return linspace(a.operand(0), a.operand(1), a.index(2), {dtype_in(a, 3)}); }},

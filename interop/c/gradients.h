@@ -1,0 +1,5 @@
+#pragma once
+
+#include <topcell/gradients.h>
+
+struct topcell_gradients : topcell::Gradients {};
