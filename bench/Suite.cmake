@@ -4,7 +4,7 @@ add_library(topcell_trainer STATIC allocations.cc trainer.cc)
 topcell_options(topcell_trainer)
 target_link_libraries(topcell_trainer PUBLIC topcell_workloads)
 
-add_executable(topcell_bench suite.cc retrace.cc sweeps.cc ops.cc kernels.cc)
+add_executable(topcell_bench suite.cc retrace.cc sweeps.cc ops.cc c_calls.cc kernels.cc)
 topcell_options(topcell_bench)
 target_link_libraries(topcell_bench PRIVATE topcell_trainer benchmark::benchmark)
 

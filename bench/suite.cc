@@ -93,6 +93,7 @@ int main(int argc, char** argv) try {
   tc::bench::add_retrace_benchmarks();
   tc::bench::add_sweep_benchmarks();
   tc::bench::add_op_benchmarks();
+  tc::bench::add_c_call_benchmarks();
   tc::bench::add_kernel_benchmarks();
   const size_t matched = benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

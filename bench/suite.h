@@ -11,6 +11,7 @@ namespace topcell::bench {
 void add_retrace_benchmarks();
 void add_sweep_benchmarks();
 void add_op_benchmarks();
+void add_c_call_benchmarks();
 void add_kernel_benchmarks();
 
 /// Registers `body` under the parts of `name`, joined by slashes. If it throws, it reports an error and the run fails.

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <topcell/topcell.h>
 
+#include <nlohmann/json.hpp>
+
 #include "tests/command/command.h"
 
 namespace topcell::testing {
@@ -56,6 +58,15 @@ TEST_F(Command, InfoFollowsTheSwitches) {
   const Run run = shell("TOPCELL_ISA=baseline TOPCELL_THREADS=1 \"$TOPCELL\" info");
   EXPECT_EQ(run.status, 0);
   EXPECT_EQ(run.out, "version: " + std::string(version()) + "\ninstruction set: baseline\nthreads: 1\n");
+}
+
+TEST_F(Command, InfoListsTheOps) {
+  const std::string plain = topcell("info --ops").out;
+  EXPECT_THAT(plain, HasSubstr("\nsort(input, dim, descending)\n"));
+  const auto signatures = nlohmann::json::parse(topcell("info --ops --json").out);
+  EXPECT_EQ(std::ssize(signatures), std::ranges::count(plain, '\n'));
+  EXPECT_EQ(signatures[0]["doc"], "The magnitude. Its gradient at 0 is 0.");
+  EXPECT_THAT(topcell("info --json").err, HasSubstr("--json requires --ops"));
 }
 
 TEST_F(Command, WrongArgumentsFailWithTheUsage) {

@@ -1,6 +1,4 @@
-#include <topcell/c.h>
-
-#include "checks.h"
+#include "c_fixture.h"
 
 namespace {
 
@@ -26,60 +24,6 @@ static_assert(std::array<int64_t, 1>{TOPCELL_OPEN} == std::array<int64_t, 1>{INT
 static_assert(sizeof(topcell_tensor_info) == 176 && sizeof(topcell_argument) == 32 &&
               sizeof(topcell_index_entry) == 40);
 static_assert(sizeof(topcell_stats) == 72 && sizeof(topcell_symbol) == 48 && sizeof(topcell_spec) == 96);
-
-void ok(topcell_status status) {
-  if (status != TOPCELL_OK) throw std::runtime_error(topcell_last_error());
-}
-
-std::string taken(char* text) {
-  std::string copy = text;
-  topcell_text_release(text);
-  return copy;
-}
-
-std::vector<float> elements_of(topcell_tensor* tensor) {
-  topcell_tensor_info info;
-  ok(topcell_tensor_describe(tensor, &info));
-  std::vector<float> elements(info.numel);
-  ok(topcell_tensor_read(tensor, TOPCELL_FLOAT32, elements.size(), elements.data()));
-  return elements;
-}
-
-const topcell_release_function count_release = [](void* count) { ++*static_cast<int*>(count); };
-
-class KeptC : public testing::Test {
- protected:
-  ~KeptC() override {
-    for (topcell_tensor* tensor : made_) topcell_tensor_release(tensor);
-  }
-
-  /// The tensor that `function` gives as its last argument, which lasts until the test ends.
-  template <class Function, class... Arguments>
-  topcell_tensor* make(Function function, Arguments... arguments) {
-    topcell_tensor* result = nullptr;
-    ok(function(arguments..., &result));
-    return keep(result);
-  }
-  topcell_tensor* keep(topcell_tensor* tensor) { return made_.emplace_back(tensor); }
-  topcell_tensor* vector(const std::vector<float>& elements) {
-    const int64_t size = std::ssize(elements);
-    return make(topcell_tensor_from_memory, elements.data(), TOPCELL_FLOAT32, &size, 1);
-  }
-  topcell_tensor* call(const char* name, const std::vector<topcell_argument>& arguments) {
-    topcell_tensor* result = nullptr;
-    ok(topcell_call(name, arguments.data(), arguments.size(), &result, 1, nullptr));
-    return keep(result);
-  }
-  topcell_tensor* times(topcell_tensor* a, topcell_tensor* b) {
-    return call("mul", {topcell_arg_tensor(nullptr, a), topcell_arg_tensor("other", b)});
-  }
-  topcell_tensor* gradient(topcell_tape* tape, topcell_tensor* output, topcell_tensor* by, uint32_t flags = 0) {
-    return make(topcell_tape_gradient, tape, &output, nullptr, 1, &by, 1, flags);
-  }
-
- private:
-  std::vector<topcell_tensor*> made_;
-};
 
 TEST_F(KeptC, Tensors) {
   topcell_tensor* w = make(topcell_parameter, vector({1, 2}), "w");

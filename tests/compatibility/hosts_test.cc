@@ -69,6 +69,20 @@ TEST(KeptHosts, SharedMemory) {
   EXPECT_TRUE(tc::is_read_only(tc::wrap(static_cast<const void*>(elements), tc::float32, 3)));
 }
 
+TEST(KeptHosts, VersionedDlpack) {
+  const float elements[] = {1, 2};
+  const tc::Tensor shared = tc::from_dlpack_versioned(tc::to_dlpack_versioned(tc::wrap(elements, 2)));
+  EXPECT_TRUE(tc::is_read_only(shared) && holds(shared, {1, 2}));
+}
+
+TEST(KeptHosts, KindsOfError) {
+  static_assert(std::array{tc::ErrorKind::value, tc::ErrorKind::shape, tc::ErrorKind::dtype, tc::ErrorKind::index,
+                           tc::ErrorKind::file, tc::ErrorKind::argument, tc::ErrorKind::memory}
+                    .size() == 7);
+  EXPECT_THAT([] { tc::ones(2) + tc::ones(3); },
+              testing::Throws<tc::Error>(testing::Property(&tc::Error::kind, tc::ErrorKind::shape)));
+}
+
 TEST(KeptHosts, Eigen) {
   Eigen::Matrix2f matrix{{1, 2}, {3, 4}};
   EXPECT_TRUE(holds(tc::from_eigen(matrix), {1, 2, 3, 4}));

@@ -28,6 +28,10 @@ if(sanitized)
 endif()
 
 add_test(NAME Examples.Llama COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/llama_test.py $<TARGET_FILE:llama>)
+if(TOPCELL_ONNX)
+  add_test(NAME Examples.FinetuneC COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/finetune_c_test.py
+                                           $<TARGET_FILE:finetune_c> ${PROJECT_SOURCE_DIR}/tests/compatibility/files/dense.onnx)
+endif()
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[

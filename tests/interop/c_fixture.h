@@ -1,9 +1,10 @@
 #pragma once
 
 #include <gmock/gmock.h>
-#include <topcell/c.h>
+#include <topcell/c/functions.h>
 
 #include <deque>
+#include <span>
 
 #include "tests/support/tensors.h"
 
@@ -20,6 +21,27 @@ inline void expect_failure(topcell_status status, topcell_status expected, const
 
 inline void expect_invalid(topcell_status status, const std::string& reason) {
   expect_failure(status, TOPCELL_INVALID_ARGUMENT, reason);
+}
+
+inline void expect_kind(topcell_status status, topcell_error_kind kind, const std::string& reason) {
+  EXPECT_NE(status, TOPCELL_OK) << reason;
+  EXPECT_EQ(topcell_last_error_kind(), kind) << topcell_last_error();
+  EXPECT_THAT(topcell_last_error(), ::testing::HasSubstr(reason));
+}
+
+/// The text that `function` gives as its last argument.
+template <class Function, class... Given>
+std::string text_from(Function function, Given... given) {
+  char* text = nullptr;
+  ok(function(given..., &text));
+  const std::unique_ptr<char, decltype(&topcell_text_release)> owned(text, topcell_text_release);
+  return text ? text : "";
+}
+
+template <class Result, class... Parameters>
+void expect_zeros_are_refused(Result (*function)(Parameters...)) {
+  expect_invalid(function(Parameters()...), "is null");
+  EXPECT_EQ(topcell_last_error_kind(), TOPCELL_ERROR_ARGUMENT);
 }
 
 inline topcell_argument arg(Handle tensor) { return topcell_arg_tensor(nullptr, tensor); }
@@ -54,6 +76,11 @@ class CApi : public ::testing::Test {
 
   /// A place for a result.
   Handle* place() { return &tensors_.emplace_back(); }
+  size_t places() const { return tensors_.size(); }
+  /// Releases all but the first `count` tensors.
+  void release_after(size_t count) {
+    for (; tensors_.size() > count; tensors_.pop_back()) topcell_tensor_release(tensors_.back());
+  }
   Handle last() const { return tensors_.back(); }
   Handle vector(const std::vector<double>& elements) {
     const int64_t size = std::ssize(elements);

@@ -132,12 +132,6 @@ TEST_F(CApi, SaysHowManyResultsThereAre) {
   for (Handle part : parts) topcell_tensor_release(part);
 }
 
-template <class Result, class... Parameters>
-void expect_zeros_are_refused(Result (*function)(Parameters...)) {
-  EXPECT_EQ(function(Parameters()...), TOPCELL_INVALID_ARGUMENT);
-  EXPECT_THAT(topcell_last_error(), HasSubstr("is null"));
-}
-
 TEST_F(CApi, NullIsAnError) {
   [](auto... functions) {
     (expect_zeros_are_refused(functions), ...);

@@ -1,6 +1,6 @@
-#include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
 
+#include "interop/dlpack_versioned.h"
 #include "tests/support/tensors.h"
 
 namespace topcell::testing {
@@ -260,6 +260,30 @@ TEST(DLPackExport, AWriteToWhatCameBackIsSeenByTheTape) {
   const Tensor loss = sum(weights * weights);
   from_dlpack(to_dlpack(weights)).copy_from(3);
   EXPECT_THAT(error_of([&] { tape.gradient(loss, weights); }), HasSubstr("written after the op used it"));
+}
+
+TEST(VersionedDlpack, CarriesTheReadOnlyFlagBothWays) {
+  static_assert(offsetof(DLManagedTensorVersioned, flags) == 24 && offsetof(DLManagedTensorVersioned, dl_tensor) == 32);
+  float memory[] = {1, 2};
+  int64_t size = 2;
+  int deleted = 0;
+  const auto count = [](DLManagedTensorVersioned* self) { ++*static_cast<int*>(self->manager_ctx); };
+  for (const uint64_t flags : {0, 1, 2, 3}) {
+    DLManagedTensorVersioned theirs{
+        {1, 7}, &deleted, count, flags, {memory, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}};
+    const Tensor shared = from_dlpack_versioned(&theirs);
+    EXPECT_EQ(error_of([&] { shared.copy_from(5); }) == "no error", flags % 2 == 0);
+    DLManagedTensorVersioned* ours = to_dlpack_versioned(shared);
+    EXPECT_TRUE(ours->version.major == 1 && ours->dl_tensor.data == memory);
+    EXPECT_EQ(ours->flags, flags % 2);
+    ours->flags = 1;
+    EXPECT_TRUE(is_read_only(from_dlpack_versioned(ours)));
+  }
+  EXPECT_EQ(deleted, 4);
+
+  DLManagedTensorVersioned later{{2, 0}, &deleted, count, 0, {}};
+  EXPECT_THAT(error_of([&] { from_dlpack_versioned(&later); }), HasSubstr("must be 1.x, but is 2.0"));
+  EXPECT_EQ(deleted, 5);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
+#include <topcell/c/onnx.h>
 #include <topcell/onnx.h>
 
-#include "../checks.h"
+#include "../c_fixture.h"
 
 namespace {
 
@@ -35,6 +36,33 @@ TEST(KeptOnnx, Saving) {
   const auto doubled = tc::jit([&](const tc::Tensors& inputs) { return model(inputs)[0] * 2; });
   tc::onnx::save(folder / "function.onnx", doubled, model.inputs(), {.outputs = {"twice"}});
   EXPECT_TRUE(holds(tc::onnx::Model(folder / "function.onnx")(x), {16}));
+}
+
+TEST_F(KeptC, OnnxModels) {
+  const Folder folder;
+  const float elements[] = {1, 2};
+  const int64_t shape[] = {1, 2};
+  topcell_tensor* x = make(topcell_tensor_from_memory, elements, TOPCELL_FLOAT32, shape, 2);
+  topcell_function* model = function(topcell_onnx_load, stored("dense.onnx").c_str(), nullptr, 0);
+  ok(topcell_onnx_train(model, false));
+  EXPECT_THAT(elements_of(run(model, {x})[0]), ElementsAre(8));
+  EXPECT_THAT(text_from(topcell_onnx_describe, model), HasSubstr(R"(,2]}],"outputs":["y"]})"));
+  const Handles weights = listed(topcell_onnx_initializers, model);
+  EXPECT_EQ(listed(topcell_onnx_parameters, model), weights);
+  topcell_function* graph = function(topcell_onnx_graph, model);
+  EXPECT_THAT(elements_of(run(graph, {x, weights[0], weights[1]})[0]), ElementsAre(8));
+  EXPECT_THAT(text_from(topcell_graph_text, graph), HasSubstr("relu"));
+
+  const std::string saved = folder / "model.onnx", exported = folder / "function.onnx";
+  const char* const product[] = {"product"};
+  const topcell_argument outputs = topcell_arg_texts("outputs", product, 1);
+  ok(topcell_onnx_save(saved.c_str(), model, nullptr, 0));
+  EXPECT_THAT(elements_of(run(function(topcell_onnx_load, saved.c_str(), &outputs, 1), {x})[0]), ElementsAre(-1, 2));
+
+  const char* const names[] = {"x"};
+  const topcell_spec rows{TOPCELL_FLOAT32, 2, {TOPCELL_UNKNOWN, 2}, nullptr, 0};
+  ok(topcell_onnx_export(exported.c_str(), binary("mul"), names, &rows, 1, &outputs, 1));
+  EXPECT_THAT(elements_of(run(function(topcell_onnx_load, exported.c_str(), nullptr, 0), {x})[0]), ElementsAre(1, 4));
 }
 
 }  // namespace
