@@ -47,7 +47,8 @@ template <class T>
 T Arguments::probed(size_t i, unsigned kinds, const std::optional<T>& fallback, T blank) const {
   ParameterUse& use = note(i, kinds);
   if (!fallback) return blank;
-  use.fallback.emplace(*fallback);
+  // An entry that has asked whether the argument is given has its own answer for one that is not.
+  if (!use.fallback) use.fallback.emplace(*fallback);
   return *fallback;
 }
 

@@ -18,7 +18,7 @@ namespace op {
 namespace {
 
 int class_dim(int rank) {
-  require(rank > 0, "the input needs a dimension of classes");
+  require(ErrorKind::shape, rank > 0, "the input needs a dimension of classes");
   return rank > 1 ? 1 : 0;
 }
 

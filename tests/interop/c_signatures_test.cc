@@ -24,6 +24,7 @@ TEST(CSignatures, HaveTypesDefaultsAndTheHeadersComment) {
   EXPECT_THAT(signature_of("linear"), HasSubstr(R"({"default":null,"name":"bias","types":["tensor"]})"));
   EXPECT_THAT(signature_of("zeros"), HasSubstr(R"({"default":null,"name":"dtype","types":["dtype"]})"));
   EXPECT_THAT(signature_of("mse_loss"), HasSubstr(R"({"default":"mean","name":"reduction","types":["text"]})"));
+  EXPECT_THAT(signature_of("stft"), HasSubstr(R"({"default":null,"name":"onesided","types":["bool"]})"));
   EXPECT_THAT(signature_of("cat"), HasSubstr(R"({"name":"tensors","types":["tensors"]})"));
   EXPECT_THAT(signature_of("dropout"), HasSubstr(R"({"default":0.5,"name":"p")"));
   EXPECT_THAT(signature_of("dropout"), HasSubstr(R"("draws":true)"));
