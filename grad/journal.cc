@@ -253,7 +253,8 @@ int32_t Journal::first_user(int32_t slot) {
 }
 
 void Journal::watch(const Tensor& tensor) {
-  if (!is_differentiable(tensor.dtype())) op::fail("only a floating tensor has a gradient, not {}", tensor);
+  if (!is_differentiable(tensor.dtype()))
+    op::fail(ErrorKind::dtype, "only a floating tensor has a gradient, not {}", tensor);
   if (is_mapped(tensor) && mapping_of(tensor).level.id > first_id_) {
     op::fail("{} is mapped, and this tape is outside vmap; watch what vmap is given, or open the tape inside", tensor);
   }

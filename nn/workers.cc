@@ -19,7 +19,8 @@ Workers::~Workers() {
 std::shared_ptr<void> Workers::take(const std::vector<Ints>& wanted, uint64_t seed) {
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < wanted.size(); ++i) {
-    if (i < jobs_.size() && jobs_[i]->rows == wanted[i] && jobs_[i]->seed == seed && jobs_[i]->dtype == default_dtype()) continue;
+    if (i < jobs_.size() && jobs_[i]->rows == wanted[i] && jobs_[i]->seed == seed && jobs_[i]->dtype == default_dtype())
+      continue;
     jobs_.resize(i);
     jobs_.push_back(std::make_shared<Job>(Job{wanted[i], seed}));
   }

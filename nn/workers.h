@@ -1,5 +1,6 @@
 #pragma once
 
+#include <topcell/dtype.h>
 #include <topcell/nn/loader.h>
 
 #include <condition_variable>
@@ -23,6 +24,7 @@ class Workers {
   struct Job {
     Ints rows;
     uint64_t seed = 0;
+    DType dtype = default_dtype();  // of the thread that asks for it
     bool is_begun = false;
     bool is_done = false;
     std::shared_ptr<void> batch = {};

@@ -65,7 +65,7 @@ std::vector<Tensors> detail::gradient_block(const ListFunction& function, const 
   const op::Call call("grad", Location{}, inputs);
   Linearisation at(function, inputs);
   if (at.outputs().size() != 1 || at.outputs()[0].numel() != 1) {
-    op::fail("the function must give one number, but gives {}; sum it, or use jacrev", at.outputs());
+    op::fail(ErrorKind::shape, "the function must give one number, but gives {}; sum it, or use jacrev", at.outputs());
   }
   return {at.pull_back(at.outputs(), {}, true)};
 }

@@ -104,7 +104,7 @@ class Tangents final : public Transform, public Observer {
 Tensor checked_tangent(const Tensor& input, const Tensor& given, size_t i) {
   if (!given.defined() && input.numel() == 1) return ones_like(input);
   if (!given.defined() || given.shape() != input.shape()) {
-    op::fail("tangent {}, {}, must have the shape of its input, {}", i, given, input);
+    op::fail(ErrorKind::shape, "tangent {}, {}, must have the shape of its input, {}", i, given, input);
   }
   return to(given, input.dtype());
 }

@@ -113,6 +113,7 @@ Tensors Mapper::by_loop(detail::Primitive op, op::Inputs inputs, size_t result_c
 
 void Mapper::fail_for_sizes() const {
   op::fail(
+      ErrorKind::shape,
       "the size of its result depends on elements that vmap{} maps, so the results cannot be stacked; keep the size "
       "fixed, as where does with a mask, or call it outside",
       level_.at);

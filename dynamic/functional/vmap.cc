@@ -36,7 +36,7 @@ op::Size length_of(const Tensor& stack) {
 
 void require_same_length(const Tensor& first, const Tensor& other, Location at) {
   const op::Size a = length_of(first), b = length_of(other);
-  op::require(op::same(a, b),
+  op::require(ErrorKind::shape, op::same(a, b),
               "the mapped sizes must match, but are {} and {}{}; check in_dims, where an argument that serves all "
               "elements is `unmapped`",
               a, b, at);
@@ -45,7 +45,8 @@ void require_same_length(const Tensor& first, const Tensor& other, Location at) 
 
 Tensor stack_of_argument(const Tensor& argument, size_t i, int64_t dim) {
   if (dim < -argument.rank() || dim >= argument.rank()) {
-    op::fail("tensor {} of the arguments, {}, has no dim {} to map; give it another entry of in_dims, or `unmapped`", i,
+    op::fail(ErrorKind::index,
+             "tensor {} of the arguments, {}, has no dim {} to map; give it another entry of in_dims, or `unmapped`", i,
              argument, dim);
   }
   // A write must reach the very buffer that was given.

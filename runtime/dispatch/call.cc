@@ -70,7 +70,7 @@ std::string Call::text() const {
 
 }  // namespace op
 
-void detail::fail_with(std::string_view rule, std::initializer_list<Shown> details) {
+void detail::fail_with(std::optional<ErrorKind> kind, std::string_view rule, std::initializer_list<Shown> details) {
   fmt::dynamic_format_arg_store<fmt::format_context> texts;
   for (const Shown& detail : details) texts.push_back(detail.text());
   const op::Call* call = op::Call::outermost();
@@ -78,7 +78,7 @@ void detail::fail_with(std::string_view rule, std::initializer_list<Shown> detai
   // The caller's line comes last, unless the rule has named it.
   const std::string at = call ? op::to_text(call->location()) : "";
   if (message.find(at) == std::string::npos) message += at;
-  throw Error(message);
+  throw Error(message, kind);
 }
 
 }  // namespace topcell

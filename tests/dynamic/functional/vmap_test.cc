@@ -279,7 +279,7 @@ TEST(Vmap, AnOpWithoutARuleIsLoopedOverInSight) {
 
 TEST(Vmap, NamesTheLineAndTheRemedyOfAMistake) {
   const Tensor batch = tensor({{1.0, 0.0}, {2.0, 3.0}});
-  const auto error_in = [&](const UnaryFunction& function) { return error_of([&] { vmap(function)(batch); }); };
+  const auto error_in = [&](const UnaryFunction& function) { return whole_error_of([&] { vmap(function)(batch); }); };
   const auto here = HasSubstr("(vmap_test.cc:");
   EXPECT_THAT(error_in([](const Tensor& x) { return x * sum(x).item<float>(); }),
               AllOf(HasSubstr("item(float32[]): the elements"), HasSubstr("use ops such as where"), here));
@@ -288,7 +288,7 @@ TEST(Vmap, NamesTheLineAndTheRemedyOfAMistake) {
   EXPECT_THAT(error_in([](const Tensor& x) { return nonzero(x); }), AllOf(HasSubstr("nonzero(float32[2])"), of_sizes));
   EXPECT_THAT(error_in([](const Tensor& x) { return x(x > 0); }), of_sizes);
   EXPECT_THAT(error_in([](const Tensor& x) { return arange(to(sum(x), int64)); }), of_sizes);
-  EXPECT_THAT(error_of([&] { jit(vmap([](const Tensor& x) { return nonzero(x); }))(batch); }), of_sizes);
+  EXPECT_THAT(whole_error_of([&] { jit(vmap([](const Tensor& x) { return nonzero(x); }))(batch); }), of_sizes);
   EXPECT_THAT(error_in([](const Tensor& x) { return matmul(x, ones({3, 3})); }),
               HasSubstr("matmul(float32[2], float32[3, 3]): inner sizes must match, but are 2 and 3"));
   EXPECT_THAT(error_in([](const Tensor& x) { return index_select(x, 0, to(x, int64)); }), HasSubstr("index 3 is out"));
@@ -296,20 +296,20 @@ TEST(Vmap, NamesTheLineAndTheRemedyOfAMistake) {
   EXPECT_THAT(error_in([&](const Tensor& x) { return norm(unsqueeze(x, 1)); }), AllOf(HasSubstr("eval mode"), here));
 
   const auto times = [](const Tensor& a, const Tensor& b) { return a * b; };
-  EXPECT_THAT(error_of([&] { vmap(times)(batch, ones({1})); }),
+  EXPECT_THAT(whole_error_of([&] { vmap(times)(batch, ones({1})); }),
               AllOf(HasSubstr("are 2 and 1"), HasSubstr("in_dims"), here));
-  EXPECT_THAT(error_of([&] { vmap(times)(batch, ones({})); }), HasSubstr("has no dim 0 to map"));
-  EXPECT_THAT(error_of([&] { vmap(times, {.in_dims = {0, 0, 0}})(batch, batch); }), HasSubstr("3 entries for 2"));
-  EXPECT_THAT(error_of([&] { vmap(times, {.in_dims = {unmapped}})(batch, batch); }), HasSubstr("at least one"));
-  EXPECT_THAT(error_of([&] { vmap(times, {.out_dims = {unmapped}})(batch, batch); }), HasSubstr("needs a dim"));
+  EXPECT_THAT(whole_error_of([&] { vmap(times)(batch, ones({})); }), HasSubstr("has no dim 0 to map"));
+  EXPECT_THAT(whole_error_of([&] { vmap(times, {.in_dims = {0, 0, 0}})(batch, batch); }), HasSubstr("3 entries for 2"));
+  EXPECT_THAT(whole_error_of([&] { vmap(times, {.in_dims = {unmapped}})(batch, batch); }), HasSubstr("at least one"));
+  EXPECT_THAT(whole_error_of([&] { vmap(times, {.out_dims = {unmapped}})(batch, batch); }), HasSubstr("needs a dim"));
 }
 
 TEST(Vmap, AMappedTensorIsValidOnlyInsideItsCall) {
   Tensor leaked;
   Tape outer;
   vmap([&](const Tensor& x) {
-    std::thread([&] { EXPECT_THAT(error_of([&] { exp(x); }), HasSubstr("valid only inside that call")); }).join();
-    EXPECT_THAT(error_of([&] { outer.watch(x); }), HasSubstr("this tape is outside vmap"));
+    std::thread([&] { EXPECT_THAT(whole_error_of([&] { exp(x); }), HasSubstr("valid only inside that call")); }).join();
+    EXPECT_THAT(whole_error_of([&] { outer.watch(x); }), HasSubstr("this tape is outside vmap"));
     EXPECT_EQ(text_of(x), "float32[2]");
     return leaked = x;
   })(ones({3, 2}));
@@ -322,7 +322,7 @@ TEST(Vmap, AMappedTensorIsValidOnlyInsideItsCall) {
       [&] { jit(bent)(leaked); },
       [&] { jit([&] { return leaked * 2; })(); },
       [&] { vmap([&](const Tensor& x) { return x * leaked; })(ones({3, 2})); }};
-  for (const auto& use : uses) EXPECT_THAT(error_of(use), HasSubstr("vmap (vmap_test.cc:"));
+  for (const auto& use : uses) EXPECT_THAT(whole_error_of(use), HasSubstr("vmap (vmap_test.cc:"));
 }
 
 TEST(Vmap, AWriteThatATapeInsideWouldMissIsRefused) {
@@ -335,7 +335,7 @@ TEST(Vmap, AWriteThatATapeInsideWouldMissIsRefused) {
     return sum(y);
   };
   EXPECT_TRUE(same_bits(vmap(overwrites)(ones({2, 3})), tensor({4.0, 4.0})));
-  EXPECT_THAT(error_of([&] { vmap(grad(overwrites))(ones({2, 3})); }), HasSubstr("computed on an open tape"));
+  EXPECT_THAT(whole_error_of([&] { vmap(grad(overwrites))(ones({2, 3})); }), HasSubstr("computed on an open tape"));
 }
 
 TEST(Vmap, ThreadsMapAtOnce) {
