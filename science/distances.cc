@@ -73,8 +73,10 @@ Tensor minkowski_slopes(const Tensor& dy, const Tensor& y, const Tensor& a, cons
   const Tensor is_flat = (differences == 0) | (p == 0);
   const Tensor lengths = where(is_flat, 1, unsqueeze(y, -1));
   const Tensor ratios = where(is_flat, 1, abs(differences)) / lengths;
-  // An infinite power is a step, which has no slope.
-  const Tensor steepness = pow(where(isinf(p), detach(ratios), ratios), p - 1);
+  // An infinite power is a step, which has no slope. The power that is not taken must have a finite one.
+  const Tensor is_step = isinf(p);
+  const Tensor step = pow(detach(ratios), p - 1);
+  const Tensor steepness = where(is_step, step, pow(ratios, where(is_step, 0, p - 1)));
   const Tensor slopes = where(is_flat, 0, sign(detach(differences)) * steepness);
   return sum(slopes * unsqueeze(dy, -1), -2);
 }

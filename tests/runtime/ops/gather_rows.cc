@@ -64,14 +64,15 @@ const bool gathers = add_rows({
        return tabulate({x[0].size(0), x[1].size(0)},
                        [&](const Ints& i) { return place_at(x[0], i[0]) == i[1] ? at(x[1], i) : 0; });
      }},
-    {"masked_select", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.flags({m})}; },
-     [](In x) { return masked_select(x[0], x[1]); }, masked},
-    {"nonzero", matrix_and_mask,
-     [](In x) {
-       const Tensor places = nonzero(x[1]);
-       return x[0](places(Slice(), 0), places(Slice(), 1));
-     },
-     masked},
+    sized_by(1,
+             {"masked_select", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.flags({m})}; },
+              [](In x) { return masked_select(x[0], x[1]); }, masked}),
+    sized_by(1, {"nonzero", matrix_and_mask,
+                 [](In x) {
+                   const Tensor places = nonzero(x[1]);
+                   return x[0](places(Slice(), 0), places(Slice(), 1));
+                 },
+                 masked}),
 });
 
 const bool subscripts = add_rows({
@@ -92,7 +93,7 @@ const bool subscripts = add_rows({
          return at(x[0], {place_at(x[1], {i[0], 0}), i[2], place_at(x[2], i[1])});
        });
      }},
-    {"index_mask", matrix_and_mask, [](In x) { return x[0](x[1]); }, masked},
+    sized_by(1, {"index_mask", matrix_and_mask, [](In x) { return x[0](x[1]); }, masked}),
     {"index_update_region", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, m}), d.reals({m})}; },
      [](In x) { return index_update(x[0], {Slice(1), Slice({}, {}, -1)}, x[1]); },
      [](In x) {
@@ -104,8 +105,9 @@ const bool subscripts = add_rows({
     {"index_update_accumulating", table_rows_and_source,
      [](In x) { return index_update(x[0], {x[1], Slice()}, x[2], {.accumulate = true}); },
      [](In x) { return updated_rows(x, true); }},
-    {"index_update_mask", [](Draw& d, int64_t n, int64_t m) { return join(matrix_and_mask(d, n, m), d.reals({})); },
-     [](In x) { return index_update(x[0], {x[1]}, x[2]); }, [](In x) { return where(x[1], x[2], x[0]); }},
+    sized_by(1, {"index_update_mask",
+                 [](Draw& d, int64_t n, int64_t m) { return join(matrix_and_mask(d, n, m), d.reals({})); },
+                 [](In x) { return index_update(x[0], {x[1]}, x[2]); }, [](In x) { return where(x[1], x[2], x[0]); }}),
 });
 
 }  // namespace

@@ -314,7 +314,7 @@ void check_mapped(const Row& row) {
     const std::vector<Tensors> elements{draw_inputs(), draw_inputs()};
     const int count = static_cast<int>(elements[0].size());
     for (int only = -1; only < (n == 3 && count > 1 ? count : 0) && count != 0; ++only) {
-      if (row.has_sizes_from_data && (only < 0 || !is_floating(elements[0][only].dtype()))) continue;
+      if (row.sizing_input >= 0 && (only < 0 || only == row.sizing_input)) continue;
       SCOPED_TRACE("n = " + std::to_string(n) + ", input " + std::to_string(only));
       expect_same_mapped(row, elements, only);
     }
@@ -329,7 +329,10 @@ void check_forward(const Row& row) {
       Tensors all;
       const Tensor* next = reals.begin();
       for (const Tensor& input : inputs) all.push_back(input.dtype() == float64 ? *next++ : input);
-      return reals_among(function(all));
+      // A Jacobian has the dimensions of an output and an input, which may be too many.
+      Tensors lists;
+      for (const Tensor& output : reals_among(function(all))) lists.push_back(flatten(output));
+      return lists;
     };
     if (reals_among(inputs).empty()) return;
     const std::vector<Tensors> forward = jacfwd(of_reals)(reals_among(inputs));

@@ -24,9 +24,14 @@ struct Row {
   bool has_true_gradient = true;
   /// Whether a gradient that is itself recorded has nodes for each step of a loop, and so a path for each length.
   bool unrolls_recorded_gradient = false;
-  /// Whether the elements of an input that is not floating decide a size, so that `vmap` cannot map it.
-  bool has_sizes_from_data = false;
+  /// The input whose elements decide a size, so that `vmap` cannot map it; -1 if there is none.
+  int sizing_input = -1;
 };
+
+inline Row sized_by(int input, Row row) {
+  row.sizing_input = input;
+  return row;
+}
 
 /// Call it at namespace scope: `const bool added_losses = add_rows({...});`
 bool add_rows(const std::vector<Row>& rows);

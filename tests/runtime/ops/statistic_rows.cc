@@ -69,16 +69,18 @@ const bool added_statistics = add_squared_rows({
                (lower + select(sorted, 1, x[0].size(1) / 2)) / 2, mean(x[0], 1)};
      },
      1},
-    {"counts",
-     [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n}), d.integers({n}, m + 1), d.reals({m})}; },
-     [](In x) -> Tensors {
-       const Tensor sorted = unique(x[2]).values;
-       return {bincount(x[1], x[0], size_of(x[2]) + 1), sorted, searchsorted(sorted, x[0])};
-     },
-     [](In x) -> Tensors {
-       return {index_add(zeros(x[2].numel() + 1, {float64}), 0, x[1], x[0]), sort(x[2]).values,
-               sum(x[2] < unsqueeze(x[0], 1), 1)};
-     }},
+    sized_by(2, {"counts",
+                 [](Draw& d, int64_t n, int64_t m) -> Tensors {
+                   return {d.reals({n}), d.integers({n}, m + 1), d.reals({m})};
+                 },
+                 [](In x) -> Tensors {
+                   const Tensor sorted = unique(x[2]).values;
+                   return {bincount(x[1], x[0], size_of(x[2]) + 1), sorted, searchsorted(sorted, x[0])};
+                 },
+                 [](In x) -> Tensors {
+                   return {index_add(zeros(x[2].numel() + 1, {float64}), 0, x[1], x[0]), sort(x[2]).values,
+                           sum(x[2] < unsqueeze(x[0], 1), 1)};
+                 }}),
     {"tensor_products", [](Draw& d, int64_t n, int64_t m) -> Tensors { return {d.reals({n, 3}), d.reals({m, 3})}; },
      [](In x) -> Tensors {
        return {kron(x[0], x[1]), tensordot(x[0], x[1], {1}, {-1}), trace(x[0]),
@@ -100,18 +102,19 @@ const bool added_statistics = add_squared_rows({
      [](In x) -> Tensors {
        return {(log(2 * std::numbers::pi * x[2]) + square(x[0] - x[1]) / x[2]) / 2, sum(x[0] - x[1] * log(x[0] + 0.5))};
      }},
-    {"ctc_loss",
-     [](Draw& d, int64_t n, int64_t m) -> Tensors {
-       return {d.reals({m + 3, n, 3}), d.integers({n, 2}, 2) + 1, d.integers({n}, std::min<int64_t>(m, 1) + 1) + 3,
-               d.integers({n}, 3)};
-     },
-     [](In x) { return ctc_loss(x[0], x[1], x[2], x[3], {.reduction = Reduction::none}); },
-     [](In x) {
-       return tabulate(x[2].shape(), [&](const Ints& i) {
-         const Tensor labels = x[1](i[0], Slice(0, x[3](i[0])));
-         return -std::log(likelihood_by_paths(x[0](Slice(0, x[2](i[0])), i[0]), labels.to_vector<int64_t>()));
-       });
-     }},
+    sized_by(3, {"ctc_loss",
+                 [](Draw& d, int64_t n, int64_t m) -> Tensors {
+                   return {d.reals({m + 3, n, 3}), d.integers({n, 2}, 2) + 1,
+                           d.integers({n}, std::min<int64_t>(m, 1) + 1) + 3, d.integers({n}, 3)};
+                 },
+                 [](In x) { return ctc_loss(x[0], x[1], x[2], x[3], {.reduction = Reduction::none}); },
+                 [](In x) {
+                   return tabulate(x[2].shape(), [&](const Ints& i) {
+                     const Tensor labels = x[1](i[0], Slice(0, x[3](i[0])));
+                     return -std::log(
+                         likelihood_by_paths(x[0](Slice(0, x[2](i[0])), i[0]), labels.to_vector<int64_t>()));
+                   });
+                 }}),
     {"grid_sample",
      [](Draw& d, int64_t n, int64_t m) -> Tensors {
        return {d.reals({n, 2, 2, m + 1}), d.reals({n, 1, m, 2}, -1.5, 1.5)};
