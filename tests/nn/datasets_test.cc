@@ -57,6 +57,11 @@ TEST(Datasets, OrderAndRandomNumbersDependOnNeitherWorkersNorBatches) {
   EXPECT_EQ(until_two_epochs(noisy_loader(2, 1, {1, 2})).shape(), Ints({0, 3}));
 }
 
+TEST(Datasets, WorkersHaveTheLoopsDefaultDType) {
+  const DefaultDType in_doubles(float64);
+  for (const auto& batch : noisy_loader(2)) EXPECT_EQ(batch[0].dtype(), float64);
+}
+
 TEST(Datasets, ItemsLeaveTheProgramsRandomNumbersAlone) {
   const auto draws_after = [](const std::function<void()>& action) {
     manual_seed(3);
