@@ -118,6 +118,14 @@ class PhaseTracer final : public Tracer {
     bool is_written = false;
   };
 
+  /// The function may have ended a tape that was open around it, so only those that are still open are asked.
+  bool is_tracked_outside(const Tensor& real) const {
+    for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
+      if (std::ranges::count(tapes_, tape) != 0 && tape->tracks(real)) return true;
+    }
+    return false;
+  }
+
   Met& meet(const Tensor& real) {
     if (positions_.find(real.id()) == IdMap::absent) {
       met_.push_back({real});
@@ -128,7 +136,7 @@ class PhaseTracer final : public Tracer {
 
   Tensor capture(const Tensor& real, bool may_be_sizes) override {
     const bool is_state = real.body().role >= Role::buffer;
-    if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
+    if (!is_state && is_tracked_outside(real)) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
                real);
     }

@@ -91,7 +91,10 @@ DType dtype_from(int64_t dtype) {
 }
 
 Ints shape_from(const int64_t* sizes, size_t rank) {
-  if (rank > max_rank) reject("a tensor has at most " + op::to_text(max_rank) + " dimensions");
+  if (rank > max_rank) {
+    throw Failure{TOPCELL_INVALID_ARGUMENT, "a tensor has at most " + op::to_text(max_rank) + " dimensions",
+                  TOPCELL_ERROR_SHAPE};
+  }
   return array(sizes, rank, "shape");
 }
 

@@ -16,7 +16,7 @@ struct OpenPause {
 namespace {
 
 constinit thread_local OpenPause* latest_pause = nullptr;
-constinit thread_local Location hosts_line{};
+constinit thread_local Location hosts_line{nullptr, 0};  // all zeros, so that it needs no relocation
 
 void end_pause() { delete std::exchange(latest_pause, latest_pause->outer); }
 
@@ -44,7 +44,7 @@ topcell_status status_of(const std::function<topcell_status()>& callback) {
 
 }  // namespace
 
-Location host_location() noexcept { return {hosts_line.file, hosts_line.line}; }
+Location host_location() noexcept { return {hosts_line.file ? hosts_line.file : "", hosts_line.line}; }
 
 Context own(void* context, topcell_release_function release) {
   return {context, release ? release : +[](void*) {}};
@@ -84,10 +84,11 @@ using namespace topcell::detail::c;
 
 topcell_status topcell_set_location(const char* file, int line) {
   return guarded([&] {
-    if (!file || !*file) {
-      hosts_line = {};
+    if (!file) {
+      hosts_line = {nullptr, 0};
     } else {
-      hosts_line = {std::strcmp(file, hosts_line.file) == 0 ? hosts_line.file : lasting_copy(file), line};
+      hosts_line = {hosts_line.file && std::strcmp(file, hosts_line.file) == 0 ? hosts_line.file : lasting_copy(file),
+                    line};
     }
   });
 }

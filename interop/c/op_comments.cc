@@ -19,6 +19,13 @@ struct DeclaredFunction {
   std::string_view results;
 };
 
+std::string_view results_of_type(std::string_view type) {
+  if (type.ends_with("Tensor")) return "tensor";
+  if (type == "void") return "none";
+  // A call by name leaves out the members of this one that were not asked for.
+  return type == "UniqueElements" ? "varies" : "tensors";
+}
+
 /// Reads `TYPE name(` or `TYPE (&name)(` at the start of a line.
 std::optional<DeclaredFunction> function_declared_in(std::string line) {
   if (const size_t reference = line.find("(&"); reference == line.find('(') && reference != std::string::npos) {
@@ -27,10 +34,7 @@ std::optional<DeclaredFunction> function_declared_in(std::string line) {
   const size_t end = line.find('(');
   const size_t space = line.rfind(' ', end);
   if (end == std::string::npos || space == std::string::npos || line[0] == ' ') return std::nullopt;
-  const std::string_view type = std::string_view(line).substr(0, space);
-  return DeclaredFunction{line.substr(space + 1, end - space - 1), type.ends_with("Tensor") ? "tensor"
-                                                                   : type == "void"         ? "none"
-                                                                                            : "tensors"};
+  return DeclaredFunction{line.substr(space + 1, end - space - 1), results_of_type(line.substr(0, space))};
 }
 
 /// Follows a header line by line.

@@ -9,7 +9,7 @@ namespace topcell {
 struct OpComment {
   /// A line for each overload.
   std::string doc;
-  /// "tensor", "tensors" or "none"; or "varies" if the overloads differ.
+  /// "tensor", "tensors" or "none"; or "varies" if the arguments decide.
   std::string_view results;
 };
 

@@ -45,9 +45,9 @@ TEST_F(KeptC, ChangingAndSharingAParameter) {
 TEST_F(KeptC, Generators) {
   topcell_generator* generator = nullptr;
   ok(topcell_generator_create(5, &generator));
-  const auto draw = [&] {
-    return elements_of(call("rand", {topcell_arg_integer(nullptr, 3), topcell_arg_generator("generator", generator)}));
-  };
+  const topcell_argument source = topcell_arg_generator("generator", generator);
+  EXPECT_EQ(source.value.generator, generator);
+  const auto draw = [&] { return elements_of(call("rand", {topcell_arg_integer(nullptr, 3), source})); };
   const std::vector<float> first = draw();
   EXPECT_EQ(first, tc::rand(3, {.generator = tc::Generator(5)}).to_vector<float>());
   topcell_tensor* state = make(topcell_generator_state, generator);
@@ -119,6 +119,7 @@ TEST_F(KeptC, FilesAndCheckpoints) {
   topcell_tensor* const tensors[] = {vector({1, 2}), vector({3})};
   const char* const pair[] = {"epoch", "4"};
   const topcell_argument metadata = topcell_arg_texts("metadata", pair, 2);
+  EXPECT_EQ(metadata.value.texts, pair);
   ok(topcell_write_tensors(path.c_str(), names, tensors, 2, &metadata, 1));
   EXPECT_EQ(text_from(topcell_read_metadata, path.c_str()), R"({"epoch":"4"})");
   EXPECT_EQ(listed(topcell_read_tensors, path.c_str()).size(), 2);

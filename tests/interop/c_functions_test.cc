@@ -193,6 +193,18 @@ TEST_F(CFunctions, AContextIsReleasedOnceWhenTheLastUserGoes) {
   EXPECT_EQ(own.released, 3);
 }
 
+TEST_F(CFunctions, ATracedBodyMayReleaseTheTapeAroundIt) {
+  Handle scale = vector({2, 3}), x = vector({1, 1});
+  topcell_tape* tape = nullptr;
+  ok(topcell_tape_open(nullptr, nullptr, 0, &tape));
+  ok(topcell_tape_watch(tape, &scale, 1));
+  topcell_function* collecting = jitted(host([&](const Handles& in) {
+    topcell_tape_release(std::exchange(tape, nullptr));
+    return Handles{dot(in[0], scale)};
+  }));
+  EXPECT_THAT(elements_of(run(collecting, {x})), ElementsAre(5));
+}
+
 TEST_F(CFunctions, ALocationThatABodySetsEndsWithIt) {
   topcell_function* f = host([this](const Handles& x) {
     EXPECT_NE(call_into(place(), "neg", {}), TOPCELL_OK);

@@ -32,6 +32,7 @@ TEST(CSignatures, HaveTypesDefaultsAndTheHeadersComment) {
 
 TEST(CSignatures, FollowOverloadsGroupsAndCommentsThatLeanOnOthers) {
   EXPECT_EQ(comment_on("max").results, "varies");
+  EXPECT_EQ(comment_on("unique").results, "varies");
   EXPECT_EQ(comment_on("scalar_summary").results, "none");
   EXPECT_EQ(comment_on("softsign").results, "tensor");
   EXPECT_EQ(comment_on("squeeze").doc, "Drops every dimension of size 1.\nDrops those of `dims` that have size 1.");
