@@ -40,8 +40,7 @@ double relu_of_one() { return relu(scalar(1.0)).item<double>(); }
 
 TEST(OpOverride, ReachesEveryOpOfTheTable) {
   for (const OpEntry& entry : op_table().ops) {
-    ArgumentProbe probe{{std::monostate(), ones(1), Tensors(), Scalar(0), Ints(), std::string("float32")},
-                        std::vector<op::Dependence>(entry.parameter_names().size())};
+    OpProbe probe{.parameters = std::vector<ParameterUse>(entry.parameter_names().size()), .blank = ones(1)};
     const OpOverride scope(entry.name, [](const OpCall& call) -> Tensors { throw Error(std::string(call.name())); });
     EXPECT_EQ(error_of([&] { entry.function(Arguments(entry, probe)); }), entry.name);
   }
