@@ -1,9 +1,27 @@
 #include <topcell/detail/c_boundary.h>
+#include <topcell/vmap.h>
 
 using namespace topcell;
 using namespace topcell::detail::c;
 
 namespace {
+
+MappedDims mapped_dims_from(const Ints& dims) {
+  std::vector<std::optional<int64_t>> each;
+  for (const int64_t dim : dims) each.push_back(dim == TOPCELL_UNMAPPED ? unmapped : std::optional(dim));
+  return each;
+}
+
+VmapOptions vmap_options_from(const topcell_argument* options, size_t count) {
+  Ints in_dims, out_dims;
+  std::string randomness = "different";
+  read_options("vmap", "in_dims, out_dims, randomness", options, count, {&in_dims, &out_dims, &randomness});
+  if (randomness != "different" && randomness != "same") {
+    reject("the randomness must be different or same, not '" + randomness + "'");
+  }
+  return {mapped_dims_from(in_dims), mapped_dims_from(out_dims),
+          randomness == "same" ? Randomness::same : Randomness::different};
+}
 
 /// A function that gives the blocks of `derivative` in one list.
 ListFunction in_one_list(std::vector<Tensors> (*derivative)(const ListFunction&, const Tensors&),
@@ -30,14 +48,28 @@ void give_product(ValueAndProduct<Tensors> (*derivative)(const ListFunction&, co
 
 }  // namespace
 
-topcell_status topcell_grad(topcell_function* function, topcell_function** result) {
+topcell_status topcell_vmap(topcell_function* function, const topcell_argument* options, size_t option_count,
+                            topcell_function** result) {
   return making(result, [&] {
-    return [call = function_from(function, "function")](const Tensors& inputs) { return vjp(call, inputs).product; };
+    return [call = function_from(function, "function"), chosen = vmap_options_from(options, option_count)](
+               const Tensors& inputs) { return vmap(std::cref(call), chosen, host_location())(inputs); };
   });
+}
+
+topcell_status topcell_grad(topcell_function* function, topcell_function** result) {
+  return making(result, [&] { return grad(function_from(function, "function")); });
 }
 
 topcell_status topcell_jacobian(topcell_function* function, topcell_function** result) {
   return making(result, [&] { return in_one_list(jacobian, function_from(function, "function")); });
+}
+
+topcell_status topcell_jacfwd(topcell_function* function, topcell_function** result) {
+  return making(result, [&] { return in_one_list(detail::forward_jacobian, function_from(function, "function")); });
+}
+
+topcell_status topcell_jacrev(topcell_function* function, topcell_function** result) {
+  return making(result, [&] { return in_one_list(detail::reverse_jacobian, function_from(function, "function")); });
 }
 
 topcell_status topcell_hessian(topcell_function* function, topcell_function** result) {

@@ -56,6 +56,20 @@ TEST_F(KeptC, Derivatives) {
   EXPECT_NE(text_from(topcell_gradcheck, halved, &wide, 1, nullptr, 0), "");
 }
 
+TEST_F(KeptC, MappedFunctionsAndJacobians) {
+  const int64_t dims[] = {0, TOPCELL_UNMAPPED};
+  const topcell_argument options[] = {topcell_arg_integers("in_dims", dims, 2), topcell_arg_integer("out_dims", 1),
+                                      topcell_arg_text("randomness", "same")};
+  topcell_tensor* x = vector({1, 3});
+  topcell_function* outer = function(topcell_vmap, binary("mul"), options, 3);
+  EXPECT_THAT(elements_of(run(outer, {x, vector({1, 10})})[0]), ElementsAre(1, 3, 10, 30));
+  for (const auto jacobian : {topcell_jacfwd, topcell_jacrev}) {
+    const Handles blocks = run(function(jacobian, binary("mul")), {x, vector({5, 7})});
+    EXPECT_THAT(elements_of(blocks.at(0)), ElementsAre(5, 0, 0, 7));
+    EXPECT_THAT(elements_of(blocks.at(1)), ElementsAre(1, 0, 0, 3));
+  }
+}
+
 TEST_F(KeptC, LoopsAndBranches) {
   topcell_tensor* zero = call("scalar", {topcell_arg_real(nullptr, 0)});
   topcell_tensor* x = vector({1, 2, 3});

@@ -150,9 +150,9 @@ TEST_F(CApi, NullIsAnErrorForFunctionsFilesAndRecords) {
     topcell_function_create, topcell_function_call, topcell_with_gradient, topcell_checkpoint, topcell_jit,
     topcell_jit_set_inputs, topcell_jit_clear, topcell_jit_traces, topcell_jit_stats, topcell_jit_misses,
     topcell_mode_create, topcell_mode_get, topcell_mode_set, topcell_scan, topcell_while_loop, topcell_cond,
-    topcell_grad, topcell_jacobian, topcell_hessian, topcell_vjp, topcell_jvp, topcell_hvp, topcell_gradcheck,
-    topcell_graph_parse, topcell_graph_read, topcell_graph_text, topcell_graph_dot, topcell_graph_infer,
-    topcell_graph_gradient, topcell_cell_graphs);
+    topcell_vmap, topcell_grad, topcell_jacfwd, topcell_jacrev, topcell_jacobian, topcell_hessian, topcell_vjp,
+    topcell_jvp, topcell_hvp, topcell_gradcheck, topcell_graph_parse, topcell_graph_read, topcell_graph_text,
+    topcell_graph_dot, topcell_graph_infer, topcell_graph_gradient, topcell_cell_graphs);
 }
 
 }  // namespace

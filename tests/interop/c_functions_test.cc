@@ -80,6 +80,38 @@ TEST_F(CFunctions, EachWrapperGivesTheSameGradientsThroughACell) {
   }
 }
 
+TEST_F(CFunctions, MapsGradientsAndDraws) {
+  const int64_t shape[] = {2, 2};
+  Handle rows = call("reshape", {arg(vector({1, 2, 3, 4})), topcell_arg_integers(nullptr, shape, 2)});
+  topcell_function* slopes = made(topcell_vmap, made(topcell_grad, sum_of_cubes()), nullptr, 0);
+  EXPECT_THAT(elements_of(run(slopes, {rows})), ElementsAre(3, 12, 27, 48));
+  EXPECT_THAT(elements_of(run(jitted(slopes), {rows})), ElementsAre(3, 12, 27, 48));
+
+  topcell_function* noise = host([this](const Handles& x) { return Handles{call("rand_like", {arg(x[0])})}; });
+  for (const std::string randomness : {"same", "different"}) {
+    const topcell_argument option = topcell_arg_text("randomness", randomness.c_str());
+    const std::vector<double> drawn = elements_of(run(made(topcell_vmap, noise, &option, 1), {vector({0, 0})}));
+    EXPECT_EQ(drawn[0] == drawn[1], randomness == "same");
+  }
+  const topcell_argument unknown_way = topcell_arg_text("randomness", "error");
+  topcell_function* mapped = nullptr;
+  expect_invalid(topcell_vmap(noise, &unknown_way, 1, &mapped), "must be different or same, not 'error'");
+}
+
+TEST_F(CFunctions, AMappedTensorShowsTheHostNoElements) {
+  topcell_function* reads = host([](const Handles& x) {
+    double element = 0;
+    topcell_tensor_info info;
+    DLManagedTensorVersioned* managed = nullptr;
+    EXPECT_EQ(topcell_tensor_item(x[0], &element), TOPCELL_ERROR);
+    EXPECT_EQ(topcell_tensor_read(x[0], TOPCELL_FLOAT64, 1, &element), TOPCELL_ERROR);
+    EXPECT_EQ(topcell_tensor_describe(x[0], &info), TOPCELL_ERROR);
+    EXPECT_EQ(topcell_tensor_to_dlpack_versioned(x[0], &managed), TOPCELL_ERROR);
+    return x;
+  });
+  EXPECT_THAT(elements_of(run(made(topcell_vmap, reads, nullptr, 0), {vector({1, 2})})), ElementsAre(1, 2));
+}
+
 TEST_F(CFunctions, AJittedFunctionFollowsModesParametersAndGenerators) {
   topcell_mode* noisy = nullptr;
   topcell_generator* generator = nullptr;
@@ -138,6 +170,8 @@ TEST_F(CFunctions, AFailingBodyIsReportedByEveryCallerAndLeaksNothing) {
                                                     made(topcell_checkpoint, f),
                                                     made(topcell_grad, f),
                                                     made(topcell_hessian, f),
+                                                    made(topcell_jacfwd, f),
+                                                    made(topcell_vmap, f, nullptr, 0),
                                                     made(topcell_with_gradient, f, f),
                                                     made(topcell_grad, made(topcell_with_gradient, sum_of_cubes(), f))};
     for (topcell_function* caller : callers) {
