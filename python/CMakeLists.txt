@@ -1,0 +1,32 @@
+# The Python package, for pip to build. As a project of its own, this folder takes a Topcell that is installed.
+cmake_minimum_required(VERSION 3.25)
+project(topcell_python LANGUAGES CXX)
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(topcell REQUIRED OPTIONAL_COMPONENTS onnx)
+  include(../cmake/Options.cmake)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+topcell_options(_core)
+target_include_directories(_core PRIVATE ..)
+target_link_libraries(_core PRIVATE topcell::topcell)
+if(TARGET topcell::onnx)
+  target_link_libraries(_core PRIVATE topcell::onnx)
+  target_compile_definitions(_core PRIVATE TOPCELL_ONNX)
+endif()
+set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(LINUX)
+  # Another module may hold another Topcell.
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+set(generated _ops.py _ops.pyi _core.pyi)
+list(TRANSFORM generated PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
+add_custom_command(OUTPUT ${generated} DEPENDS _core write_ops.py
+                   COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/write_ops.py $<TARGET_FILE:_core>)
+add_custom_target(topcell_python ALL DEPENDS ${generated})
+install(TARGETS _core DESTINATION topcell)
+install(FILES ${generated} DESTINATION topcell)
