@@ -5,6 +5,7 @@ list(JOIN version . version)
 project(topcell VERSION ${version} DESCRIPTION "An eager tensor runtime with an autograd tape" LANGUAGES CXX)
 
 option(TOPCELL_BUILD_PROGRAMS "Build the topcell command, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TOPCELL_BUILD_PYTHON "Build the core of the Python package, as pip does" OFF)
 option(TOPCELL_BUILD_TESTS "Build the tests" OFF)
 option(TOPCELL_FUZZ "Build the fuzzers, which need Clang" OFF)
 option(TOPCELL_INSTALL "Add the rules that install the library" ${PROJECT_IS_TOP_LEVEL})
@@ -51,6 +52,10 @@ if(TOPCELL_BUILD_PROGRAMS)
   add_subdirectory(command)
   add_subdirectory(examples)
   add_subdirectory(bench)
+endif()
+
+if(TOPCELL_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(TOPCELL_BUILD_TESTS)

@@ -6,7 +6,7 @@
 namespace topcell::python {
 namespace {
 
-const char* type_name(nb::handle value) { return Py_TYPE(value.ptr())->tp_name; }
+const char* class_name(nb::handle value) { return Py_TYPE(value.ptr())->tp_name; }
 
 int64_t integer_of(nb::handle value) {
   const int64_t integer = PyLong_AsLongLong(value.ptr());
@@ -35,14 +35,14 @@ bool all_are(const nb::tuple& items, bool (*test)(nb::handle)) {
 
 topcell_tensor* optional_handle_of(nb::handle value) {
   if (value.is_none()) return nullptr;
-  if (!holds_tensor(value)) fail(PyExc_TypeError, "expected a Tensor, but got %s", type_name(value));
+  if (!holds_tensor(value)) fail(PyExc_TypeError, "expected a Tensor, but got %s", class_name(value));
   return handle_of(value);
 }
 
 }  // namespace
 
 const char* text_of(nb::handle text) {
-  if (!is_text(text)) fail(PyExc_TypeError, "expected a str, but got %s", type_name(text));
+  if (!is_text(text)) fail(PyExc_TypeError, "expected a str, but got %s", class_name(text));
   Py_ssize_t size = 0;
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (!bytes) throw nb::python_error();
@@ -94,7 +94,7 @@ void Arguments::add(const char* name, nb::handle value) {
   if (try_add(name, value)) return;
   const std::string label = name ? name : std::to_string(count_);
   fail(PyExc_TypeError, "argument %s cannot be this %s; a list must hold only integers or only tensors", label.c_str(),
-       type_name(value));
+       class_name(value));
 }
 
 bool Arguments::try_add(const char* name, nb::handle value) {

@@ -11,7 +11,7 @@ using Function = Handle<topcell_function>;
 using Mode = Handle<topcell_mode>;
 
 /// The Python function gets one tuple of tensors, and gives an iterable of them.
-topcell_status run_function(void* function, topcell_tensor* const* inputs, size_t count, topcell_list** results) {
+topcell_status run_body(void* function, topcell_tensor* const* inputs, size_t count, topcell_list** results) {
   return Visit::call_back([&] {
     const Tensors given(converted(static_cast<PyObject*>(function), tuple_of(inputs, count)));
     check(topcell_list_create(given.data(), std::get<1>(given.parts()), results));
@@ -43,7 +43,7 @@ std::pair<TensorTuple, TensorTuple> value_and_product(const Function& function, 
 void add_functions(nb::module_& module) {
   const nb::class_<Function> function(module, "Function");
   module.def("function_create", [](nb::callable body) {
-    return adopt(result_of(topcell_function_create, run_function, body.release().ptr(), drop_object));
+    return adopt(result_of(topcell_function_create, run_body, body.release().ptr(), drop_object));
   });
   module.def("function_call", bound<topcell_function_call, Function, Tensors>);
   module.def("hook", [](const Tensor& input, nb::callable change) {

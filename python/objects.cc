@@ -3,14 +3,10 @@
 #include <cstring>
 
 namespace topcell::python {
-namespace {
 
-/// A path or a name in a file need not be UTF-8.
 nb::str decoded(const char* text) {
   return nb::borrow<nb::str>(owned(PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace")));
 }
-
-}  // namespace
 
 Tensor adopt(topcell_tensor* tensor) {
   PyObject* object = package.tensor_class->tp_alloc(package.tensor_class, 0);
@@ -49,7 +45,7 @@ nb::str adopt(char* text) {
   return decoded(text);
 }
 
-nb::tuple adopt(const topcell_stats& stats) {
+nb::typed<nb::tuple, nb::any, nb::ellipsis> adopt(const topcell_stats& stats) {
   return nb::make_tuple(stats.steps, stats.recorded, stats.rebuilt, stats.reused, stats.interpreted, stats.top_cells,
                         stats.evictions, stats.bytes, stats.build_seconds);
 }

@@ -60,6 +60,8 @@ struct Handle {
 
 using TensorTuple = nb::typed<nb::tuple, Tensor, nb::ellipsis>;
 
+/// A text of the library's. A path or a name in a file need not be UTF-8.
+nb::str decoded(const char* text);
 /// A new object for each tensor, and `None` for a null one.
 TensorTuple tuple_of(topcell_tensor* const* tensors, size_t count);
 
@@ -68,7 +70,7 @@ TensorTuple tuple_of(topcell_tensor* const* tensors, size_t count);
 Tensor adopt(topcell_tensor* tensor);
 TensorTuple adopt(topcell_list* list);
 nb::str adopt(char* text);
-nb::tuple adopt(const topcell_stats& stats);
+nb::typed<nb::tuple, nb::any, nb::ellipsis> adopt(const topcell_stats& stats);
 
 template <class T>
 Handle<T> adopt(T* pointer) {

@@ -97,6 +97,7 @@ nb::typed<nb::dict, nb::str, nb::any> describe(const Tensor& tensor) {
   nb::dict described;
   described["address"] = reinterpret_cast<uintptr_t>(info.data);
   described["strides"] = std::vector<int64_t>(info.strides, info.strides + info.rank);
+  described["name"] = decoded(info.name);
   described["is_contiguous"] = info.is_contiguous;
   described["is_read_only"] = info.is_read_only;
   described["is_parameter"] = info.is_parameter;
@@ -166,6 +167,7 @@ void add_tensors(nb::module_& module) {
   package.tensor_base = reinterpret_cast<PyTypeObject*>(module.attr("TensorBase").ptr());
   package.tensor_class = package.tensor_base;
 
+  module.def("identity", [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(handle_of(tensor)); });
   module.def("dtype_and_rank", dtype_and_rank);
   module.def("size", size_along);
   module.def("sizes", sizes_of);
@@ -183,9 +185,11 @@ void add_tensors(nb::module_& module) {
 
   module.def("parameter", bound<topcell_parameter, Tensor, Text>);
   module.def("buffer", bound<topcell_buffer, Tensor, Text>);
-  module.def("set_name", writing<topcell_tensor_set_name, Tensor, Text>);
   module.def("set_trainable", writing<topcell_parameter_set_trainable, Tensor, bool>);
 
+  module.def("from_memory", [](uintptr_t address, topcell_dtype dtype, const std::vector<int64_t>& shape) {
+    return adopt(result_of(topcell_tensor_from_memory, pointer_to(address), dtype, shape.data(), shape.size()));
+  });
   module.def("wrap", wrap);
   module.def("from_capsule", from_capsule);
   module.def("to_capsule", to_capsule<unversioned>);

@@ -39,7 +39,6 @@ void add_cells(nb::module_& module) {
   module.def("cell_seal", bound<topcell_cell_seal, Cell, bool>);
   module.def("cell_clear", bound<topcell_cell_clear, Cell>);
   module.def("cell_stats", bound<topcell_cell_stats, Cell>);
-  module.def("cell_explain", bound<topcell_cell_explain, Cell>);
   module.def("cell_misses", bound<topcell_cell_misses, Cell>);
 }
 

@@ -3,12 +3,13 @@
 
 build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev zlib1g-dev libcli11-dev
   libdlpack-dev nlohmann-json3-dev libzip-dev libpng-dev pkgconf)
+onnx_packages=(libonnx-dev libprotobuf-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
-  libonnx-dev libprotobuf-dev)
+  "${onnx_packages[@]}")
 clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
 aarch64_packages=(g++-aarch64-linux-gnu qemu-user mmdebstrap)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
-python_lint_packages=(mypy python3-numpy git)
+python_lint_packages=(mypy python3-numpy python3-pytest git)
 consumer_packages=(dpkg-dev file git)
 reference_packages=(doxygen)
 api_check_packages=(python3-clang-19)
@@ -38,4 +39,12 @@ install_missing() {
   "${as_root[@]}" apt-get update -qq || echo "Could not update the package lists." >&2
   "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" ||
     echo "Could not install them. As root, run: apt-get install ${missing[*]}" >&2
+}
+
+# Debian 12 has neither nanobind nor scikit-build-core, so the Python package is built with conda-forge's.
+python_tools=$PWD/build/python-tools
+install_python_tools() {
+  [[ -x $python_tools/bin/python ]] ||
+    micromamba create --quiet --yes --prefix "$python_tools" --channel conda-forge python=3.12 numpy nanobind=2 \
+      scikit-build-core pytest pip
 }

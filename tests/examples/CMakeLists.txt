@@ -17,16 +17,7 @@ example_test(Hamiltonian "0 rebuilt.*mean: .*precision: " hamiltonian --draws 10
 example_test(PolicyGradient "${one_rebuild}chance of going right: 0.[56]" policy_gradient)
 example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
 
-set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for examples/embed_python")
-set(python ${CMAKE_COMMAND} -E env TOPCELL_LIBRARY=$<TARGET_FILE:topcell_shared> ${TOPCELL_PYTHON} -B)
-set(front_end ${PROJECT_SOURCE_DIR}/examples/embed_python)
-example_test(EmbedPython "${one_rebuild}test accuracy: (0.99|1.00).*arrays: (0.99|1.00)" ${python} ${front_end}/train.py)
-add_test(NAME Examples.EmbedPythonAgainstNumPy COMMAND ${python} ${front_end}/test_eager.py)
-# A sanitizer's runtime must be in the program from its start, and Python has none.
-if(sanitized)
-  set_tests_properties(Examples.EmbedPython Examples.EmbedPythonAgainstNumPy PROPERTIES DISABLED TRUE)
-endif()
-
+set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for the test of examples/llama")
 add_test(NAME Examples.Llama COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/llama_test.py $<TARGET_FILE:llama>)
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
