@@ -146,15 +146,13 @@ def print_steps(rounds: int) -> None:
         # They take turns, since a machine's speed drifts.
         means = [[statistics.mean(one_pass(each, workload, losses)[0]) for each in trainers] for _ in range(rounds)]
         ours, plain, fused = 1e6 * np.median(means, axis=0)
-        print(
-            f"| `{make.__name__}` | {ours:.1f} | {plain:,.0f} | {plain / ours:.1f} | {fused:,.0f} | {fused / ours:.1f} |"
-        )
+        theirs = [f"{micros:,.0f} | {micros / ours:.1f}" for micros in (plain, fused)]
+        print(f"| `{make.__name__}` | {ours:.1f} |", " | ".join(theirs), "|", flush=True)
 
 
 def print_new_sizes() -> None:
-    print(
-        "| `mlp_small`, in ms | First size | Second size | Each later size | A size seen before |\n|---|--:|--:|--:|--:|"
-    )
+    print("| `mlp_small`, in ms | First size | Second size | Each later size | A size seen before |")
+    print("|---|--:|--:|--:|--:|")
     workload = mlp_small()
     trainers = {
         "Topcell": on_topcell(workload),

@@ -30,7 +30,7 @@ def _held_in(name: str, value: object) -> Iterator[tuple[str, "Tensor | Module"]
 
 
 class Module:
-    """A model, whose attributes hold its parameters, buffers and children, also in lists and dicts. Define `forward`."""
+    """A model with a `forward`. Its attributes hold its parameters, buffers and children, also in lists and dicts."""
 
     _training: _Mode
     forward: Callable[..., Any]

@@ -50,7 +50,7 @@ def save(
     outputs: Sequence[str] = (),
     external_data: bool = False,
 ) -> None:
-    """Writes a loaded model with its present weights; or, given `inputs` by name, traces any function and writes that."""
+    """Writes a loaded model with its present weights. Given `inputs` by name, it traces and writes any function."""
     options = {"outputs": outputs or None, "external_data": external_data}
     if inputs is not None:
         function = _core.function_create(lambda given: model(*given))
