@@ -99,7 +99,8 @@ struct AttentionKind {
     const Shape heads = broadcast(leading(query), heads_of(key, query));
     if (masked) {
       const Shaped mask = in[mask_at];
-      require(mask.dtype == boolean || mask.dtype == query.dtype, "the mask must be bool or floating");
+      require(ErrorKind::dtype, mask.dtype == boolean || mask.dtype == query.dtype,
+              "the mask must be bool or floating");
       require(mask.rank() >= 2, "the mask needs at least two dimensions");
       require_broadcasts(mask, matrices(query.dtype, heads, query[-2], key[-2]).shape, "the mask");
     }
@@ -307,7 +308,7 @@ OpFamily attention_ops() {
                   .attn_mask = a.optional_tensor(3), .is_causal = a.flag(5), .enable_gqa = a.flag(7)};
               if (a.has(4)) options.dropout_p = a.real(4);
               if (a.has(6)) options.scale = a.real(6);
-              options.generator = a.unlisted().generator;
+              options.generator = a.generator();
               return scaled_dot_product_attention(a.tensor(0), a.tensor(1), a.tensor(2), options);
             }}},
           primitives<AddMask, Attend, AttendGradient, AttendMaskGradient>()};
