@@ -19,6 +19,10 @@ example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed
 
 set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for the test of examples/llama")
 add_test(NAME Examples.Llama COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/llama_test.py $<TARGET_FILE:llama>)
+if(TOPCELL_ONNX)
+  add_test(NAME Examples.FinetuneC COMMAND ${TOPCELL_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/finetune_c_test.py
+                                           $<TARGET_FILE:finetune_c> ${PROJECT_SOURCE_DIR}/tests/compatibility/files/dense.onnx)
+endif()
 
 example_test(FashionMnist "469 steps, ${one_rebuild}test accuracy: 0.8[0-9]+\n$" fashion_mnist --epochs 1)
 example_test(FashionMnistResumes "resumed after epoch 1\nepoch 2/2.* 469 steps.*the same bits" sh -ec [[
