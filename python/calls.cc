@@ -5,10 +5,10 @@
 
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <cstring>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 #include <utility>
 #include <vector>
 
@@ -22,25 +22,42 @@ thread_local Visit* latest_visit = nullptr;
 
 class TensorLock {
  public:
-  void lock(Access access) {
+  /// A writer that waits keeps new readers out, so that it gets its turn. `is_under_way` passes it all the same.
+  void lock(Access access, bool is_under_way = false) {
     if (access == Access::none) return;
-    // A writer that waits holds the turnstile, so that a stream of readers cannot keep it out.
-    const std::lock_guard turn(turnstile_);
-    access == Access::write ? tensors_.lock() : tensors_.lock_shared();
+    std::unique_lock held(mutex_);
+    if (access == Access::write) {
+      ++waiting_writers_;
+      changed_.wait(held, [&] { return readers_ == 0 && !has_writer_; });
+      --waiting_writers_;
+      has_writer_ = true;
+    } else {
+      changed_.wait(held, [&] { return !has_writer_ && (waiting_writers_ == 0 || is_under_way); });
+      ++readers_;
+    }
   }
   void unlock(Access access) {
     if (access == Access::none) return;
-    access == Access::write ? tensors_.unlock() : tensors_.unlock_shared();
+    const std::lock_guard held(mutex_);
+    if (access == Access::write) {
+      has_writer_ = false;
+    } else {
+      --readers_;
+    }
+    if (readers_ == 0) changed_.notify_all();
   }
 
  private:
-  std::mutex turnstile_;
-  std::shared_mutex tensors_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int readers_ = 0;
+  int waiting_writers_ = 0;
+  bool has_writer_ = false;
 };
 
-TensorLock tensor_lock;
+// The lock, the lists and the texts are never destroyed, since threads that outlive the interpreter may still use them.
+auto& tensor_lock = *new TensorLock;
 
-// These lists and texts are never destroyed, since threads that outlive the interpreter may still use them.
 auto& dropped = *new std::vector<PyObject*>;
 std::mutex dropped_mutex;
 std::atomic<bool> has_dropped = false;
@@ -104,18 +121,21 @@ PyObject* exception_type(topcell_error_kind kind) {
 
 }  // namespace
 
-Visit::Visit(Access access) : access_(access), outer_(latest_visit), depth_(outer_ ? outer_->depth_ + 1 : 0) {
+Visit::Visit(Access access)
+    : outer_(latest_visit), depth_(outer_ ? outer_->depth_ + 1 : 0), access_(is_inside_jit() ? Access::jit : access) {
   if (depth_ > max_nested_calls) {
     fail(PyExc_RecursionError, "functions that Topcell calls may nest at most %d deep", max_nested_calls);
   }
   tell_location();
   latest_visit = this;
-  leave_python();
+  leave_python(outer_ != nullptr);
 }
 
-void Visit::leave_python() {
+bool Visit::is_inside_jit() { return latest_visit && latest_visit->access_ == Access::jit; }
+
+void Visit::leave_python(bool is_under_way) {
   thread_ = PyEval_SaveThread();
-  tensor_lock.lock(access_);
+  tensor_lock.lock(access_, is_under_way);
 }
 
 void Visit::return_to_python() {
@@ -142,7 +162,7 @@ topcell_status Visit::call_back(const std::function<void()>& body) noexcept {
     visit->failure_ = std::current_exception();
     status = topcell_fail("it raised an exception");
   }
-  visit->leave_python();
+  visit->leave_python(true);
   return status;
 }
 

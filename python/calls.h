@@ -6,6 +6,8 @@
 //   - The library allows no write beside another thread's read, which the GIL no longer rules out. So one lock is held
 //     in its place: by all calls that read at once, or by one that writes.
 //   - Python runs inside the library only in a callback, for which the visit gives up that lock and takes the GIL back.
+//   - While a jitted function is traced, its other callers wait inside the library, as readers. So the tracing thread
+//     waits for no writer's turn, and takes no turn as a writer itself: a trace only notes its writes down.
 //   - An object that the library lets go of is released later, by a thread that has the GIL. So no finalizer runs in
 //     the middle of an op, and a long chain of arrays and tensors on each other's memory is freed by a loop.
 
@@ -20,8 +22,8 @@ namespace topcell::python {
 
 namespace nb = nanobind;
 
-/// What a call does to tensors that other threads can see.
-enum class Access { none, read, write };
+/// What a call does to tensors that other threads can see. `jit` reads, and so do all calls inside it.
+enum class Access { none, read, jit, write };
 
 class Visit {
  public:
@@ -33,14 +35,16 @@ class Visit {
   void end(topcell_status status);
   /// Runs `body` with the GIL. What it throws is raised again by the call that it has interrupted.
   static topcell_status call_back(const std::function<void()>& body) noexcept;
+  /// Whether a jitted function has called the Python code that is running.
+  static bool is_inside_jit();
 
  private:
-  void leave_python();
+  void leave_python(bool is_under_way);
   void return_to_python();
 
-  Access access_;
   Visit* outer_;
   int depth_;
+  Access access_;
   PyThreadState* thread_ = nullptr;
   std::exception_ptr failure_;
 };

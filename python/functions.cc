@@ -53,6 +53,8 @@ void add_functions(nb::module_& module) {
   module.def("checkpoint", bound<topcell_checkpoint, Function>);
 
   module.def("jit", bound<topcell_jit, Function, Text, Arguments>);
+  module.def("jit_call", &bound_with<Access::jit, topcell_function_call, Function, Tensors>);
+  module.def("is_inside_jit", Visit::is_inside_jit);
   module.def("jit_set_inputs", bound<topcell_jit_set_inputs, Function, Specs>);
   module.def("jit_traces", bound<topcell_jit_traces, Function>);
   module.def("jit_stats", bound<topcell_jit_stats, Function>);

@@ -22,7 +22,10 @@ NB_MODULE(_core, module) {
   });
   module.def("version", topcell_version);
   module.def("thread_count", bound<topcell_thread_count>);
-  module.def("set_thread_count", writing<topcell_set_thread_count, int>);
+  module.def("set_thread_count", [](int count) {
+    if (Visit::is_inside_jit()) fail(PyExc_RuntimeError, "set the thread count outside the jitted function");
+    call<Access::write>(topcell_set_thread_count, count);
+  });
   module.def("pool_bytes", bound<topcell_pool_bytes>);
   module.def("release_pool", bound<topcell_release_pool>);
   module.def("set_pool_limit", bound<topcell_set_pool_limit, int64_t>);

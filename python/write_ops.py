@@ -62,6 +62,10 @@ from topcell._op_support import ValuesAndIndices
 from topcell._random import Generator
 from topcell._tensors import Tensor
 """
+CORE_STUB_HEAD = """\
+# mypy: allow-any-generics, allow-untyped-defs
+from topcell._tensors import Tensor
+"""
 
 
 def result_of(op: Signature) -> tuple[str, str]:
@@ -143,7 +147,7 @@ def stub_parts(ops: list[Signature]) -> Iterator[str]:
 def core_stub(core: ModuleType) -> str:
     generator = StubGen(core, include_docstrings=False)
     generator.put(core)
-    return "from topcell._tensors import Tensor\n" + str(generator.get())
+    return CORE_STUB_HEAD + str(generator.get())
 
 
 def main(core_path: Path) -> None:

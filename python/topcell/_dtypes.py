@@ -31,7 +31,7 @@ class DType(enum.StrEnum):
         return f"topcell.{self.name}"
 
 
-BY_NUMBER = tuple(DType)
+BY_NUMBER = tuple(DType.__members__.values())
 boolean, uint8, int32, int64, float16, bfloat16, float32, float64, int8, int16, complex64, complex128 = BY_NUMBER
 
 

@@ -50,7 +50,7 @@ class Jit(Generic[_Parameters, _Result]):
     def __call__(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         layout, inputs = flatten_tensors((arguments, keywords), "a jitted function's arguments")
         graphs = self._graphs.get(layout) or self._graphs.setdefault(layout, self._new_graphs(layout))
-        results = _core.function_call(graphs.handle, inputs)
+        results = _core.jit_call(graphs.handle, inputs)
         return cast(_Result, graphs.results[len(results)].filled(results))
 
     def _new_graphs(self, arguments: Layout) -> _Graphs:
@@ -82,6 +82,8 @@ class Jit(Generic[_Parameters, _Result]):
         self._graphs = {}
 
     def _handles(self) -> list[_core.Function]:
+        if _core.is_inside_jit():
+            raise RuntimeError("a jitted function's counts can be read only outside any jitted function")
         return [graphs.handle for graphs in list(self._graphs.values())]
 
     def traces(self) -> int:

@@ -289,13 +289,22 @@ def from_dlpack(source: object) -> Tensor:
     """A tensor on the memory of an array of NumPy, PyTorch or any other library with DLPack, or of a capsule."""
     if isinstance(source, np.ndarray):
         return _arrays.view_of_array(source)
+    if isinstance(source, Tensor):
+        return source.detach()
+    # The other library's deleter may run Python, and so must not run inside an op. It runs when `owner` is released.
+    owner = _core.from_capsule(_capsule_of(source))
+    layout = _core.describe(owner)
+    dtype = number_of(owner.dtype)
+    return _core.wrap(layout["address"], dtype, owner.shape, layout["strides"], layout["is_read_only"], owner)
+
+
+def _capsule_of(source: object) -> object:
     if not hasattr(source, "__dlpack__"):
-        return _core.from_capsule(source)
+        return source
     try:
-        capsule = source.__dlpack__(max_version=_DLPACK_VERSION)
+        return source.__dlpack__(max_version=_DLPACK_VERSION)
     except TypeError:  # as the protocol says, a producer from before DLPack 1 refuses that argument
-        capsule = source.__dlpack__()
-    return _core.from_capsule(capsule)
+        return source.__dlpack__()
 
 
 def index_update(input: Tensor, key: object, values: object, *, accumulate: bool = False) -> Tensor:

@@ -33,7 +33,7 @@ class Module:
     """A model with a `forward`. Its attributes hold its parameters, buffers and children, also in lists and dicts."""
 
     _training: _Mode
-    forward: Callable[..., Any]
+    forward: Any
 
     def __new__(cls, *arguments: object, **keywords: object) -> Self:
         made = super().__new__(cls)

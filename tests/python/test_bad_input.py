@@ -66,7 +66,7 @@ def test_any_op_takes_any_arguments_without_a_crash() -> None:
     for signature in map(json.loads, _core.op_signatures()):
         for _ in range(40):
             count = draw.randint(1, len(signature["parameters"]))
-            arguments = [draw.choice(draw.choice([tensors, others])) for _ in range(count)]
+            arguments = draw.choices([*tensors * 3, *others], k=count)
             with contextlib.suppress(ValueError, TypeError, IndexError, MemoryError):
                 getattr(tc, signature["name"])(*arguments)
                 results += 1
@@ -153,8 +153,9 @@ PROGRAMS = {
         for meddle in [lambda: tape.gradient(w, w), lambda: tape.__exit__(), cell.clear, lambda: w.copy_from(1)] * 3:
             with refused, tc.Tape(cell) as tape:
                 tape.gradient(tc.hook(w * w, lambda gradient: meddle() and None).sum(), w)
-        f = tc.jit(lambda x: (f.clear(), f.stats(), x * 2)[2])
-        assert f(x).tolist() == [2, 2, 2]
+        for meddle in [lambda: f.stats(), lambda: f.clear(), lambda: tc.set_thread_count(1)]:
+            f = tc.jit(lambda x: (meddle(), x * 2)[1])
+            with refused: f(x)
     """,
     "endless recursion": """
         for call in callers:
@@ -175,6 +176,15 @@ PROGRAMS = {
             for turn in range(150): cell.clear(), f.clear(), tc.set_thread_count(1 + turn % 2), tc.release_pool()
         on_threads(train, train, train, meddle)
     """,
+    "a trace that writes, while a caller and a writer wait for it": """
+        count, tracing = tc.buffer(0), threading.Event()
+        @tc.jit
+        def f(x):
+            tracing.set(), time.sleep(0.2), count.copy_from(count + 1)
+            return x * 2
+        def write(): tracing.wait(), time.sleep(0.1), w.copy_from(2)
+        on_threads(lambda: f(x), lambda: f(x), write)
+    """,
     "a fork and an exit while other threads work": """
         def work(big=tc.ones(100, 100)):
             while True: big @ big, tc.grad(tc.sum)(big), tc.from_dlpack(np.ones(2)).copy_from(1)
@@ -191,6 +201,6 @@ PROGRAMS = {
 def test_the_process_survives(name: str, tmp_path: Path) -> None:
     program = tmp_path / "program.py"
     program.write_text(PROLOGUE + textwrap.dedent(PROGRAMS[name]) + EPILOGUE, encoding="utf-8")
-    ended = subprocess.run([sys.executable, "-X", "faulthandler", program], capture_output=True, text=True, timeout=300)
+    ended = subprocess.run([sys.executable, "-X", "faulthandler", program], capture_output=True, text=True, timeout=60)
     assert ended.returncode == 0, ended.stderr
     assert "Traceback" not in ended.stderr

@@ -4,6 +4,7 @@ import copy
 import gc
 import weakref
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_jit_refuses_what_a_graph_would_keep() -> None:
     with pytest.raises(TypeError, match="not float"):
         tc.jit(tc.mul)(tc.ones(1), 2.0)
     with pytest.raises(ValueError, match="trac"):
-        tc.jit(lambda x: x if x.sum() > 0 else -x)(tc.ones(1))
+        tc.jit(tc.Tensor.item)(tc.ones(1))
 
 
 def test_a_jitted_method_follows_its_own_instance() -> None:
@@ -76,8 +77,8 @@ def test_vmap_of_grad_gives_each_rows_gradient() -> None:
         return (weights["w"] * row).square().sum()
 
     per_row = tc.vmap(tc.grad(loss), (None, 0))
-    for function in (per_row, tc.jit(per_row)):
-        assert function({"w": tc.ones(3).double()}, tc.tensor(MATRIX))["w"].tolist() == (2 * MATRIX**2).tolist()
+    arguments = {"w": tc.ones(3).double()}, tc.tensor(MATRIX)
+    assert per_row(*arguments)["w"].tolist() == tc.jit(per_row)(*arguments)["w"].tolist() == (2 * MATRIX**2).tolist()
 
 
 @pytest.mark.parametrize("transform", [tc.jacfwd, tc.jacrev])
@@ -103,14 +104,14 @@ def test_a_cell_calls_each_steps_own_closures() -> None:
     def gradient(scale: float) -> float:
         with tc.Tape(cell) as tape:
             hooked = tc.hook(weight, lambda gradient: gradient * scale)
-            rounded = tc.custom_gradient(hooked, tc.round, lambda inputs, outputs, seeds: seeds[0] + scale)
+            rounded = tc.custom_gradient(hooked, tc.round, lambda inputs, outputs, seeds: tc.add(seeds[0], scale))
             return float(tape.gradient(tc.checkpoint(tc.mul, rounded, 3), weight)[0])
 
     assert [gradient(scale) for scale in (1.0, 2.0, 4.0)] == [4, 10, 28]
     assert cell.stats().reused == 2
 
 
-def in_backward(wrap: Callable[[tc.Tensor], tc.Tensor], x: tc.Tensor) -> None:
+def in_backward(wrap: Callable[[tc.Tensor], Any], x: tc.Tensor) -> None:
     with tc.Tape(tc.Cell()) as tape:
         tape.watch(x)
         tape.gradient(wrap(x).sum(), x)
@@ -133,7 +134,7 @@ def test_an_exception_comes_out_as_it_is_and_keeps_nothing(caller: Callable[...,
         raise KeyboardInterrupt("mine")
 
     array = np.ones(2)
-    alive = weakref.ref(array), weakref.ref(interrupted)
+    alive: list[Callable[[], object]] = [weakref.ref(array), weakref.ref(interrupted)]
     with pytest.raises(KeyboardInterrupt, match="mine"):
         caller(interrupted, tc.from_dlpack(array))
     del array, interrupted

@@ -37,7 +37,7 @@ def test_pytorch_and_topcell_see_each_others_writes(dtype: tc.DType) -> None:
 def test_read_only_memory_stays_so() -> None:
     array = np.frombuffer(bytes(8), np.float32)
     shared = tc.from_dlpack(array)
-    for each in (shared, tc.from_dlpack(shared), tc.from_dlpack(array.__dlpack__(max_version=(1, 0)))):
+    for each in (shared, shared[1:], tc.from_dlpack(shared.__dlpack__(max_version=(1, 0)))):
         with pytest.raises(ValueError, match="constant|read-only"):
             each.copy_from(1)
     assert not shared.numpy().flags.writeable
