@@ -60,7 +60,7 @@ nb::object converted(nb::handle function, nb::handle value) {
 
 Path::Path(nb::handle given) {
   PyObject* encoded = nullptr;
-  if (!into_python(PyUnicode_FSConverter, given.ptr(), &encoded)) throw nb::python_error();
+  if (!into_python(PyUnicode_FSConverter, given.ptr(), static_cast<void*>(&encoded))) throw nb::python_error();
   bytes_ = nb::steal<nb::bytes>(encoded);
 }
 

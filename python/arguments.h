@@ -22,7 +22,7 @@ nb::tuple snapshot(nb::handle iterable);
 nb::object converted(nb::handle function, nb::handle value);
 
 struct Text {
-  using Python = nb::str;
+  using Python = const nb::str&;
   explicit Text(nb::handle given) : text(text_of(given)) {}
   auto parts() const { return std::tuple(text); }
 
@@ -67,7 +67,7 @@ class Names {
 /// A dict of tensors by their names.
 class State {
  public:
-  using Python = nb::dict;
+  using Python = const nb::dict&;
   explicit State(const nb::dict& given) : copy_(owned(PyDict_Copy(given.ptr()))) {}
   auto parts() const { return std::tuple_cat(names_.parts(), tensors_.parts()); }
 
@@ -93,7 +93,7 @@ class Specs {
 /// The arguments of an op, or a dict of options.
 class Arguments {
  public:
-  using Python = nb::dict;
+  using Python = const nb::dict&;
   Arguments() {}  // not `= default`, which would clear the array
   explicit Arguments(const nb::dict& options);
   auto parts() const { return std::tuple(entries_.data(), count_); }

@@ -14,13 +14,13 @@ using Optimizer = Sole<topcell_optimizer>;
 /// `seeds` is empty, or has an entry for each output.
 Handle<topcell_gradients> tape_gradients(Handle<topcell_tape>& tape, const nb::tuple& outputs, const nb::tuple& seeds,
                                          const nb::tuple& wrt, uint32_t flags) {
-  if (seeds.size() != 0 && seeds.size() != outputs.size()) {
+  if (!seeds.empty() && seeds.size() != outputs.size()) {
     fail(PyExc_ValueError, "the numbers of outputs and seeds must match, but are %zu and %zu", outputs.size(),
          seeds.size());
   }
   const Tape in_use(tape);
   return adopt(result_of(topcell_tape_gradients, tape.pointer.get(), Tensors(outputs).data(),
-                         seeds.size() == 0 ? nullptr : Tensors(seeds).data(), outputs.size(), Tensors(wrt).data(),
+                         seeds.empty() ? nullptr : Tensors(seeds).data(), outputs.size(), Tensors(wrt).data(),
                          wrt.size(), flags));
 }
 
