@@ -17,6 +17,7 @@
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/arguments.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/picking.h"
 #include "runtime/ops/primitives.h"
@@ -48,6 +49,7 @@ struct SearchSorted {
     kernels::search_sorted(right, mutable_data<int64_t>(out), sorted.body().data, sequences, x.body().data,
                            x.numel() / sequences.outer);
   }
+  Batched batch(const Batch& b) const { return stacking(*this, b, b.rank(0) == 1 ? input(1) : first_two); }
 };
 
 /// The position of the median along `dim`, which is kept; or that of the first NaN.
@@ -133,8 +135,12 @@ Tensor median(Input input) {
     // The median of no reals is NaN.
     if (is_floating(x.dtype())) x = pad_along(x, 0, 0, 1 - minimum(size_of(x), 1), NAN);
     const Tensor middle = select_entries(detach(x), 0, median_positions(x, 0));
+    if (!is_floating(x.dtype())) return max(middle);
+    // The elements that equal it share its gradient. The others are moved to the infinity that it is not.
     const Tensor is_middle = (x == middle) | isnan(x);
-    return max(masked_select(x, is_middle));
+    const Tensor lowest = min(where(is_middle, x, HUGE_VAL));
+    const Tensor highest = max(where(is_middle, x, -HUGE_VAL));
+    return where(lowest < 0, lowest, highest);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "dynamic/jit/phase.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/host/thread_streams.h"
+#include "runtime/modes/promotion.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -74,12 +75,15 @@ class PhaseTracer final : public Tracer {
     for (const Tensor& argument : arguments) {
       const size_t first = phase_.signature_.first_alias(parameters.size());
       const Tensor made = parameter({{argument.dtype(), op::SizeList(sizes.first(argument.rank()))}});
+      if (stands_for_number(argument)) thread_state.numbers->add(made);
       parameters.push_back(first < parameters.size() ? parameters[first] : made);
       sizes = sizes.subspan(argument.rank());
     }
     Tensors outputs;
     try {
       const op::Call::Suspension suspension;
+      // Another thread may set the default meanwhile.
+      const DefaultDType of_the_phase(phase_.signature_.default_dtype());
       outputs = function(parameters);
     } catch (const Error&) {
       // The error may come of what the trace has left undone.
@@ -118,6 +122,14 @@ class PhaseTracer final : public Tracer {
     bool is_written = false;
   };
 
+  /// The function may have ended a tape that was open around it, so only those that are still open are asked.
+  bool is_tracked_outside(const Tensor& real) const {
+    for (const Observer* tape = thread_state.observers; tape; tape = tape->outer()) {
+      if (std::ranges::count(tapes_, tape) != 0 && tape->tracks(real)) return true;
+    }
+    return false;
+  }
+
   Met& meet(const Tensor& real) {
     if (positions_.find(real.id()) == IdMap::absent) {
       met_.push_back({real});
@@ -127,8 +139,9 @@ class PhaseTracer final : public Tracer {
   }
 
   Tensor capture(const Tensor& real, bool may_be_sizes) override {
+    if (lacks_elements(real)) fail_without_elements(real);
     const bool is_state = real.body().role >= Role::buffer;
-    if (!is_state && std::ranges::any_of(tapes_, [&](const Observer* tape) { return tape->tracks(real); })) {
+    if (!is_state && is_tracked_outside(real)) {
       op::fail("a jitted function captures {}, which a tape tracks; pass it as an argument, or it gets no gradient",
                real);
     }

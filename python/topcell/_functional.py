@@ -22,11 +22,11 @@ def _dim_numbers(dims: Dims) -> list[int]:
     return [_UNMAPPED if dim is None else dim for dim in (dims if isinstance(dims, Sequence) else [dims])]
 
 
-def vmap(function: Function, in_dims: Dims = 0, out_dims: Dims = 0, *, randomness: str | None = None) -> Function:
+def vmap(function: Function, in_dims: Dims = 0, out_dims: Dims = 0, *, randomness: str = "different") -> Function:
     """A function that applies `function` to each entry along a dimension of its arguments.
 
     `in_dims` is one dimension, or one for each argument, where `None` leaves that argument whole. `out_dims` is one, or
-    one for each tensor of the results. A function that draws needs `randomness`: "different" or "same".
+    one for each tensor of the results. With `randomness="same"`, all entries draw the same numbers.
     """
 
     @functools.wraps(function, updated=())

@@ -9,12 +9,18 @@ example_test(Spirals "${one_rebuild}test accuracy: (0.9|1.0)[0-9]+\n$" spirals -
 example_test(CharModel "loss [0-2]\\..*0 interpreted\n." char_model ${PROJECT_SOURCE_DIR}/LICENSE --epochs 1 --length 100)
 example_test(Pinn "0 rebuilt.*largest error" pinn)
 example_test(Maml "0 rebuilt.*[2-9]\\.[0-9]+ before adapting, [01]\\.[0-9]+ after" maml --epochs 2)
+example_test(PrivateTraining "accuracy on new points: (0\\.9|1)" private_training --steps 100)
+example_test(CurveFit "largest error of a parameter: 0\\.0[0-4]" curve_fit)
 example_test(GaussianProcess "${one_rebuild}largest error" gaussian_process)
 example_test(KalmanFilter "0 rebuilt.*distance from the steady gain" kalman_filter)
 example_test(CustomOp "4 steps, ${one_rebuild}" custom_op)
 example_test(Adapter "${one_rebuild}error with exact weights: 0.000\nerror with weights in steps of 0.25: 0.[0-9]*[1-9]" adapter)
 example_test(Hamiltonian "0 rebuilt.*mean: .*precision: " hamiltonian --draws 1000)
 example_test(PolicyGradient "${one_rebuild}chance of going right: 0.[56]" policy_gradient)
+set(parcels ${PROJECT_SOURCE_DIR}/examples/parcels.csv)
+example_test(TabularClasses "dropped 2 rows.*weight: filled 5 .*one of 'no' 'yes'.*test accuracy: (0.9|1.0)[0-9]+\n$"
+             tabular ${parcels} --target late)
+example_test(TabularNumbers "id: left out.*a number.*test R squared: 0.9[0-9]+\n$" tabular ${parcels} --target Price)
 example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
 
 set(TOPCELL_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python that has NumPy, for the test of examples/llama")
