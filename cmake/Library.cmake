@@ -109,8 +109,10 @@ function(topcell_depends name target)
                           "  pkg_check_modules(${its_MODULE} QUIET IMPORTED_TARGET ${its_MODULE})\nendif()\n")
   endif()
   # `find_dependency` would fail the whole package, even for a component that is optional. topcell-config.cmake decides.
-  string(APPEND finding "if(NOT TARGET ${target})\n"
-                        "  set(topcell_lack \"links ${target}, which was not found\")\n  return()\nendif()\n")
+  if(NOT its_PLAIN)
+    string(APPEND finding "if(NOT TARGET ${target})\n"
+                          "  set(topcell_lack \"links ${target}, which was not found\")\n  return()\nendif()\n")
+  endif()
   foreach(kind objects static shared)
     target_link_libraries(${name}_${kind} PRIVATE ${target})
   endforeach()
