@@ -93,8 +93,10 @@ Arguments::Arguments(const nb::dict& options) {
 void Arguments::add(const char* name, nb::handle value) {
   if (try_add(name, value)) return;
   const std::string label = name ? name : std::to_string(count_);
-  fail(PyExc_TypeError, "argument %s cannot be this %s; a list must hold only integers or only tensors", label.c_str(),
-       class_name(value));
+  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) {
+    fail(PyExc_TypeError, "the list of argument %s must hold only integers or only tensors", label.c_str());
+  }
+  fail(PyExc_TypeError, "argument %s has the type %s, which no op or option takes", label.c_str(), class_name(value));
 }
 
 bool Arguments::try_add(const char* name, nb::handle value) {

@@ -282,7 +282,7 @@ def tensor(data: object, dtype: str | None = None) -> Tensor:
         return _arrays.copy_of_array(array)
     if dtype == DType.bfloat16:
         return tensor(data, DType.float64).to(dtype)
-    return _arrays.copy_of_array(np.asarray(data, BY_NUMBER[number_of(dtype)].value))
+    return _arrays.copy_of_array(np.asarray(data, dtype))
 
 
 def from_dlpack(source: object) -> Tensor:
@@ -332,8 +332,8 @@ def _to_argument(value: object) -> object:
         return tensor(value) if isinstance(value, np.complexfloating) else value.item()
     if isinstance(value, complex):
         return tensor(value, DType.complex128)
-    if isinstance(value, np.dtype):
-        return value.name
+    if isinstance(value, np.dtype | type) and np.dtype(value).kind in "biufc":
+        return np.dtype(value).name
     if isinstance(value, list | tuple | range):
         return [item if isinstance(item, int | Tensor) else _to_argument(item) for item in value]
     return from_dlpack(value) if hasattr(value, "__dlpack__") else NotImplemented

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from topcell import _core
-from topcell._tapes import Gradients
+from topcell._tapes import Gradients, as_tuple
 from topcell._tensors import Tensor
 
 __all__ = ["LBFGS", "SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam", "clip_grad_norm", "clip_grad_value"]
@@ -15,7 +15,7 @@ class _Rule:
     _name: ClassVar[str]
 
     def __init__(self, parameters: Iterable[Tensor], **options: float) -> None:
-        self._parameters = tuple(parameters)
+        self._parameters = as_tuple(parameters)
         self._handle = _core.optimizer_create(self._name, self._parameters, options)
 
     def state(self) -> dict[str, Tensor]:

@@ -157,6 +157,10 @@ PROGRAMS = {
             f = tc.jit(lambda x: (meddle(), x * 2)[1])
             with refused: f(x)
     """,
+    "more threads than the machine can have": """
+        tc.set_thread_count(2**31 - 1)
+        assert (tc.ones(300, 300) @ tc.ones(300, 300)).mean() == 300
+    """,
     "endless recursion": """
         for call in callers:
             def again(x): return call(again)
@@ -164,7 +168,7 @@ PROGRAMS = {
     """,
     "a long chain of owners": """
         for _ in range(20000): x = tc.from_dlpack(x.numpy())
-        for _ in range(20000): x = tc.from_dlpack(np.from_dlpack(x).__dlpack__())
+        for _ in range(20000): x = tc.from_dlpack(x.numpy().__dlpack__())
         del x
     """,
     "threads that share everything": """

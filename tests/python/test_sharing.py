@@ -18,8 +18,8 @@ def test_numpy_and_topcell_see_each_others_writes(dtype: str) -> None:
     array = np.zeros((3, 4), dtype)[::-1, ::2]
     shared = tc.from_dlpack(array)
     shared[0, 1] = 1
-    for row, view in enumerate([shared.numpy(), np.asarray(shared), np.from_dlpack(shared)]):
-        view[row, 0] = 1
+    shared.numpy()[0, 0] = 1
+    np.asarray(shared)[1:, 0] = 1
     assert shared.dtype == dtype
     assert array.tolist() == shared.tolist() == [[1, 1], [1, 0], [1, 0]]
 
@@ -41,9 +41,16 @@ def test_read_only_memory_stays_so() -> None:
         with pytest.raises(ValueError, match="constant|read-only"):
             each.copy_from(1)
     assert not shared.numpy().flags.writeable
-    assert not np.from_dlpack(shared).flags.writeable
     with pytest.raises(BufferError):
         shared.__dlpack__()
+
+
+def test_numpy_can_write_to_what_it_gets_through_dlpack_1() -> None:
+    pytest.importorskip("numpy", minversion="2.3")
+    flags = tc.zeros(2, dtype=tc.boolean)
+    np.from_dlpack(flags)[1] = True
+    assert flags.tolist() == [False, True]
+    assert not np.from_dlpack(tc.from_dlpack(np.frombuffer(bytes(8)))).flags.writeable
 
 
 def test_memory_lasts_as_long_as_anyone_uses_it() -> None:

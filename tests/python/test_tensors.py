@@ -108,6 +108,12 @@ def test_data_chooses_the_dtype_as_in_pytorch(data: object, dtype: tc.DType) -> 
     assert tc.tensor(data).tolist() == np.asarray(data).tolist()
 
 
+def test_numpys_names_for_dtypes_serve_too() -> None:
+    names: list[Any] = [np.int16, np.dtype("int16"), "int16", tc.int16]
+    for name in names:
+        assert tc.tensor([1], name).dtype is tc.ones(1).to(name).dtype is tc.int16
+
+
 def test_a_tensor_of_one_element_is_a_number() -> None:
     assert tc.tensor(2**62 + 1).item() == 2**62 + 1
     assert ["a", "b"][tc.tensor(1)] == "b"
