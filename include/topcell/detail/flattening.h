@@ -102,9 +102,9 @@ auto call_flattened(F& function, const Run& run, const Arguments&... arguments) 
   const Ints grouping{Tensors(arguments).size()...};
   const auto on_flat_list = [&function, &grouping](const Tensors& flat) {
     [[maybe_unused]] const Tensor* next = flat.begin();
-    [[maybe_unused]] const int64_t* count = grouping.begin();
+    [[maybe_unused]] auto next_count = [count = grouping.begin()]() mutable { return *count++; };
     // Braces are evaluated from left to right.
-    std::tuple<Group<Arguments>...> groups{take_flattened<Group<Arguments>>(next, *count++)...};
+    std::tuple<Group<Arguments>...> groups{take_flattened<Group<Arguments>>(next, next_count())...};
     return flattened(std::apply(function, std::move(groups)));
   };
   using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>;
