@@ -102,9 +102,10 @@ const std::vector<std::string>& Table::names() const { return cells_->names; }
 int64_t Table::position(std::string_view name) const { return formats::column_position(*cells_, name); }
 
 Tensor Table::numbers(std::string_view name, TensorOptions options) const {
+  const Tensor column = numbers({std::string(name)}, options);
   const Pause pause;
   const detail::Internal internal;
-  return numbers({std::string(name)}, options).reshape({size()});
+  return column.reshape({size()});
 }
 
 Tensor Table::numbers(std::initializer_list<std::string> names, TensorOptions options) const {
@@ -112,13 +113,14 @@ Tensor Table::numbers(std::initializer_list<std::string> names, TensorOptions op
 }
 
 Tensor Table::numbers(const std::vector<std::string>& names, TensorOptions options) const {
+  const DType dtype = options.dtype.value_or(default_dtype());
+  if (!is_floating(dtype)) {
+    formats::refuse(cells_->path, "numbers need a floating dtype, which has NaN for empty cells, and not {}",
+                    name_of(dtype));
+  }
   const Pause pause;
   const detail::Internal internal;
-  Tensor result = zeros({size(), names.size()}, options);
-  if (!is_floating(result.dtype())) {
-    formats::refuse(cells_->path, "numbers need a floating dtype, which has NaN for empty cells, and not {}",
-                    name_of(result.dtype()));
-  }
+  Tensor result = zeros({size(), names.size()}, {dtype});
   const Tensor column = zeros({size()}, {float64});
   for (size_t i = 0; i < names.size(); ++i) {
     formats::read_numbers(*cells_, position(names[i]), column.write<double>());

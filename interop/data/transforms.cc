@@ -111,11 +111,12 @@ Tensor random_flip(Input image) {
 }
 
 Tensor normalize(Input image, const std::vector<double>& mean, const std::vector<double>& deviation) {
+  const DType real = default_dtype();  // asked first, since the inside of an op does not see it
   const op::Call call("normalize", image.location(), image);
   require_image(image);
   if (image->dtype() != uint8 && !is_floating(image->dtype())) op::fail("the image must be uint8 or floating");
   if (std::ranges::count(deviation, 0.0) != 0) op::fail("a deviation must not be 0");
-  const Tensor scaled = image->dtype() == uint8 ? image / 255.0 : Tensor(image);
+  const Tensor scaled = image->dtype() == uint8 ? image->to(real) / 255 : Tensor(image);
   const auto by_channel = [&](const std::vector<double>& numbers) {
     const int64_t count = std::ssize(numbers);
     if (count != 1 && count != scaled.size(0)) op::fail("needs one number, or one for each channel, but got {}", count);

@@ -176,6 +176,14 @@ TEST(Transforms, NormalizeScalesBytesFirst) {
   EXPECT_THAT(doubles(vision::normalize(bytes.to(float32), {1}, {2})), ElementsAre(127, 25));
 }
 
+TEST(Transforms, NormalizeGivesBytesTheDefaultDType) {
+  const Tensor bytes = full({1, 1, 1}, 51, {uint8});
+  EXPECT_EQ(vision::normalize(bytes, {0}, {1}).dtype(), float32);
+  const DefaultDType in_doubles(float64);
+  EXPECT_THAT(doubles(vision::normalize(bytes, {0}, {1})), ElementsAre(0.2));
+  EXPECT_EQ(vision::normalize(bytes.to(float32), {0}, {1}).dtype(), float32);
+}
+
 TEST(Transforms, MistakesNameTheirCause) {
   const Tensor image = zeros({3, 4, 5});
   EXPECT_THAT(error_of([] { vision::resize(zeros({4, 5}), 2); }), HasSubstr("[channels, height, width]"));

@@ -50,6 +50,14 @@ TEST_F(Tables, GiveColumnsAsNumbersAndAsLabels) {
   EXPECT_FALSE(table.is_numeric("kind"));
 }
 
+TEST_F(Tables, GiveNumbersOfTheDefaultDType) {
+  const Table table = read("x,y\n0.1,16777217\n");
+  const DefaultDType in_doubles(float64);
+  EXPECT_TRUE(same_bits(table.numbers("x"), tensor({0.1}, {float64})));
+  EXPECT_THAT(doubles(table.numbers({"x", "y"})), ElementsAre(0.1, 16777217));
+  EXPECT_EQ(table.numbers("x", {float32}).dtype(), float32);
+}
+
 TEST_F(Tables, AreTheSameHoweverTheyWereSaved) {
   for (const std::string text : {
            "name,x,y\nb c,1.5,2000\na,-0.25,\n",
