@@ -1,7 +1,5 @@
 #include "command/made_up_ops.h"
 
-#include <topcell/creation.h>
-
 #include "command/output.h"
 #include "runtime/dispatch/stored_names.h"
 #include "runtime/shapes/attributes.h"

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <topcell/creation.h>
-#include <topcell/ops/copies.h>
 #include <topcell/tape.h>
 
 #include "command/output.h"

@@ -3,7 +3,6 @@
 
 #include <topcell/creation.h>
 #include <topcell/ops/arithmetic.h>
-#include <topcell/ops/copies.h>
 #include <topcell/ops/gathers.h>
 #include <topcell/ops/likelihoods.h>
 #include <topcell/ops/logic.h>

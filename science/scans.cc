@@ -5,7 +5,6 @@
 #include <topcell/ops/logic.h>
 #include <topcell/ops/scans.h>
 #include <topcell/ops/slices.h>
-#include <topcell/ops/views.h>
 
 #include <cmath>
 

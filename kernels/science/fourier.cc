@@ -90,8 +90,6 @@ class FourierLines {
     }
   }
 
-  Phasor<V> get_complex(int64_t element) const { return {get(element), get(element, 1)}; }
-
   void set_complex(int64_t element, Phasor<V> value) const {
     set(element, value.re);
     set(element, value.im, 1);

@@ -215,12 +215,6 @@ template <class P>
   return fold_lanes(packet, [](P a, P b) { return a + b; })[0];
 }
 
-/// The largest lane, or NaN if any is.
-template <class P>
-[[gnu::always_inline]] inline LaneOf<P> max_of_lanes(P packet) {
-  return fold_lanes(packet, [](P a, P b) { return maximum(a, b); })[0];
-}
-
 /// A whole packet of an array, at element `at`.
 template <class T>
 struct WholePacket {

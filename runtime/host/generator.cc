@@ -1,4 +1,3 @@
-#include <topcell/creation.h>
 #include <topcell/random.h>
 
 #include "runtime/graph/tracer.h"

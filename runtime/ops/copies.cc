@@ -1,6 +1,5 @@
 #include <topcell/ops/copies.h>
 
-#include "kernels/layout/copy.h"
 #include "runtime/dispatch/op_table.h"
 #include "runtime/dispatch/public_op.h"
 #include "runtime/ops/batching.h"
