@@ -18,6 +18,7 @@ Linearisation::Linearisation(const ListFunction& function, const Tensors& inputs
 }
 
 Tensors Linearisation::pull_back(const Tensors& outputs, const Tensors& seeds, bool is_last) {
+  const detail::Internal internal;
   if (!seeds.empty() && seeds.size() != outputs.size()) {
     op::fail("{} outputs have {} seeds", outputs.size(), seeds.size());
   }
@@ -63,6 +64,9 @@ ValueAndProduct<Tensors> hvp(const ListFunction& function, const Tensors& inputs
 
 std::vector<Tensors> detail::gradient_block(const ListFunction& function, const Tensors& inputs) {
   const op::Call call("grad", Location{}, inputs);
+  if (!inputs.empty() && std::ranges::none_of(inputs, is_differentiable, &Tensor::dtype)) {
+    op::fail(ErrorKind::dtype, "only a floating tensor has a gradient");
+  }
   Linearisation at(function, inputs);
   if (at.outputs().size() != 1 || at.outputs()[0].numel() != 1) {
     op::fail(ErrorKind::shape, "the function must give one number, but gives {}; sum it, or use jacrev", at.outputs());

@@ -55,71 +55,108 @@ Tensor from_columns(const Tensor& columns, const Tensor& output, const Tensor& i
   return to(reshape(rows, joined_shapes(output.shape(), input.shape())), input.dtype());
 }
 
-/// The gradients of `count` elements of an output from `first` on: for each input, a list of all their elements.
-Tensors some_rows(Linearisation& at, const Tensor& output, int64_t first, int64_t count) {
-  const auto pull_back = [&](const Tensors& seed) { return at.pull_back(output, reshape(seed[0], output.shape())); };
-  const Tensor seeds = unit_rows(output, first, count);
-  Tensors lists;
-  for (const Tensor& rows :
-       count == 1 ? pull_back(seeds) : call_mapped({MapLevel::Kind::derivative, {}}, pull_back, seeds)) {
-    lists.push_back(flatten(rows));
-  }
-  return lists;
-}
+/// Measures the results of the ops inside it, to tell how many rows of a Jacobian can be computed at once.
+class Meter final : public Transform {
+ public:
+  /// No stack should outgrow the processor's cache, nor all of them together 2²⁴ elements.
+  int64_t rows_that_fit() const { return std::max<int64_t>(std::min((1 << 20) / largest_, (1 << 24) / total_), 1); }
 
-/// Each block as one list of its elements. Each backward pass gives up to `chunk` rows.
-Blocks flat_blocks(Linearisation& at, int64_t chunk) {
-  Blocks blocks;
-  for (const Tensor& output : at.outputs()) {
-    std::vector<Tensors> pieces(at.inputs().size());
-    for (int64_t first = 0; first < output.numel(); first += chunk) {
-      const Tensors rows = some_rows(at, output, first, std::min(chunk, output.numel() - first));
-      for (size_t i = 0; i < rows.size(); ++i) pieces[i].push_back(rows[i]);
-    }
-    Tensors& of_output = blocks.emplace_back();
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      if (pieces[i].empty()) pieces[i].push_back(zeros({0}, {at.inputs()[i].dtype()}));
-      of_output.push_back(cat(pieces[i]));
+ private:
+  void apply(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) override {
+    detail::execute(op, inputs, results);
+    for (const Tensor& result : results) {
+      if (maps() && !is_mapped(result)) continue;
+      const op::Shape shape =
+          is_placeholder(result) ? tracer_of(result).type_of(result).shape : op::Shape(shaped(result));
+      int64_t count = 1;
+      for (int dim = 0; dim < shape.rank(); ++dim) count *= shape[dim].emitter() ? 1 : shape[dim].raw();
+      largest_ = std::max(largest_, count);
+      total_ += count;
     }
   }
-  return blocks;
-}
 
-Blocks by_rows(Linearisation& at, int64_t chunk) {
-  Blocks blocks;
-  for (const Tensors& lists : flat_blocks(at, chunk)) {
-    const Ints leading = at.outputs()[blocks.size()].shape();
-    Tensors& of_output = blocks.emplace_back();
-    for (const Tensor& input : at.inputs()) {
-      of_output.push_back(reshape(lists[of_output.size()], joined_shapes(leading, input.shape())));
+  int64_t largest_ = 1;
+  int64_t total_ = 1;
+};
+
+/// A call of a function, from which the rows of its Jacobian are taken.
+class JacobianRows {
+ public:
+  /// Unless it `maps`, each backward pass gives one row.
+  JacobianRows(const ListFunction& function, const Tensors& inputs, bool maps)
+      : at_(
+            [&](const Tensors& variables) {
+              return maps ? measured(function, variables) : call_users(function, variables);
+            },
+            inputs) {
+    // A backward pass may need far more than the function did, so the first tries only a few rows.
+    chunk_ = std::min<int64_t>(chunk_, 8);
+    require_no_complex(join(inputs, at_.outputs()));
+  }
+
+  Linearisation& at() { return at_; }
+  void stop_mapping() { chunk_ = 0; }
+
+  /// Each block as one list of its elements.
+  Blocks flat_blocks() {
+    Blocks blocks;
+    for (const Tensor& output : at_.outputs()) {
+      std::vector<Tensors> pieces(at_.inputs().size());
+      for (int64_t first = 0, count = 0; first < output.numel() && at_.tape().tracks(output); first += count) {
+        count = std::clamp<int64_t>(chunk_, 1, output.numel() - first);
+        const Tensors rows = gradients(output, unit_rows(output, first, count));
+        for (size_t i = 0; i < rows.size(); ++i) pieces[i].push_back(flatten(rows[i]));
+      }
+      Tensors& of_output = blocks.emplace_back();
+      for (const Tensor& input : at_.inputs()) {
+        const Tensors& own = pieces[of_output.size()];
+        of_output.push_back(own.empty() ? zeros({output.numel() * input.numel()}, {input.dtype()}) : cat(own));
+      }
     }
+    return blocks;
   }
-  return blocks;
-}
 
-/// How many rows one backward pass gives. No gradient should outgrow the processor's cache, nor all of them 2²⁴
-/// elements.
-int64_t chunk_for(const Linearisation& at) {
-  const Journal& journal = at.tape().state();
-  int64_t largest = 1, total = 1;
-  for (const Journal::Slot& slot : journal.slots()) {
-    if (!slot.info.needs_gradient || slot.info.kind != NodeInfo::Kind::result) continue;
-    const Extents sizes = journal.sizes(slot.info.slot);
-    const bool is_traced = slot.saved.defined() && is_placeholder(slot.saved);
-    const int64_t count =
-        is_traced ? slot.saved.numel() : op::SizeList(sizes.data(), std::ssize(sizes)).product().raw();
-    largest = std::max(largest, count);
-    total += count;
+  Blocks blocks() {
+    Blocks blocks;
+    for (const Tensors& lists : flat_blocks()) {
+      const Ints leading = at_.outputs()[blocks.size()].shape();
+      Tensors& of_output = blocks.emplace_back();
+      for (const Tensor& input : at_.inputs()) {
+        of_output.push_back(reshape(lists[of_output.size()], joined_shapes(leading, input.shape())));
+      }
+    }
+    return blocks;
   }
-  return std::max<int64_t>(std::min((1 << 20) / largest, (1 << 24) / total), 1);
-}
+
+ private:
+  /// Under the meter, a jitted function also shows its ops one by one.
+  Tensors measured(const ListFunction& function, const Tensors& inputs) {
+    Meter meter;
+    Tensors outputs = call_users(function, inputs);
+    chunk_ = meter.rows_that_fit();
+    return outputs;
+  }
+
+  Tensors gradients(const Tensor& output, const Tensor& seeds) {
+    const auto pull_back = [&](const Tensors& seed) {
+      const detail::Internal internal;
+      return at_.pull_back(output, reshape(seed[0], output.shape()));
+    };
+    if (seeds.size(0) == 1) return pull_back(seeds);
+    const auto for_one = [&](const Tensors& seed) { return measured(pull_back, seed); };
+    return call_mapped({MapLevel::Kind::derivative, {}}, for_one, seeds);
+  }
+
+  int64_t chunk_ = 0;  // how many rows the next pass may give
+  Linearisation at_;
+};
 
 /// A backward pass is linear in its seeds, and the rows of its own Jacobian are the columns of the function's.
 Blocks by_columns(Linearisation& at) {
   Tensors probes;
   for (const Tensor& output : at.outputs()) probes.push_back(zeros_like(output));
-  Linearisation backward([&](const Tensors& seeds) { return at.pull_back(at.outputs(), seeds); }, probes);
-  const Blocks columns = flat_blocks(backward, chunk_for(backward));
+  const auto backward = [&](const Tensors& seeds) { return at.pull_back(at.outputs(), seeds); };
+  const Blocks columns = JacobianRows(backward, probes, true).flat_blocks();
   Blocks blocks(at.outputs().size());
   for (size_t k = 0; k < blocks.size(); ++k) {
     for (size_t i = 0; i < columns.size(); ++i) {
@@ -127,6 +164,16 @@ Blocks by_columns(Linearisation& at) {
     }
   }
   return blocks;
+}
+
+/// Columns have the dtypes of the outputs, which must not round what the inputs' would hold.
+bool prefers_columns(const Linearisation& at) {
+  for (const Tensor& output : at.outputs()) {
+    for (const Tensor& input : at.inputs()) {
+      if (is_floating(output.dtype()) && promote_types(input.dtype(), output.dtype()) != output.dtype()) return false;
+    }
+  }
+  return 2 * floating_elements(at.inputs()) < floating_elements(at.outputs());
 }
 
 bool are_finite(const Blocks& blocks) {
@@ -152,33 +199,27 @@ Rules rules_of(const Linearisation& at) {
 /// Whatever way is taken, the result is that of one backward pass for each row. So a closure is called for each row,
 /// and a user's rule, which need not be linear, is never transposed.
 Blocks batched_jacobian(const ListFunction& function, const Tensors& inputs, bool may_take_columns) {
-  const auto op_by_op = [&](const Tensors& variables) {
-    const Transform shows_jitted_ops;
-    return call_users(function, variables);
-  };
-  Linearisation at(op_by_op, inputs);
-  require_no_complex(join(inputs, at.outputs()));
-  const Rules rules = rules_of(at);
-  if (rules == Rules::closures || (rules == Rules::users && thread_state.tracer)) return by_rows(at, 1);
-  try {
-    if (may_take_columns && rules == Rules::built_in &&
-        2 * floating_elements(inputs) < floating_elements(at.outputs())) {
-      // Where 0 meets an infinite slope, the two directions put their NaNs in different places.
-      if (Blocks blocks = by_columns(at); are_finite(blocks)) return blocks;
+  JacobianRows rows(function, inputs, true);
+  const Rules rules = rules_of(rows.at());
+  if (rules == Rules::built_in || (rules == Rules::users && !thread_state.tracer)) {
+    try {
+      if (may_take_columns && rules == Rules::built_in && prefers_columns(rows.at())) {
+        // Where 0 meets an infinite slope, the two directions put their NaNs in different places.
+        if (Blocks blocks = by_columns(rows.at()); are_finite(blocks)) return blocks;
+      }
+      return rows.blocks();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): any error that is not of the mapping comes again below
+      // A rule reads its seed on the host, or a value has no room for another dimension.
     }
-    return by_rows(at, chunk_for(at));
-  } catch (const Error&) {
-    // A rule reads its seed on the host, or a value has no room for another dimension. Any other error comes again.
-    return by_rows(at, 1);
   }
+  rows.stop_mapping();
+  return rows.blocks();
 }
 
 }  // namespace
 
 Blocks jacobian_row_by_row(const ListFunction& function, const Tensors& inputs) {
-  Linearisation at(function, inputs);
-  require_no_complex(join(inputs, at.outputs()));
-  return by_rows(at, 1);
+  return JacobianRows(function, inputs, false).blocks();
 }
 
 Blocks jacobian(const ListFunction& function, const Tensors& inputs) {
@@ -207,6 +248,7 @@ Blocks detail::forward_jacobian(const ListFunction& function, const Tensors& inp
 
   Tensors outputs;
   const auto push_forward = [&](const Tensors& rows) {
+    const detail::Internal internal;
     Tensors tangents;
     for (const Tensor& input : inputs) tangents.push_back(reshape(rows[tangents.size()], input.shape()));
     const auto [value, product] = jvp(function, inputs, tangents);

@@ -115,16 +115,22 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   const op::Call call("jvp", Location{}, inputs);
   if (tangents.size() != inputs.size()) op::fail("{} inputs have {} tangents", inputs.size(), tangents.size());
   const Tensors variables = as_variables(inputs);
-  Tensors directions;
+  PoolVector<Tensor> directions(inputs.size());
+  PoolVector<std::exception_ptr> mistakes(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    directions.push_back(is_differentiable(inputs[i].dtype()) ? checked_tangent(inputs[i], tangents[i], i) : Tensor());
+    try {
+      if (is_differentiable(inputs[i].dtype())) directions[i] = checked_tangent(inputs[i], tangents[i], i);
+    } catch (const Error&) {
+      // The tangent of an input that no output depends on does not matter.
+      mistakes[i] = std::current_exception();
+    }
   }
   Tensors outputs;
   Tensors changes;
   {
     Tangents forward;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (directions[i].defined()) forward.set(variables[i], directions[i]);
+      if (directions[i].defined() || mistakes[i]) forward.set(variables[i], directions[i], mistakes[i]);
     }
     outputs = call_users(function, variables);
     for (const Tensor& output : outputs) changes.push_back(forward.of(resolved(output)));

@@ -9,6 +9,7 @@
 #include "kernels/layout/copy.h"
 #include "runtime/graph/graph_types.h"
 #include "runtime/graph/tracer.h"
+#include "runtime/ops/batching.h"
 #include "runtime/ops/primitives.h"
 
 namespace topcell {
@@ -174,7 +175,7 @@ struct LoopOp : ControlFlowOp {
       return Scanned{part_of(given, 0, carry.size()), part_of(given, carry.size())};
     };
     auto [results, outputs] = scan(turn, init, sequences, {.reverse = flow().kind == FlowKind::reverse_scan});
-    for (const Tensor& output : outputs) results.push_back(transpose(output, 0, 1));
+    for (const Tensor& output : outputs) results.push_back(op::with_batch_from(output, 1));
     return results;
   }
 

@@ -1,10 +1,12 @@
 #include "dynamic/functional/mapped_branches.h"
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
 #include <topcell/ops/logic.h>
 
 #include "dynamic/functional/mapper.h"
 #include "dynamic/functional/subgraphs.h"
+#include "runtime/dispatch/op_table.h"
 
 namespace topcell {
 namespace {
@@ -41,18 +43,28 @@ class TakenBy final : public Transform {
 
  private:
   void apply(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results) override {
-    Tensors masked;
+    // The user's backward code may make something of a seed of zeros, so what it gives for the others is cut off.
+    const bool runs_users_code = op.definition->gradient && (op.definition->varies || !is_built_in(*op.definition));
+    Tensors operands;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor& input = inputs[i];
-      const bool needs_mask = is_mapped(input) && !is_made_since(first_id_, input);
-      masked.push_back(needs_mask ? where(flag_, input, as_the_taker_has(input)) : input);
+      const Tensor operand = masked(inputs[i]);
+      const bool is_cut = runs_users_code && is_differentiable(operand.dtype());
+      operands.push_back(is_cut ? where(flag_, operand, detach(operand)) : operand);
     }
-    std::ranges::copy(execute_on(op, masked, results.size()), results.begin());
+    std::ranges::copy(execute_on(op, operands, results.size()), results.begin());
   }
 
-  void write(const Tensor& /*target*/, const Tensor& /*source*/) override {
+  void write(const Tensor& target, const Tensor& source) override {
+    if (is_made_since(first_id_, target.body().owner->id)) return target.copy_from(masked(source));
     op::fail(
-        "only some elements of vmap take this branch, so it can write nothing; return the value, and write it after");
+        "only some elements of vmap take this branch, so it can write to no tensor from outside; return the value, and "
+        "write it after");
+  }
+
+  Tensor masked(const Tensor& input) const {
+    if (!is_mapped(input) || is_made_since(first_id_, input)) return input;
+    // The taker may be one that a branch around this one stands in for, so its values come through an op.
+    return where(flag_, input, as_the_taker_has(detach(input)));
   }
 
   /// A constant, since no gradient reaches the elements that it stands in for.

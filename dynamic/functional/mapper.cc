@@ -108,7 +108,12 @@ Tensors Mapper::by_loop(detail::Primitive op, op::Inputs inputs, size_t result_c
     earlier = results;
     return Scanned{{}, results};
   };
-  return scan(turn, {}, stacks).outputs;
+  const Tensors outputs = scan(turn, {}, stacks).outputs;
+  if (op.definition->gives_view && !thread_state.tracer) {
+    // These are copies, through which a write would be lost.
+    for (const Tensor& output : outputs) output.body().owner->role = Role::index_copy;
+  }
+  return outputs;
 }
 
 void Mapper::fail_for_sizes() const {
@@ -124,8 +129,10 @@ void Mapper::write(const Tensor& target, const Tensor& source) {
   const op::Batch batch(level_, op::Inputs(operands), count_, 0);
   if (batch.is_mapped(1) && !batch.is_mapped(0)) {
     op::fail(
-        "vmap{} maps the source, but all its elements would write to this one target; map the target too, as the "
-        "buffers from nn::stack_state are. A batch norm may also run in eval mode, or without running statistics",
+        "vmap{} maps the source, but all its elements would write to this one target; map the target too, as "
+        "zeros_like of a mapped "
+        "tensor and the buffers from nn::stack_state are. A batch norm may also run in eval mode, or without running "
+        "statistics",
         level_.at);
   }
   if (!is_placeholder(target) && !is_placeholder(source)) {

@@ -18,12 +18,13 @@ using Dims = PoolVector<std::optional<int64_t>>;
 /// One entry for each tensor.
 Dims dims_by_tensor(const MappedDims& given, const Ints& grouping, size_t count, const char* option) {
   const Dims& dims = given.list();
-  if (dims.size() == count) return dims;
   Dims each;
   if (dims.size() <= 1) {
     each.resize(count, dims.empty() ? 0 : dims[0]);
   } else if (dims.size() == grouping.size()) {
     for (size_t i = 0; i < dims.size(); ++i) each.insert(each.end(), grouping[i], dims[i]);
+  } else if (dims.size() == count) {
+    each = dims;
   } else {
     op::fail("{} has {} entries for {} tensors; give one for all, or one for each", option, dims.size(), count);
   }

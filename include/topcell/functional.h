@@ -123,6 +123,11 @@ template <class F>
 auto jacrev(F function) {
   return detail::Derivative<F, &detail::reverse_jacobian>(std::move(function));
 }
+/// The same for the Hessian of one number.
+template <class F>
+auto hessian(F function) {
+  return jacrev(grad(std::move(function)));
+}
 
 ///@{
 /// The same for a function of one tensor.

@@ -21,6 +21,8 @@ class MappedDims {
   /// That dimension of each.
   template <detail::WholeNumber T>
   MappedDims(T dim) : dims_{static_cast<int64_t>(dim)} {}
+  /// None of any.
+  MappedDims(std::nullopt_t none) : dims_{none} {}
   /// From braces, such as `{0, unmapped}`.
   MappedDims(std::initializer_list<std::optional<int64_t>> dims) : dims_(dims) {}
   /// From a list that was built up.
@@ -62,8 +64,9 @@ class Vmapped {
   Vmapped(F function, VmapOptions options, Location at)
       : function_(std::move(function)), options_(std::move(options)), at_(at) {}
 
-  /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`.
-  template <std::convertible_to<Tensors>... Arguments>
+  /// Each argument is a `Tensor`, a host's tensor, or a list, which the function gets as `Tensors`. Anything else,
+  /// such as a number, is passed on as it is.
+  template <class... Arguments>
     requires std::invocable<F&, detail::Group<Arguments>...>
   auto operator()(const Arguments&... arguments) const {
     const auto run = [this](const auto& on_flat_list, const Tensors& flat, const Ints& grouping) {

@@ -62,7 +62,7 @@ void Tensor::copy_from(Operand source) const {
   if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
   const Tensor& target = resolved_for_host(*this);
   if (thread_state.audit) thread_state.audit->write(target, from);
-  if (thread_state.transform && (is_mapped(target) || is_mapped(from))) {
+  if (thread_state.transform) {
     require_not_computed(target.body());
     return thread_state.transform->handle_write(target, from);
   }

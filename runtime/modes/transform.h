@@ -18,7 +18,7 @@ class detail::Transform {
 
   /// Steps 3 and 6 of Note [Modes], for an op that this is the innermost transform of.
   void handle(Primitive op, op::Inputs inputs, std::span<Tensor> results);
-  /// The same for `copy_from` to or from a mapped tensor.
+  /// The same for `copy_from`.
   void handle_write(const Tensor& target, const Tensor& source);
   /// Whether this or a transform around it is a `vmap`.
   bool maps() const { return maps_; }

@@ -1,6 +1,7 @@
 #include "runtime/ops/batching.h"
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
@@ -70,9 +71,10 @@ Tensor merged_into(const Tensor& stack, int dim) {
   return flatten(dim == 0 ? stack : movedim(stack, 0, dim), dim, dim + 1);
 }
 
+Tensor with_batch_from(const Tensor& stack, int dim) { return dim == 0 ? stack : contiguous(movedim(stack, dim, 0)); }
+
 Tensor parted(const Batch& b, const Tensor& whole, int dim, const Tensor& size) {
-  const Tensor apart = reshape(whole, sizes_around(whole, dim, stack_shape(b, size)));
-  return dim == 0 ? apart : movedim(apart, dim, 0);
+  return with_batch_from(reshape(whole, sizes_around(whole, dim, stack_shape(b, size))), dim);
 }
 
 Tensor scaled_and_shifted(const Batch& b, Tensor normal, size_t first, bool has_weight, bool has_bias) {

@@ -39,7 +39,9 @@ Tensor without_leading(const Tensor& stack, int count);
 Tensor element_rows(const Tensor& stack);
 /// A stack as one element that is larger along `dim`, where the elements' entries follow each other.
 Tensor merged_into(const Tensor& stack, int dim);
-/// The inverse, for elements whose size along `dim` is `size`.
+/// `stack` with dimension `dim` as its first. It is dense, so that views of its elements stay views.
+Tensor with_batch_from(const Tensor& stack, int dim);
+/// The inverse of `merged_into`, for elements whose size along `dim` is `size`.
 Tensor parted(const Batch& b, const Tensor& whole, int dim, const Tensor& size);
 /// The stack `normal` · weight + bias. Those that the op has are its inputs from `first` on.
 Tensor scaled_and_shifted(const Batch& b, Tensor normal, size_t first, bool has_weight, bool has_bias);
@@ -64,11 +66,20 @@ Batched along(Op op, const Batch& b, uint16_t stacks = input(0), uint16_t shapes
   return stacking(op, b, stacks, shapes);
 }
 
-/// The same for one that works over its `dims`.
+/// The same for one that works over its `dims`. To a gradient rule no dims would mean all, the batch too. So a 0-d
+/// element gets a dimension of size 1 to work over.
 template <class Op>
 Batched over(Op op, const Batch& b) {
-  op.dims = in_stack({op.dims.bits & DimSet::all(b.rank(0)).bits});
-  return stacking(op, b);
+  if (!maps_only(b, input(0))) return {};
+  const bool is_0d = b.rank(0) == 0;
+  op.dims = in_stack({is_0d ? 1 : op.dims.bits});
+  Tensors inputs = b.stacked(0, 1);
+  for (size_t i = 1; i < b.size(); ++i) inputs.push_back(b[i]);
+  Tensors stacks;
+  for (const Tensor& stack : Tensors(call(op, inputs))) {
+    stacks.push_back(is_0d && stack.rank() == 2 ? without_leading(stack, 1) : stack);
+  }
+  return stacks;
 }
 
 /// For an op whose inputs' leading dimensions broadcast.

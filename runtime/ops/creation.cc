@@ -13,7 +13,7 @@
 #include "runtime/modes/observer.h"
 #include "runtime/modes/promotion.h"
 #include "runtime/tensor/fitting.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell {
 namespace {
@@ -24,8 +24,10 @@ DType dtype_to_hold(Scalar value, TensorOptions options = {}) {
   return value.dtype() == float64 ? callers_default_dtype() : value.dtype();
 }
 
-Tensor filled(Extents sizes, const Tensor& value) {
-  Tensor result = empty(value.dtype(), sizes);
+/// It is mapped if `model` is, so that each element of a batch can write its own.
+Tensor filled_like(const Tensor& model, const Tensor& value) {
+  if (is_mapped(model)) return mapped(filled_like(mapping_of(model).stack, value), mapping_of(model).level);
+  Tensor result = empty(value.dtype(), sizes_of(model));
   kernels::copy(view_of(result), view_of(value));
   return result;
 }
@@ -100,8 +102,7 @@ Tensor ones(const Sizes& shape, TensorOptions options) {
 Tensor full_like(Input input, Scalar value, TensorOptions options) {
   return public_op("full_like", input).with(value, options.dtype).run([&] {
     options.dtype = options.dtype.value_or(input->dtype());
-    // A mapped input has the sizes of one element, and the result is the same for all.
-    if (!is_placeholder(input)) return filled(sizes_of(input), scalar(value, options));
+    if (!is_placeholder(input)) return filled_like(input, scalar(value, options));
     const Pause pause;
     return full(shape_of(input), value, options);
   });

@@ -82,8 +82,8 @@ struct IndexSelect {
   }
   Batched batch(const Batch& b) const {
     if (!b.is_mapped(1)) return along(*this, b);
-    if (!b.is_mapped(0)) return movedim(call(*this, b[0], b[1]), dim, 0);
-    return movedim(call(*this, merged_into(b[0], dim), merged_positions(b, b[0], dim)), dim, 0);
+    if (!b.is_mapped(0)) return with_batch_from(call(*this, b[0], b[1]), dim);
+    return with_batch_from(call(*this, merged_into(b[0], dim), merged_positions(b, b[0], dim)), dim);
   }
 
   /// For a few entries of a large strided tensor, which is not worth a contiguous copy.

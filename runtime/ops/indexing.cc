@@ -9,8 +9,10 @@
 #include "kernels/layout/copy.h"
 #include "runtime/dispatch/audit.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/graph/tracer.h"
 #include "runtime/host/writes.h"
 #include "runtime/modes/observer.h"
+#include "runtime/modes/transform.h"
 #include "runtime/ops/batching.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/parts.h"
@@ -224,8 +226,9 @@ class Subscript {
   void add(const Index& entry, int taken) {
     const auto& [start, end, step] = entry.slice();
     const bool is_tensor = entry.kind() == Index::Kind::tensor;
-    const bool is_integer =
-        entry.kind() == Index::Kind::integer || (is_tensor && !is_mask(entry) && start.tensor.rank() == 0);
+    // A mapped index picks for the whole batch at once, where a mapped bound would need a loop.
+    const bool is_bound = is_tensor && !is_mask(entry) && start.tensor.rank() == 0 && !is_mapped(start.tensor);
+    const bool is_integer = entry.kind() == Index::Kind::integer || is_bound;
     const bool is_new = entry.kind() == Index::Kind::new_axis || (is_tensor && taken == 0);
     const int made = is_integer ? 0 : taken + is_new;
     if (made_ + made > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
@@ -319,6 +322,12 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   Tensor source = values.tensor() ? *values.tensor() : promoted(values, target->dtype());
   source = resolved(source);
   if (is_tracked(source)) fail("no gradient flows through a write; detach the values, or use index_update");
+  if (is_mapping()) {
+    // Only `copy_from` can write to a stack.
+    const Pause pause;
+    return target->copy_from(index_update(target, indices, values, options));
+  }
+  if (lacks_elements(source) && !thread_state.tracer) fail_without_elements(source);
   const Tensor& written = resolved_for_host(*target);
   require_writable(written);
   if (thread_state.audit) thread_state.audit->write(written, source);

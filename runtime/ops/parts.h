@@ -9,7 +9,7 @@
 #include "runtime/dispatch/executor.h"
 #include "runtime/modes/scopes.h"
 #include "runtime/ops/primitives.h"
-#include "runtime/tensor/storage.h"
+#include "runtime/tensor/mapped.h"
 
 namespace topcell::op {
 
@@ -24,6 +24,14 @@ template <class Take, class Put>
 void give_part(GradBuilder& g, Value x, const Tensor& dy, const Tensor& bounds, Take take, Put put) {
   const Tensor total = g.take_total(x);
   if (!total.defined()) return g.give(x, call(put, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
+  if (total.body().role == Role::mapped && is_sole_holder_of_stack(total)) {
+    const Tensor within = call(take, total, bounds), sum = within + dy;
+    const Tensor &target = unmapped_stack(within), &source = unmapped_stack(sum);
+    if (target.body().owner == total.body().owner && target.rank() == source.rank()) {
+      kernels::copy(view_of(target), view_of(source));
+      return g.give(x, total);
+    }
+  }
   const Tensor part = call(take, total, bounds) + dy;
   // In a graph, the memory plan lets the op write over `total`.
   if (thread_state.tracer || !is_sole_holder(total) || lacks_elements(part) || lacks_elements(bounds))

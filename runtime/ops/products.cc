@@ -1,5 +1,6 @@
 #include <topcell/ops/arithmetic.h>
 #include <topcell/ops/complex.h>
+#include <topcell/ops/copies.h>
 #include <topcell/ops/products.h>
 #include <topcell/ops/views.h>
 
@@ -114,8 +115,8 @@ struct MatMul {
     if (b.size() > 2 && !b.is_mapped(2)) return call(*this, left, right, b[2]);
     // One matrix times many vectors is one product, if the vectors are taken as the rows of its left factor.
     const bool swaps = b.is_mapped(1) && !b.is_mapped(0) && rank == 2 && !transpose_b;
-    const Tensor product =
-        swaps ? transpose(call(MatMul{false, !transpose_a}, transpose(right), left)) : call(*this, left, right);
+    const Tensor product = swaps ? contiguous(transpose(call(MatMul{false, !transpose_a}, transpose(right), left)))
+                                 : call(*this, left, right);
     return b.size() > 2 ? product + b.stacked(2, rank) : product;
   }
 };

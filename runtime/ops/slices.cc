@@ -1,4 +1,5 @@
 #include <topcell/ops/copies.h>
+#include <topcell/ops/indexing.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
 
@@ -133,7 +134,12 @@ Tensor narrow(Input input, int64_t dim, Integer start, Integer length) {
 
 Tensor select(Input input, int64_t dim, Integer index) {
   return public_op("select", input, dim, index).run([&] {
-    return call(SliceOf{existing_dim(input, dim)}, *input, bounds({index}));
+    const int axis = existing_dim(input, dim);
+    const Tensor* given = index.tensor();
+    if (given && is_mapped(*given) && given->rank() == 0 && given->dtype() != boolean) {
+      return movedim(input, axis, 0)(*given);
+    }
+    return call(SliceOf{axis}, *input, bounds({index}));
   });
 }
 

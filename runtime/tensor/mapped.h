@@ -48,6 +48,14 @@ inline const Tensor& unmapped_stack(const Tensor& tensor) {
   return is_mapped(tensor) ? unmapped_stack(mapping_of(tensor).stack) : tensor;
 }
 
+/// Whether this handle is the only way to a mapped tensor's elements, so that they may be overwritten.
+inline bool is_sole_holder_of_stack(const Tensor& tensor, uint32_t holders = 1) {
+  const Body& body = tensor.body();
+  // Each level of mapping holds the owner too.
+  if (is_mapped(tensor)) return body.references == 1 && is_sole_holder_of_stack(mapping_of(tensor).stack, holders + 1);
+  return body.references == holders && body.owner == &body && body.role == Role::plain && !body.destroy_payload;
+}
+
 /// Fails for a mapped tensor whose elements the host wants.
 [[noreturn]] void fail_to_read_mapped(const Tensor& mapped);
 /// Fails for a mapped tensor that is used where its `vmap` is not running.

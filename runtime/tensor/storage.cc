@@ -56,6 +56,7 @@ void require_addressable(Extents sizes) {
 
 Body& new_view(const Tensor& base, const Layout& layout, size_t extra) {
   const Body& from = base.body();
+  if (from.role == Role::mapped) fail_to_read_mapped(base);
   require_addressable({layout.sizes, size_t(layout.rank)});
   Body& body = new_body(from.dtype, layout.rank, extra);
   int64_t numel = 1;

@@ -13,6 +13,8 @@ TEST(KeptTransforms, MapsAndDifferentiates) {
   const tc::Vmapped<std::remove_const_t<decltype(loss)>> mapped(loss, same, tc::Location::here());
   EXPECT_TRUE(holds(mapped(reals({3}), reals({1, 2})), {9, 18}));
   EXPECT_TRUE(holds(tc::jacfwd(loss)(reals({3}), reals({2})), {12}));
+  EXPECT_TRUE(holds(tc::hessian(loss)(reals({3}), reals({2})), {4}));
+  EXPECT_EQ(tc::vmap([](const tc::Tensor&) { return tc::ones({}); }, {.out_dims = tc::unmapped})(reals({1})).rank(), 0);
   EXPECT_TRUE(holds(tc::jacrev(loss)(reals({3}), reals({2})), {12}));
 }
 

@@ -43,6 +43,8 @@ Tensors flattened(const T& value) {
   if constexpr (TupleLike<T> && !AnyTensor<T>) {
     return std::apply([](const auto&... parts) { return join({flattened(parts)...}); }, value);
   } else {
+    static_assert(std::convertible_to<T, Tensors>,
+                  "the function must give tensors, lists, pairs or tuples, and no struct");
     return Tensors(value);
   }
 }
@@ -91,20 +93,30 @@ Tensors tensors_among(const Arguments&... arguments) {
   return tensors;
 }
 
-/// How a function gets an argument of this type.
+/// How a function gets an argument of this type. One that holds no tensors is passed on as it is.
 template <class T>
-using Group = std::conditional_t<AnyTensor<T>, T, Tensors>;
+using Group =
+    std::conditional_t<AnyTensor<T>, T, std::conditional_t<std::convertible_to<T, Tensors>, Tensors, const T&>>;
+
+/// `argument`, with the tensors from `next` on in place of its own.
+template <class T>
+Group<T> take_group(const T& argument, const Tensor*& next) {
+  if constexpr (std::convertible_to<T, Tensors>) {
+    return take_flattened<Group<T>>(next, Tensors(argument).size());
+  } else {
+    return argument;
+  }
+}
 
 /// Calls `run(on_flat_list, tensors, grouping)`, where the first is `function` as one from a list to a list, and the
 /// last has the number of tensors in each argument.
 template <class F, class Run, class... Arguments>
 auto call_flattened(F& function, const Run& run, const Arguments&... arguments) {
-  const Ints grouping{Tensors(arguments).size()...};
-  const auto on_flat_list = [&function, &grouping](const Tensors& flat) {
+  const Ints grouping{tensors_among(arguments).size()...};
+  const auto on_flat_list = [&](const Tensors& flat) {
     [[maybe_unused]] const Tensor* next = flat.begin();
-    [[maybe_unused]] auto next_count = [count = grouping.begin()]() mutable { return *count++; };
     // Braces are evaluated from left to right.
-    std::tuple<Group<Arguments>...> groups{take_flattened<Group<Arguments>>(next, next_count())...};
+    std::tuple<Group<Arguments>...> groups{take_group(arguments, next)...};
     return flattened(std::apply(function, std::move(groups)));
   };
   using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<Arguments>...>>;

@@ -69,11 +69,30 @@ TEST(Jacobians, HaveABlockForEachOutputAndInput) {
 TEST(Jacobians, AreBuiltInChunksOfBoundedMemory) {
   const Tensor x = Draw().reals({40}), wide = ones({1 << 11, 1}, {float64});
   const auto function = [&](const Tensor& v) { return mean(wide * v * v, 0); };
-  const Profiler profiler;
-  EXPECT_TRUE(close_to(jacobian(function, x), diag(2 * x)));
-  // The largest value has 81,920 elements, so 12 rows fit a chunk.
-  const std::vector<ProfileRow> rows = profiler.rows();
-  EXPECT_EQ(std::ranges::find(rows, "gradient", &ProfileRow::name)->calls, 4);
+  const auto passes_for = [](const std::function<void()>& work) {
+    const Profiler profiler;
+    work();
+    const std::vector<ProfileRow> rows = profiler.rows();
+    return std::ranges::find(rows, "gradient", &ProfileRow::name)->calls;
+  };
+  // The largest value has 81,920 elements, so 12 rows fit a chunk. The first has 8.
+  EXPECT_EQ(passes_for([&] { EXPECT_TRUE(close_to(jacobian(function, x), diag(2 * x))); }), 4);
+  // The weights of attention appear only in its gradient. There are 96² of them, so 113 rows fit.
+  const auto attends = [](const Tensor& v) { return scaled_dot_product_attention(v, v, v); };
+  EXPECT_EQ(passes_for([&] { jacobian(attends, ones({96, 2})); }), 3);
+  const auto with_constant = [](const Tensors& v) -> Tensors { return {sum(v[0]), arange(5000)}; };
+  EXPECT_EQ(passes_for([&] { jacrev(with_constant)(Tensors(x)); }), 1);
+}
+
+TEST(Jacobians, KeepTheInputsPrecisionAndMeetNoOverride) {
+  const Tensor x = ones({1}, {float64});
+  const auto to_halves = [](const Tensor& v) { return to(expand(v * 1e-9, {5}), float16); };
+  EXPECT_TRUE(same_bits(jacobian(to_halves, x), full({5, 1}, 1e-9, {float64})));
+  const OpOverride wrong("reshape", [](const OpCall& call) { return call.original()[0] + 1; });
+  const auto twice = [](const Tensor& v) { return v * 2; };
+  for (const Tensor& matrix : {jacobian(twice, ones({2})), jacfwd(twice)(ones({2}))}) {
+    EXPECT_TRUE(same_bits(matrix, 2 * eye(2)));
+  }
 }
 
 /// The identity, whose rule limits its seed by a number that it reads.
@@ -138,13 +157,18 @@ TEST(ForwardMode, CountsWhatATapeWould) {
   EXPECT_EQ(
       slope_of([&](const Tensor& v) { return v * jvp([&](const Tensor& u) { return v + u; }, v, ones({})).product; }),
       1);
+  EXPECT_EQ(
+      slope_of([](const Tensor& v) { return hook(v, [](const Tensor& dy) { return clamp(dy, -0.5, 0.5); }) / 4; }),
+      0.25);
+  EXPECT_EQ(jvp([](const Tensors& v) { return v[0]; }, {x, ones({2})}, {x, Tensor()}).product[0].item<double>(), 3);
   // An op without a derivative matters only if the result depends on it.
   EXPECT_EQ(slope_of([](const Tensor& v) { return v * detach(floor_divide(v, 2)); }), 1);
   EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return v * floor_divide(v, 2); }); }),
               HasSubstr("no gradient rule"));
   EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return zeros({}).copy_from(v), v; }); }),
               HasSubstr("detach"));
-  EXPECT_THAT(error_of([&] { jvp(paused, x, ones({2})); }), HasSubstr("must have the shape of its input"));
+  EXPECT_THAT(error_of([&] { jvp(UnaryFunction(spread), x, ones({2})); }),
+              HasSubstr("must have the shape of its input"));
 }
 
 TEST(ForwardMode, FollowsACopyOfTheHostsMemory) {

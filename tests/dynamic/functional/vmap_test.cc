@@ -60,6 +60,72 @@ TEST(Vmap, PlacesTheBatchWhereTheDimsSay) {
   EXPECT_EQ(vmap([](const Tensor& x) { return reshape(x, {2, -1}); })(zeros({0, 6})).shape(), Ints({0, 2, 3}));
 }
 
+TEST(Vmap, TakesEmptyListsAndNumbers) {
+  const auto affine = [](const Tensors& p, const Tensors& /*buffers*/, const Tensor& x, double scale) {
+    return (p[0] * x + p[1]) * scale;
+  };
+  const Tensors p{tensor({1.0, 2.0}), tensor({10.0, 20.0})};
+  const auto mapped = vmap(affine, {.in_dims = {0, unmapped, 0, unmapped}});
+  EXPECT_TRUE(same_bits(mapped(p, Tensors(), ones({2}), 2.0), tensor({22.0, 44.0})));
+  const auto without_scale = [&](const Tensors& q, const Tensors& none, const Tensor& x) {
+    return affine(q, none, x, 1);
+  };
+  EXPECT_TRUE(
+      same_bits(vmap(without_scale, {.in_dims = {0, unmapped, 0}})(p, Tensors(), ones({2})), tensor({11.0, 22.0})));
+}
+
+TEST(Vmap, ReducesElementsThatAreNumbers) {
+  const std::vector<UnaryFunction> reductions{
+      [](const Tensor& x) { return amax(x) * sum(x) * mean(x) + min(x) * prod(x) + logsumexp(x, {}); },
+      [](const Tensor& x) { return var(x, {}, {.correction = 0}) + x * vector_norm(x); },
+      [](const Tensor& x) { return softmax(x, 0) * cumsum(x, 0) * flip(x, {}) * squeeze(x) * size_of(x); }};
+  for (const UnaryFunction& reduction : reductions) expect_as_looped(reduction, tensor({1, 2, 3}, {float64}));
+}
+
+TEST(Vmap, IndexesByAMappedNumberWithoutALoop) {
+  const Tensor x = Draw().reals({3, 4, 2}), labels = tensor({2, -1, 0});
+  const auto pick = [](const Tensor& v, const Tensor& i) { return v(i) * v(i, 1) + select(transpose(v), 1, i); };
+  const Profiler profiler;
+  const Tensor picked = vmap(pick)(x, labels);
+  EXPECT_EQ(std::ranges::count(profiler.rows(), "vmap_loop", &ProfileRow::name), 0);
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(same_bits(picked(i), pick(x(i), labels(i))));
+}
+
+TEST(Vmap, AWriteThroughAViewArrivesOrIsRefused) {
+  const Tensor batch = Draw().reals({3, 2, 2}), weight = Draw(2).reals({2, 2});
+  const auto written = [&](const UnaryFunction& make) -> UnaryFunction {
+    return [make](const Tensor& x) {
+      const Tensor made = make(x);
+      flatten(made)(1).copy_from(x(0, 0));
+      return made;
+    };
+  };
+  for (const UnaryFunction& function : {written([](const Tensor& x) { return zeros_like(x); }),
+                                        written([&](const Tensor& x) { return matmul(weight, x); }),
+                                        written([](const Tensor& x) { return index_select(x, 1, argmax(x, 0)); })}) {
+    EXPECT_TRUE(close_to(vmap(function)(batch), row_by_row(function, batch)));
+  }
+  const auto through_copy = written([](const Tensor& x) { return narrow(clone(x), 0, argmax(x(0)), 1); });
+  EXPECT_THAT(error_of([&] { vmap(through_copy)(batch); }), HasSubstr("the write would be lost"));
+  const auto puts = [](const Tensor& x) {
+    const Tensor made = zeros_like(x);
+    index_put(made, {argmax(x(0))}, x(1));
+    return made;
+  };
+  EXPECT_TRUE(same_bits(vmap(puts)(batch), row_by_row(puts, batch)));
+  EXPECT_THAT(error_of([&] { vmap([&](const Tensor& x) { return index_put(weight, {0}, x(0)), x; })(batch); }),
+              HasSubstr("would write to this one target"));
+}
+
+TEST(Vmap, AddsTheGradientsOfPartsInPlace) {
+  const auto by_rows = [](const Tensor& x) {
+    Tensor total = sum(slice(x, 0, 1));
+    for (int i = 0; i < 3; ++i) total = total * sum(sin(x(i)) * x(Slice({}, {}, -1), 0)(i));
+    return total;
+  };
+  expect_as_looped(by_rows, Draw().reals({2, 3, 2}));
+}
+
 TEST(Vmap, Nests) {
   Draw draw;
   const Tensor a = draw.reals({3, 5}), b = draw.reals({4, 5});
@@ -107,6 +173,35 @@ TEST(Vmap, AnElementIsUntouchedByTheBranchThatItDoesNotTake) {
     return cond(i < 2, [&](const Tensors&) { return table(i); }, [&](const Tensors&) { return -i; })[0];
   };
   EXPECT_TRUE(same_bits(vmap(look_up)(tensor({7, 1, 0})), tensor({-7, 20, 10})));
+}
+
+TEST(Vmap, BranchesNestAndHideTheOthersFromAHook) {
+  const auto inner_root = [](const Tensor& x) {
+    const auto positive = [&](const Tensors&) {
+      return cond(x > 2, [&](const Tensors&) { return sqrt(x); }, [&](const Tensors&) { return log(x); });
+    };
+    return cond(x > 0, positive, [&](const Tensors&) { return x * x; })[0];
+  };
+  const Tensor batch = tensor({-1, 4, 1}, {float64}), w = parameter(scalar(2, {float64}));
+  expect_as_looped(inner_root, batch);
+  const auto decayed = [&](const Tensor& x) {
+    const auto with_hook = [&](const Tensors&) { return x * hook(w, [](const Tensor& dy) { return dy + 0.25; }); };
+    return cond(x > 0, with_hook, [&](const Tensors&) { return x; })[0];
+  };
+  const auto captures = [&](const Tensor& x) {
+    const auto positive = [&](const Tensors&) {
+      return cond(x > 2, [&](const Tensors&) { return w * sqrt(x); }, [&](const Tensors&) { return w * x; });
+    };
+    return cond(x > 0, positive, [&](const Tensors&) { return w * 0; })[0];
+  };
+  Tape tape;
+  EXPECT_EQ(tape.gradient(sum(vmap(decayed)(batch)), w, {.keep = true})[0].item<double>(), 5.5);
+  EXPECT_EQ(tape.gradient(sum(vmap(captures)(batch)), w)[0].item<double>(), 3);
+  const Tensor counter = buffer(zeros({}));
+  const auto counts = [&](const Tensor& x) {
+    return cond(x > 0, [&](const Tensors&) { return counter.copy_from(1), x; }, [&](const Tensors&) { return x; })[0];
+  };
+  EXPECT_THAT(error_of([&] { vmap(counts)(batch); }), HasSubstr("only some elements"));
 }
 
 TEST(Vmap, EachElementLeavesAWhileLoopInItsOwnTime) {
