@@ -19,6 +19,7 @@ Ints counting(int64_t begin, int64_t end) {
 }
 
 Tensor setting(const Tensor& input, std::string_view name) {
+  op::require(input.body().role != detail::Role::mapped, "{} must be the same for all the elements of vmap", name);
   if (!is_traced(input)) return input;
   detail::require_function("runs an ONNX model whose ops depend on values that it computes");
   op::fail("in a graph, {} must be a constant of the model", name);

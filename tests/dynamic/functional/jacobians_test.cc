@@ -167,7 +167,7 @@ TEST(ForwardMode, CountsWhatATapeWould) {
               HasSubstr("no gradient rule"));
   EXPECT_THAT(error_of([&] { slope_of([](const Tensor& v) { return zeros({}).copy_from(v), v; }); }),
               HasSubstr("detach"));
-  EXPECT_THAT(error_of([&] { jvp(UnaryFunction(spread), x, ones({2})); }),
+  EXPECT_THAT(error_of([&] { jvp([](const Tensor& v) { return v * v; }, x, ones({2})); }),
               HasSubstr("must have the shape of its input"));
 }
 
