@@ -11,6 +11,7 @@ class [[gnu::visibility("hidden")]] Audit;
 class [[gnu::visibility("hidden")]] CellState;
 struct [[gnu::visibility("hidden")]] FuncGraphBody;
 class [[gnu::visibility("hidden")]] JitState;
+struct [[gnu::visibility("hidden")]] MapLevel;
 class [[gnu::visibility("hidden")]] Observer;
 struct [[gnu::visibility("hidden")]] OpCallState;
 struct [[gnu::visibility("hidden")]] OverrideLink;
@@ -20,6 +21,7 @@ class [[gnu::visibility("hidden")]] ProfileSpan;
 struct [[gnu::visibility("hidden")]] TableCells;
 class [[gnu::visibility("hidden")]] TapeState;
 class [[gnu::visibility("hidden")]] Tracer;
+class [[gnu::visibility("hidden")]] Transform;
 class [[gnu::visibility("hidden")]] Workers;
 }  // namespace detail
 }  // namespace topcell

@@ -18,9 +18,10 @@ int64_t op_number(const Journal& journal, int32_t node) {
   return number;
 }
 
-/// A node goes by the name of the `call` that made it, since the user knows no primitives.
+/// A node goes by the name of the `call` that made it, since the user knows no primitives. A recording or a graph
+/// may call a primitive itself.
 std::string_view called_name(const DynamicDetectNodeInfo& node, std::string_view call) {
-  return is_marker(node) ? node.definition().name : call;
+  return is_marker(node) || call.starts_with("prim.") ? node.definition().name : call;
 }
 
 std::string with_attributes(std::string_view name, const DynamicDetectNodeInfo& node) {

@@ -10,8 +10,9 @@ namespace topcell::detail {
 /// the input alone that supplies them. `dropout` is none, since it would go on dropping in eval mode.
 template <class... Parameters>
 auto with_default_arguments(Tensor (*function)(Input, Parameters...)) -> Tensor (*)(Input) {
+  using Function = Tensor (*)(Input, Parameters...);
   const auto is = [function]<class Other>(Other* other) {
-    if constexpr (std::same_as<Other*, decltype(function)>) return function == other;
+    if constexpr (std::same_as<Other*, Function>) return function == other;
     return false;
   };
   if (is(celu)) return [](Input input) { return celu(input); };
