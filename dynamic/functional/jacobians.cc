@@ -208,6 +208,8 @@ Blocks batched_jacobian(const ListFunction& function, const Tensors& inputs, boo
         if (Blocks blocks = by_columns(rows.at()); are_finite(blocks)) return blocks;
       }
       return rows.blocks();
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): any error that is not of the mapping comes again below
       // A rule reads its seed on the host, or a value has no room for another dimension.
     }

@@ -64,6 +64,8 @@ class Tangents final : public Transform, public Observer {
       for (size_t i = 0; i < inputs.size(); ++i) tangents.push_back(of(inputs[i]));
       if (std::ranges::none_of(tangents, &Tensor::defined)) return;
       changes = push_forward(op, inputs, results, tangents);
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error&) {
       failure = std::current_exception();
     }
@@ -120,6 +122,8 @@ ValueAndProduct<Tensors> jvp(const ListFunction& function, const Tensors& inputs
   for (size_t i = 0; i < inputs.size(); ++i) {
     try {
       if (is_differentiable(inputs[i].dtype())) directions[i] = checked_tangent(inputs[i], tangents[i], i);
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error&) {
       // The tangent of an input that no output depends on does not matter.
       mistakes[i] = std::current_exception();

@@ -87,7 +87,7 @@ class Derivative {
       const Tensor* next = inputs.begin();
       return flattened(function_(take_flattened<Group<First>>(next, inputs.size()), rest...));
     };
-    const std::vector<Tensors> blocks = derive(of_first, first);
+    std::vector<Tensors> blocks = derive(of_first, first);
     using Result = std::remove_cvref_t<std::invoke_result_t<F&, Group<First>, const Rest&...>>;
     if constexpr (AnyTensor<Result> || gives_one_block) {
       return unflattened<Group<First>>(blocks[0]);

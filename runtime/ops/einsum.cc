@@ -21,35 +21,35 @@ namespace op {
 namespace {
 
 /// A subscript is a number: 0 to 7 for the dimensions under an ellipsis, which end at 7, and then the letters.
-using Labels = PoolVector<int>;
+using LabelList = PoolVector<int>;
 using LabelSet = uint64_t;
 constexpr std::string_view letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 constexpr LabelSet ellipsis_labels = (1U << max_rank) - 1;
 
 LabelSet only(int label) { return LabelSet{1} << label; }
 
-LabelSet set_of(const Labels& labels) {
+LabelSet set_of(const LabelList& labels) {
   LabelSet set = 0;
   for (const int label : labels) set |= only(label);
   return set;
 }
 
 /// Those of `labels` that are in `set`, in their order.
-Labels among(Labels labels, LabelSet set) {
+LabelList among(LabelList labels, LabelSet set) {
   std::erase_if(labels, [&](int label) { return !(set & only(label)); });
   return labels;
 }
 
-Labels joined(std::initializer_list<Labels> lists) {
-  Labels all;
-  for (const Labels& list : lists) all.insert(all.end(), list.begin(), list.end());
+LabelList joined(std::initializer_list<LabelList> lists) {
+  LabelList all;
+  for (const LabelList& list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
 }
 
 /// `covered(letters)` is the number of dimensions under an ellipsis, beside that many letters.
 template <class Covered>
-Labels parse(std::string_view term, const Covered& covered) {
-  Labels labels;
+LabelList parse(std::string_view term, const Covered& covered) {
+  LabelList labels;
   std::optional<size_t> ellipsis;
   for (size_t i = 0; i < term.size(); ++i) {
     if (const size_t letter = letters.find(term[i]); letter != letters.npos) {
@@ -69,7 +69,7 @@ Labels parse(std::string_view term, const Covered& covered) {
 
 /// A tensor with a different label on each dimension.
 struct Term {
-  Term(Tensor operand, Labels subscripts) : tensor(std::move(operand)), labels(std::move(subscripts)) {
+  Term(Tensor operand, LabelList subscripts) : tensor(std::move(operand)), labels(std::move(subscripts)) {
     for (int dim = 0; dim < tensor.rank();) {
       const int label = labels[dim];
       const auto twin = std::find(labels.begin() + dim + 1, labels.end(), label);
@@ -84,7 +84,7 @@ struct Term {
     }
   }
 
-  Ints dims_of(const Labels& wanted) const {
+  Ints dims_of(const LabelList& wanted) const {
     Ints dims;
     for (const int label : among(wanted, set_of(labels)))
       dims.push_back(std::ranges::find(labels, label) - labels.begin());
@@ -96,7 +96,7 @@ struct Term {
     labels = among(labels, kept);
   }
   /// With its dimensions in that order, and one of size 1 for each label that it lacks.
-  Tensor arranged(const Labels& order) const {
+  Tensor arranged(const LabelList& order) const {
     if (order.size() > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     const Ints dims = dims_of(order);
     const Tensor permuted = std::ranges::is_sorted(dims) ? tensor : permute(tensor, dims);
@@ -106,7 +106,7 @@ struct Term {
   }
 
   Tensor tensor;
-  Labels labels;
+  LabelList labels;
 };
 
 /// Makes one dimension of `count` from `first`.
@@ -119,11 +119,11 @@ Term contract(Term a, Term b, LabelSet kept) {
   a.sum_all_but(kept | set_of(b.labels));
   b.sum_all_but(kept | set_of(a.labels));
   const LabelSet shared = set_of(a.labels) & set_of(b.labels);
-  const Labels batch = among(a.labels, shared & kept);
-  const Labels inner = among(a.labels, shared & ~kept);
-  const Labels left = among(a.labels, ~shared);
-  const Labels right = among(b.labels, ~shared);
-  const Labels result = joined({batch, left, right});
+  const LabelList batch = among(a.labels, shared & kept);
+  const LabelList inner = among(a.labels, shared & ~kept);
+  const LabelList left = among(a.labels, ~shared);
+  const LabelList right = among(b.labels, ~shared);
+  const LabelList result = joined({batch, left, right});
   if (inner.empty()) {
     const Tensor first = a.arranged(result);
     return {first * b.arranged(result), result};
@@ -155,7 +155,7 @@ struct Contraction {
   /// Those of the result, and then those of each input.
   std::array<int, max_rank*(ContractionOrder::most_operands + 1)> labels{};
 
-  static Term of(std::span<const Term> terms, const Labels& wanted) {
+  static Term of(std::span<const Term> terms, const LabelList& wanted) {
     Contraction op{static_cast<int>(wanted.size())};
     if (op.rank > max_rank) fail(ErrorKind::shape, "a tensor has at most {} dimensions", max_rank);
     auto next = std::ranges::copy(wanted, op.labels.begin()).out;
@@ -167,7 +167,7 @@ struct Contraction {
     return {call(op, inputs), wanted};
   }
 
-  Labels labels_at(int first, int count) const { return {labels.begin() + first, labels.begin() + first + count}; }
+  LabelList labels_at(int first, int count) const { return {labels.begin() + first, labels.begin() + first + count}; }
 
   std::array<Size, label_count> label_sizes(const ShapedList& in) const {
     std::array<Size, label_count> sizes;
@@ -219,12 +219,12 @@ struct Contraction {
     }
     std::array<int64_t, label_count> sizes;
     std::ranges::transform(label_sizes(ShapedList(in)), sizes.begin(), &Size::raw);
-    const Labels wanted = labels_at(0, rank);
+    const LabelList wanted = labels_at(0, rank);
     return in_order(terms, ContractionOrder(sets, set_of(wanted), sizes), (1U << terms.size()) - 1).arranged(wanted);
   }
   /// The gradient of one term is the contraction of the others with that of the result.
   void gradient(GradBuilder& g, const Tensor& dy) const {
-    PoolVector<Labels> lists;
+    PoolVector<LabelList> lists;
     for (int i = 0, first = rank; i < g.input_count(); first += g.input(i++).rank()) {
       lists.push_back(labels_at(first, g.input(i).rank()));
     }
@@ -245,7 +245,7 @@ struct Contraction {
     if (label >= label_count) return {};
     PoolVector<Term> terms;
     for (int i = 0, first = rank; i < std::ssize(b); first += b.rank(i++)) {
-      const Labels own = labels_at(first, b.rank(i));
+      const LabelList own = labels_at(first, b.rank(i));
       terms.emplace_back(b[i], b.is_mapped(i) ? joined({{label}, own}) : own);
     }
     return of(terms, joined({{label}, labels_at(0, rank)})).tensor;
@@ -263,7 +263,7 @@ Term contract_all(std::span<Term> terms, LabelSet kept) {
   if (terms.size() == 2) return contract(std::move(terms[0]), std::move(terms[1]), kept);
   LabelSet seen = 0;
   LabelSet repeated = 0;
-  Labels wanted;
+  LabelList wanted;
   for (const Term& term : terms) {
     std::ranges::copy(among(term.labels, kept & ~seen), std::back_inserter(wanted));
     repeated |= std::exchange(seen, seen | set_of(term.labels)) & set_of(term.labels);
@@ -280,13 +280,13 @@ size_t terms_at_once(const Tensors& operands) {
 }
 
 /// The labels of the result. Without an arrow: the ellipsis, then the letters that appear once, in order.
-Labels result_labels(std::string_view equation, const PoolVector<Labels>& operands) {
+LabelList result_labels(std::string_view equation, const PoolVector<LabelList>& operands) {
   LabelSet seen = 0;
   LabelSet repeated = 0;
-  for (const Labels& labels : operands) {
+  for (const LabelList& labels : operands) {
     for (const int label : labels) repeated |= std::exchange(seen, seen | only(label)) & only(label);
   }
-  Labels labels;
+  LabelList labels;
   if (const size_t arrow = equation.find("->"); arrow != equation.npos) {
     labels = parse(equation.substr(arrow + 2), [&](int64_t) { return std::popcount(seen & ellipsis_labels); });
     if (set_of(labels) & ~seen) fail("a subscript of the result appears in no operand");
@@ -299,10 +299,10 @@ Labels result_labels(std::string_view equation, const PoolVector<Labels>& operan
   return labels;
 }
 
-PoolVector<Labels> operand_labels(std::string_view terms, const Tensors& operands) {
+PoolVector<LabelList> operand_labels(std::string_view terms, const Tensors& operands) {
   const int64_t count = std::ranges::count(terms, ',') + 1;
   if (count != std::ssize(operands)) fail("the equation has {} operands, but {} are given", count, operands.size());
-  PoolVector<Labels> all;
+  PoolVector<LabelList> all;
   for (const Tensor& operand : operands) {
     const std::string_view term = terms.substr(0, terms.find(','));
     all.push_back(parse(term, [&](int64_t named) { return operand.rank() - named; }));
@@ -320,8 +320,8 @@ using namespace op;
 
 Tensor einsum(std::string_view equation, const Tensors& operands, Location at) {
   return public_op("einsum", at, equation, operands).run([&] {
-    const PoolVector<Labels> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
-    const Labels result = result_labels(equation, labels);
+    const PoolVector<LabelList> labels = operand_labels(equation.substr(0, equation.find("->")), operands);
+    const LabelList result = result_labels(equation, labels);
     PoolVector<LabelSet> needed_after(operands.size(), set_of(result));
     for (size_t i = operands.size() - 1; i > 0; --i) needed_after[i - 1] = needed_after[i] | set_of(labels[i]);
     const size_t at_once = terms_at_once(operands);

@@ -384,7 +384,8 @@ TEST_F(Command, MappedAndForwardReplaysGiveThePlainAnswers) {
   const std::string plain = topcell("replay trace --results" + values_only).out;
   EXPECT_THAT(plain, HasSubstr("grads"));
   for (const std::string flag : {"--vmap", "--forward"}) {
-    EXPECT_EQ(topcell("replay trace --results " + flag + values_only).out, plain) << flag;
+    const std::string replay = "replay trace --results " + flag;
+    EXPECT_EQ(topcell(replay + values_only).out, plain) << flag;
     EXPECT_NE(topcell("replay trace --jit " + flag).status, 0);
   }
 }

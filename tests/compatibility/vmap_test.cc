@@ -20,7 +20,8 @@ TEST(KeptTransforms, MapsAndDifferentiates) {
 
 TEST(KeptTransforms, StacksAnEnsemble) {
   std::vector<tc::nn::BatchNorm1d> members;
-  for (int i = 0; i < 2; ++i) members.emplace_back(1);
+  members.emplace_back(1);
+  members.emplace_back(1);
   const tc::nn::StackedState state = tc::nn::stack_state(members);
   EXPECT_EQ(tc::nn::stack_state({&members[0], &members[1]}).buffers.size(), members[0].buffers().size());
   const auto member = [&](const tc::Tensors& tensors) {

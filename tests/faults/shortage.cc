@@ -67,7 +67,7 @@ bool runs_out(const std::function<void()>& step) {
 
 bool thread_is_at_rest() {
   return !thread_state.observers && !thread_state.tracer && !thread_state.substitution && !thread_state.overrides &&
-         !thread_state.audit && thread_state.paused_up_to == 0 && !op::Call::outermost();
+         !thread_state.audit && !thread_state.transform && thread_state.paused_up_to == 0 && !op::Call::outermost();
 }
 
 /// Sets `struck` if the run makes more than `allowed` allocations.

@@ -34,7 +34,8 @@ TEST_F(CApi, TellsKindsOfErrorApart) {
   fails(TOPCELL_ERROR_ARGUMENT, "neg", {arg(1.0)});
   fails(TOPCELL_ERROR_ARGUMENT, "add", {arg(x)});
   fails(TOPCELL_ERROR_ARGUMENT, "neg", {arg(x), arg(x)});
-  expect_kind(topcell_tensor_from_memory(&x, TOPCELL_BOOL, std::vector<int64_t>(9, 1).data(), 9, place()),
+  const bool flag = true;
+  expect_kind(topcell_tensor_from_memory(&flag, TOPCELL_BOOL, std::vector<int64_t>(9, 1).data(), 9, place()),
               TOPCELL_ERROR_SHAPE, "at most 8 dimensions");
   ok(topcell_set_pool_limit(1 << 20));
   expect_kind(call_into(place(), "zeros", {integer(1 << 28)}), TOPCELL_ERROR_MEMORY, "out of memory");

@@ -11,6 +11,7 @@ class BorrowedStreams {
   BorrowedStreams(uint64_t seed, uint64_t branch);
   BorrowedStreams(const BorrowedStreams&) = delete;
   BorrowedStreams& operator=(const BorrowedStreams&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made all that the swap needs
   ~BorrowedStreams() { swap_with_thread(); }
 
  private:

@@ -113,6 +113,7 @@ topcell_status making(topcell_function** result, const Make& make,
   return guarded(
       [&] {
         checked(result, "result");
+        // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `guarded` catches it
         *result = new topcell_function{std::make_shared<const ListFunction>(make())};
       },
       function);

@@ -104,7 +104,7 @@ Group<T> take_group(const T& argument, const Tensor*& next) {
   if constexpr (std::convertible_to<T, Tensors>) {
     return take_flattened<Group<T>>(next, Tensors(argument).size());
   } else {
-    return argument;
+    return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the caller's argument outlives the call
   }
 }
 

@@ -289,6 +289,7 @@ TEST(Vmap, ATapeInsideGivesEachSampleItsGradientOfAParameter) {
 
 TEST(Vmap, RunsAnEnsembleWithItsOwnStatistics) {
   std::vector<nn::Sequential> members;
+  members.reserve(4);
   for (int i = 0; i < 3; ++i) members.push_back(nn::Sequential{nn::Linear(4, 2), nn::BatchNorm1d(2), nn::Tanh()});
   const nn::StackedState state = nn::stack_state(members);
   const Tensor x = Draw().reals({5, 4}, -1, 1, float32);
