@@ -27,8 +27,11 @@ void BoundArguments::refuse(const std::string& reason) const {
 size_t BoundArguments::place(const topcell_argument& argument) {
   if (has_named_ && !argument.name) refuse("is given an argument without a name after one with");
   has_named_ = argument.name != nullptr;
-  const size_t position =
-      has_named_ ? std::ranges::find(names_, std::string_view(argument.name)) - names_.begin() : positional_++;
+  // Names are short, so this loop beats `strlen` and `memcmp`. It stops at the null, which no parameter's name has.
+  const auto is_its_name = [next = argument.name](std::string_view name) {
+    return std::mismatch(name.begin(), name.end(), next).first == name.end() && next[name.size()] == '\0';
+  };
+  const size_t position = has_named_ ? std::ranges::find_if(names_, is_its_name) - names_.begin() : positional_++;
   if (position == names_.size() || position >= most_parameters) {
     refuse(has_named_ ? "has no parameter '" + std::string(argument.name) + "'" : "is given too many arguments");
   }

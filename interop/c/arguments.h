@@ -27,6 +27,16 @@ class BoundArguments {
     }
   }
 
+  /// Takes the next argument if it is a tensor without a name, as most are.
+  bool add_if_plain_tensor(const topcell_argument& argument) {
+    const bool is_plain = !argument.name && argument.kind == TOPCELL_KIND_TENSOR && argument.value.tensor;
+    if (!is_plain || has_named_ || count_ != positional_ || count_ >= std::min(names_.size(), most_parameters)) {
+      return false;
+    }
+    new (&values_[count_++]) Argument(std::in_place_type<Tensor>, *reinterpret_cast<Body*>(argument.value.tensor));
+    placed_ |= 1U << positional_++;
+    return true;
+  }
   /// Finds the parameter of the next argument, which none before it may have had.
   size_t place(const topcell_argument& argument);
   /// Gives that parameter the argument's value.

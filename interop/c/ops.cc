@@ -46,7 +46,7 @@ static std::string to_text(const BoundArguments& given) {
 namespace {
 
 bool is_generator(const topcell_argument& argument) {
-  return argument.name && std::string_view(argument.name) == "generator";
+  return argument.name && argument.name[0] == 'g' && std::string_view(argument.name) == "generator";
 }
 
 std::optional<Generator> generator_in(const topcell_argument& argument, const topcell_op& op,
@@ -62,6 +62,7 @@ Tensors run_op(const topcell_op& op, const topcell_argument* arguments, size_t c
   BoundArguments bound(op.entry, op.names);
   Unlisted unlisted{.writes_statistics = true};  // as in PyTorch
   for (const topcell_argument& argument : array(arguments, count, "the array of arguments")) {
+    if (bound.add_if_plain_tensor(argument)) continue;
     if (is_generator(argument)) {
       unlisted.generator = generator_in(argument, op, bound);
     } else {
