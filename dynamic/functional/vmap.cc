@@ -104,8 +104,9 @@ Tensors detail::run_mapped(const ListFunction& function, const Tensors& argument
   const Dims in_dims = dims_by_tensor(options.in_dims, grouping, arguments.size(), "in_dims");
   Tensors stacks;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!in_dims[i]) continue;
-    stacks.push_back(resolved(stack_of_argument(arguments[i], i, *in_dims[i])));
+    const std::optional<int64_t> dim = in_dims[i];
+    if (!dim) continue;
+    stacks.push_back(resolved(stack_of_argument(arguments[i], i, *dim)));
     require_same_length(stacks[0], stacks[stacks.size() - 1], at);
   }
   if (stacks.empty()) op::fail("needs at least one mapped argument, whose size is that of the batch");
@@ -124,13 +125,14 @@ Tensors detail::run_mapped(const ListFunction& function, const Tensors& argument
   const Dims out_dims = dims_by_tensor(options.out_dims, {}, results.size(), "out_dims");
   Tensors placed;
   for (size_t k = 0; k < results.size(); ++k) {
-    if (!out_dims[k]) {
+    const std::optional<int64_t> dim = out_dims[k];
+    if (!dim) {
       op::require(!is_mapped_at(results[k], level), "result {} differs between the elements, so it needs a dim", k);
       placed.push_back(results[k]);
       continue;
     }
     const Tensor stack = mapped_call.stack_of(results[k]);
-    placed.push_back(contiguous(*out_dims[k] == 0 ? stack : movedim(stack, 0, *out_dims[k])));
+    placed.push_back(contiguous(*dim == 0 ? stack : movedim(stack, 0, *dim)));
   }
   return placed;
 }
