@@ -23,6 +23,8 @@ include(cmake/OpHeaders.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      runtime/*.cc grad/*.cc dynamic/*.cc nn/*.cc interop/*.cc)
 list(FILTER sources EXCLUDE REGEX "^interop/(onnx|mpi|data)/")
+# A definition keeps this file out of a unity build. It stays out without one too, so that no other files meet it.
+set_source_files_properties(runtime/ops/families.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(TOPCELL_SCIENCE)
   file(GLOB_RECURSE science_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} science/*.cc)
   # They come last, so that a unity build joins the other files in the same way with and without them.

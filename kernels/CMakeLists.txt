@@ -6,6 +6,8 @@ target_compile_options(topcell_kernels PRIVATE -fno-math-errno)
 target_link_libraries(topcell_kernels PRIVATE TBB::tbb)
 topcell_add_to_core(topcell_kernels $<TARGET_OBJECTS:topcell_kernels>)
 
+# A definition keeps this file out of a unity build. It stays out without one too, so that no other files meet it.
+set_source_files_properties(families/map_functions.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 file(GLOB science_sources CONFIGURE_DEPENDS science/*.cc)
 if(TOPCELL_SCIENCE AND science_sources)
   set_source_files_properties(families/map_functions.cc PROPERTIES COMPILE_DEFINITIONS TOPCELL_SCIENCE)
