@@ -4,6 +4,7 @@
 #include "dynamic/functional/subgraphs.h"
 #include "runtime/graph/graph_types.h"
 #include "runtime/modes/observer.h"
+#include "runtime/ops/batching.h"
 
 namespace topcell {
 namespace op {
@@ -73,7 +74,7 @@ struct BranchOp : ControlFlowOp {
       stacks.push_back(b.is_mapped(i));
     }
     const auto mapping = [&](const Graph& graph) {
-      return [&](const Tensors& inputs) { return map_graph(graph, b.level(), inputs, stacks); };
+      return [&](const Tensors& inputs) { return call_mapped(b.level(), as_ops(graph), inputs, stacks); };
     };
     return cond(b[1], mapping(flow().graphs[0]), mapping(flow().graphs[1]), captured);
   }

@@ -9,6 +9,7 @@
 #include "dynamic/functional/derivatives.h"
 #include "dynamic/functional/subgraphs.h"
 #include "runtime/dispatch/op_table.h"
+#include "runtime/func_graph/evaluation.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/modes/transform.h"
 #include "runtime/ops/batching.h"
@@ -66,8 +67,7 @@ class Meter final : public Transform {
     detail::execute(op, inputs, results);
     for (const Tensor& result : results) {
       if (maps() && !is_mapped(result)) continue;
-      const op::Shape shape =
-          is_placeholder(result) ? tracer_of(result).type_of(result).shape : op::Shape(shaped(result));
+      const op::Shape shape = ir::type_of(result).shape;
       int64_t count = 1;
       for (int dim = 0; dim < shape.rank(); ++dim) count *= shape[dim].emitter() ? 1 : shape[dim].raw();
       largest_ = std::max(largest_, count);

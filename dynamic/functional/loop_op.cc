@@ -171,7 +171,7 @@ struct LoopOp : ControlFlowOp {
       }
     }
     const auto turn = [&](const Tensors& carry, const Tensors& entries) {
-      const Tensors given = map_graph(body(), b.level(), join(carry, entries, captured), stacks);
+      const Tensors given = call_mapped(b.level(), as_ops(body()), join(carry, entries, captured), stacks);
       return Scanned{part_of(given, 0, carry.size()), part_of(given, carry.size())};
     };
     auto [results, outputs] = scan(turn, init, sequences, {.reverse = flow().kind == FlowKind::reverse_scan});

@@ -130,9 +130,8 @@ void Mapper::write(const Tensor& target, const Tensor& source) {
   if (batch.is_mapped(1) && !batch.is_mapped(0)) {
     op::fail(
         "vmap{} maps the source, but all its elements would write to this one target; map the target too, as "
-        "zeros_like of a mapped "
-        "tensor and the buffers from nn::stack_state are. A batch norm may also run in eval mode, or without running "
-        "statistics",
+        "zeros_like of a mapped tensor and the buffers from nn::stack_state are. A batch norm may also run in eval "
+        "mode, or without running statistics",
         level_.at);
   }
   if (!is_placeholder(target) && !is_placeholder(source)) {

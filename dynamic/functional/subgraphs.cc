@@ -10,7 +10,6 @@
 #include "grad/passes/passes.h"
 #include "runtime/graph/graph_types.h"
 #include "runtime/graph/run_as_ops.h"
-#include "runtime/ops/batching.h"
 
 namespace topcell {
 namespace {
@@ -136,20 +135,6 @@ Tensors as_variables(const Tensors& inputs) {
   for (const Tensor& input : inputs)
     variables.push_back(is_differentiable(input.dtype()) ? to(input, input.dtype()) : input);
   return variables;
-}
-
-Tensors map_graph(const Graph& graph, const MapLevel& level, const Tensors& inputs, const std::vector<bool>& stacks) {
-  Tensors mapped_inputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (stacks[i]) mapped_inputs.push_back(inputs[i]);
-  }
-  const auto for_one = [&](const Tensors& elements) {
-    const Tensor* next = elements.begin();
-    Tensors arguments;
-    for (size_t i = 0; i < inputs.size(); ++i) arguments.push_back(stacks[i] ? *next++ : inputs[i]);
-    return replay(graph, arguments);
-  };
-  return call_mapped(level, for_one, mapped_inputs);
 }
 
 // A `Tape` would compare the seeds' sizes as numbers, which symbols are not.

@@ -32,9 +32,6 @@ Tensors pull_back_through(const ListFunction& function, const Tensors& inputs, c
 /// in each position.
 Tensors as_variables(const Tensors& inputs);
 
-/// Calls a graph under `vmap`. Those inputs that are `stacks` are mapped, and at least one is.
-Tensors map_graph(const Graph& graph, const MapLevel& level, const Tensors& inputs, const std::vector<bool>& stacks);
-
 /// Gives the next of the gradients to each input from `first` on that is `wanted`, and leaves the others unreached.
 void give_gradients(op::GradBuilder& g, int first, const std::vector<bool>& wanted, const Tensors& gradients);
 

@@ -7,7 +7,7 @@
 #include "dynamic/functional/mapper.h"
 #include "dynamic/functional/subgraphs.h"
 #include "runtime/dispatch/audit.h"
-#include "runtime/graph/tracer.h"
+#include "runtime/func_graph/evaluation.h"
 #include "runtime/ops/batching.h"
 
 namespace topcell {
@@ -31,12 +31,8 @@ Dims dims_by_tensor(const MappedDims& given, const Ints& grouping, size_t count,
   return each;
 }
 
-op::Size length_of(const Tensor& stack) {
-  return is_placeholder(stack) ? tracer_of(stack).type_of(stack).shape[0] : op::Size(stack.body().sizes[0]);
-}
-
 void require_same_length(const Tensor& first, const Tensor& other, Location at) {
-  const op::Size a = length_of(first), b = length_of(other);
+  const op::Size a = ir::type_of(first).shape[0], b = ir::type_of(other).shape[0];
   op::require(ErrorKind::shape, op::same(a, b),
               "the mapped sizes must match, but are {} and {}{}; check in_dims, where an argument that serves all "
               "elements is `unmapped`",
@@ -88,11 +84,16 @@ class MappedCall {
 
 }  // namespace
 
-Tensors call_mapped(const MapLevel& level, const ListFunction& function, const Tensors& stacks) {
+Tensors call_mapped(const MapLevel& level, const ListFunction& function, const Tensors& inputs,
+                    const std::vector<bool>& is_stack) {
   const op::Call call("vmap", level.at);
-  const MappedCall mapped_call(level, resolved(stacks[0]));
+  const size_t first_stack = std::find(is_stack.begin(), is_stack.end(), true) - is_stack.begin();
+  const MappedCall mapped_call(level, resolved(inputs[first_stack]));
   Tensors elements;
-  for (const Tensor& stack : stacks) elements.push_back(mapped_call.element_of(resolved(stack)));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_shared = i < is_stack.size() && !is_stack[i];
+    elements.push_back(is_shared ? inputs[i] : mapped_call.element_of(resolved(inputs[i])));
+  }
   Tensors results;
   for (const Tensor& result : mapped_call.run(function, elements)) results.push_back(mapped_call.stack_of(result));
   return results;

@@ -10,10 +10,12 @@
 
 namespace topcell {
 
-/// Calls `function` on one element of each of `stacks`, and gives the stacks of its results. There is at least one
-/// stack, and all are equally long. Mapped tensors that an earlier call with this level has made are valid again.
+/// Calls `function` on one element of each input that `is_stack`, and gives the stacks of its results. The other inputs
+/// are passed as they are, and those past the end of the flags are stacks. There is at least one stack, and all are
+/// equally long. Mapped tensors that an earlier call with this level has made are valid again.
 /// `dynamic/functional/` defines it.
-Tensors call_mapped(const MapLevel& level, const ListFunction& function, const Tensors& stacks);
+Tensors call_mapped(const MapLevel& level, const ListFunction& function, const Tensors& inputs,
+                    const std::vector<bool>& is_stack = {});
 
 namespace op {
 

@@ -157,20 +157,13 @@ struct MappedBackward {
   std::vector<bool> is_stack = {};  // for each input
 
   Tensors operator()(const BackwardArguments& given) const {
-    Tensors stacks;
-    for (size_t i = 0; i < is_stack.size(); ++i) {
-      if (is_stack[i]) stacks.push_back(given.inputs[i]);
-    }
     const auto for_one = [&](const Tensors& elements) {
-      const Tensor* next = elements.begin();
-      Tensors operands = closure;
-      for (size_t i = 0; i < is_stack.size(); ++i) operands.push_back(is_stack[i] ? *next++ : given.inputs[i]);
-      while (next != elements.end()) operands.push_back(*next++);
+      const Tensors operands = join(closure, elements);
       const CallBackward backward{static_cast<int>(is_stack.size())};
       return may_be_differentiated() ? backward.run_recorded(operands) : backward.run(operands);
     };
     Tensors gradients;
-    for (const Tensor& stack : call_mapped(level, for_one, join(stacks, given.outputs, given.seeds))) {
+    for (const Tensor& stack : call_mapped(level, for_one, join(given.inputs, given.outputs, given.seeds), is_stack)) {
       const detail::Internal internal;
       gradients.push_back(is_stack[gradients.size()] ? stack : to(sum(stack, 0), stack.dtype()));
     }
@@ -237,11 +230,7 @@ struct Underivable {
     }
     g.give(g.input(0), dy);
   }
-  Batched batch(const Batch& b) const {
-    Tensors inputs = b.stacked(0);
-    for (size_t i = 1; i < b.size(); ++i) inputs.push_back(b[i]);
-    return call(*this, inputs);
-  }
+  Batched batch(const Batch& b) const { return call(*this, stacked_inputs(b, input(0))); }
 };
 
 }  // namespace
