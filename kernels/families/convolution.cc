@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <cstring>
 
 #include "kernels/families/convolution_table.h"
 #include "kernels/families/depthwise_table.h"
@@ -12,6 +13,9 @@
 #include "kernels/layout/matrix.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/machine/threads.h"
+#include "kernels/layout/move.h"
+#include "kernels/families/reduce.h"
+#include "kernels/families/product_table.h"
 
 namespace topcell::kernels {
 namespace {
@@ -21,7 +25,7 @@ bool has_output(const Convolution& shape) {
 }
 
 // The inputs `first`, `first + stride` and so on all meet the same taps. So their gradient is a plain convolution of
-// d_out with those taps in reverse, and no zeros need be put between its elements.
+// d_out with those taps in reverse, and no zeros need be put between its elements. Every phase is as long as the first.
 struct Phase {
   WindowAxis axis;
   int64_t last_tap;
@@ -33,7 +37,7 @@ struct Phase {
     const int64_t common = std::gcd(forward.stride, forward.dilation);
     tap_step = forward.stride / common;
     axis = {.input = forward.output,
-            .output = divide_up(forward.input - first, forward.stride),
+            .output = divide_up(forward.input, forward.stride),
             .kernel = divide_up(last_tap + 1, tap_step),
             .padding = reach() / forward.stride,
             .dilation = forward.dilation / common};
@@ -63,24 +67,73 @@ int64_t weight_bytes(const Convolution& shape) {
          item_size(shape.dtype);
 }
 
-// Each phase passes over all of d_in, so large planes are taken this many groups at a time, which stay in the cache.
-constexpr int64_t sliced_groups = 16;
+// Planes that are split into the phases of a stride, each of which is a tensor of its own.
+class PhasedPlanes {
+ public:
+  PhasedPlanes(const Convolution& shape, int64_t planes)
+      : h_(shape.height), w_(shape.width), item_(item_size(shape.dtype)), planes_(planes) {}
 
-void convolve_phases(const Convolution& shape, void* d_in, const void* d_out, const void* weight, const void* bias) {
-  const WindowAxis &h = shape.height, &w = shape.width;
+  char* phase(int64_t y, int64_t x) const { return memory_.as<char>() + (y * across_ + x) * phase_bytes(); }
+  int64_t phase_bytes() const { return planes_ * rows_ * columns_ * item_; }
+
+  // The phases of a plane's columns are woven into rows, and then those are dealt out.
+  void join(char* out) const {
+    const int64_t size = rows_ * columns_, row_bytes = w_.input * item_, woven_row = columns_ * across_ * item_;
+    const auto nanoseconds = static_cast<double>(planes_ * (h_.input * w_.input + 200)) / 4;
+    for_ranges(planes_, 4096 / size + 1, nanoseconds, [&](int64_t begin, int64_t end) {
+      const Scratch woven((end - begin) * rows_ * woven_row);
+      for (int64_t y = 0; y < down_; ++y) {
+        move_grid({woven.as<char>(), across_ * item_, item_}, {phase(y, 0) + begin * size * item_, item_, phase_bytes()},
+                  (end - begin) * size, across_, item_);
+        for (int64_t plane = begin; plane < end; ++plane) {
+          move_grid({out + (plane * h_.input + y) * row_bytes, h_.stride * row_bytes, item_},
+                    {woven.as<char>() + (plane - begin) * rows_ * woven_row, woven_row, item_},
+                    divide_up(h_.input - y, h_.stride), w_.input, item_);
+        }
+      }
+    });
+  }
+
+ private:
+  const WindowAxis h_, w_;
+  const int64_t item_, planes_;
+  const int64_t down_ = std::min(h_.stride, h_.input), across_ = std::min(w_.stride, w_.input);
+  const int64_t rows_ = divide_up(h_.input, h_.stride), columns_ = divide_up(w_.input, w_.stride);
+  const Scratch memory_{down_ * across_ * phase_bytes()};
+};
+
+void convolve_phase(const Convolution& shape, int64_t y, int64_t x, void* phase, const void* d_out, const void* weight,
+                    const void* bias) {
+  const Phase down(shape.height, y), across(shape.width, x);
+  if (!bias && down.axis.kernel * across.axis.kernel == 0) {
+    const int64_t count = shape.batch * shape.in_channels * down.axis.output * across.axis.output;
+    std::memset(phase, 0, count * item_size(shape.dtype));
+    return;
+  }
   const Scratch taps(weight_bytes(shape));
-  for (int64_t y = 0; y < std::min(h.stride, h.input); ++y) {
-    for (int64_t x = 0; x < std::min(w.stride, w.input); ++x) {
-      const Phase down(h, y), across(w, x);
-      with_float_type(shape.dtype, [&]<class T>() {
-        select_taps(taps.as<T>(), static_cast<const T*>(weight), shape, down, across);
-      });
-      const Convolution reverse{shape.dtype,  shape.batch, shape.out_channels, shape.in_channels,
-                                shape.groups, down.axis,   across.axis};
-      void* corner = static_cast<char*>(d_in) + (y * w.input + x) * item_size(shape.dtype);
-      convolution_table().correlate(
-          {reverse, d_out, bias, true, taps.as<void>(), corner, h.input * w.input, h.stride * w.input, w.stride});
+  with_float_type(shape.dtype,
+                  [&]<class T>() { select_taps(taps.as<T>(), static_cast<const T*>(weight), shape, down, across); });
+  const Convolution reverse{shape.dtype,  shape.batch, shape.out_channels, shape.in_channels,
+                            shape.groups, down.axis,   across.axis};
+  convolution_table().correlate({reverse, d_out, bias, true, taps.as<void>(), phase});
+}
+
+// It takes so many images at a time that their phases stay in the cache, unless the weights would outweigh them.
+void convolve_phases(const Convolution& shape, char* d_in, const char* d_out, const void* weight, const void* bias) {
+  const WindowAxis &h = shape.height, &w = shape.width;
+  const int64_t in_bytes = shape.in_channels * h.input * w.input * item_size(shape.dtype);
+  const int64_t out_bytes = shape.out_channels * h.output * w.output * item_size(shape.dtype);
+  const int64_t images = even_piece(shape.batch, ((4 << 20) + 8 * weight_bytes(shape)) / in_bytes + 1);
+  for (int64_t first = 0; first < shape.batch; first += images) {
+    Convolution part = shape;
+    part.batch = std::min(images, shape.batch - first);
+    const PhasedPlanes phases(shape, part.batch * shape.in_channels);
+    for (int64_t y = 0; y < std::min(h.stride, h.input); ++y) {
+      for (int64_t x = 0; x < std::min(w.stride, w.input); ++x) {
+        convolve_phase(part, y, x, phases.phase(y, x), d_out + first * out_bytes, weight, bias);
+      }
     }
+    phases.join(d_in + first * in_bytes);
   }
 }
 
@@ -113,30 +166,49 @@ void mix_channels(const Convolution& shape, bool transposed, void* to, const voi
   product(view(to, images(m)), view(weight, weights), view(from, images(k)), {.accumulate = bias != nullptr});
 }
 
+// d_weight[group] = the sum over the images of d_out[image, group] in[image, group]ᵀ. The product reads its left
+// factor where it lies and transposes the right one, so the side with more channels goes on the left.
+template <class T>
+void sum_channel_products(const Convolution& shape, T* d_weight, const T* d_out, const T* in) {
+  const int64_t groups = shape.groups, pixels = shape.height.input * shape.width.input;
+  const int64_t sources = shape.in_channels / groups, results = shape.out_channels / groups, size = sources * results;
+  const bool swaps = sources > results;
+  const int64_t m = swaps ? sources : results, n = swaps ? results : sources;
+  const T *left = swaps ? in : d_out, *right = swaps ? d_out : in;
+  // A task takes a band of one group's rows. If that makes few tasks, it takes only a share of the images.
+  const int64_t band = even_piece(m, 192), bands = divide_up(m, band);
+  const int64_t shares = std::clamp<int64_t>(8 / (groups * bands), 1, shape.batch);
+  const Scratch memory(shares * groups * size * sizeof(T));
+  const double nanoseconds = static_cast<double>(shape.batch * groups * pixels) * static_cast<double>(size) / 50;
+  for_tasks(shares * groups * bands, nanoseconds, [&](int64_t task) {
+    const int64_t share = task / bands / groups, group = task / bands % groups, row = task % bands * band;
+    const int64_t first = shape.batch * share / shares, end = shape.batch * (share + 1) / shares;
+    for (int64_t image = first; image < end; ++image) {
+      const int64_t position = (image * groups + group) * pixels;
+      const Product<T> product{m, n, pixels, {memory.as<T>() + task / bands * size, n}, {left + position * m, pixels},
+                               {right + position * n, 1, pixels}, image > first};
+      run_product(product.part(row, 0, std::min(band, m - row), n));
+    }
+  });
+  const Scratch total(groups * size * sizeof(T));
+  const int64_t sizes[] = {shares, groups * size}, strides[] = {groups * size, 1};
+  reduce(Reduction::sum, swaps ? total.as<T>() : d_weight, {memory.as<T>(), shape.dtype, 2, sizes, strides}, 1);
+  for (int64_t group = 0; swaps && group < groups; ++group) {
+    constexpr int64_t item = sizeof(T);
+    move_grid({reinterpret_cast<char*>(d_weight + group * size), m * item, item},
+              {total.as<char>() + group * size * item, item, n * item}, n, m, item);
+  }
+}
+
 void convolve_directly(const Convolution& shape, void* out, const void* in, const void* weight, const void* bias) {
   if (is_channel_mix(shape)) return mix_channels(shape, false, out, in, weight, bias);
-  const int64_t width = shape.width.output;
-  convolution_table().correlate({shape, in, bias, false, weight, out, shape.height.output * width, width, 1});
+  convolution_table().correlate({shape, in, bias, false, weight, out});
 }
 
 void transpose_directly(const Convolution& shape, void* d_in, const void* d_out, const void* weight, const void* bias) {
   if (is_channel_mix(shape)) return mix_channels(shape, true, d_in, d_out, weight, bias);
-  const int64_t plane = shape.height.input * shape.width.input;
-  if (shape.height.stride * shape.width.stride == 1 || shape.groups < sliced_groups || plane < 1024)
-    return convolve_phases(shape, d_in, d_out, weight, bias);
-  const int64_t sources = shape.in_channels / shape.groups, results = shape.out_channels / shape.groups;
-  const int64_t slices = divide_up(shape.groups, sliced_groups), item = item_size(shape.dtype);
-  const auto nanoseconds = static_cast<double>(shape.batch * shape.in_channels * plane) / 2;
-  for_tasks(shape.batch * slices, nanoseconds, [&](int64_t task) {
-    const int64_t first = task % slices * sliced_groups, groups = std::min(sliced_groups, shape.groups - first);
-    const int64_t position = task / slices * shape.groups + first;
-    convolve_phases(
-        {shape.dtype, 1, groups * sources, groups * results, groups, shape.height, shape.width},
-        static_cast<char*>(d_in) + position * sources * plane * item,
-        static_cast<const char*>(d_out) + position * results * shape.height.output * shape.width.output * item,
-        static_cast<const char*>(weight) + first * (weight_bytes(shape) / shape.groups),
-        bias ? static_cast<const char*>(bias) + first * sources * item : nullptr);
-  });
+  if (shape.height.stride * shape.width.stride == 1) return convolve_phase(shape, 0, 0, d_in, d_out, weight, bias);
+  convolve_phases(shape, static_cast<char*>(d_in), static_cast<const char*>(d_out), weight, bias);
 }
 
 // With fewer channels or tiles, the transforms would cost more than they save.
@@ -191,7 +263,7 @@ void convolve(const Convolution& shape, void* out, const void* in, const void* w
 
 void convolve_transposed(const Convolution& shape, void* d_in, const void* d_out, const void* weight,
                          const void* bias) {
-  if (shape.batch == 0 || shape.in_channels == 0) return;
+  if (shape.batch * shape.in_channels * shape.height.input * shape.width.input == 0) return;
   if (suits_flat_planes(shape) && (has_few_taps(shape) || shape.width.stride > 1)) {
     return depthwise_table().transposed(shape, d_in, d_out, weight, bias);
   }
@@ -208,6 +280,11 @@ void convolve_weight_gradient(const Convolution& shape, void* d_weight, const vo
   }
   const int64_t count = weight_bytes(shape) / item_size(shape.dtype);
   const auto directly = [&](void* result) { convolution_table().weight_gradient(shape, result, d_out, in); };
+  if (is_channel_mix(shape) && !suits_flat_planes(shape)) {
+    return with_float_type(shape.dtype, [&]<class T>() {
+      sum_channel_products(shape, static_cast<T*>(d_weight), static_cast<const T*>(d_out), static_cast<const T*>(in));
+    });
+  }
   if (suits_flat_planes(shape)) {
     depthwise_table().weight_gradient(shape, d_weight, d_out, in);
     if (have_finite_total(shape.dtype, d_weight, count)) return;

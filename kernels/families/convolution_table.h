@@ -5,7 +5,7 @@
 
 namespace topcell::kernels {
 
-/// A convolution whose weights and output are strided, which makes it serve for the transposed one too.
+/// A convolution whose weights may be transposed, which makes it serve for the transposed one too.
 /// Its padding may be negative and its kernel empty, but its output is not empty.
 struct Correlation {
   Convolution shape;
@@ -15,10 +15,6 @@ struct Correlation {
   bool channels_last;
   const void* weight;
   void* out;
-  /// From one plane of `out` to the next, and from one row and column.
-  int64_t plane_step;
-  int64_t row_step;
-  int64_t column_step;
 };
 
 struct ConvolutionTable {

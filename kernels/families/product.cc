@@ -12,14 +12,11 @@
 namespace topcell::kernels {
 namespace {
 
-void run(const Product<float>& product) { product_table().floats(product); }
-void run(const Product<double>& product) { product_table().doubles(product); }
-void run(const Product<float, Float16>& product) { product_table().float16s(product); }
-void run(const Product<float, Bfloat16>& product) { product_table().bfloat16s(product); }
+using kernels::run_product;
 
 // Integers are multiplied as unsigned ones, which wrap.
 template <class T>
-void run(const Product<T>& product) {
+void run_product(const Product<T>& product) {
   for (int64_t i = 0; i < product.m; ++i) {
     for (int64_t j = 0; j < product.n; ++j) {
       T sum = 0;
@@ -64,7 +61,7 @@ void run_in_pieces(const Product<T, Stored>& shape, int64_t batch, double nanose
   for_tasks(batch * pieces, nanoseconds, [&](int64_t task) {
     const int64_t row = task % pieces / columns.count, column = task % columns.count;
     const int64_t i = rows.start(row), j = columns.start(column);
-    run(item(task / pieces).part(i, j, rows.start(row + 1) - i, columns.start(column + 1) - j));
+    run_product(item(task / pieces).part(i, j, rows.start(row + 1) - i, columns.start(column + 1) - j));
   });
 }
 
@@ -108,7 +105,7 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
   };
   const double each = nanoseconds_of(m, n, k, sizeof(T)), all = each * static_cast<double>(batch);
   if (all >= parallel_nanoseconds && each >= parallel_nanoseconds / 4) return run_in_pieces(item(0), batch, all, item);
-  if (batch == 1) return run(item(0));
+  if (batch == 1) return run_product(item(0));
   // Along the last of the leading dimensions, each product is a step from the one before.
   const int64_t line = out.sizes[out.rank - 3], a_step = matrix_step(a), b_step = matrix_step(b);
   const auto grain = static_cast<int64_t>(parallel_nanoseconds / 16 / each) + 1;
@@ -116,7 +113,7 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
     while (index < end) {
       Product<T, Stored> next = item(index);
       const int64_t stop = std::min(end, index - index % line + line);
-      for (run(next); ++index < stop; run(next)) {
+      for (run_product(next); ++index < stop; run_product(next)) {
         next.out.data += m * n;
         next.a.data += a_step;
         next.b.data += b_step;

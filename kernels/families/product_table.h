@@ -46,4 +46,10 @@ struct ProductTable {
 
 TOPCELL_DECLARE_WIDE(ProductTable, product);
 
+/// `multiply`, through the table.
+inline void run_product(const Product<float>& product) { product_table().floats(product); }
+inline void run_product(const Product<double>& product) { product_table().doubles(product); }
+inline void run_product(const Product<float, Float16>& product) { product_table().float16s(product); }
+inline void run_product(const Product<float, Bfloat16>& product) { product_table().bfloat16s(product); }
+
 }  // namespace topcell::kernels

@@ -62,15 +62,16 @@ void repeat(char* out, int64_t done, int64_t size) {
 template <int bytes>
 void move_items(Grid out, Grid in, int64_t rows, int64_t columns) {
   const bool long_rows = out.column_stride == bytes && columns * bytes >= 32;
+  const bool turns = out.column_stride == bytes && in.row_stride == bytes && in.column_stride != 0 && rows >= 16;
   const int64_t row_bytes = columns * bytes;
   if (in.row_stride == 0 && rows > 8 && row_bytes <= 256 && out.column_stride == bytes && out.row_stride == row_bytes) {
     move_items<bytes>(out, in, 1, columns);
     repeat(out.data, row_bytes, rows * row_bytes);
   } else if (out.column_stride == bytes && in.column_stride == bytes && row_bytes >= 8) {
     move_rows(out, in, rows, row_bytes);
-  } else if (bytes == 4 && long_rows) {
+  } else if (bytes == 4 && (long_rows || turns)) {
     move_table().floats(elements_of<float>(out), elements_of<const float>(in), rows, columns);
-  } else if (bytes == 8 && long_rows) {
+  } else if (bytes == 8 && (long_rows || turns)) {
     move_table().doubles(elements_of<double>(out), elements_of<const double>(in), rows, columns);
   } else if (long_rows && in.column_stride == 0) {
     for (int64_t i = 0; i < rows; ++i) fill_row<bytes>(at(out, i, 0), at(in, i, 0), columns);

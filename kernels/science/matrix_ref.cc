@@ -25,7 +25,7 @@ void multiply_into_rows(const MatrixRef<T>& out, const MatrixRef<T>& a, const Ma
   const Product<T> product{out.rows, out.columns, a.columns, out, a, b, accumulate};
   const double nanoseconds = 0.005 * sizeof(T) * static_cast<double>(out.rows * out.columns) * a.columns;
   for_ranges(out.rows, even_piece(out.rows, 128), nanoseconds, [&](int64_t begin, int64_t end) {
-    entry_for<T>(product_table())(product.part(begin, 0, end - begin, out.columns));
+    run_product(product.part(begin, 0, end - begin, out.columns));
   });
 }
 

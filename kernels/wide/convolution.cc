@@ -6,22 +6,6 @@
 namespace topcell::kernels {
 namespace {
 
-// to[i * step] = from[i], where a whole packet may be read at any position of `from`. What lies between keeps its bits.
-template <class T>
-void spread(T* to, int64_t step, const T* from, int64_t count) {
-  if (step != 2) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i) to[i * step] = from[i];
-    return;
-  }
-  for_packets<T>(2 * count - 1, [&](auto cursor) {
-    [&]<int... i>(std::integer_sequence<int, i...>) {
-      const Packet<T> values = load(from + cursor.at / 2), old = cursor.load(to);
-      cursor.store(to, __builtin_shufflevector(values, old, (i % 2 ? lanes<T> + i : i / 2)...));
-    }(std::make_integer_sequence<int, lanes<T>>{});
-  });
-}
-
 // out[channel, pixel] = the sum over taps of weight[channel, tap] windows[pixel, tap]
 template <class T>
 class Correlator {
@@ -66,33 +50,15 @@ class Correlator {
       copy_matrix<T>(to.from(taps), {static_cast<const T*>(job_.bias) + panel.first, 0, panel.step}, 1, panel.count);
   }
 
-  // Calls `fill(image, to)` for each image, with room for [the panel's channels, the patch's pixels in that image].
-  template <class Fill>
-  void write(const Patch& patch, const Panel& panel, const Fill& fill) const {
-    const int64_t step = job_.column_step, channel_step = panel.step * job_.plane_step;
-    const bool in_place = step == 1 && job_.row_step == job_.shape.width.output;
-    const Scratch memory(in_place ? 0 : (panel.count * patch.plane() + lanes<T>)*sizeof(T));
-    for (int64_t image = 0; image < patch.images; ++image) {
-      const int64_t plane = (patch.image + image) * job_.shape.out_channels + panel.first;
-      T* out = static_cast<T*>(job_.out) + plane * job_.plane_step + patch.row * job_.row_step + patch.column * step;
-      fill(image, in_place ? Matrix<T>{out, channel_step} : Matrix<T>{memory.as<T>(), patch.plane()});
-      if (in_place) continue;
-      const T* from = memory.as<T>();
-      for (int64_t c = 0; c < panel.count; ++c) {
-        for (int64_t y = 0; y < patch.rows; ++y, from += patch.columns) {
-          spread(out + c * channel_step + y * job_.row_step, step, from, patch.columns);
-        }
-      }
-    }
-  }
-
   void run_panel(const Patch& patch, const Panel& panel, const T* copy, Matrix<const T> weights) const {
     if (patches_.along == Along::rows) {
-      return write(patch, panel, [&](int64_t image, Matrix<T> to) {
+      for (int64_t image = 0; image < patch.images; ++image) {
         const T* source = copy + patches_.pixel_offsets()[image * patch.plane()];
-        if (panel.count == 1) return along_rows<1>(to, patch, 1, source, weights);
-        along_rows<row_channels>(to, patch, panel.count, source, weights);
-      });
+        const Matrix<T> to = patches_.in_output(out_, patch, image, panel);
+        panel.count == 1 ? along_rows<1>(to, patch, 1, source, weights)
+                         : along_rows<row_channels>(to, patch, panel.count, source, weights);
+      }
+      return;
     }
     const Scratch memory(round_up(patch.pixels(), pixels_together) * patches_.width * sizeof(T));
     const Matrix<T> sums{memory.as<T>(), patches_.width};
@@ -101,9 +67,10 @@ class Correlator {
     } else {
       along_channels(sums, patch.pixels(), round_up(panel.count, lanes<T>), copy, weights);
     }
-    write(patch, panel, [&](int64_t image, Matrix<T> to) {
-      copy_matrix<T>(to, sums.from(image * patch.plane()).transposed(), panel.count, patch.plane());
-    });
+    for (int64_t image = 0; image < patch.images; ++image) {
+      const Matrix<T> by_channel = sums.from(image * patch.plane()).transposed();
+      copy_matrix<T>(patches_.in_output(out_, patch, image, panel), by_channel, panel.count, patch.plane());
+    }
   }
 
   // sums[pixels, channels]
@@ -174,6 +141,7 @@ class Correlator {
   static constexpr int pixels_together = 8;
 
   const Correlation& job_;
+  T* const out_ = static_cast<T*>(job_.out);
   const Patches<T> patches_;
   const int64_t panel_size_ = (patches_.taps + 1) * patches_.width;
   const Scratch packed_{patches_.bundles * patches_.panels * panel_size_ * int64_t{sizeof(T)}};
@@ -214,14 +182,6 @@ class WeightGradient {
     return {count * index / parts, count * (index + 1) / parts};
   }
 
-  // [the panel's channels, the patch's pixels in one image]
-  Matrix<const T> d_out_of(const Patch& patch, int64_t image, const Panel& panel) const {
-    const Convolution& shape = patches_.shape;
-    const int64_t plane = shape.height.output * shape.width.output,
-                  corner = patch.row * shape.width.output + patch.column;
-    return {d_out_ + ((patch.image + image) * shape.out_channels + panel.first) * plane + corner, panel.step * plane};
-  }
-
   void sum_patches(T* d_weight, int64_t bundle, Part panels, Part patches) const {
     const int64_t taps = patches_.taps, size = taps * patches_.width;
     const Scratch copy(patches_.copy_bytes()), memory((panels.end - panels.begin) * size * sizeof(T));
@@ -250,7 +210,7 @@ class WeightGradient {
     const Scratch memory(patch.pixels() * patches_.width * sizeof(T));
     const Matrix<T> d_out{memory.as<T>(), patches_.width};
     for (int64_t image = 0; image < patch.images; ++image) {
-      pack_rows(d_out.from(image * patch.plane()), d_out_of(patch, image, panel).transposed(), patch.plane(),
+      pack_rows(d_out.from(image * patch.plane()), patches_.in_output(d_out_, patch, image, panel).transposed(), patch.plane(),
                 panel.count);
     }
     if (patches_.along == Along::groups) return along_groups(sums, patch.pixels(), d_out.data, copy);
@@ -290,7 +250,7 @@ class WeightGradient {
       unrolled<taps_together>([&](int t) { from[t] = tap_in(copy, first + t); });
       const int64_t* offset = patches_.pixel_offsets();
       for (int64_t image = 0; image < patch.images; ++image) {
-        const T* row = d_out_of(patch, image, channel).data;
+        const T* row = patches_.in_output(d_out_, patch, image, channel).data;
         for (int64_t y = 0; y < patch.rows; ++y, row += patch.columns, offset += patch.columns) {
           for_packets<T>(patch.columns, [&](auto cursor) {
             const Packet<T> d = cursor.load(row);

@@ -133,6 +133,25 @@ struct Zeros : Scratch {
   T* data() const { return as<T>(); }
 };
 
+// A plane that will be needed next. The loops that multiply leave memory idle, so they ask for a part of it each turn.
+template <class T>
+class Upcoming {
+ public:
+  Upcoming(const T* plane, int64_t size, int64_t turns)
+      : next_(plane), end_(plane + size), lines_(divide_up(size, std::max<int64_t>(turns, 1) * line)) {}
+
+  void fetch_part() {
+    for (int64_t i = 0; i < lines_ && next_ < end_; ++i, next_ += std::min(line, end_ - next_)) prefetch(next_);
+  }
+
+ private:
+  static constexpr int64_t line = 64 / sizeof(T);
+
+  const T* next_;
+  const T* end_;
+  int64_t lines_;
+};
+
 struct Tap {
   int64_t offset;
   int64_t number;
@@ -221,7 +240,8 @@ void transposed(const Convolution& shape, T* d_in, const T* d_out, const T* weig
 
 // sums[tap, lanes] += d_out[i] · in[i + offset], over i up to `count`. The last tap is repeated to fill a round.
 template <class T>
-void add_products(T* sums, const T* d_out, const T* in, int64_t count, std::span<const Tap> taps) {
+void add_products(T* sums, const T* d_out, const T* in, int64_t count, std::span<const Tap> taps,
+                  Upcoming<T> next_d_out, Upcoming<T> next_in) {
   constexpr int taps_together = 9;
   constexpr int64_t run = 256 * lanes<T>;  // Short sums keep the rounding errors small.
   for (int64_t first = 0; first < std::ssize(taps); first += taps_together) {
@@ -230,6 +250,8 @@ void add_products(T* sums, const T* d_out, const T* in, int64_t count, std::span
     for (int64_t start = 0; start < count; start += run) {
       Packet<T> partial[taps_together] = {};
       for (int64_t i = start; i < std::min(count, start + run); i += lanes<T>) {
+        next_d_out.fetch_part();
+        next_in.fetch_part();
         const Packet<T> d = load(d_out + i);
         unrolled<taps_together>([&](int t) { partial[t] = multiply_add(d, load(from[t] + i), partial[t]); });
       }
@@ -254,7 +276,11 @@ void weight_gradient(const Convolution& shape, T* d_weight, const T* d_out, cons
       for (int64_t plane = channel; plane < shape.batch * shape.groups; plane += shape.groups) {
         flat.flatten_output(output, d_out + plane * flat.output_size);
         flat.flatten_input(input, in + plane * flat.input_size);
-        add_products<T>(sums.data(), output, input, flat.down.output * flat.pitch, taps.all);
+        const int64_t count = flat.down.output * flat.pitch, turns = count / lanes<T>;
+        const int64_t next = plane + shape.groups < shape.batch * shape.groups ? plane + shape.groups : plane;
+        add_products<T>(sums.data(), output, input, count, taps.all,
+                        {d_out + next * flat.output_size, flat.output_size, turns},
+                        {in + next * flat.input_size, flat.input_size, turns});
       }
       for (int64_t t = 0; t < flat.taps; ++t) {
         d_weight[channel * flat.taps + t] = sum_of_lanes(load(sums.data() + t * lanes<T>));

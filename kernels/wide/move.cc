@@ -5,49 +5,50 @@
 namespace topcell::kernels {
 namespace {
 
-// Shuffles are cheap within 16 bytes, so a transposition works on those, two at a time where registers allow.
+// Shuffles are cheapest within 16 bytes, which hold this many elements.
 template <class T>
-constexpr int short_side = 16 / sizeof(T);
-template <class T>
-constexpr int long_side = packet_bytes > 16 ? 2 * short_side<T> : short_side<T>;
-template <class T>
-using Strip = typename VectorOf<T, long_side<T>>::type;
+constexpr int least_side = 16 / sizeof(T);
 
-template <class T>
-Strip<T> load_strip(const T* low, [[maybe_unused]] int64_t distance) {
-#ifdef __AVX2__
-  return Strip<T>(
-      _mm256_loadu2_m128(reinterpret_cast<const float*>(low + distance), reinterpret_cast<const float*>(low)));
-#else
-  return load(low);
-#endif
-}
+template <class T, int count>
+using UnalignedVector [[gnu::vector_size(count * sizeof(T)), gnu::aligned(alignof(T))]] = T;
 
-// Within each 16 bytes, alternates the elements of that half of a and b.
-template <class T, int half>
-Strip<T> interleave(Strip<T> a, Strip<T> b) {
-  constexpr int side = short_side<T>;
-  return [&]<int... i>(std::integer_sequence<int, i...>) {
-    return __builtin_shufflevector(a, b, (i / side * side + (half * side + i % side) / 2 + i % 2 * long_side<T>)...);
-  }(std::make_integer_sequence<int, long_side<T>>{});
-}
-
-// to[short_side, long_side] = from[long_side, short_side], transposed.
-template <class T>
-[[gnu::flatten, gnu::always_inline]] inline void transpose_strips(T* to, int64_t to_stride, const T* from,
-                                                                  int64_t from_stride) {
-  constexpr int side = short_side<T>;
-  Strip<T> strips[side], mixed[side];
-  unrolled<side>([&](int r) { strips[r] = load_strip(from + r * from_stride, side * from_stride); });
-  unrolled<side / 2>([&](int) {
-    unrolled<side / 2>([&](int r) {
-      mixed[2 * r] = interleave<T, 0>(strips[r], strips[r + side / 2]);
-      mixed[2 * r + 1] = interleave<T, 1>(strips[r], strips[r + side / 2]);
+// Transposes the squares of 16 bytes that lie side by side in `least_side` rows.
+template <class T, int side, class Row>
+void transpose_least_squares(Row* rows) {
+  constexpr int small = least_side<T>;
+  constexpr auto low_halves = [](int i) { return i / small * small + i % small / 2 + i % 2 * side; };
+  constexpr auto high_halves = [](int i) { return i / small * small + (small + i % small) / 2 + i % 2 * side; };
+  unrolled<small / 2>([&](int) {
+    Row mixed[small];
+    unrolled<small / 2>([&](int r) {
+      mixed[2 * r] = shuffled(rows[r], rows[r + small / 2], low_halves);
+      mixed[2 * r + 1] = shuffled(rows[r], rows[r + small / 2], high_halves);
     });
-    unrolled<side>([&](int r) { strips[r] = mixed[r]; });
+    unrolled<small>([&](int r) { rows[r] = mixed[r]; });
   });
-  using Unaligned [[gnu::vector_size(sizeof(Strip<T>)), gnu::aligned(alignof(T))]] = T;
-  unrolled<side>([&](int r) { *reinterpret_cast<Unaligned*>(to + r * to_stride) = strips[r]; });
+}
+
+// A square is transposed once its four quarters are, and the two that lie off its diagonal have changed places.
+template <int side, int quarter, class Row>
+void swap_quarters(Row* rows) {
+  if constexpr (quarter < side) {
+    unrolled<side>([&](int r) {
+      if (r & quarter) return;
+      const Row upper = rows[r], lower = rows[r + quarter];
+      rows[r] = shuffled(upper, lower, [](int i) { return i & quarter ? side + i - quarter : i; });
+      rows[r + quarter] = shuffled(upper, lower, [](int i) { return i & quarter ? side + i : i + quarter; });
+    });
+    swap_quarters<side, 2 * quarter>(rows);
+  }
+}
+
+template <int side, class T>
+void transpose_square(T* to, int64_t to_stride, const T* from, int64_t from_stride) {
+  typename VectorOf<T, side>::type rows[side];
+  unrolled<side>([&](int r) { std::memcpy(&rows[r], from + r * from_stride, sizeof rows[r]); });
+  unrolled<side / least_side<T>>([&](int band) { transpose_least_squares<T, side>(rows + band * least_side<T>); });
+  swap_quarters<side, least_side<T>>(rows);
+  unrolled<side>([&](int r) { *reinterpret_cast<UnalignedVector<T, side>*>(to + r * to_stride) = rows[r]; });
 }
 
 // Calls `body(start)` for pieces of size `step` that cover [begin, end). The last may overlap what comes before it.
@@ -56,39 +57,65 @@ void cover(int64_t begin, int64_t end, int64_t step, Body body) {
   for (int64_t start = begin; start < end; start += step) body(std::min(start, end - step));
 }
 
-// Runs along `width` columns of `from` at a time.
-template <int width, class T>
-[[gnu::flatten]] void transpose_by_columns(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
+// It takes the largest squares that fit, so that each cache line is visited as seldom as may be.
+template <int side, class T>
+[[gnu::flatten, gnu::noinline]] void transpose(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
+  if constexpr (side > least_side<T>) {
+    if (std::min(rows, columns) < side) return transpose<side / 2>(to, from, rows, columns);
+  }
+  const auto square = [=](int64_t i, int64_t j) {
+    transpose_square<side>(to.at(i) + j, to.row_stride, from.at(0, j) + i, from.column_stride);
+  };
+  // The side whose lines are further apart is likelier to be out of the cache, so the inner loop runs along its lines.
   constexpr int64_t band = 512;
-  for (int64_t top = 0; top < rows; top += band) {
-    cover(0, columns, width, [&](int64_t left) {
-      cover(top, std::min(rows, top + band), short_side<T>, [&](int64_t i) {
-        unrolled<width / long_side<T>>([&](int strip) {
-          const int64_t j = left + strip * long_side<T>;
-          transpose_strips(to.at(i) + j, to.row_stride, from.data + j * from.column_stride + i, from.column_stride);
-        });
-      });
-    });
+  if (to.row_stride > std::abs(from.column_stride)) {
+    for (int64_t left = 0; left < columns; left += band) {
+      cover(0, rows, side,
+            [&](int64_t i) { cover(left, std::min(columns, left + band), side, [&](int64_t j) { square(i, j); }); });
+    }
+  } else {
+    for (int64_t top = 0; top < rows; top += band) {
+      cover(0, columns, side,
+            [&](int64_t j) { cover(top, std::min(rows, top + band), side, [&](int64_t i) { square(i, j); }); });
+    }
   }
 }
 
-// The side whose lines are further apart is likelier to be out of the cache, so the inner loop runs along its lines.
-template <class T>
-[[gnu::flatten]] void transpose(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
-  constexpr int band = 512, cache_line = 64 / sizeof(T);
-  if (to.row_stride > std::abs(from.column_stride) && from.column_stride % (8 * cache_line) != 0) {
-    for (int64_t left = 0; left < columns; left += band) {
-      cover(0, rows, short_side<T>, [&](int64_t i) {
-        cover(left, std::min(columns, left + band), long_side<T>,
-              [&](int64_t j) { transpose_strips(to.at(i) + j, to.row_stride, from.at(0, j) + i, from.column_stride); });
-      });
-    }
-  } else if (columns >= cache_line && to.row_stride > 4 * cache_line) {
-    // Rows this far apart may evict each other, so each cache line of them is finished at once.
-    transpose_by_columns<cache_line>(to, from, rows, columns);
-  } else {
-    transpose_by_columns<long_side<T>>(to, from, rows, columns);
+// Element e of the packets `out`, taken as one array, is element `source(e)` of the packets `in`.
+template <int count, int index = 0, class P, class Source>
+void regroup(P* out, const P* in, Source source) {
+  constexpr int width = lanes<LaneOf<P>>;
+  out[index] = shuffled(in[0], in[1], [](int i) { return Source{}(index * width + i) % (2 * width); });
+  if constexpr (count == 3) {
+    out[index] = shuffled(out[index], in[2], [](int i) {
+      const int element = Source{}(index * width + i);
+      return element < 2 * width ? i : element - width;
+    });
   }
+  if constexpr (index + 1 < count) regroup<count, index + 1>(out, in, source);
+}
+
+// Two or three lines are too few for a square. These are for a side that has them woven together, as a pixel has its
+// colours. to[length, count] = from[count, length]
+template <int count, class T>
+[[gnu::flatten]] void weave(T* to, Matrix<const T> from, int64_t length) {
+  cover(0, length, lanes<T>, [&](int64_t at) {
+    Packet<T> lines[count], woven[count];
+    unrolled<count>([&](int k) { lines[k] = load(from.at(k) + at); });
+    regroup<count>(woven, lines, [](int e) { return e % count * lanes<T> + e / count; });
+    unrolled<count>([&](int k) { store(to + at * count + k * lanes<T>, woven[k]); });
+  });
+}
+
+// to[count, length] = from[length, count]
+template <int count, class T>
+[[gnu::flatten]] void unweave(Matrix<T> to, const T* from, int64_t length) {
+  cover(0, length, lanes<T>, [&](int64_t at) {
+    Packet<T> lines[count], woven[count];
+    unrolled<count>([&](int k) { woven[k] = load(from + at * count + k * lanes<T>); });
+    regroup<count>(lines, woven, [](int e) { return e % lanes<T> * count + e / lanes<T>; });
+    unrolled<count>([&](int k) { store(to.at(k) + at, lines[k]); });
+  });
 }
 
 // Integers pass through here as floats, and arithmetic might change those that look like a NaN.
@@ -104,9 +131,7 @@ template <class T>
 void reverse(T* to, const T* first, int64_t count) {
   cover(0, count, lanes<T>, [&](int64_t at) {
     const Packet<T> packet = load(first - at - (lanes<T> - 1));
-    [&]<int... i>(std::integer_sequence<int, i...>) {
-      store(to + at, __builtin_shufflevector(packet, packet, (lanes<T> - 1 - i)...));
-    }(std::make_integer_sequence<int, lanes<T>>{});
+    store(to + at, shuffled(packet, packet, [](int i) { return lanes<T> - 1 - i; }));
   });
 }
 
@@ -124,8 +149,12 @@ void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t colum
       const Packet<T> copies = repeated_bits(from.at(i));
       for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), copies); });
     }
-  } else if (from.row_stride == 1 && rows >= short_side<T> && columns >= long_side<T>) {
-    transpose(to, from, rows, columns);
+  } else if (from.row_stride == 1 && (columns == 2 || columns == 3) && to.row_stride == columns && rows >= lanes<T>) {
+    (columns == 2 ? weave<2, T> : weave<3, T>)(to.data, from.transposed(), rows);
+  } else if (from.row_stride == 1 && (rows == 2 || rows == 3) && from.column_stride == rows && columns >= lanes<T>) {
+    (rows == 2 ? unweave<2, T> : unweave<3, T>)(to, from.data, columns);
+  } else if (from.row_stride == 1 && std::min(rows, columns) >= least_side<T>) {
+    transpose<lanes<T>>(to, from, rows, columns);
   } else if (from.column_stride == -1 && columns >= lanes<T>) {
     for (int64_t i = 0; i < rows; ++i) reverse(to.at(i), from.at(i), columns);
   } else {

@@ -85,6 +85,9 @@ template <class T>
   *reinterpret_cast<Unaligned*>(to) = packet;
 }
 
+/// Asks for an element's cache line to be brought to the second-level cache.
+[[gnu::always_inline]] inline void prefetch(const void* element) { __builtin_prefetch(element, 0, 2); }
+
 template <class T>
 [[gnu::always_inline]] inline Packet<T> load_one_by_one(const T* from, int64_t count, T padding) {
   return [&]<int... i>(std::integer_sequence<int, i...>) {
@@ -197,15 +200,21 @@ template <class P>
   return weight == 0 ? P{} : weight * term;
 }
 
+/// Lane i of the result is element `source(i)` of a and b, taken as one array. `source` captures nothing.
+template <class Vector, class Source>
+[[gnu::always_inline]] inline Vector shuffled(Vector a, Vector b, Source /*source*/) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return __builtin_shufflevector(a, b, Source{}(i)...);
+  }(std::make_integer_sequence<int, sizeof(Vector) / sizeof(LaneOf<Vector>)>{});
+}
+
 /// Combines all lanes by halves, in a fixed order, and leaves the result in lane 0.
 template <class P, class Combine, int distance = lanes<LaneOf<P>> / 2>
 [[gnu::always_inline]] inline P fold_lanes(P packet, Combine combine) {
   if constexpr (distance == 0) {
     return packet;
   } else {
-    const P partner = [&]<int... i>(std::integer_sequence<int, i...>) {
-      return __builtin_shufflevector(packet, packet, (i ^ distance)...);
-    }(std::make_integer_sequence<int, lanes<LaneOf<P>>>{});
+    const P partner = shuffled(packet, packet, [](int i) { return i ^ distance; });
     return fold_lanes<P, Combine, distance / 2>(combine(packet, partner), combine);
   }
 }

@@ -132,6 +132,14 @@ class Patches {
     return {first, std::min(panel_results, results - index * panel_results), 1};
   }
 
+  /// [the panel's channels, the patch's pixels in one image], in the output or in its gradient.
+  template <class Element>
+  Matrix<Element> in_output(Element* output, const Patch& patch, int64_t image, const Panel& panel) const {
+    const int64_t plane = shape.height.output * shape.width.output;
+    const int64_t corner = patch.row * shape.width.output + patch.column;
+    return {output + ((patch.image + image) * shape.out_channels + panel.first) * plane + corner, panel.step * plane};
+  }
+
   /// An estimate for all patches of all groups.
   double nanoseconds() const {
     const double pixels = static_cast<double>(shape.batch * shape.groups * shape.height.output * shape.width.output);

@@ -144,6 +144,21 @@ void multiply_streaming(Block<T> block) {
   multiply_block(block);
 }
 
+// to[panel][k, panel_width]. Contiguous rows are taken whole, so that each is read as one stream.
+template <class T>
+void pack_panels(T* to, Matrix<const T> b, int64_t k, int64_t n) {
+  const int64_t by_rows = b.column_stride == 1 ? n - n % panel_width<T> : 0;
+  for (int64_t p = 0; p < k; ++p) {
+    for (int64_t j = 0; j < by_rows; j += panel_width<T>) {
+      T* row = to + j * k + p * panel_width<T>;
+      unrolled<tile_packets>([&](int c) { store(row + c * lanes<T>, load(b.at(p) + j + c * lanes<T>)); });
+    }
+  }
+  for (int64_t j = by_rows; j < n; j += panel_width<T>) {
+    pack_rows<T>({to + j * k, panel_width<T>}, b.from(0, j), k, std::min(panel_width<T>, n - j));
+  }
+}
+
 // Columns [j, j + columns) of the product, one block of depth at a time.
 template <class T>
 void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool packs_b) {
@@ -159,10 +174,7 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
     const bool is_last = p + depth >= product.k;
     Block<T> block(product.m, columns, steps, is_last ? out : partial, product.a.from(0, p), product.b.from(p, j));
     if (packs_b) {
-      for (int64_t c = 0; c < columns; c += panel_width<T>) {
-        pack_rows<T>({packed + c * steps, panel_width<T>}, block.b.from(0, c), steps,
-                     std::min(panel_width<T>, columns - c));
-      }
+      pack_panels(packed, block.b, steps, columns);
       block.b = {packed, panel_width<T>};
       block.panel_stride *= steps;
     }

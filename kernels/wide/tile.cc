@@ -46,7 +46,7 @@ template <class T, int rows, int packets>
     const T* column = block.a.at(i);
     for (int64_t p = 0; p < block.depth; ++p, column += block.a.column_stride) {
       unrolled<rows>([&](int r) { a[r] = column + r; });
-      __builtin_prefetch(column + 96 / sizeof(T), 0, 2);
+      prefetch(column + 96 / sizeof(T));
       step(0);
     }
   } else {

@@ -143,27 +143,44 @@ double nanoseconds_of(const Convolution& shape) {
 template <size_t side, class Transform>
 [[gnu::flatten, gnu::noinline]] void transform_tiles(const PointMatrices& to, Images<const float> from, TileBlock block,
                                                      int64_t top_padding, int64_t left_padding, Transform transform) {
-  const int64_t rows = 2 * block.rows + side - 2, columns = 2 * block.columns + side - 2;
-  const int64_t top = 2 * block.row - top_padding, left = 2 * block.column - left_padding;
-  const int64_t first = std::max<int64_t>(left, 0), count = std::min(left + columns, from.width) - first;
+  // The pixels that the block reads of an image, of which none is padding.
+  const int64_t top = std::max<int64_t>(2 * block.row - top_padding, 0);
+  const int64_t left = std::max<int64_t>(2 * block.column - left_padding, 0);
+  const auto extent = [](int64_t first, int64_t tiles_end, int64_t padding, int64_t size) {
+    return std::max<int64_t>(0, std::min<int64_t>(2 * tiles_end + side - 2 - padding, size) - first);
+  };
+  const int64_t rows = extent(top, block.row + block.rows, top_padding, from.height);
+  const int64_t columns = extent(left, block.column + block.columns, left_padding, from.width);
+  // They are kept as [pixels, channels], and then one pixel of zeros, which stands for all the padding.
   const int64_t depth = round_up(from.channels, width), row_step = columns * depth, point_step = to.step;
-  const Scratch memory(rows * row_step * 4);
+  const Scratch memory((rows * row_step + depth) * 4);
   float* const pixels = memory.as<float>();
-  std::fill_n(pixels, rows * row_step, 0.0F);
+  float* const zeros = pixels + rows * row_step;
+  std::fill_n(zeros, depth, 0.0F);
+  // Whole rows follow each other in both layouts.
+  const int64_t together = columns == from.width ? rows : 1;
   int64_t tile = 0;
   for (int64_t image = block.image; image < block.image + block.images; ++image) {
-    for (int64_t y = std::max<int64_t>(top, 0); count > 0 && y < std::min(top + rows, from.height); ++y) {
-      const Matrix<float> row{pixels + (y - top) * row_step + (first - left) * depth, depth};
-      copy_matrix<float>(row, from.at(image, y, first), count, from.channels);
+    for (int64_t y = 0; columns > 0 && y < rows; y += together) {
+      pack_rows<float>({pixels + y * row_step, depth}, from.at(image, top + y, left), together * columns, from.channels);
     }
-    for (int64_t i = 0; i < block.rows; ++i) {
-      for (int64_t j = 0; j < block.columns; ++j, ++tile) {
-        const float* corner = pixels + 2 * i * row_step + 2 * j * depth;
+    for (int64_t i = block.row; i < block.row + block.rows; ++i) {
+      for (int64_t j = block.column; j < block.column + block.columns; ++j, ++tile) {
+        const int64_t first_y = 2 * i - top_padding - top, first_x = 2 * j - left_padding - left;
         float* out = to[0].at(tile);
-        for (int64_t c = 0; c < depth; c += width) {
-          transform_square<side, 4>(
-              transform, [&](int y, int x) { return load(corner + y * row_step + x * depth + c); },
-              [&](int y, int x, P value) { store(out + (4 * y + x) * point_step + c, value); });
+        const auto transform_tile = [&](auto pixel_at) {
+          for (int64_t c = 0; c < depth; c += width) {
+            transform_square<side, 4>(
+                transform, [&](int y, int x) { return load(pixel_at(first_y + y, first_x + x) + c); },
+                [&](int y, int x, P value) { store(out + (4 * y + x) * point_step + c, value); });
+          }
+        };
+        const auto is_inside = [&](int64_t y, int64_t x) { return y >= 0 && y < rows && x >= 0 && x < columns; };
+        const auto inner_pixel = [&](int64_t y, int64_t x) { return pixels + y * row_step + x * depth; };
+        if (is_inside(first_y, first_x) && is_inside(first_y + side - 1, first_x + side - 1)) {
+          transform_tile(inner_pixel);
+        } else {
+          transform_tile([&](int64_t y, int64_t x) { return is_inside(y, x) ? inner_pixel(y, x) : zeros; });
         }
       }
     }
