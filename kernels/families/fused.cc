@@ -9,6 +9,7 @@
 #include "kernels/layout/dense.h"
 #include "kernels/layout/walk.h"
 #include "kernels/machine/threads.h"
+#include "kernels/layout/copy.h"
 
 namespace topcell::kernels {
 namespace {
@@ -83,27 +84,6 @@ struct SumPlan {
     reduce(Reduction::sum, out, {partials, lines.dtype, rank, shape.sizes, strides}, left_dims);
   }
 };
-
-/// Copies elements [begin, begin + count) of an input, in the row-major order of the shape that it broadcasts to.
-void gather(char* out, const View& input, const View& shape, int64_t begin, int64_t count) {
-  const Walk walk(shape, {&input, 1});
-  const int64_t item = item_size(input.dtype);
-  const int64_t width = walk.columns().size;
-  for (const int64_t end = begin + count; begin < end;) {
-    char* from = input.as<char>();
-    int64_t rest = begin;
-    for (int axis = 0; axis < walk.rank && rest != 0; rest /= walk.axes[axis++].size) {
-      from += rest % walk.axes[axis].size * walk.axes[axis].strides[1];
-    }
-    const int64_t columns = std::min(width - begin % width, end - begin);
-    const int64_t rows =
-        columns < width ? 1 : std::min((end - begin) / width, walk.rows().size - begin / width % walk.rows().size);
-    move_grid({out, columns * item, item}, {from, walk.rows().strides[1], walk.columns().strides[1]}, rows, columns,
-              item);
-    out += rows * columns * item;
-    begin += rows * columns;
-  }
-}
 
 class FusedRun {
  public:
@@ -242,7 +222,7 @@ class FusedRun {
 
   void run_block(char* const* at, int64_t first, int64_t count) const {
     for (size_t s = 0; s < inputs_.size(); ++s) {
-      if (buffers_[s].kind == Buffer::gathered) gather(at[s], inputs_[s], shape_, first, count);
+      if (buffers_[s].kind == Buffer::gathered) copy_range(at[s], inputs_[s], shape_, first, count);
     }
     for (std::span rest = program_.instructions; !rest.empty(); rest = rest.subspan(rest[0].chain_length)) {
       const auto chain = rest.first(rest[0].chain_length);
@@ -291,6 +271,17 @@ class FusedRun {
 
 void run_fused(const FusedProgram& program, View shape, std::span<const View> inputs, std::span<const View> outputs,
                std::span<const FusedSum> sums) {
+  // A block would be too short a range of a transposed input, which is therefore copied whole.
+  const auto is_transposed = [](const View& input) { return least_quick_range(input) > block_elements; };
+  if (const auto transposed = std::ranges::find_if(inputs, is_transposed); transposed != inputs.end()) {
+    const DenseScratch dense(*transposed, transposed->dtype);
+    copy(dense.view(), *transposed);
+    const Scratch memory(inputs.size_bytes());
+    const std::span<View> others(memory.as<View>(), inputs.size());
+    std::ranges::copy(inputs, others.begin());
+    others[transposed - inputs.begin()] = dense.view();
+    return run_fused(program, shape, others, outputs, sums);
+  }
   if (FusedRun(program, shape, inputs, outputs, sums, true).run()) return;
   FusedRun(program, shape, inputs, outputs, sums, false).run();
 }

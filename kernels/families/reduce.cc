@@ -15,6 +15,8 @@
 #include "kernels/layout/dense.h"
 #include "kernels/layout/map.h"
 #include "kernels/layout/walk.h"
+#include "kernels/layout/matrix.h"
+#include "kernels/machine/threads.h"
 
 namespace topcell::kernels {
 namespace {
@@ -116,6 +118,18 @@ void reduce_columns(const ReduceLoops& loops, char* out, char* in, const Walk& w
     };
     const Grid from = walk.grid(1, in, tile);
     if (is_dense) return reduce_band(0, tile.rows, from);
+    if (tile.columns * item < gathered_bytes && tile.rows == row_block) {
+      // So few lines would leave lanes empty. The blocks of each line take their place.
+      const Scratch turned((row_block + blocks) * item);
+      char* const results = turned.as<char>() + row_block * item;
+      for (int64_t j = 0; j < tile.columns; ++j) {
+        const Grid by_blocks{from.data + j * from.column_stride, from.row_stride, block * from.row_stride};
+        move_grid({turned.as<char>(), blocks * item, item}, by_blocks, block, blocks, item);
+        loops.columns(results, turned.as<char>(), blocks, block, blocks);
+        move_grid({to + j * item, 0, out_step}, {results, 0, item}, 1, blocks, item);
+      }
+      return;
+    }
     const Scratch memory(gathered_rows * gathered_bytes);
     const Grid gathered{memory.as<char>(), gathered_bytes, item};
     for (int64_t top = 0; top < tile.rows; top += gathered_rows) {
@@ -163,6 +177,34 @@ void reduce_blocks(const ReduceLoops& loops, const View& to, const View& from, c
   reduce_columns(loops, to.as<char>(), from.as<char>(), walk, lines);
 }
 
+int64_t result_count(const View& in, unsigned dims) {
+  int64_t count = 1;
+  for (int d = 0; d < in.rank; ++d) count *= dims >> d & 1 ? 1 : in.sizes[d];
+  return count;
+}
+
+void reduce_runs(Reduction reduction, void* out, const View& in, unsigned dims);
+
+// Reduces all of a permuted `in` as it would a contiguous copy, which is made piece by piece and stays in the cache.
+void reduce_gathered(Reduction reduction, void* out, const View& in) {
+  const ReduceLoops loops = loops_for(reduction, in.dtype);
+  const int64_t count = element_count(in), item = item_size(in.dtype), blocks = pieces(count, row_block), step = 1;
+  const int64_t piece = round_up(std::max(least_quick_range(in), 8 * row_block), row_block);
+  Layout dense(in);
+  dense.make_contiguous(in.rank);
+  const Scratch partial(blocks * item);
+  for_ranges(count, piece, static_cast<double>(count) / 8, [&](int64_t begin, int64_t end) {
+    const Scratch gathered((end - begin) * item);
+    copy_range(gathered.as<void>(), in, dense.over(nullptr, in), begin, end - begin);
+    for (int64_t first = begin; first < end; first += row_block) {
+      char* to = blocks == 1 ? static_cast<char*>(out) : partial.as<char>() + first / row_block * item;
+      loops.rows(to, gathered.as<char>() + (first - begin) * item, 1, std::min(row_block, end - first));
+    }
+  });
+  if (blocks == 1) return;
+  reduce_runs(reduction == sum_of_squares ? sum : reduction, out, {partial.as<void>(), in.dtype, 1, &blocks, &step}, 1);
+}
+
 // Reduces the innermost run of neighbouring dimensions in `dims` by blocks, and then what is left.
 // `in` is not empty, and none of `dims` has size 1.
 void reduce_runs(Reduction reduction, void* out, const View& in, unsigned dims) {
@@ -171,6 +213,7 @@ void reduce_runs(Reduction reduction, void* out, const View& in, unsigned dims) 
   for (; dim > 0 && (dims >> (dim - 1) & 1 || in.sizes[dim - 1] == 1); --dim) {
     if (from.join(dim - 1)) continue;
     // A copy makes the order of each sum the same for any strides.
+    if (result_count(in, dims) == 1) return reduce_gathered(reduction, out, in);
     const DenseScratch dense(in, in.dtype);
     copy(dense.view(), in);
     return reduce_runs(reduction, out, dense.view(), dims);
@@ -271,10 +314,9 @@ int64_t block_length(const Lines& lines) {
 
 void reduce(Reduction reduction, void* out, View in, unsigned dims) {
   if (is_complex(in.dtype)) return multiply_complex_lines(out, in, dims);
-  int64_t results = 1;
+  const int64_t results = result_count(in, dims);
   for (int d = 0; d < in.rank; ++d) {
     if (in.sizes[d] == 1) dims &= ~(1u << d);
-    if (!(dims >> d & 1)) results *= in.sizes[d];
   }
   if (element_count(in) == 0) return loops_for(reduction, in.dtype).rows(out, in.data, results, 0);
   if (results == 1 && !is_contiguous(in) && reduces_in_any_order(reduction, out, in)) return;

@@ -62,7 +62,7 @@ void repeat(char* out, int64_t done, int64_t size) {
 template <int bytes>
 void move_items(Grid out, Grid in, int64_t rows, int64_t columns) {
   const bool long_rows = out.column_stride == bytes && columns * bytes >= 32;
-  const bool turns = out.column_stride == bytes && in.row_stride == bytes && in.column_stride != 0 && rows >= 16;
+  const bool turns = out.column_stride == bytes && in.row_stride == bytes && rows >= 16;
   const int64_t row_bytes = columns * bytes;
   if (in.row_stride == 0 && rows > 8 && row_bytes <= 256 && out.column_stride == bytes && out.row_stride == row_bytes) {
     move_items<bytes>(out, in, 1, columns);

@@ -5,6 +5,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
+#include <sched.h>
 #include <topcell/error.h>
 #include <topcell/machine.h>
 
@@ -77,6 +78,16 @@ tbb::task_arena& arena_of(int threads) {
   return arenas.try_emplace(threads, threads).first->second;
 }
 
+// Linux may wake a worker on the core of the thread that woke it, and in a virtual machine may leave both there for
+// seconds. So the worker moves itself to another core that it is allowed, and then allows all of them again.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 class TaskScope {
  public:
   TaskScope(kernels::Handover& start, kernels::Handover& end) : end_(end) {
@@ -112,7 +123,10 @@ void kernels::run_tasks(int64_t count, void (*task)(const void* context, int64_t
     return;
   }
   Handover start, end;
+  const pthread_t caller = pthread_self();
+  const int callers_core = sched_getcpu();
   const auto run_range = [&](const tbb::blocked_range<int64_t>& range) {
+    if (!pthread_equal(pthread_self(), caller) && sched_getcpu() == callers_core) leave_core(callers_core);
     const TaskScope scope(start, end);
     const TaskScratch scratch;
     for (int64_t i = range.begin(); i < range.end(); ++i) task(context, i);

@@ -8,8 +8,9 @@ namespace topcell::kernels {
 /// A task's exception reaches the caller. Inside a task, it runs on that task's thread alone.
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);
 
-/// Waking a worker takes tens of microseconds, so less work than this stays on the calling thread.
-inline constexpr double parallel_nanoseconds = 60'000;
+/// Less work than this stays on the calling thread. Sharing it costs a microsecond or two while the workers are awake,
+/// and about ten once they have gone to sleep, which they do after a hundred without work.
+inline constexpr double parallel_nanoseconds = 15'000;
 
 /// Calls `task(i)` for each i in [0, count). `nanoseconds` estimates all of them on one thread.
 /// Split by shape alone: then one thread and many run the same tasks, and give the same bits.

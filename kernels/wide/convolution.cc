@@ -158,7 +158,7 @@ class WeightGradient {
   // shares' sums are added in order.
   void run(T* d_weight) const {
     const int64_t slices = divide_up(patches_.results, 64), parts = patches_.bundles * slices;
-    const auto worthwhile = static_cast<int64_t>(std::min(16.0, 2 * patches_.nanoseconds() / parallel_nanoseconds));
+    const auto worthwhile = static_cast<int64_t>(std::min(16.0, patches_.nanoseconds() / (2 * parallel_nanoseconds)));
     const int64_t shares = std::bit_floor<uint64_t>(std::clamp<int64_t>(worthwhile / parts, 1, patches_.count()));
     const int64_t size = patches_.shape.out_channels * patches_.taps;
     const Scratch others((shares - 1) * size * sizeof(T));

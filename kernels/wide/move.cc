@@ -144,13 +144,13 @@ void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t colum
     for (int64_t i = 0; i < rows; ++i) {
       for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), cursor.load(from.at(i))); });
     }
+  } else if (from.row_stride == 1 && (columns == 2 || columns == 3) && to.row_stride == columns && rows >= lanes<T>) {
+    (columns == 2 ? weave<2, T> : weave<3, T>)(to.data, from.transposed(), rows);
   } else if (from.column_stride == 0) {
     for (int64_t i = 0; i < rows; ++i) {
       const Packet<T> copies = repeated_bits(from.at(i));
       for_packets<T>(columns, [&](auto cursor) { cursor.store(to.at(i), copies); });
     }
-  } else if (from.row_stride == 1 && (columns == 2 || columns == 3) && to.row_stride == columns && rows >= lanes<T>) {
-    (columns == 2 ? weave<2, T> : weave<3, T>)(to.data, from.transposed(), rows);
   } else if (from.row_stride == 1 && (rows == 2 || rows == 3) && from.column_stride == rows && columns >= lanes<T>) {
     (rows == 2 ? unweave<2, T> : unweave<3, T>)(to, from.data, columns);
   } else if (from.row_stride == 1 && std::min(rows, columns) >= least_side<T>) {

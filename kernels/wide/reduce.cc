@@ -3,6 +3,7 @@
 #include "kernels/families/lines.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/wide/packet.h"
+#include "kernels/layout/move_table.h"
 
 namespace topcell::kernels {
 namespace {
@@ -48,11 +49,29 @@ struct Four {
 };
 
 template <class T, Reduction reduction>
+void turned_rows(void* out, const void* from, int64_t count, int64_t length, int64_t stride);
+
+// Rows of two or three would leave most lanes empty, so they are turned.
+template <class T, Reduction reduction>
+[[gnu::noinline]] void short_rows(T* out, const T* in, int64_t count, int64_t length) {
+  constexpr int64_t band = 512;
+  alignas(packet_bytes) T turned[3 * band];
+  for (int64_t first = 0; first < count; first += band) {
+    const int64_t width = std::min(band, count - first);
+    copy_matrix<T>({turned, band}, {in + first * length, 1, length}, length, width);
+    turned_rows<T, reduction>(out + first, turned, width, length, band);
+  }
+}
+
+template <class T, Reduction reduction>
 [[gnu::flatten]] void rows(void* out, const void* in, int64_t count, int64_t length) {
   using P = Packet<T>;
   constexpr int step = Four<T, reduction>::elements;
   const auto both = [](P a, P b) { return combine<reduction>(a, b); };
   const int64_t body = length - length % step;
+  if ((length == 2 || length == 3) && count >= 2 * lanes<T>) {
+    return short_rows<T, reduction>(static_cast<T*>(out), static_cast<const T*>(in), count, length);
+  }
   if (lanes<T> > 4 && length <= 4) {
     // The other lanes hold the identity, so folding them in would change nothing.
     for (int64_t i = 0; i < count; ++i) {
@@ -99,19 +118,21 @@ template <class T, Reduction reduction>
 
 // What `rows` holds in one lane is here a packet, with a line in each lane.
 template <class T, Reduction reduction>
-[[gnu::flatten]] void turned_rows(void* out, const void* from, int64_t count, int64_t length, int64_t stride) {
+[[gnu::flatten, gnu::noinline]] void turned_rows(void* out, const void* from, int64_t count, int64_t length, int64_t stride) {
   using P = Packet<T>;
   constexpr int step = Four<T, reduction>::elements;
   const auto both = [](P a, P b) { return combine<reduction>(a, b); };
   const T* in = static_cast<const T*>(from);
   const int64_t body = length - length % step, width = count + lanes<T>;
-  const Scratch partial(step * width * sizeof(T));
+  const Scratch partial(body > 0 ? step * width * sizeof(T) : 0);
   for (int i = 0; body > 0 && i < step; ++i) {
     columns<T, reduction>(partial.as<T>() + i * width, in + i * stride, count, body / step, step * stride);
   }
   for_packets<T>(count, [&](auto cursor) {
+    // The other lanes would hold the identity.
+    const int64_t used = std::clamp<int64_t>(length, 1, lanes<T>);
     P results[lanes<T>];
-    for (int lane = 0; lane < lanes<T>; ++lane) {
+    for (int lane = 0; lane < used; ++lane) {
       const auto part = [&](int k) { return cursor.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
       P result = body > 0 ? both(both(part(0), part(1)), both(part(2), part(3))) : broadcast(identity<T, reduction>);
       for (int64_t i = body + lane; i < length; i += lanes<T>) {
@@ -120,7 +141,9 @@ template <class T, Reduction reduction>
       results[lane] = result;
     }
     for (int half = lanes<T> / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) results[lane] = both(results[lane], results[lane + half]);
+      for (int lane = 0; lane < half && lane + half < used; ++lane) {
+        results[lane] = both(results[lane], results[lane + half]);
+      }
     }
     cursor.store(static_cast<T*>(out), results[0]);
   });
