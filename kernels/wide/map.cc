@@ -205,7 +205,7 @@ P gelu_gate(P x) {
 // The derivative of x s, where s = sigmoid(v), is s + x v' s (1 - s). With e = exp(-|v|), s (1 - s) = e / (1 + e)².
 template <class P>
 P gated_slope(P v, P x_dv) {
-  const P e = packet_exp(-packet_abs(v)), larger = 1 / (e + 1), smaller = e * larger;
+  const P e = exp_of_negative(-packet_abs(v)), larger = 1 / (e + 1), smaller = e * larger;
   return multiply_add(x_dv * smaller, larger, v < 0 ? smaller : larger);
 }
 
@@ -247,7 +247,7 @@ P packet_log1p(P x) {
 // max(x, 0) + log(1 + exp(-|x|))
 template <class P>
 P softplus(P x) {
-  const P e = packet_exp(-packet_abs(x));
+  const P e = exp_of_negative(-packet_abs(x));
   // 1 + e is split without being rounded. The series of a tiny e would underflow, which is slow.
   const auto is_large = e > constant<P>(std::numbers::sqrt2 - 1);
   const auto is_tiny = e < constant<P>(std::numeric_limits<LaneOf<P>>::epsilon() / 4);

@@ -66,9 +66,10 @@ template <int side, class T>
   const auto square = [=](int64_t i, int64_t j) {
     transpose_square<side>(to.at(i) + j, to.row_stride, from.at(0, j) + i, from.column_stride);
   };
-  // The side whose lines are further apart is likelier to be out of the cache, so the inner loop runs along its lines.
-  constexpr int64_t band = 512;
-  if (to.row_stride > std::abs(from.column_stride)) {
+  // Stores to rows that lie far apart may evict each other, so the inner loop runs along such rows. Otherwise it runs
+  // along the side whose lines are further apart, which is likelier to be out of the cache.
+  constexpr int64_t band = 512, far_apart = 1024 / sizeof(T);
+  if (to.row_stride >= far_apart || to.row_stride > std::abs(from.column_stride)) {
     for (int64_t left = 0; left < columns; left += band) {
       cover(0, rows, side,
             [&](int64_t i) { cover(left, std::min(columns, left + band), side, [&](int64_t j) { square(i, j); }); });
@@ -135,6 +136,16 @@ void reverse(T* to, const T* first, int64_t count) {
   });
 }
 
+template <class T>
+void copy_every_other(T* to, const T* from, int64_t count) {
+  for_packets<T>(count, [&](auto cursor) {
+    const int64_t span = 2 * cursor.count - 1, in_low = std::min<int64_t>(span, lanes<T>);
+    const T* first = from + 2 * cursor.at;
+    const Packet<T> low = load_first(first, in_low), high = load_first(first + in_low, span - in_low);
+    cursor.store(to, shuffled(low, high, [](int i) { return 2 * i; }));
+  });
+}
+
 }  // namespace
 
 template <class T>
@@ -155,6 +166,8 @@ void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t colum
     (rows == 2 ? unweave<2, T> : unweave<3, T>)(to, from.data, columns);
   } else if (from.row_stride == 1 && std::min(rows, columns) >= least_side<T>) {
     transpose<lanes<T>>(to, from, rows, columns);
+  } else if (from.column_stride == 2 && 2 * columns >= lanes<T>) {
+    for (int64_t i = 0; i < rows; ++i) copy_every_other(to.at(i), from.at(i), columns);
   } else if (from.column_stride == -1 && columns >= lanes<T>) {
     for (int64_t i = 0; i < rows; ++i) reverse(to.at(i), from.at(i), columns);
   } else {

@@ -144,6 +144,7 @@ template <class P>
 [[gnu::always_inline]] inline P exp_of_negative(P x) {
   const auto vanishes = x < constant<P>(sizeof(LaneOf<P>) == 4 ? -104 : -746);
   const SplitExp<P> split(vanishes ? P{} : x);
+  if constexpr (packet_bytes == 64) return vanishes ? P{} : times_power_of_two(split.excess + 1, split.n);
   // The first product is exact, so a denormal result is rounded once.
   return vanishes ? P{} : (split.excess + 1) * power_of_two(split.n + 64) * LaneOf<P>(0x1p-64);
 }

@@ -163,10 +163,9 @@ class Patches {
         const int64_t corner = (y + top * down_.input_step) * w.input + x + left * across_.input_step;
         for (int64_t image = patch.image; image < patch.image + patch.images; ++image) {
           const int64_t first = image * shape.in_channels + bundle * bundle_size * sources;
-          for (int64_t channel = first; channel < first + sources; ++channel, to += plane_) {
-            copy_runs(copy + to * bundle_size, in + (corner + channel * h.input * w.input), bottom - top, right - left,
-                      groups_in(bundle));
-          }
+          copy_runs(copy + to * bundle_size, in + (corner + first * h.input * w.input), bottom - top, right - left,
+                    groups_in(bundle));
+          to += sources * plane_;
         }
       }
     }
@@ -184,12 +183,21 @@ class Patches {
 
   int64_t groups_in(int64_t bundle) const { return std::min(bundle_size, shape.groups - bundle * bundle_size); }
 
+  // Copies that much of each of a bundle's channels.
   void copy_runs(T* to, const T* corner, int64_t rows, int64_t columns, int64_t groups) const {
-    const Matrix<const T> from{corner, down_.input_step * shape.width.input, across_.input_step};
-    if (along != Along::groups) return copy_matrix<T>({to, across_.size()}, from, rows, columns);
-    const int64_t group_stride = sources * shape.height.input * shape.width.input;
-    for (int64_t y = 0; y < rows; ++y, to += across_.size() * lanes<T>) {
-      copy_matrix<T>({to, lanes<T>}, {from.at(y), from.column_stride, group_stride}, columns, groups);
+    const int64_t input_plane = shape.height.input * shape.width.input, pitch = across_.size();
+    Matrix<const T> from{corner, down_.input_step * shape.width.input, across_.input_step};
+    const bool is_one_row = rows == 1 || (pitch == columns && from.row_stride == columns * from.column_stride);
+    if (along != Along::groups && is_one_row) {
+      return copy_matrix<T>({to, plane_}, {corner, input_plane, from.column_stride}, sources, rows * columns);
+    }
+    for (int64_t source = 0; source < sources; ++source, to += plane_ * bundle_size) {
+      from.data = corner + source * input_plane;
+      if (along != Along::groups) copy_matrix<T>({to, pitch}, from, rows, columns);
+      for (int64_t y = 0; along == Along::groups && y < rows; ++y) {
+        const Matrix<const T> by_pixel{from.at(y), from.column_stride, sources * input_plane};
+        copy_matrix<T>({to + y * pitch * lanes<T>, lanes<T>}, by_pixel, columns, groups);
+      }
     }
   }
 
