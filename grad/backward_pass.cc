@@ -67,7 +67,7 @@ void BackwardPass::accumulate(int32_t slot, Tensor gradient) {
   Tensor& total = flows_[slot].gradient;
   if (!total.defined()) {
     total = std::move(gradient);
-  } else if (const DType dtype = total.dtype(); dtype == float16 || dtype == bfloat16) {
+  } else if (const DType dtype = total.dtype(); is_half(dtype)) {
     total = to(to(total, float32) + to(gradient, float32), dtype);
   } else if (differentiable_ || thread_state.tracer || thread_state.transform) {
     total = total + gradient;
@@ -97,7 +97,7 @@ void BackwardPass::give(Value input, Tensor gradient) {
 
 Tensor BackwardPass::take_total(Value input) {
   // A differentiable pass may overwrite nothing, and 16-bit gradients are added in float32.
-  if (differentiable_ || !wants(input) || input.dtype() == float16 || input.dtype() == bfloat16) return {};
+  if (differentiable_ || !wants(input) || is_half(input.dtype())) return {};
   return std::move(flows_[input_slots_[input.position()]].gradient);
 }
 

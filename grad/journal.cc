@@ -159,7 +159,7 @@ void Journal::record_counted(detail::Primitive op, op::Inputs inputs, std::span<
   for (const Tensor& result : results) {
     const bool needs_gradient = tracked && is_differentiable(result.dtype());
     const int32_t slot = add_result(result, needs_gradient);
-    if (tracked && (keeps & op::result) && !is_in_segment) save(slot, result);
+    if (tracked && keeps_result(keeps, &result - results.data()) && !is_in_segment) save(slot, result);
     any_tracked |= needs_gradient;
   }
   if (is_in_segment) [[unlikely]] {
@@ -202,7 +202,7 @@ bool Journal::can_drop(const detail::Definition& definition, op::Inputs inputs, 
   const bool drops = can_drop(info(node).definition(), inputs, results);
   for (int32_t slot = entries_[node].first_result; const Tensor& result : results) {
     if (drops) segments_.drop(slot, result.id());
-    if (!drops && (keeps & op::result)) save_with_care(slot, result);
+    if (!drops && keeps_result(keeps, &result - results.data())) save_with_care(slot, result);
     ++slot;
   }
   for (size_t i = 0; i < inputs.size(); ++i) {

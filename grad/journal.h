@@ -11,6 +11,11 @@
 
 namespace topcell {
 
+/// Whether `keeps`, as in `Definition::keeps`, lists result `k`.
+inline bool keeps_result(unsigned keeps, ptrdiff_t k) {
+  return keeps & (k == 0 ? op::result & ~op::later_results : op::later_results);
+}
+
 /// Tensors that one op has saved for its gradient, which an opaque result of that op carries.
 struct SavedBundle {
   PoolVector<Tensor> tensors;
@@ -132,9 +137,7 @@ class Journal : public Observer {
   /// The key of a parameter while it is frozen. Ids count upwards, so the complement of one is no tensor's id.
   static uint64_t frozen_key(uint64_t id) { return ~id; }
   /// The key of storage that only views show. A stack may be such storage and also a value of the step.
-  static uint64_t storage_key(uint64_t id) {
-    return id ^ uint64_t { 1 } << 62;
-  }
+  static uint64_t storage_key(uint64_t id) { return id ^ (UINT64_C(1) << 62); }
   static uint64_t key_of(const Body& body) { return body.role == Role::frozen ? frozen_key(body.id) : body.id; }
   template <size_t input_count>
   void record_counted(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results);

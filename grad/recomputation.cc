@@ -51,7 +51,7 @@ void BackwardPass::recompute(int32_t segment, int32_t asked) {
     for (int32_t slot = first_result; slot < first_result + info.result_count() && is_own(slot); ++slot) {
       if (segments.recomputing(slot, node) != segment) {
         reads = op::everything;  // an inner segment will run this op again in its turn
-      } else if (reads & op::result) {
+      } else if (keeps_result(reads, slot - first_result)) {
         need(slot, stays);
       }
       runs |= last_readers[slot - first_slot] != unneeded && !recomputed_[slot].defined();

@@ -29,11 +29,11 @@ void name_results(FuncGraph& graph, std::span<const std::string> names) {
 bool is_tracing() { return thread_state.tracer != nullptr; }
 
 op::Size size_at(const Tensor& tensor, int dim) {
-  return is_traced(tensor) ? ir::type_of(tensor).shape[dim] : tensor.size(dim);
+  return is_placeholder(tensor) ? ir::type_of(tensor).shape[dim] : tensor.size(dim);
 }
 
 op::SizeVector sizes_in(const Tensor& list) {
-  if (is_traced(list)) {
+  if (is_placeholder(list)) {
     const Inferred* known = tracer_of(list).find(list);
     return known && known->values ? *known->values : op::SizeVector();
   }

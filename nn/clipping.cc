@@ -1,4 +1,5 @@
 #include <topcell/creation.h>
+#include <topcell/detail/tensors.h>
 #include <topcell/ops.h>
 #include <topcell/optim/clipping.h>
 #include <topcell/scopes.h>
@@ -19,7 +20,7 @@ double joint_norm(const Gradients& gradients, double norm_type) {
     if (!gradient.defined() || gradient.numel() == 0) continue;
     // The norm of halves would be coarse, and in `float16` soon infinite.
     const Tensor reals = is_complex(gradient.dtype()) ? abs(gradient) : gradient;
-    norms.push_back(to(vector_norm(is_half(reals.dtype()) ? to(reals, float32) : reals, norm_type), float64));
+    norms.push_back(to(vector_norm(detail::widened(reals), norm_type), float64));
   }
   return norms.empty() ? 0 : vector_norm(stack(norms), norm_type).item<double>();
 }

@@ -7,6 +7,7 @@
 #include "grad/runner/lowering.h"
 #include "kernels/machine/scratch.h"
 #include "runtime/dispatch/executor.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/shapes/operation_builder.h"
 
 namespace topcell {
@@ -129,7 +130,9 @@ PreparedOp::Method PreparedOp::choose_method(detail::Primitive op, op::Inputs in
   bool can_compute = definition.compute != nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) can_compute &= inputs[i].body().contiguous || definition.takes_strided;
   if (!can_compute) return run_checked<&PreparedOp::run_as_usual>;
-  return PackedWeights::would_help(op, inputs) ? run_checked<&PreparedOp::multiply> : run_checked<&PreparedOp::compute>;
+  const bool multiplies_rows =
+      op.definition == &op::matmul_definition() && inputs[1].rank() == 2 && results[0].numel() > results[0].size(-1);
+  return multiplies_rows ? run_checked<&PreparedOp::multiply> : run_checked<&PreparedOp::compute>;
 }
 
 /// Fills `calls_`, and gives true, if a plan would do the op by maps and moves alone.
@@ -210,8 +213,8 @@ void PreparedOp::compute(detail::Primitive op, op::Inputs inputs, std::span<Tens
 
 void PreparedOp::multiply(detail::Primitive op, op::Inputs inputs, std::span<Tensor> results,
                           PackedWeights& weights) const {
-  const Tensor* with_packed[] = {&inputs[0], &weights.packed(op, inputs[1]), &inputs[inputs.size() - 1]};
-  compute(op, op::Inputs(std::span(with_packed, inputs.size())), results, weights);
+  if (inputs[1].body().role < Role::buffer) return compute(op, inputs, results, weights);
+  weights.keep_during({&inputs[1], 1}, [&] { compute(op, inputs, results, weights); });
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it has the type of the other ways to run an op

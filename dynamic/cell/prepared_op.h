@@ -1,9 +1,12 @@
 #pragma once
 
-#include "dynamic/cell/packed_weights.h"
+#include <topcell/detail/packed_weights.h>
+
 #include "grad/runner/plan.h"
 
 namespace topcell {
+
+using detail::PackedWeights;
 
 /// One primitive, with all worked out that follows from the layouts of its inputs: the shapes of its results, its walk
 /// and its loop. See Note [Prepared ops].

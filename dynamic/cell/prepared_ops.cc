@@ -35,7 +35,7 @@ bool PreparedOps::begin_step(int64_t bytes) {
 }
 
 void PreparedOps::end_step(int64_t op_count) noexcept {
-  weights_.clear();
+  weights_.keep_only({});
   // A step that goes without earns a little too, so that a later one tries again.
   constexpr int64_t steps_between_trials = 64;
   credit_ = std::min(credit_ + served() + op_count / steps_between_trials + 1, most_credit);

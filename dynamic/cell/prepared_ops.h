@@ -41,7 +41,7 @@ class PreparedOps final : public OpRunner, public detail::Pooled {
 
   size_t position_ = 0;
   PoolVector<const PreparedOp*> expected_;  // by position
-  PackedWeights weights_;
+  PackedWeights weights_{16 << 20};         // which a step multiplies many times, until it ends
   PoolVector<std::unique_ptr<const PreparedOp>> ops_;
   IdMap numbers_;  // from a call's hash to its place in `ops_`
   Isa isa_ = isa();

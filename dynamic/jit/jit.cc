@@ -1,3 +1,4 @@
+#include <topcell/detail/packed_weights.h>
 #include <topcell/jit.h>
 #include <topcell/ops/copies.h>
 #include <topcell/switches.h>
@@ -52,6 +53,7 @@ class detail::JitState {
 
     if (miss && logs_retraces()) log_line(miss_text(*miss));
     if (declared && !is_mapping()) declare_to_open_tapes(declared, arguments);
+    if (choice.variant && !is_recording()) return call_with_packed_weights(choice, arguments.size());
     if (choice.variant) return call_variant(choice.variant, choice.inputs);
     if (choice.graph) return run_op_by_op(*choice.graph, choice.inputs);
     const op::Call::Suspension suspension;
@@ -60,6 +62,7 @@ class detail::JitState {
 
   void forget_phases() {
     phases = {};
+    packed_weights_.keep_only({});
     needs_function = false;
     last_reason_.clear();
   }
@@ -81,6 +84,19 @@ class detail::JitState {
     std::shared_ptr<const Graph> graph;
     Tensors inputs;
   };
+
+  /// The weights are what the function captures, and the parameters and buffers among its arguments.
+  Tensors call_with_packed_weights(const Choice& choice, size_t argument_count) const {
+    PoolVector<Tensor> weights(choice.inputs.size());
+    for (size_t i = 0; i < weights.size(); ++i) {
+      const Tensor& input = resolved(choice.inputs[i]);
+      if (i >= argument_count || input.body().role >= Role::buffer) weights[i] = input;
+    }
+    packed_weights_.keep_only(weights);
+    Tensors results;
+    packed_weights_.keep_during(weights, [&] { results = call_variant(choice.variant, choice.inputs); });
+    return results;
+  }
 
   static Choice call_function(std::optional<Miss>& miss, const std::string& reason) {
     miss.emplace();
@@ -151,6 +167,7 @@ class detail::JitState {
     misses.add(*miss);
   }
 
+  detail::PackedWeights packed_weights_;
   std::string last_reason_;  // for which the previous call needed the function
 };
 

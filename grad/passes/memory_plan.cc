@@ -19,7 +19,7 @@ MemoryPlan::MemoryPlan(const Graph& graph)
     const TypedNode& node = graph.nodes[n];
     for (int32_t i = 0; i < std::ssize(node.inputs); ++i) {
       const ValueId input = node.inputs[i];
-      const bool is_start = i == node.accumulator || (i == 0 && node.definition->changes_part);
+      const bool is_start = i == node.accumulator || (i == 0 && node.definition->may_overwrite);
       const bool overwritable =
           node.definition->elementwise || (is_start && std::ranges::count(node.inputs, input) == 1);
       if (overwritable && freed_after[input] == n && graph.same_type(input, node.first_result) &&

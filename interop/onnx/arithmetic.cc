@@ -15,7 +15,7 @@ bool is_list_of_sizes(const Tensor& x) { return x.dtype() == int64 && x.rank() =
 
 /// Whether a trace may know the elements: those of sizes as symbols, and those of flags that it has decided.
 bool may_be_known(const Tensor& x) {
-  if (is_traced(x)) return x.dtype() == int64 && x.rank() <= 1;
+  if (is_placeholder(x)) return x.dtype() == int64 && x.rank() <= 1;
   const bool is_state = x.body().role >= detail::Role::buffer;
   return (x.dtype() == int64 || x.dtype() == boolean) && x.rank() <= 1 && x.numel() <= max_rank && !is_state;
 }
@@ -134,7 +134,7 @@ Operator bind_predicate(Tensor (*function)(Operand, Operand), SizeRule rule) {
 // PyTorch writes `expand` as Where(Equal(sizes, -1), 1, sizes), so this keeps symbols.
 Operator bind_where(NodeReader& /*node*/) {
   return [](const Operands& in) -> Tensors {
-    const bool picks_symbols = !is_traced(in[0]) && is_traced(in[2]) && is_list_of_sizes(in[2]);
+    const bool picks_symbols = !is_placeholder(in[0]) && is_placeholder(in[2]) && is_list_of_sizes(in[2]);
     if (!picks_symbols) return where(in[0], in[1], in[2]);
     const Tensor chosen = tensor(in[0].to_vector<int64_t>(), in[0].shape());
     const Tensor first = in[1] * chosen;

@@ -6,7 +6,7 @@
 namespace topcell::onnx {
 
 Tensor entry(const Tensor& list, int64_t i) {
-  if (is_traced(list) || list.dtype() != int64 || list.rank() != 1 || i < 0 || i >= list.size(0)) {
+  if (is_placeholder(list) || list.dtype() != int64 || list.rank() != 1 || i < 0 || i >= list.size(0)) {
     return select(list, 0, i);
   }
   return scalar(list.data<int64_t>()[i * list.strides().data()[0]]);
@@ -20,7 +20,7 @@ Ints counting(int64_t begin, int64_t end) {
 
 Tensor setting(const Tensor& input, std::string_view name) {
   op::require(input.body().role != detail::Role::mapped, "{} must be the same for all the elements of vmap", name);
-  if (!is_traced(input)) return input;
+  if (!is_placeholder(input)) return input;
   detail::require_function("runs an ONNX model whose ops depend on values that it computes");
   op::fail("in a graph, {} must be a constant of the model", name);
 }
@@ -44,8 +44,6 @@ Ints dims_named(const Tensor& axes, int rank, int64_t count) {
 }
 
 Tensor in_dtype(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : to(x, dtype); }
-
-Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? to(x, float32) : x; }
 
 std::pair<int64_t, int64_t> limits_of(DType dtype) {
   const detail::DTypeTraits& traits = detail::traits_of(dtype);

@@ -7,9 +7,10 @@
 
 namespace topcell::onnx {
 
-using detail::is_traced;
+using detail::is_placeholder;
 using detail::size_at;
 using detail::sizes_in;
+using detail::widened;
 
 inline bool is_certain(op::Condition condition) { return !condition.bit.emitter() && condition.bit.raw() != 0; }
 /// Element `i` of a list, as a 0-d tensor.
@@ -28,8 +29,6 @@ Ints dims_named(const Tensor& axes, int rank, int64_t count);
 
 /// `to`, with no op where the dtype stays.
 Tensor in_dtype(const Tensor& x, DType dtype);
-/// A half as `float32`, for a formula that should round only once.
-Tensor widened(const Tensor& x);
 /// The lowest and the highest number of an integer dtype.
 std::pair<int64_t, int64_t> limits_of(DType dtype);
 /// The element of a tensor that has one.

@@ -17,7 +17,7 @@ Tensor size_between(const Tensor& x, int64_t begin, int64_t end) {
 /// `shape`, with the size of `x` in place of each 0. A symbol is taken as it is, so that it stays one.
 Tensor with_zeros_copied(const Tensor& shape, const Tensor& x) {
   const op::SizeVector sizes = sizes_in(shape);
-  if (sizes.empty() && is_traced(shape)) {
+  if (sizes.empty() && is_placeholder(shape)) {
     const Tensor own = pad(shape_of(x), {0, shape.numel() - x.rank()});
     return where(shape == 0, own, shape);
   }

@@ -1,11 +1,13 @@
 #include <topcell/cell.h>
 #include <topcell/custom_gradient.h>
+#include <topcell/detail/messages.h>
+#include <topcell/detail/packed_weights.h>
+#include <topcell/detail/thread_state.h>
 #include <topcell/detail/tracing.h>
 #include <topcell/onnx.h>
 #include <topcell/ops/copies.h>
 #include <topcell/scopes.h>
 
-#include <topcell/detail/messages.h>
 #include "interop/onnx/expansion.h"
 #include "interop/onnx/limits.h"
 #include "interop/onnx/program.h"
@@ -147,6 +149,15 @@ struct Model::State {
     return results;
   }
 
+  Tensors run_with_packed_weights(const Tensors& arguments, bool training) const {
+    Tensors own;
+    for (const Tensor* weight : weights) own.push_back(*weight);
+    packed_weights.keep_only(own);
+    Tensors results;
+    packed_weights.keep_during(own, [&] { results = run(arguments, training); });
+    return results;
+  }
+
   static bool fits_tree(const std::string& name, const std::set<std::string>& names) {
     if (std::ranges::count(name, '.') > limits::onnx_name_depth) return false;
     for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
@@ -171,6 +182,7 @@ struct Model::State {
   Program program;
   FuncGraph signature;
   Cell declaration{"model"};
+  detail::PackedWeights packed_weights;
   std::vector<const Tensor*> weights;  // the module's own handles, which `tie` may rebind
   std::vector<DType> dtypes;           // which the file gives them
   std::map<std::string, nn::Module*, std::less<>> parts;
@@ -206,7 +218,9 @@ Tensors Model::operator()(const Tensors& inputs) const {
       const Program::Weight& weight = state_->program.weights[i];
       arguments.push_back(weight.use == Use::merged ? without_gradient(tensor, state_->path, weight.name) : tensor);
     }
-    return state_->run(arguments, is_training());
+    const bool has_tape = detail::thread_state.observers != nullptr;
+    if (has_tape || detail::is_tracing()) return state_->run(arguments, is_training());
+    return state_->run_with_packed_weights(arguments, is_training());
   });
 }
 

@@ -1,21 +1,21 @@
 #include "kernels/families/convolution.h"
 
 #include <cmath>
-#include <numeric>
 #include <cstring>
+#include <numeric>
 
 #include "kernels/families/convolution_table.h"
 #include "kernels/families/depthwise_table.h"
 #include "kernels/families/moments.h"
 #include "kernels/families/product.h"
+#include "kernels/families/product_table.h"
+#include "kernels/families/reduce.h"
 #include "kernels/families/winograd_table.h"
 #include "kernels/layout/copy.h"
 #include "kernels/layout/matrix.h"
+#include "kernels/layout/move.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/machine/threads.h"
-#include "kernels/layout/move.h"
-#include "kernels/families/reduce.h"
-#include "kernels/families/product_table.h"
 
 namespace topcell::kernels {
 namespace {
@@ -83,8 +83,8 @@ class PhasedPlanes {
     for_ranges(planes_, 4096 / size + 1, nanoseconds, [&](int64_t begin, int64_t end) {
       const Scratch woven((end - begin) * rows_ * woven_row);
       for (int64_t y = 0; y < down_; ++y) {
-        move_grid({woven.as<char>(), across_ * item_, item_}, {phase(y, 0) + begin * size * item_, item_, phase_bytes()},
-                  (end - begin) * size, across_, item_);
+        move_grid({woven.as<char>(), across_ * item_, item_},
+                  {phase(y, 0) + begin * size * item_, item_, phase_bytes()}, (end - begin) * size, across_, item_);
         for (int64_t plane = begin; plane < end; ++plane) {
           move_grid({out + (plane * h_.input + y) * row_bytes, h_.stride * row_bytes, item_},
                     {woven.as<char>() + (plane - begin) * rows_ * woven_row, woven_row, item_},
@@ -185,8 +185,13 @@ void sum_channel_products(const Convolution& shape, T* d_weight, const T* d_out,
     const int64_t first = shape.batch * share / shares, end = shape.batch * (share + 1) / shares;
     for (int64_t image = first; image < end; ++image) {
       const int64_t position = (image * groups + group) * pixels;
-      const Product<T> product{m, n, pixels, {memory.as<T>() + task / bands * size, n}, {left + position * m, pixels},
-                               {right + position * n, 1, pixels}, image > first};
+      const Product<T> product{m,
+                               n,
+                               pixels,
+                               {memory.as<T>() + task / bands * size, n},
+                               {left + position * m, pixels},
+                               {right + position * n, 1, pixels},
+                               image > first};
       run_product(product.part(row, 0, std::min(band, m - row), n));
     }
   });

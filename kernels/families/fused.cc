@@ -6,10 +6,10 @@
 #include "kernels/families/fused_table.h"
 #include "kernels/families/moments.h"
 #include "kernels/families/reduce.h"
+#include "kernels/layout/copy.h"
 #include "kernels/layout/dense.h"
 #include "kernels/layout/walk.h"
 #include "kernels/machine/threads.h"
-#include "kernels/layout/copy.h"
 
 namespace topcell::kernels {
 namespace {

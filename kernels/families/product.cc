@@ -7,6 +7,7 @@
 #include "kernels/families/product_table.h"
 #include "kernels/layout/copy.h"
 #include "kernels/layout/dense.h"
+#include "kernels/machine/packing.h"
 #include "kernels/machine/threads.h"
 
 namespace topcell::kernels {
@@ -48,7 +49,7 @@ double nanoseconds_of(int64_t m, int64_t n, int64_t k, int64_t item_bytes) {
 template <class T, class Stored, class Item>
 void run_in_pieces(const Product<T, Stored>& shape, int64_t batch, double nanoseconds, const Item& item) {
   // a is read in place, where fewer rows keep more of it in the cache.
-  Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, 64, divide_up(shape.n, 2048)};
+  Cuts rows{shape.m, 12, divide_up(shape.m, 512)}, columns{shape.n, widest_panel, divide_up(shape.n, 2048)};
   for (const int64_t threads = thread_count(); threads > 1;) {
     const int64_t count = batch * rows.count * columns.count;
     const bool is_small = rows.piece() * columns.piece() <= 512 * 512;
@@ -83,6 +84,19 @@ int64_t matrix_step(const View& view) {
   return view.data && view.rank > 2 && view.sizes[view.rank - 3] != 1 ? view.strides[view.rank - 3] : 0;
 }
 
+// Null unless tiles would copy b, and a keeper has that copy: see Note [Packed weights].
+template <class T>
+const T* kept_panels(const Product<T>& product) {
+  const int64_t n = product.n, k = product.k, item = sizeof(T), bytes = k * round_up(n, widest_panel) * item;
+  const Matrix<const T> b = product.b;
+  const bool is_read_in_place = b.column_stride == 1 && n % 16 == 0 && k * b.row_stride * item <= 128 << 10;
+  const bool is_mostly_padding = bytes > 2 * k * n * item + (16 << 10);
+  if (product.m == 1 || n == 1 || k == 0 || is_read_in_place || is_mostly_padding) return nullptr;
+  const PackedForm form{PackedForm::Kernel::product, bytes, {n, k, b.row_stride, b.column_stride, item}};
+  return kept_copy(b.data, form,
+                   [&](T* to) { std::get<decltype(&pack_panels<T>)>(product_table().packers)(to, b, k, n); });
+}
+
 template <class T, class Stored = T>
 void run_batch(const View& out, const View& a, const View& b, ProductOptions options) {
   int64_t batch = matrix_count(out), m = out.sizes[out.rank - 2];
@@ -93,6 +107,7 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
     m *= batch;
     batch = 1;
   }
+  const T* panels = nullptr;
   const auto item = [&](int64_t index) {
     return Product<T, Stored>{m,
                               n,
@@ -101,8 +116,12 @@ void run_batch(const View& out, const View& a, const View& b, ProductOptions opt
                               matrix_of<const T>(a, out, index),
                               matrix_of<const Stored>(b, out, index),
                               options.accumulate,
-                              static_cast<const T*>(options.bias)};
+                              static_cast<const T*>(options.bias),
+                              panels};
   };
+  if constexpr (std::is_floating_point_v<Stored>) {
+    if (batch == 1 && packing_keeper()) panels = kept_panels(item(0));
+  }
   const double each = nanoseconds_of(m, n, k, sizeof(T)), all = each * static_cast<double>(batch);
   if (all >= parallel_nanoseconds && each >= parallel_nanoseconds / 4) return run_in_pieces(item(0), batch, all, item);
   if (batch == 1) return run_product(item(0));

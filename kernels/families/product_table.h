@@ -1,10 +1,15 @@
 #pragma once
 
+#include <tuple>
+
 #include "kernels/layout/half.h"
 #include "kernels/layout/matrix.h"
 #include "kernels/machine/isa.h"
 
 namespace topcell::kernels {
+
+/// Every build's panels are this wide, or a whole fraction of it.
+inline constexpr int64_t widest_panel = 64;
 
 /// out[m, n] = a[m, k] b[k, n], with the `ProductOptions`. The rows of `out` are contiguous. The weights, b, may
 /// be stored as halves.
@@ -18,10 +23,20 @@ struct Product {
   Matrix<const Stored> b;
   bool accumulate = false;
   const T* bias = nullptr;
+  /// Null, or b as `pack_panels` leaves it. A part must then start at a multiple of `widest_panel`.
+  const T* panels = nullptr;
 
   /// The product that gives that many rows and columns of this one, from element (i, j).
   Product part(int64_t i, int64_t j, int64_t rows, int64_t columns) const {
-    return {rows, columns, k, out.from(i, j), a.from(i), b.from(0, j), accumulate, bias ? bias + j : nullptr};
+    return {rows,
+            columns,
+            k,
+            out.from(i, j),
+            a.from(i),
+            b.from(0, j),
+            accumulate,
+            bias ? bias + j : nullptr,
+            panels ? panels + j * k : nullptr};
   }
 
   /// Stores one element's finished sum.
@@ -36,12 +51,22 @@ struct Product {
 template <class T>
 void multiply(const Product<T>& product);
 
+/// Copies b into the order in which tiles read it. That takes at most k rows of a multiple of `widest_panel`.
+template <class T>
+void pack_panels(T* to, Matrix<const T> b, int64_t k, int64_t n);
+
+/// (x, y) = (c x + s y, c y - s x), for each pair of elements.
+template <class T>
+void rotate_pairs(T* x, T* y, int64_t count, T c, T s);
+
 struct ProductTable {
   void (*floats)(const Product<float>&);
   void (*doubles)(const Product<double>&);
   /// These give the bits that `floats` would on b as floats.
   void (*float16s)(const Product<float, Float16>&);
   void (*bfloat16s)(const Product<float, Bfloat16>&);
+  std::tuple<decltype(&pack_panels<float>), decltype(&pack_panels<double>)> packers;
+  std::tuple<decltype(&rotate_pairs<float>), decltype(&rotate_pairs<double>)> rotators;
 };
 
 TOPCELL_DECLARE_WIDE(ProductTable, product);

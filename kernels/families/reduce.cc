@@ -14,8 +14,8 @@
 #include "kernels/layout/copy.h"
 #include "kernels/layout/dense.h"
 #include "kernels/layout/map.h"
-#include "kernels/layout/walk.h"
 #include "kernels/layout/matrix.h"
+#include "kernels/layout/walk.h"
 #include "kernels/machine/threads.h"
 
 namespace topcell::kernels {

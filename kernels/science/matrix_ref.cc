@@ -24,9 +24,8 @@ template <class T>
 void multiply_into_rows(const MatrixRef<T>& out, const MatrixRef<T>& a, const MatrixRef<T>& b, bool accumulate) {
   const Product<T> product{out.rows, out.columns, a.columns, out, a, b, accumulate};
   const double nanoseconds = 0.005 * sizeof(T) * static_cast<double>(out.rows * out.columns) * a.columns;
-  for_ranges(out.rows, even_piece(out.rows, 128), nanoseconds, [&](int64_t begin, int64_t end) {
-    run_product(product.part(begin, 0, end - begin, out.columns));
-  });
+  for_ranges(out.rows, even_piece(out.rows, 128), nanoseconds,
+             [&](int64_t begin, int64_t end) { run_product(product.part(begin, 0, end - begin, out.columns)); });
 }
 
 }  // namespace

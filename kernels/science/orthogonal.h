@@ -7,20 +7,22 @@
 
 #include <Eigen/Jacobi>
 
+#include "kernels/families/product_table.h"
 #include "kernels/science/matrix_ref.h"
 
-#if !EIGEN_VERSION_AT_LEAST(3, 4, 1)
-/// Eigen 3.4.0 has a vector loop for plane rotations, but never picks it. They are most of the time of `diagonalize`.
+/// Plane rotations are most of the time of `diagonalize`, so they take our own loop, in the widest instructions. Which
+/// of its two selectors Eigen picks depends on its version.
 template <class T, int alignment>
-struct Eigen::internal::apply_rotation_in_the_plane_selector<T, T, Eigen::Dynamic, alignment, false> {
+struct Eigen::internal::apply_rotation_in_the_plane_selector<T, T, Eigen::Dynamic, alignment,
+                                                             EIGEN_VERSION_AT_LEAST(3, 4, 1)> {
   static void run(T* x, Index x_step, T* y, Index y_step, Index size, T c, T s) {
-    using ByPackets = apply_rotation_in_the_plane_selector<T, T, Dynamic, alignment, true>;
+    using namespace topcell::kernels;
     // Any fixed size names the plain loop, which takes its length from `size` all the same.
     using OneByOne = apply_rotation_in_the_plane_selector<T, T, 1, alignment, false>;
-    (x_step == 1 && y_step == 1 ? ByPackets::run : OneByOne::run)(x, x_step, y, y_step, size, c, s);
+    if (x_step != 1 || y_step != 1 || size < 32) return OneByOne::run(x, x_step, y, y_step, size, c, s);
+    std::get<decltype(&rotate_pairs<T>)>(product_table().rotators)(x, y, size, c, s);
   }
 };
-#endif
 
 namespace topcell::kernels::linalg {
 

@@ -20,7 +20,9 @@ struct Line {
         first_channel(first % std::max<int64_t>(norm.channels, 1)),
         channel_step(norm.groups == 0 ? 0 : 1),
         length(planes * norm.plane),
-        to_next(line + 1 == count(norm) ? 0 : norm.groups == 0 ? 1 : planes) {}
+        to_next(line + 1 == count(norm) ? 0
+                : norm.groups == 0      ? 1
+                                        : planes) {}
 
   static int64_t count(const ChannelNorm& norm) { return norm.groups == 0 ? norm.channels : norm.batch * norm.groups; }
   int64_t operator[](int64_t i) const { return first + i * step; }

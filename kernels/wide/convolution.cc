@@ -1,5 +1,6 @@
 #include "kernels/families/convolution_table.h"
 
+#include "kernels/machine/packing.h"
 #include "kernels/machine/threads.h"
 #include "kernels/wide/patches.h"
 
@@ -14,8 +15,16 @@ class Correlator {
 
   void run() const {
     const int64_t bundles = patches_.bundles, panels = patches_.panels;
-    for_tasks(bundles * panels, static_cast<double>(bundles * panels * panel_size_) / 4,
-              [&](int64_t task) { pack_weights(task / panels, task % panels); });
+    const auto pack = [&](T* to) {
+      for_tasks(bundles * panels, static_cast<double>(bundles * panels * panel_size_) / 4, [&](int64_t task) {
+        pack_weights({to + task * panel_size_, patches_.width}, task / panels, task % panels);
+      });
+    };
+    const PackedForm form{PackedForm::Kernel::convolution,
+                          bundles * panels * panel_size_ * int64_t{sizeof(T)},
+                          {job_.shape.groups, patches_.results, patches_.taps, static_cast<int64_t>(patches_.along),
+                           job_.channels_last, sizeof(T)}};
+    const PackedCopy<T> weights(static_cast<const T*>(job_.weight), form, pack);
     // With few patches, the panels are shared out too, though each slice of them copies the patch again.
     const int64_t slices = bundles * patches_.count() < 8 ? divide_up(patches_.results, 128) : 1;
     for_tasks(bundles * patches_.count() * slices, patches_.nanoseconds(), [&](int64_t task) {
@@ -24,48 +33,45 @@ class Correlator {
       const Scratch copy(patches_.copy_bytes());
       patches_.copy_input(copy.as<T>(), static_cast<const T*>(job_.in), bundle, patch);
       for (int64_t index = panels * slice / slices; index < panels * (slice + 1) / slices; ++index) {
-        run_panel(patch, patches_.panel(bundle, index), copy.as<T>(), packed(bundle, index));
+        const Matrix<const T> packed{weights.data() + (bundle * panels + index) * panel_size_, patches_.width};
+        run_panel(patch, patches_.panel(bundle, index), copy.as<T>(), packed);
       }
     });
   }
 
  private:
-  // A panel's weights: a row for each tap, and then one for the bias.
-  Matrix<T> packed(int64_t bundle, int64_t index) const {
-    return {packed_.as<T>() + (bundle * patches_.panels + index) * panel_size_, patches_.width};
-  }
-
-  void pack_weights(int64_t bundle, int64_t index) const {
+  // to[taps, the panel's channels]
+  void pack_weights(Matrix<T> to, int64_t bundle, int64_t index) const {
     const Panel panel = patches_.panel(bundle, index);
     const int64_t taps = patches_.taps, results = patches_.results;
     const T* group = static_cast<const T*>(job_.weight) + panel.first / results * results * taps;
     Matrix<const T> from = job_.channels_last ? Matrix<const T>{group, results} : Matrix<const T>{group, 1, taps};
     from = from.from(0, panel.first % results);
     if (patches_.along == Along::groups) from.column_stride = results * taps;
-    const Matrix<T> to = packed(bundle, index);
-    const int64_t first_unset = panel.count < patches_.width ? 0 : taps;
-    std::fill(to.at(first_unset), to.at(taps + 1), T{0});
+    if (panel.count < patches_.width) std::fill(to.data, to.at(taps), T{0});
     copy_matrix(to, from, taps, panel.count);
-    if (job_.bias)
-      copy_matrix<T>(to.from(taps), {static_cast<const T*>(job_.bias) + panel.first, 0, panel.step}, 1, panel.count);
   }
 
   void run_panel(const Patch& patch, const Panel& panel, const T* copy, Matrix<const T> weights) const {
+    T bias[panel_width<T>] = {};
+    if (job_.bias) {
+      copy_matrix<T>({bias, 0}, {static_cast<const T*>(job_.bias) + panel.first, 0, panel.step}, 1, panel.count);
+    }
     if (patches_.along == Along::rows) {
       for (int64_t image = 0; image < patch.images; ++image) {
         const T* source = copy + patches_.pixel_offsets()[image * patch.plane()];
         const Matrix<T> to = patches_.in_output(out_, patch, image, panel);
-        panel.count == 1 ? along_rows<1>(to, patch, 1, source, weights)
-                         : along_rows<row_channels>(to, patch, panel.count, source, weights);
+        panel.count == 1 ? along_rows<1>(to, patch, 1, source, weights, bias)
+                         : along_rows<row_channels>(to, patch, panel.count, source, weights, bias);
       }
       return;
     }
     const Scratch memory(round_up(patch.pixels(), pixels_together) * patches_.width * sizeof(T));
     const Matrix<T> sums{memory.as<T>(), patches_.width};
     if (patches_.along == Along::groups) {
-      along_groups(sums.data, patch.pixels(), copy, weights.data);
+      along_groups(sums.data, patch.pixels(), copy, weights.data, load(bias));
     } else {
-      along_channels(sums, patch.pixels(), round_up(panel.count, lanes<T>), copy, weights);
+      along_channels(sums, patch.pixels(), round_up(panel.count, lanes<T>), copy, weights, bias);
     }
     for (int64_t image = 0; image < patch.images; ++image) {
       const Matrix<T> by_channel = sums.from(image * patch.plane()).transposed();
@@ -74,20 +80,21 @@ class Correlator {
   }
 
   // sums[pixels, channels]
-  void along_channels(Matrix<T> sums, int64_t pixels, int64_t channels, const T* copy, Matrix<const T> weights) const {
+  void along_channels(Matrix<T> sums, int64_t pixels, int64_t channels, const T* copy, Matrix<const T> weights,
+                      const T* bias) const {
     const int64_t taps = patches_.taps, depth = even_piece(taps, block_depth);
     for (int64_t p = 0; p == 0 || p < taps; p += depth) {
       Block<T> block(pixels, channels, std::min(depth, taps - p), sums, {copy, 0}, weights.from(p));
       block.row_offsets = patches_.pixel_offsets();
       block.step_offsets = patches_.tap_offsets() + p;
       if (p > 0) block.add(sums.data, sums.row_stride);
-      if (p + depth >= taps && job_.bias) block.add(weights.at(taps), 0);
+      if (p + depth >= taps && job_.bias) block.add(bias, 0);
       multiply_block(block);
     }
   }
 
   // sums[pixels, lanes]
-  [[gnu::flatten]] void along_groups(T* sums, int64_t pixels, const T* copy, const T* weights) const {
+  [[gnu::flatten]] void along_groups(T* sums, int64_t pixels, const T* copy, const T* weights, Packet<T> bias) const {
     const int64_t taps = patches_.taps, *tap_offsets = patches_.tap_offsets(),
                   *pixel_offsets = patches_.pixel_offsets();
     for (int64_t first = 0; first < pixels; first += pixels_together) {
@@ -99,7 +106,6 @@ class Correlator {
         unrolled<pixels_together>(
             [&](int p) { partial[p] = multiply_add(weight, load(from[p] + tap_offsets[t]), partial[p]); });
       }
-      const Packet<T> bias = load(weights + taps * lanes<T>);
       unrolled<pixels_together>([&](int p) { store(sums + (first + p) * lanes<T>, partial[p] + bias); });
     }
   }
@@ -107,7 +113,7 @@ class Correlator {
   // out[channels, the patch's pixels in one image], a few packets at a time, each within one row.
   template <int most_channels>
   [[gnu::flatten]] void along_rows(Matrix<T> out, Patch patch, int64_t channels, const T* source,
-                                   Matrix<const T> weights) const {
+                                   Matrix<const T> weights, const T* bias) const {
     constexpr int together = 4;
     const int64_t taps = patches_.taps, *tap_offsets = patches_.tap_offsets(),
                   *pixel_offsets = patches_.pixel_offsets();
@@ -132,7 +138,7 @@ class Correlator {
       unrolled<together * most_channels>([&](int i) {
         const int s = i % together, c = i / together;
         if (c >= channels) return;
-        const Packet<T> sum = sums[s][c] + weights.at(taps)[c];
+        const Packet<T> sum = sums[s][c] + bias[c];
         cursors[s].count == lanes<T> ? store(out.at(c) + cursors[s].at, sum) : cursors[s].store(out.at(c), sum);
       });
     }
@@ -143,8 +149,7 @@ class Correlator {
   const Correlation& job_;
   T* const out_ = static_cast<T*>(job_.out);
   const Patches<T> patches_;
-  const int64_t panel_size_ = (patches_.taps + 1) * patches_.width;
-  const Scratch packed_{patches_.bundles * patches_.panels * panel_size_ * int64_t{sizeof(T)}};
+  const int64_t panel_size_ = patches_.taps * patches_.width;
 };
 
 // d_weight[channel, tap] = the sum over pixels of d_out[channel, pixel] windows[pixel, tap]
@@ -210,8 +215,8 @@ class WeightGradient {
     const Scratch memory(patch.pixels() * patches_.width * sizeof(T));
     const Matrix<T> d_out{memory.as<T>(), patches_.width};
     for (int64_t image = 0; image < patch.images; ++image) {
-      pack_rows(d_out.from(image * patch.plane()), patches_.in_output(d_out_, patch, image, panel).transposed(), patch.plane(),
-                panel.count);
+      pack_rows(d_out.from(image * patch.plane()), patches_.in_output(d_out_, patch, image, panel).transposed(),
+                patch.plane(), panel.count);
     }
     if (patches_.along == Along::groups) return along_groups(sums, patch.pixels(), d_out.data, copy);
     Block<T> block(patches_.taps, round_up(panel.count, lanes<T>), patch.pixels(), sums, {copy, 0}, d_out);

@@ -144,26 +144,11 @@ void multiply_streaming(Block<T> block) {
   multiply_block(block);
 }
 
-// to[panel][k, panel_width]. Contiguous rows are taken whole, so that each is read as one stream.
-template <class T>
-void pack_panels(T* to, Matrix<const T> b, int64_t k, int64_t n) {
-  const int64_t by_rows = b.column_stride == 1 ? n - n % panel_width<T> : 0;
-  for (int64_t p = 0; p < k; ++p) {
-    for (int64_t j = 0; j < by_rows; j += panel_width<T>) {
-      T* row = to + j * k + p * panel_width<T>;
-      unrolled<tile_packets>([&](int c) { store(row + c * lanes<T>, load(b.at(p) + j + c * lanes<T>)); });
-    }
-  }
-  for (int64_t j = by_rows; j < n; j += panel_width<T>) {
-    pack_rows<T>({to + j * k, panel_width<T>}, b.from(0, j), k, std::min(panel_width<T>, n - j));
-  }
-}
-
 // Columns [j, j + columns) of the product, one block of depth at a time.
 template <class T>
 void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, bool packs_b) {
   const int64_t depth = even_piece(product.k, block_depth), width = round_up(columns, panel_width<T>);
-  const bool streams_b = !packs_b && is_scattered<T>(product.k, product.b.row_stride);
+  const bool streams_b = !packs_b && !product.panels && is_scattered<T>(product.k, product.b.row_stride);
   const bool keeps_out = product.accumulate && depth < product.k;
   const int64_t b_size = packs_b ? depth * width : 0;
   const Scratch memory((b_size + (keeps_out ? product.m * width : 0)) * sizeof(T));
@@ -177,6 +162,9 @@ void multiply_columns(const Product<T>& product, int64_t j, int64_t columns, boo
       pack_panels(packed, block.b, steps, columns);
       block.b = {packed, panel_width<T>};
       block.panel_stride *= steps;
+    } else if (product.panels) {
+      block.b = {product.panels + j * product.k + p * panel_width<T>, panel_width<T>};
+      block.panel_stride *= product.k;
     }
     if (p > 0) block.add(partial.data, partial.row_stride);
     if (is_last && product.bias) block.add(product.bias + j, 0);
@@ -191,9 +179,9 @@ void multiply_by_tiles(const Product<T>& product) {
   // A copy of b costs about as much as three rows of a do. A last panel that ends within a packet always needs one.
   const bool few_rows = product.m <= 2 * tile_rows;
   const bool in_place = product.b.column_stride == 1 && (few_rows || !is_scattered<T>(product.k, product.b.row_stride));
-  const int64_t unpacked = !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
+  const int64_t unpacked = product.panels ? n : !in_place ? 0 : n % lanes<T> == 0 ? n : n - n % panel_width<T>;
   // A block of b fills part of the second-level cache. For few rows, a panel is used as soon as it is packed.
-  const int64_t bytes = few_rows ? (in_place ? 2 << 20 : 8 << 10) : 256 << 10;
+  const int64_t bytes = few_rows ? (in_place && !product.panels ? 2 << 20 : 8 << 10) : 256 << 10;
   int64_t step = panel_width<T>;
   while (step < n && step * std::min(product.k, block_depth) * int64_t{sizeof(T)} < bytes) step *= 2;
   for (int64_t j = 0; j < unpacked; j += step) multiply_columns(product, j, std::min(step, unpacked - j), false);
@@ -265,7 +253,7 @@ template <class T>
 // A row reads each weight once, so it widens them in its registers. More rows share a panel that stays in the cache.
 template <Half Stored>
 void multiply_halves(const Product<float, Stored>& product) {
-  const auto& [m, n, k, out, a, b, accumulate, bias] = product;
+  const auto& [m, n, k, out, a, b, accumulate, bias, no_panels] = product;
   if (m == 1 && k >= shortest_by_lanes<float>) return multiply_vector(product, a, b);
   const int64_t width = std::max<int64_t>(128, round_up((64 << 10) / (k + 1), 64));
   const Scratch memory(k * std::min(n, 2 * width) * int64_t{sizeof(float)});
@@ -295,10 +283,38 @@ void multiply(const Product<T>& product) {
   (m == 1 || n == 1) && m* n >= 8 * lanes<T> ? multiply_vector(product) : multiply_by_tiles(product);
 }
 
+// to[panel][k, panel_width]. Contiguous rows are taken whole, so that each is read as one stream.
+template <class T>
+void pack_panels(T* to, Matrix<const T> b, int64_t k, int64_t n) {
+  const int64_t by_rows = b.column_stride == 1 ? n - n % panel_width<T> : 0;
+  for (int64_t p = 0; p < k; ++p) {
+    for (int64_t j = 0; j < by_rows; j += panel_width<T>) {
+      T* row = to + j * k + p * panel_width<T>;
+      unrolled<tile_packets>([&](int c) { store(row + c * lanes<T>, load(b.at(p) + j + c * lanes<T>)); });
+    }
+  }
+  for (int64_t j = by_rows; j < n; j += panel_width<T>) {
+    pack_rows<T>({to + j * k, panel_width<T>}, b.from(0, j), k, std::min(panel_width<T>, n - j));
+  }
+}
+
+template <class T>
+void rotate_pairs(T* x, T* y, int64_t count, T c, T s) {
+  for_packets<T>(count, [=](auto cursor) {
+    const Packet<T> first = cursor.load(x), second = cursor.load(y);
+    cursor.store(x, c * first + s * second);
+    cursor.store(y, c * second - s * first);
+  });
+}
+
 template void multiply(const Product<float>&);
 template void multiply(const Product<double>&);
 
-TOPCELL_DEFINE_WIDE(ProductTable, product){multiply<float>, multiply<double>, multiply_halves<Float16>,
-                                           multiply_halves<Bfloat16>};
+TOPCELL_DEFINE_WIDE(ProductTable, product){multiply<float>,
+                                           multiply<double>,
+                                           multiply_halves<Float16>,
+                                           multiply_halves<Bfloat16>,
+                                           {pack_panels<float>, pack_panels<double>},
+                                           {rotate_pairs<float>, rotate_pairs<double>}};
 
 }  // namespace topcell::kernels

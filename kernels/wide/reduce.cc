@@ -1,9 +1,9 @@
 #include "kernels/families/reduce_table.h"
 
 #include "kernels/families/lines.h"
+#include "kernels/layout/move_table.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/wide/packet.h"
-#include "kernels/layout/move_table.h"
 
 namespace topcell::kernels {
 namespace {
@@ -118,7 +118,8 @@ template <class T, Reduction reduction>
 
 // What `rows` holds in one lane is here a packet, with a line in each lane.
 template <class T, Reduction reduction>
-[[gnu::flatten, gnu::noinline]] void turned_rows(void* out, const void* from, int64_t count, int64_t length, int64_t stride) {
+[[gnu::flatten, gnu::noinline]] void turned_rows(void* out, const void* from, int64_t count, int64_t length,
+                                                 int64_t stride) {
   using P = Packet<T>;
   constexpr int step = Four<T, reduction>::elements;
   const auto both = [](P a, P b) { return combine<reduction>(a, b); };

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 
+#include "kernels/machine/packing.h"
 #include "kernels/machine/scratch.h"
 #include "kernels/machine/threads.h"
 #include "kernels/wide/tile.h"
@@ -67,9 +68,11 @@ struct FiniteCheck {
 // A matrix for each point.
 class PointMatrices {
  public:
-  // The extra cache line keeps the points out of each other's sets.
   PointMatrices(int64_t rows, int64_t columns)
-      : row_stride(round_up(columns, width)), step(rows * row_stride + 16), memory_(points * step * 4) {}
+      : row_stride(round_up(columns, width)), step(step_for(rows, row_stride)), memory_(points * step * 4) {}
+
+  // The extra cache line keeps the points out of each other's sets.
+  static int64_t step_for(int64_t rows, int64_t row_stride) { return rows * row_stride + 16; }
 
   Matrix<float> operator[](int point) const { return {memory_.as<float>() + point * step, row_stride}; }
 
@@ -162,7 +165,8 @@ template <size_t side, class Transform>
   int64_t tile = 0;
   for (int64_t image = block.image; image < block.image + block.images; ++image) {
     for (int64_t y = 0; columns > 0 && y < rows; y += together) {
-      pack_rows<float>({pixels + y * row_step, depth}, from.at(image, top + y, left), together * columns, from.channels);
+      pack_rows<float>({pixels + y * row_step, depth}, from.at(image, top + y, left), together * columns,
+                       from.channels);
     }
     for (int64_t i = block.row; i < block.row + block.rows; ++i) {
       for (int64_t j = block.column; j < block.column + block.columns; ++j, ++tile) {
@@ -260,9 +264,12 @@ bool correlate(const Correlation& job) {
   constexpr int64_t panel = panel_width<float>;
   const int64_t sources = job.in.channels, results = job.out.channels, panels = divide_up(results, panel);
   // For each point, panel after panel.
-  const PointMatrices weights(panels * sources, panel);
-  for_tasks(panels, static_cast<double>(4 * sources * results), [&](int64_t p) {
-    transform_weights(weights[0].at(p * sources), weights.step, job, p * panel, std::min(panel, results - p * panel));
+  const int64_t point_step = PointMatrices::step_for(panels * sources, panel);
+  const PackedForm form{PackedForm::Kernel::winograd, points * point_step * 4, {sources, results, job.flips}};
+  const PackedCopy<float> weights(job.weight.data, form, [&](float* to) {
+    for_tasks(panels, static_cast<double>(4 * sources * results), [&](int64_t p) {
+      transform_weights(to + p * sources * panel, point_step, job, p * panel, std::min(panel, results - p * panel));
+    });
   });
 
   const TileBlocks blocks(job.shape);
@@ -277,7 +284,7 @@ bool correlate(const Correlation& job) {
       const Images<float> out = job.out.part(first, slice);
       for (int point = 0; point < points; ++point) {
         Block<float> product(block.tiles(), round_up(out.channels, width), sources, sums[point], inputs[point],
-                             weights[point].from(first / panel * sources));
+                             {weights.data() + point * point_step + first * sources, panel});
         product.panel_stride *= sources;
         multiply_block(product);
       }

@@ -1,5 +1,6 @@
 #include "runtime/dispatch/dtype_rules.h"
 
+#include <topcell/detail/tensors.h>
 #include <topcell/ops/copies.h>
 
 #include <algorithm>
@@ -75,7 +76,7 @@ class HalfWidener {
     if (promotes_as_number(tensor)) return to(tensor, float32);
     DType& group = tensor.rank() == 0 ? of_numbers_ : of_arrays_;
     group = promote_types(group, tensor.dtype());
-    return is_half(tensor.dtype()) ? to(tensor, float32) : tensor;
+    return detail::widened(tensor);
   }
 
   DType of_arrays_ = boolean;

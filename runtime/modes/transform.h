@@ -7,8 +7,7 @@ namespace topcell {
 /// While it lives, it is handed each op of its thread, and makes the results with whatever ops it likes. `vmap` and
 /// forward mode are transforms. The observers that open inside it see the op that was called, and those around it see
 /// the ops that it has called instead.
-///
-/// This base changes no op. But a jitted function that is called inside it shows its ops one by one.
+/// A jitted function that is called inside it shows its ops one by one.
 class detail::Transform {
  public:
   explicit Transform(bool maps = false) : maps_(maps || (outer_ && outer_->maps_)) {}
@@ -25,7 +24,7 @@ class detail::Transform {
 
  protected:
   /// These two are called outside the transform, and with the observers inside it hidden.
-  virtual void apply(Primitive op, op::Inputs inputs, std::span<Tensor> results) { execute(op, inputs, results); }
+  virtual void apply(Primitive op, op::Inputs inputs, std::span<Tensor> results) = 0;
   virtual void write(const Tensor& target, const Tensor& source) { target.copy_from(source); }
 
  private:

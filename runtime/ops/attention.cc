@@ -205,7 +205,7 @@ Tensor empty_result(TensorType type, const Tensor& query) {
 /// Gives the result and, for its own gradient alone, the logarithm of each softmax's denominator.
 struct Attend : AttentionKind {
   static constexpr const char* name = "attend";
-  static constexpr std::array keeps{everything};
+  static constexpr std::array<uint16_t, 1> keeps{(everything & ~result) | later_results};
 
   int result_count() const { return 2; }
   void infer(std::span<TensorType> types, ShapedList in) const {

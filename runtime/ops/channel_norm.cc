@@ -83,6 +83,7 @@ struct ChannelLines {
 struct ChannelNormGradient : ChannelLines {
   static constexpr const char* name = "channel_norm_gradient";
   static constexpr std::array keeps{nothing};
+  static constexpr bool may_overwrite = true;
 
   int result_count() const { return 1 + int{has_weight} + int{has_bias}; }
   void infer(std::span<TensorType> types, Shaped dy, Shaped x, Values groups, Shaped mean, Shaped inverse,
@@ -104,7 +105,7 @@ struct ChannelNormGradient : ChannelLines {
 /// Gives the result, and each line's mean, inverse deviation and variance.
 struct ChannelNorm : ChannelLines {
   static constexpr const char* name = "channel_norm";
-  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(2) | input(3) | result};
+  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(2) | input(3) | later_results};
 
   int result_count() const { return 4; }
   void infer(std::span<TensorType> types, Shaped x, Values groups, Shaped eps, ShapedList factors) const {

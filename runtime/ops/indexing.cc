@@ -113,7 +113,7 @@ struct ReplaceRegion {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
-  static constexpr bool changes_part = true;
+  static constexpr bool may_overwrite = true;
   static constexpr std::array linear_in{first_two};
   Region region;
 

@@ -87,7 +87,7 @@ struct LayerNormGradient : Rows {
 /// Gives the result and, for its own gradient alone, each row's mean and inverse deviation.
 struct LayerNorm : Rows {
   static constexpr const char* name = "layer_norm";
-  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(2) | input(3) | result};
+  static constexpr std::array<uint16_t, 1> keeps{input(0) | input(2) | input(3) | later_results};
 
   int result_count() const { return 3; }
   void infer(std::span<TensorType> types, Shaped x, Values sizes, Shaped eps, ShapedList factors) const {
@@ -157,7 +157,7 @@ Tensor normalize_rows(const Tensor& x, int dims, const Sizes& sizes, double eps,
   return call(LayerNorm{{dims, weight.defined(), bias.defined(), uncentred}}, operands)[0];
 }
 
-Tensor widened(const Tensor& tensor) { return is_half(tensor.dtype()) ? to(tensor, float32) : tensor; }
+using detail::widened;
 
 /// Undefined if the operand is.
 Tensor per_channel(const Tensor& operand, const Tensor& x, Checked what) {

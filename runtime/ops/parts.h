@@ -13,7 +13,7 @@
 
 namespace topcell::op {
 
-/// Fills the result of an op that `changes_part` with its first input, unless it is computed in that very storage.
+/// Fills the result of an op that changes a part with its first input, unless it is computed in that very storage.
 inline void start_from(Tensor& out, const Tensor& whole) {
   if (out.body().data != whole.body().data) kernels::copy(view_of(out), view_of(whole));
 }
@@ -24,15 +24,17 @@ template <class Take, class Put>
 void give_part(GradBuilder& g, Value x, const Tensor& dy, const Tensor& bounds, Take take, Put put) {
   const Tensor total = g.take_total(x);
   if (!total.defined()) return g.give(x, call(put, expanded_zeros(dy.dtype(), shape_of(x)), dy, bounds));
-  if (total.body().role == Role::mapped && is_sole_holder_of_stack(total)) {
-    const Tensor within = call(take, total, bounds), sum = within + dy;
-    const Tensor &target = unmapped_stack(within), &source = unmapped_stack(sum);
+  const bool holds_stack = total.body().role == Role::mapped && is_sole_holder_of_stack(total);
+  Tensor within = call(take, total, bounds);
+  const Tensor part = within + dy;
+  if (holds_stack) {
+    const Tensor &target = unmapped_stack(within), &source = unmapped_stack(part);
     if (target.body().owner == total.body().owner && target.rank() == source.rank()) {
       kernels::copy(view_of(target), view_of(source));
       return g.give(x, total);
     }
   }
-  const Tensor part = call(take, total, bounds) + dy;
+  within = {};  // a view would count as another holder of `total`
   // In a graph, the memory plan lets the op write over `total`.
   if (thread_state.tracer || !is_sole_holder(total) || lacks_elements(part) || lacks_elements(bounds))
     return g.give(x, call(put, total, part, bounds));

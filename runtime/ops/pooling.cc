@@ -107,7 +107,7 @@ void ScatterToPositions::gradient(GradBuilder& g, const Tensor& dx, Value y, Val
 /// Gives the maxima and their positions.
 struct MaxPool : Window {
   static constexpr const char* name = "max_pool";
-  static constexpr std::array keeps{result};
+  static constexpr std::array keeps{later_results};
 
   int result_count() const { return 2; }
   void infer(std::span<TensorType> types, Shaped x) const {

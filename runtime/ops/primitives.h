@@ -13,8 +13,6 @@ const detail::Definition& clone_definition();
 const detail::Definition& hook_definition();
 const detail::Definition& matmul_definition();
 const detail::Definition& write_definition();
-/// Whether a `matmul` with these attributes transposes its second input.
-bool transposes_right(detail::Attributes attributes);
 
 /// A gradient in the shape of its input: summed down if the input may have been broadcast, and otherwise only checked.
 Tensor fit_gradient(const Tensor& gradient, const Tensor& shape, bool may_broadcast);

@@ -166,10 +166,6 @@ Tensor drop(const Tensor& tensor, int back) { return squeeze_dims(tensor, {1U <<
 
 const detail::Definition& matmul_definition() { return detail::definition<MatMul>; }
 
-bool transposes_right(detail::Attributes attributes) {
-  return detail::op_traits::decode<MatMul>(attributes).transpose_b;
-}
-
 Tensor weighed_product(const Tensor& left, const Tensor& right) { return call(WeighedProduct{}, left, right); }
 
 Tensor transposed_product(const Tensor& left, const Tensor& right) { return call(MatMul{true, false}, left, right); }

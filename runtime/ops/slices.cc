@@ -82,7 +82,7 @@ struct SliceScatter {
   static constexpr std::array keeps{nothing};
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = true;
-  static constexpr bool changes_part = true;
+  static constexpr bool may_overwrite = true;
   static constexpr std::array linear_in{first_two};
   int dim = 0;
 

@@ -2,6 +2,7 @@
 
 // How the library makes tensors and reaches their elements.
 
+#include <topcell/detail/tensors.h>
 #include <topcell/op/shape.h>
 
 #include <memory>
@@ -12,6 +13,7 @@
 namespace topcell {
 
 using detail::Body;
+using detail::is_placeholder;
 using detail::PoolVector;
 using detail::Role;
 using Extents = std::span<const int64_t>;
@@ -60,7 +62,6 @@ inline Extents sizes_of(const Tensor& tensor) { return {tensor.body().sizes, ten
 inline op::Shaped shaped(const Tensor& tensor) { return {{tensor.body().sizes, tensor.body().rank}, tensor.dtype()}; }
 /// The elements of an `int64` tensor of rank 0 or 1.
 op::Values values_of(const Tensor& tensor);
-inline bool is_placeholder(const Tensor& tensor) { return tensor.body().role == Role::placeholder; }
 /// Whether it is a placeholder, or is mapped: see Note [Mapped tensors].
 inline bool lacks_elements(const Tensor& tensor) {
   return is_placeholder(tensor) || tensor.body().role == Role::mapped;

@@ -36,6 +36,10 @@ TEST(KeptFunctions, ActivationsAndTheirLayers) {
   EXPECT_TRUE(both_hold(tc::relu6(x), tc::nn::ReLU6()(x), {0, 6}));
   EXPECT_TRUE(both_hold(tc::hardtanh(x, -2, 2), tc::nn::Hardtanh(-2, 2)(x), {-1, 2}));
   EXPECT_TRUE(both_hold(tc::celu(x, 2), tc::nn::CELU(2)(x), {-0.786939, 7}));
+  EXPECT_TRUE(both_hold(tc::elu(x, 2), tc::nn::ELU(2)(x), {-1.264241, 7}));
+  EXPECT_TRUE(both_hold(tc::leaky_relu(x, 0.2), tc::nn::LeakyReLU(0.2)(x), {-0.2, 7}));
+  EXPECT_TRUE(both_hold(tc::softmax(x, 0), tc::nn::Softmax(0)(x), {0.000335, 0.999665}));
+  EXPECT_TRUE(both_hold(tc::log_softmax(x, 0), tc::nn::LogSoftmax(0)(x), {-8.000335, -0.000335}));
   EXPECT_TRUE(both_hold(tc::selu(x), tc::nn::SELU()(x), {-1.111331, 7.354907}));
   EXPECT_TRUE(both_hold(tc::logsigmoid(x), tc::nn::LogSigmoid()(x), {-1.313262, -0.000911}));
   EXPECT_TRUE(both_hold(tc::hardsigmoid(x), tc::nn::Hardsigmoid()(x), {1.0 / 3, 1}));

@@ -59,6 +59,7 @@ struct Product {
 struct Exponentials {
   static constexpr const char* name = "exponentials";
   static constexpr std::array keeps{op::result, op::everything};
+  static_assert(op::result & op::later_results);
   static constexpr bool takes_strided = true;
   static constexpr bool takes_any_dtype = false;
   static constexpr bool has_effect = false;

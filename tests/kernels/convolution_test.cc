@@ -116,6 +116,10 @@ TEST(Convolution, OneByOne) {
   check(1, 9, 17, 1, axis(33, 1), axis(37, 1));
   check(2, 6, 10, 2, axis(9, 1), axis(7, 1));
   check(2, 2, 1, 1, axis(9, 1), axis(7, 1, 1, 2));
+  check(11, 10, 6, 2, axis(7, 1), axis(7, 1));
+  check(1, 200, 3, 1, axis(7, 1), axis(7, 1));
+  check(5, 21, 19, 1, axis(3, 1), axis(4, 1));
+  check(3, 5, 17, 1, axis(8, 1, 2), axis(34, 1, 2));
 }
 
 TEST(Convolution, Depthwise) {
@@ -131,6 +135,8 @@ TEST(Convolution, LargePlanes) {
   check(2, 9, 9, 1, {}, axis(1500, 3, 2, 1));
   check(1, 1, 2, 1, {}, axis(5000, 7));
 }
+
+TEST(Convolution, StridedImagesThatAreTakenAFewAtATime) { check(3, 2, 1, 1, axis(401, 2, 3), axis(400, 2, 2)); }
 
 TEST(Convolution, RandomGeometry) {
   std::minstd_rand engine(7);

@@ -64,6 +64,16 @@ TEST(Threads, WorkersRoundAsTheCallerDoes) {
   }
 }
 
+TEST(Threads, WorkersKeepAllTheCoresThatTheyAreAllowed) {
+  const auto allowed_cores = [] {
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    return CPU_COUNT(&cores);
+  };
+  const int of_caller = allowed_cores();
+  for (int round = 0; round < 5; ++round) run_slow_tasks([&] { EXPECT_EQ(allowed_cores(), of_caller); });
+}
+
 TEST(Threads, AForkedChildFinishes) {
   run_slow_tasks([] {});
   const pid_t child = fork();

@@ -114,7 +114,7 @@ TEST(Copy, BroadcastsAndConvertsBetweenAnyStrides) {
 }
 
 TEST(Copy, ReversesAndTransposesRowsOfEveryLength) {
-  for (const int64_t length : {2, 3, 5, 8, 9, 16, 17, 37, 128}) {
+  for (const int64_t length : {2, 3, 4, 5, 8, 9, 16, 17, 37, 128, 515}) {
     const Extents sizes = {length + 70, length};
     const Numbers x = random_numbers(count_of(sizes), 1);
     for (const Extents& strides : {Extents{length, -1}, {-length, 1}, {1, sizes[0]}, {1, -sizes[0]}}) {
@@ -130,6 +130,41 @@ TEST(Copy, ReversesAndTransposesRowsOfEveryLength) {
       });
     }
   }
+}
+
+TEST(Copy, TakesWovenLinesApart) {
+  for (const int64_t lines : {2, 3, 4}) {
+    for (const int64_t length : {7, 8, 16, 37}) {
+      const Numbers x = random_numbers(lines * length, 1);
+      for (const int64_t taken : {int64_t{1}, lines}) {
+        const Extents sizes = {taken, length}, strides = {1, lines};
+        Numbers expected;
+        for (int64_t i = 0; i < taken * length; ++i) expected.push_back(x[i / length + i % length * lines]);
+        expect_everywhere(expected, 0, [&](DType dtype) {
+          FloatArray in(dtype, {lines * length}, x), out(dtype, sizes);
+          copy(out.view(), {in.data(), dtype, 2, sizes.data(), strides.data()});
+          return out.values();
+        });
+      }
+    }
+  }
+}
+
+TEST(Copy, TakesAnyRangeOfABroadcastInput) {
+  for_each_collapse([](const Extents& shape, unsigned dims) {
+    const Numbers x = random_numbers(count_of(collapsed(shape, dims)), 1);
+    const Extents places = collapsed_places(shape, dims);
+    const int64_t total = count_of(shape);
+    for (Storage storage : storages) {
+      FloatArray in(float64, collapsed(shape, dims), x, storage), whole(float64, shape);
+      for (const auto& [begin, end] : {std::pair(total / 7, total / 2), {0, total * 5 / 6}, {total / 3, total}}) {
+        Numbers expected, actual(end - begin);
+        for (int64_t i = begin; i < end; ++i) expected.push_back(x[places[i]]);
+        copy_range(actual.data(), in.view(), whole.view(), begin, end - begin);
+        ASSERT_EQ(actual, expected);
+      }
+    }
+  });
 }
 
 TEST(Copy, PermutesEveryWay) {
@@ -263,7 +298,7 @@ TEST(Reduce, BitsDoNotDependOnStridesOrThreads) {
 }
 
 TEST(Reduce, EveryLayoutGivesTheSameBits) {
-  for (const Extents& shape : {Extents{9, 4200}, {530, 70}, {4200, 3}, {2, 1, 70, 19}}) {
+  for (const Extents& shape : {Extents{9, 4200}, {530, 70}, {4200, 3}, {8300, 2}, {2, 1, 70, 19}}) {
     const Numbers x = random_numbers(count_of(shape), 1);
     for (unsigned dims = 1; dims < 1u << shape.size(); ++dims) {
       SCOPED_TRACE(testing::PrintToString(shape) + " dims " + std::to_string(dims));

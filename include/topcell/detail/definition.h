@@ -44,9 +44,9 @@ struct Definition {
   bool takes_half = false;
   bool takes_complex = false;
   bool has_effect = false;
-  bool varies = false;        // each element of a `vmap` gets its own call, even if no input is mapped
-  bool gives_view = false;    // of its first input, unless the dtype changes
-  bool changes_part = false;  // its result is its first input but for a part, so it may be computed in that storage
+  bool varies = false;         // each element of a `vmap` gets its own call, even if no input is mapped
+  bool gives_view = false;     // of its first input, unless the dtype changes
+  bool may_overwrite = false;  // its first result may be computed in the storage of its first input
 
   int (*result_count)(Attributes) = nullptr;
   void (*infer)(Attributes, const op::ShapedList&, std::span<op::TensorType>) = nullptr;

@@ -175,7 +175,7 @@ constexpr void define_flags(Definition& made) {
   made.takes_complex = requires { requires Op::takes_complex; };
   made.has_effect = requires { requires Op::has_effect; };
   made.gives_view = requires { requires Op::gives_view; };
-  made.changes_part = requires { requires Op::changes_part; };
+  made.may_overwrite = requires { requires Op::may_overwrite; };
   made.varies = requires { requires Op::varies; };
   if (made.gives_view) made.linear_in[0] = input(0);
   if constexpr (requires { Op::linear_in; }) std::ranges::copy(Op::linear_in, made.linear_in.begin());

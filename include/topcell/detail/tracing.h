@@ -2,6 +2,7 @@
 
 // For components that turn another format's model into calls of ops, which run at once or are traced.
 
+#include <topcell/detail/tensors.h>
 #include <topcell/graph.h>
 #include <topcell/op/shape.h>
 #include <topcell/state.h>
@@ -12,8 +13,6 @@ namespace topcell::detail {
 
 /// Whether this thread's ops are traced.
 bool is_tracing();
-/// Whether it stands for a value of a trace, and has no elements.
-inline bool is_traced(const Tensor& tensor) { return tensor.body().role == Role::placeholder; }
 
 /// A size, which in a trace may be a symbol.
 op::Size size_at(const Tensor& tensor, int dim);

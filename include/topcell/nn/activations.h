@@ -5,6 +5,7 @@
 
 #include <topcell/nn/module.h>
 #include <topcell/ops/activations.h>
+#include <topcell/ops/softmax.h>
 
 namespace topcell::nn {
 
@@ -23,6 +24,54 @@ class PReLU : public Module {
   Tensor operator()(Input input) const { return prelu(input, weight); }
 
   const Tensor& weight;  ///< [num_parameters]
+};
+
+/// A rectifier that lets a small part of a negative input through.
+class LeakyReLU : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
+  /// Calls `leaky_relu`.
+  Tensor operator()(Input input) const { return leaky_relu(input, negative_slope_); }
+
+ private:
+  double negative_slope_;
+};
+
+/// The exponential linear unit.
+class ELU : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+  /// Calls `elu`.
+  Tensor operator()(Input input) const { return elu(input, alpha_); }
+
+ private:
+  double alpha_;
+};
+
+/// Turns scores into probabilities, along one dimension.
+class Softmax : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit Softmax(int64_t dim) : dim_(dim) {}
+  /// Calls `softmax`.
+  Tensor operator()(Input input) const { return softmax(input, dim_); }
+
+ private:
+  int64_t dim_;
+};
+
+/// The logarithm of `Softmax`.
+class LogSoftmax : public Module {
+ public:
+  /// Keeps the op's argument.
+  explicit LogSoftmax(int64_t dim) : dim_(dim) {}
+  /// Calls `log_softmax`.
+  Tensor operator()(Input input) const { return log_softmax(input, dim_); }
+
+ private:
+  int64_t dim_;
 };
 
 /// The continuously differentiable exponential linear unit.

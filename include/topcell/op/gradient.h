@@ -40,10 +40,12 @@ namespace op {
 
 using topcell::Value;
 
-/// A bit of an entry of `keeps`: the gradient reads input `i`. Inputs from 14 on count as one.
-constexpr uint16_t input(size_t i) { return static_cast<uint16_t>(1U << (i < 14 ? i : 14)); }
+/// A bit of an entry of `keeps`: the gradient reads input `i`. Inputs from 13 on count as one.
+constexpr uint16_t input(size_t i) { return static_cast<uint16_t>(1U << (i < 13 ? i : 13)); }
 /// The same for the op's results.
-inline constexpr uint16_t result = 1U << 15;
+inline constexpr uint16_t result = 3U << 14;
+/// The same for its results other than the first, such as a norm's statistics.
+inline constexpr uint16_t later_results = 1U << 14;
 /// The gradient reads no elements.
 inline constexpr uint16_t nothing = 0;
 /// It reads all the inputs and results.

@@ -325,6 +325,21 @@ TEST_F(OnnxModel, PyTorchsModelsGiveItsOutputsAndGradientsAndBuildOnce) {
 }
 
 #ifdef TOPCELL_COMMAND
+TEST_F(OnnxModel, KeepsItsWeightsPackedUntilTheyAreWritten) {
+  constexpr int64_t weight_bytes = 512 * 512 * 4;
+  const Model model =
+      load({"g (float[2, 512] x) => (float[2, 512] y) { y = MatMul(x, w) }", {{"w", floats({512, 512})}}});
+  const Tensor x = floats({2, 512}), w = model.parameters()[0];
+  release_pool();
+  const int64_t before = pool_bytes();
+  for (int call = 0; call < 6; ++call) {
+    if (call == 3) w.copy_from(floats({512, 512}));
+    EXPECT_TRUE(same_bits(model(x), matmul(x, w)));
+  }
+  release_pool();
+  EXPECT_EQ((pool_bytes() - before) / weight_bytes, 1);
+}
+
 TEST_F(OnnxModel, TheCommandRunsAModelAndItsPrintedGraph) {
   const Model model = load(classifier());
   const NamedTensors inputs{{"x", floats({2, 2, 3, 5})}, {"head.bias", zeros(3)}};
