@@ -127,7 +127,9 @@ inline int32_t Journal::slot_for(const Tensor& tensor) {
 }
 
 [[gnu::always_inline]] inline int32_t Journal::add_result(const Tensor& result, bool needs_gradient) {
-  const int32_t slot = add_slot(result, NodeInfo::Kind::result, needs_gradient);
+  // With a constant flag, the compiler writes the slot's word without a wait for a spilled byte.
+  constexpr auto kind = NodeInfo::Kind::result;
+  const int32_t slot = needs_gradient ? add_slot(result, kind, true) : add_slot(result, kind, false);
   // A result may be the only view of storage that its op made. `computed` must then be true of that storage too.
   // A mapped result never holds its storage alone, so there all storage counts that is younger than the journal.
   if (const Body* owner = result.body().owner; owner != &result.body()) {

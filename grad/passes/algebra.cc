@@ -18,6 +18,7 @@ class Simplifier {
     if (node.definition == reshape_ && made_by(node.inputs[0], reshape_) && !may_write_) {
       node.inputs[0] = makers_[node.inputs[0]]->inputs[0];
     }
+    if (node.definition == permute_ && made_by(node.inputs[0], permute_)) join_permutations(node);
     const ValueId same = equal_input(node);
     return graph_.same_type(same, node.first_result) ? same : node.first_result;
   }
@@ -34,6 +35,17 @@ class Simplifier {
     return std::ranges::all_of(constant.to_vector<double>(), [&](double element) {
       return element == number && std::signbit(element) == std::signbit(number);
     });
+  }
+
+  static Ints order_of(const TypedNode& permute) { return std::get<Ints>(attribute_of(permute.primitive(), "order")); }
+
+  void join_permutations(TypedNode& second) const {
+    const TypedNode& first = *makers_[second.inputs[0]];
+    const Ints first_order = order_of(first);
+    Ints order = order_of(second);
+    for (size_t dim = 0; dim < graph_.shape_of(second.first_result).size(); ++dim) order[dim] = first_order[order[dim]];
+    set_attribute(*permute_, second.attributes, {"order", order});
+    second.inputs[0] = first.inputs[0];
   }
 
   /// An elementwise op broadcasts by itself, so long as another input gives the result its shape.
@@ -53,7 +65,7 @@ class Simplifier {
     const ValueId first = node.inputs.front();
     const ValueId last = node.inputs.back();
     if (op == reshape_ || op == expand_ || op == flatten_ || op == sum_to_ || op == cast_) return first;
-    if (op == permute_ && std::ranges::is_sorted(std::get<Ints>(attribute_of(node.primitive(), "order")))) return first;
+    if (op == permute_ && std::ranges::is_sorted(order_of(node))) return first;
     // The rest make a copy, which a later write would tell from its source.
     if (may_write_) return node.first_result;
     // A kernel's result is contiguous and its own already.

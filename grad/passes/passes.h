@@ -8,6 +8,8 @@ namespace topcell::passes {
 
 /// Computes the small results that are the same at every run, and merges equal constants.
 void fold_constants(Graph& graph);
+/// Moves elementwise ops that lie between two permutations before the first.
+void keep_layouts(Graph& graph);
 /// Rewrites that are exact for every value: views that change nothing, `x * 1`, `-(-x)`, broadcasts that ops do anyway.
 void simplify_algebra(Graph& graph);
 void merge_common_subexpressions(Graph& graph);
@@ -23,13 +25,10 @@ struct Pass {
 };
 
 inline constexpr Pass pipeline[] = {
-    {"constants", fold_constants},
-    {"algebra", simplify_algebra},
-    {"common_subexpressions", merge_common_subexpressions},
-    {"dead_code", remove_dead_code},
-    {"products", fold_into_products},
-    {"dead_code", remove_dead_code},
-    {"fusion", fuse_elementwise},
+    {"constants", fold_constants},   {"layouts", keep_layouts},
+    {"algebra", simplify_algebra},   {"common_subexpressions", merge_common_subexpressions},
+    {"dead_code", remove_dead_code}, {"products", fold_into_products},
+    {"dead_code", remove_dead_code}, {"fusion", fuse_elementwise},
 };
 
 /// Runs the pipeline; in a debug build, verifies the graph after each pass.

@@ -1,4 +1,5 @@
 #include <topcell/detail/packed_weights.h>
+#include <topcell/memory.h>
 
 #include <map>
 #include <mutex>
@@ -67,21 +68,20 @@ class PackedWeights::Keeper final : public kernels::PackingKeeper {
       state_.drop_copy(entry);
       entry = {*weight, version, kernels::isa_index(), work_};
     }
-    if (!entry.copy.defined() && entry.first_work != work_ && form.bytes <= state_.room) pack(entry, form, packer);
+    if (!entry.copy.defined() && entry.first_work != work_ && has_room(form.bytes)) pack(entry, form, packer);
     in_use_ = entry.copy;
     return in_use_.defined() ? in_use_.body().data : nullptr;
   }
 
  private:
-  void pack(State::Entry& entry, const kernels::PackedForm& form, kernels::Packer packer) try {
+  /// The copies only save time, so they leave half of a limited pool to the work itself.
+  bool has_room(int64_t bytes) const { return bytes <= state_.room && pool_bytes() + bytes <= pool_limit() / 2; }
+
+  void pack(State::Entry& entry, const kernels::PackedForm& form, kernels::Packer packer) {
     Tensor copy = empty(uint8, {&form.bytes, 1});
     packer.pack(packer.context, copy.body().data);
     entry.copy = std::move(copy);
     state_.room -= form.bytes;
-  } catch (const OutOfMemory&) {
-    // The copies only save time, so they make way.
-    for (auto& [key, other] : state_.entries) state_.drop_copy(other);
-    state_.room = 0;
   }
 
   State& state_;

@@ -61,6 +61,48 @@ func @f(%x: float32[n]) {
 )");
 }
 
+TEST(Layouts, AreKeptBetweenTwoPermutations) {
+  EXPECT_EQ(after({passes::keep_layouts, passes::simplify_algebra, passes::remove_dead_code}, R"(
+func @f(%x: float32[n, 2, 4], %y: float32[n, 2, 4], %scale: float32[]) {
+  %a = permute(%x, [1, 2, 0])
+  %b = permute(%y, [1, 2, 0])
+  %c = tanh(%a)
+  %d = mul(%c, %scale)
+  %e = gt(%d, %b)
+  %back = permute(%d, [2, 0, 1])
+  %further = permute(%e, [1, 0, 2])
+  return (%back, %further)
+})"),
+            R"(
+func @f(%x: float32[n, 2, 4], %y: float32[n, 2, 4], %scale: float32[]) {
+  %1: float32[n, 2, 4] = prim.tanh(%x)
+  %2: float32[n, 2, 4] = prim.mul(%1, %scale)
+  %3: bool[n, 2, 4] = prim.gt(%2, %y)
+  %4: bool[4, 2, n] = prim.permute(%3, order=[2, 1, 0, 3, 4, 5, 6, 7])
+  return (%2, %4)
+}
+)");
+}
+
+TEST(Layouts, ChangeNothingThatIsNeededAsItIsOrMixesLayouts) {
+  expect_unchanged(passes::keep_layouts, R"(
+func @f(%x: float32[n, n, n], %y: float32[n, n, n], %row: float32[1, n, n]) {
+  %a = permute(%x, [1, 2, 0])
+  %given = exp(%a)
+  %after_given = neg(%given)
+  %unpermuted = add(%a, %y)
+  %b = permute(%y, [2, 0, 1])
+  %otherwise = add(%a, %b)
+  %c = permute(%row, [1, 2, 0])
+  %broadcast = add(%a, %c)
+  %first = transpose(%after_given)
+  %second = transpose(%unpermuted)
+  %third = transpose(%otherwise)
+  %fourth = transpose(%broadcast)
+  return (%given, %first, %second, %third, %fourth)
+})");
+}
+
 TEST(CommonSubexpressions, MergeOnlyWithEqualInputsAndAttributes) {
   EXPECT_EQ(after({passes::merge_common_subexpressions}, R"(
 func @f(%x: float32[n, n]) {

@@ -121,7 +121,7 @@ TEST(PackedWeights, AreKeptOnlyWithoutATapeAndUntilTheyAreReplacedOrCleared) {
   EXPECT_EQ(copies_after_calls(second, 0), 0);
 }
 
-TEST(PackedWeights, MakeWayAtThePoolsLimit) {
+TEST(PackedWeights, AreNotMadeNearThePoolsLimit) {
   const Tensor w = parameter(ones({1024, 1024})), x = ones({2, 1024});
   const auto layer = [&](const Tensor& input) { return linear(input, w); };
   const auto jitted = jit(layer);

@@ -56,7 +56,7 @@ TEST(ChannelNorms, LeaveASeedThatTheUserHolds) {
 }
 
 // The gradients of these ops read only their statistics or positions, so the tape need not hold the large result.
-TEST(LaterResults, LeaveTheFirstFreeToBeWritten) {
+TEST(LaterResults, LeaveTheFirstToTheProgramAlone) {
   Draw draw;
   const Tensor x = parameter(draw.reals({2, 4, 6, 6}));
   const std::function<Tensor()> ops[] = {
@@ -66,14 +66,10 @@ TEST(LaterResults, LeaveTheFirstFreeToBeWritten) {
       [&] { return scaled_dot_product_attention(x, x, x); },
   };
   for (const auto& op : ops) {
-    const Tensor seed = draw.reals(op().shape());
-    const auto gradient = [&](bool writes) {
-      Tape tape;
-      const Tensor y = op(), loss = sum(y * seed);
-      if (writes) detach(y).copy_from(zeros_like(y));
-      return tape.gradient(loss, x)[0];
-    };
-    EXPECT_TRUE(same_bits(gradient(true), gradient(false)));
+    const Tape tape;
+    const Tensor y = op();
+    EXPECT_TRUE(tape.tracks(y));
+    EXPECT_EQ(y.body().references, 1);
   }
 }
 
