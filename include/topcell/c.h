@@ -152,8 +152,8 @@ topcell_status topcell_tensor_text(topcell_tensor* tensor, char** result);
 
 /// Overwrites the elements with `source`, broadcast and converted. No tape records a write.
 topcell_status topcell_tensor_copy_from(topcell_tensor* target, topcell_tensor* source);
-/// Tells the tapes that you have changed the elements, so that a gradient which needs the old ones and has no copy
-/// fails.
+/// Says that you have changed the elements. A gradient which needs the old ones and has no copy then fails, and a
+/// jitted function or a model drops its packed copy of them.
 topcell_status topcell_tensor_mark_written(topcell_tensor* tensor);
 
 /// A trainable tensor with an identity of its own, on the storage of `value`. `name` may be null.

@@ -130,7 +130,7 @@ class Tensor {
   WriteAccess<T> write() const {
     return WriteAccess<T>(target_of_write(dtype_of<T>));
   }
-  /// Tells the tapes that the elements were changed behind the library's back.
+  /// Tells tapes, jitted functions and models that the elements were changed behind the library's back.
   void mark_written() const noexcept {
     if (body_) body_->owner->version += detail::one_write;
   }

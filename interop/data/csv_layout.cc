@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "interop/bytes.h"
 #include "interop/data/cell_numbers.h"
 #include "interop/data/csv_rows.h"
 
@@ -14,8 +15,8 @@ struct RowOutline {
   int64_t number;
   int64_t cells;
   int64_t values;  // the cells that are not empty
+  int64_t numbers;
   bool starts_empty;
-  bool has_number;
 };
 
 /// Of the first rows that have a value.
@@ -27,7 +28,7 @@ std::vector<RowOutline> outline_rows(const std::string& path, const CsvOptions& 
     for_each_csv_row(path, options.encoding, separator, [&](const CsvRow& row) {
       const int64_t cells = std::ssize(row.cells), values = cells - std::ranges::count(row.cells, "");
       if (values == 0 || skipped.contains(row.number)) return true;
-      rows.push_back({row.number, cells, values, row.cells[0].empty(), std::ranges::any_of(row.cells, holds_number)});
+      rows.push_back({row.number, cells, values, std::ranges::count_if(row.cells, holds_number), row.cells[0].empty()});
       return rows.size() < sampled_rows;
     });
   } catch (const TooManyColumns&) {
@@ -48,13 +49,22 @@ int64_t usual(const std::vector<RowOutline>& rows, int64_t RowOutline::* count) 
 }
 
 /// The header is the first row that is as full as the table's rows. It need not name a first column of row numbers.
-int64_t header_among(const std::vector<RowOutline>& rows) {
+int64_t header_among(const std::string& path, const std::vector<RowOutline>& rows) {
   const int64_t values = usual(rows, &RowOutline::values);
   const auto is_full = [&](const RowOutline& row) { return row.values + row.starts_empty >= values; };
-  auto header = std::ranges::find_if(rows, is_full);
+  const auto full = std::ranges::find_if(rows, is_full);
+  if (full == rows.begin()) return full->number;
+  const RowOutline& above = *std::prev(full);
+  // Names over numbers are a header, whatever stands above them.
+  if (full->numbers == 0 && std::ranges::any_of(full, rows.end(), &RowOutline::numbers)) return full->number;
+  const bool is_half_full = 2 * above.values >= values;
+  // One text over two columns, or a few over nothing but numbers, could be a title or a header that lacks names.
+  const bool is_in_doubt = is_half_full ? above.values == 1 : full->numbers == full->values;
+  if (is_in_doubt && above.number + 1 == full->number) {
+    refuse(path, "row {} may be a title or the header; give skip_rows, with or without it", above.number);
+  }
   // Numbers under a row that is at least half full are data, and that row is a header which lacks some names.
-  if (header != rows.begin() && header->has_number && 2 * std::prev(header)->values >= values) --header;
-  return header->number;
+  return full->numbers > 0 && is_half_full && !is_in_doubt ? above.number : full->number;
 }
 
 }  // namespace
@@ -69,15 +79,18 @@ CsvLayout find_csv_layout(const std::string& path, const CsvOptions& options) {
   const std::string separators = options.separator ? std::string(1, *options.separator) : "\t;|,";
   CsvLayout layout{separators.back()};
   int64_t most_even_rows = 0;
+  std::vector<RowOutline> outline;
   for (const char separator : separators) {
-    const std::vector<RowOutline> rows = outline_rows(path, options, separator);
+    std::vector<RowOutline> rows = outline_rows(path, options, separator);
     if (rows.empty()) continue;
     const int64_t cells = usual(rows, &RowOutline::cells);
     const int64_t even_rows = std::ranges::count(rows, cells, &RowOutline::cells);
     if (cells == 1 || even_rows <= most_even_rows) continue;
     most_even_rows = even_rows;
-    layout = {separator, options.header && !options.skip_rows ? header_among(rows) : 1};
+    layout.separator = separator;
+    outline = std::move(rows);
   }
+  if (!outline.empty() && options.header && !options.skip_rows) layout.first_row = header_among(path, outline);
   return layout;
 }
 

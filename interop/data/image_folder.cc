@@ -26,7 +26,8 @@ std::vector<std::string> folders_in(const std::filesystem::path& root) {
 /// Their paths from `root`.
 std::vector<std::string> images_in(const std::filesystem::path& root, const std::string& folder) {
   std::vector<std::string> names;
-  for (std::filesystem::recursive_directory_iterator entry(root / folder), end; entry != end; ++entry) {
+  constexpr auto through_links = std::filesystem::directory_options::follow_directory_symlink;
+  for (std::filesystem::recursive_directory_iterator entry(root / folder, through_links), end; entry != end; ++entry) {
     const std::string extension = in_lower_case(entry->path().extension().string());
     if (is_hidden(*entry)) {
       entry.disable_recursion_pending();

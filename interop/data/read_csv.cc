@@ -90,20 +90,27 @@ void find_decimal_marks(std::vector<detail::TableColumn>& columns, char separato
   }
   for (detail::TableColumn& column : columns) {
     if (column.decimal) continue;
-    if (shown.size() == 1) column.decimal = *shown.begin();
+    // Between commas, a cell such as "1,2" may as well be a list, and must not make thousands of 1.234 elsewhere.
+    const bool is_in_doubt = separator == ',' && shown.contains(',') && column.cells.has('.');
+    if (shown.size() == 1 && !is_in_doubt) column.decimal = *shown.begin();
     // Between commas, a point is a decimal one unless something says otherwise.
     if (shown.empty() && separator == ',' && !column.cells.has(',')) column.decimal = '.';
   }
 }
 
-/// Whether the last cell is a word for a total, which no other cell of the column is.
-bool ends_in_word_for_total(const detail::CellList& cells) {
+/// How many rows follow a word for a total that is among the last few cells, if no other cell of the column is that
+/// word.
+std::optional<size_t> rows_below_total(const detail::CellList& cells) {
   constexpr std::string_view words[] = {"total", "totals", "total:", "grand total", "sum"};
-  const std::string_view last = cells.back();
-  if (std::ranges::count(words, in_lower_case(last)) == 0) return false;
-  int64_t uses = 0;
-  for (const std::string_view cell : cells) uses += cell == last;
-  return uses == 1;
+  constexpr size_t most_summary_rows = 5;
+  const std::vector<std::string_view> last = cells.last(most_summary_rows);
+  for (size_t below = last.size(); below-- > 0;) {
+    if (std::ranges::count(words, in_lower_case(last[below])) == 0) continue;
+    int64_t uses = 0;
+    for (const std::string_view cell : cells) uses += cell == last[below];
+    if (uses == 1) return below;
+  }
+  return std::nullopt;
 }
 
 bool ends_in_its_sum(const detail::TableColumn& column) {
@@ -116,14 +123,19 @@ bool ends_in_its_sum(const detail::TableColumn& column) {
   return std::abs(last - sum) < 1e-3 * std::abs(sum);
 }
 
-/// A last row that is called a total is dropped if its numbers bear that out. If they do not, it may be either.
+/// A last row that is called a total is dropped if its numbers bear that out. If they do not, or if a few rows follow
+/// it, such as an average, it may be either.
 void drop_totals(detail::TableCells& table) {
-  const auto called = std::ranges::find_if(table.columns, ends_in_word_for_total, &detail::TableColumn::cells);
-  if (called == table.columns.end()) return;
-  if (std::ranges::none_of(table.columns, ends_in_its_sum)) {
+  bool has_total = false;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const std::optional<size_t> below = rows_below_total(table.columns[i].cells);
+    if (!below) continue;
+    has_total = *below == 0 && (has_total || std::ranges::any_of(table.columns, ends_in_its_sum));
+    if (has_total) continue;
     refuse(table.path, "row {}, column {}: '{}' may be data or a row of totals; give skip_rows, with or without it",
-           table.row_numbers.back(), called - table.columns.begin() + 1, called->cells.back());
+           table.row_numbers.rbegin()[*below], i + 1, table.columns[i].cells.last(*below + 1).back());
   }
+  if (!has_total) return;
   for (detail::TableColumn& column : table.columns) column.cells.pop_back();
   table.row_numbers.pop_back();
 }

@@ -41,7 +41,8 @@ std::optional<double> certain_number(const detail::TableColumn& column, std::str
 }
 
 std::string why_no_number(const detail::TableColumn& column, std::string_view cell) {
-  if (!holds_number(cell)) return "is no number; mend the cell, give its row in skip_rows, or read labels";
+  if (!holds_number(cell))
+    return "is no number; mend it, read labels, or give its row in skip_rows with any titles and totals";
   if (column.decimal) return fmt::format("is no number with this column's decimal mark, '{}'", *column.decimal);
   return "is another number with a decimal point than with a decimal comma; give the decimal mark";
 }
@@ -72,7 +73,7 @@ std::vector<std::string> index_by_bytes(IndexOfText& indices) {
   return names;
 }
 
-/// The same if all are numbers, where 2 comes before 10, and 2.0 is 2.
+/// The same if all are numbers, where 2 comes before 10, and 2.0 is 2. Codes such as 1.1 and 1.10 are no numbers.
 std::optional<std::vector<std::string>> index_by_value(const detail::TableColumn& column, IndexOfText& indices) {
   // From here on, different whole numbers can be one double.
   constexpr double inexact = 0x1p53;
@@ -80,7 +81,12 @@ std::optional<std::vector<std::string>> index_by_value(const detail::TableColumn
   for (const auto& [text, index] : indices) {
     const std::optional<double> number = certain_number(column, text);
     if (!number || std::abs(*number) >= inexact) return std::nullopt;
-    if (!std::isnan(*number)) spellings[*number].push_back(text);
+    if (std::isnan(*number)) continue;
+    std::vector<std::string_view>& texts = spellings[*number];
+    texts.push_back(text);
+    const auto whole_part = [&](std::string_view all) { return all.substr(0, all.find(column.decimal.value_or('.'))); };
+    const bool is_same_label = std::trunc(*number) == *number && whole_part(texts[0]) == whole_part(text);
+    if (texts.size() > 1 && !is_same_label) return std::nullopt;
   }
   if (spellings.empty()) return std::nullopt;
 

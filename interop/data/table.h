@@ -23,10 +23,16 @@ class CellList {
   const char* end() const { return text_.data() + text_.size(); }
 
   void push_back(const std::string& cell) { text_.append(cell.c_str(), cell.size() + 1); }
-  void pop_back() { text_.resize(text_.size() - back().size() - 1); }
-  std::string_view back() const {
-    const std::string_view earlier(text_.data(), text_.size() - 1);
-    return earlier.substr(earlier.rfind('\0') + 1);
+  void pop_back() { text_.resize(text_.size() - last(1)[0].size() - 1); }
+  /// At most that many cells, from the last one backwards.
+  std::vector<std::string_view> last(size_t count) const {
+    std::vector<std::string_view> cells;
+    for (std::string_view earlier = text_; !earlier.empty() && cells.size() < count;) {
+      earlier.remove_suffix(1);
+      cells.push_back(earlier.substr(earlier.rfind('\0') + 1));
+      earlier.remove_suffix(cells.back().size());
+    }
+    return cells;
   }
 
   /// Whether any cell has this character.

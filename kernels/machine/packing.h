@@ -44,7 +44,7 @@ class PackingKeeper {
 PackingKeeper*& packing_keeper();
 
 /// The kept copy of the weights at that address, which `pack(to)` writes if it is new. It lasts until the thread asks
-/// for another. It is null if these weights are not kept.
+/// for another, or the keeper ends. It is null if these weights are not kept.
 template <class T, class Pack>
 const T* kept_copy(const T* weights, const PackedForm& form, const Pack& pack) {
   PackingKeeper* keeper = packing_keeper();

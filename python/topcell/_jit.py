@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from topcell import _core
 from topcell._cells import CellStats, Miss, Spec, explanation, numbered
+from topcell._gate import call_jitted
 from topcell._tensors import Tensor
 from topcell._trees import Layout, flatten_tensors
 
@@ -50,7 +51,7 @@ class Jit(Generic[_Parameters, _Result]):
     def __call__(self, *arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         layout, inputs = flatten_tensors((arguments, keywords), "a jitted function's arguments")
         graphs = self._graphs.get(layout) or self._graphs.setdefault(layout, self._new_graphs(layout))
-        results = _core.jit_call(graphs.handle, inputs)
+        results = call_jitted(graphs.handle, inputs)
         return cast(_Result, graphs.results[len(results)].filled(results))
 
     def _new_graphs(self, arguments: Layout) -> _Graphs:
@@ -64,7 +65,8 @@ class Jit(Generic[_Parameters, _Result]):
         if instance is None:
             return self
         key = f"_jit_{self._function.__qualname__}"
-        if key not in vars(instance):
+        # A shallow copy of the instance comes with the entry of its original.
+        if key not in vars(instance) or vars(instance)[key].__wrapped__.__self__ is not instance:
             vars(instance)[key] = Jit(self._function.__get__(instance), self._name)
         return cast("Jit[..., _Result]", vars(instance)[key])
 

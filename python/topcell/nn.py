@@ -1,10 +1,12 @@
 """Modules and batches."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from topcell import _core, _ops
+from topcell._jit import Jit
 from topcell._random import Generator
 from topcell._tensors import Parameter, Tensor, Variable, parameter
 
@@ -24,6 +26,8 @@ class _Mode:
 def _held_in(name: str, value: object) -> Iterator[tuple[str, "Tensor | Module"]]:
     if isinstance(value, Variable | Module):
         yield name, value
+    elif isinstance(value, Jit):
+        yield from _held_in(name, inspect.unwrap(value))
     elif isinstance(value, list | tuple | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _held_in(f"{name}.{key}", item)
@@ -45,7 +49,8 @@ class Module:
 
     def _members(self) -> Iterator[tuple[str, "Tensor | Module"]]:
         for name, value in vars(self).items():
-            yield from _held_in(name, value)
+            # A module may hold a jitted form of itself.
+            yield from ((path, member) for path, member in _held_in(name, value) if member is not self)
 
     def state(self) -> dict[str, Tensor]:
         """The parameters and buffers under dotted names, as in PyTorch's `state_dict`."""

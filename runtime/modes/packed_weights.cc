@@ -74,8 +74,8 @@ class PackedWeights::Keeper final : public kernels::PackingKeeper {
   }
 
  private:
-  /// The copies only save time, so they leave half of a limited pool to the work itself.
-  bool has_room(int64_t bytes) const { return bytes <= state_.room && pool_bytes() + bytes <= pool_limit() / 2; }
+  /// The copies only save time, so they take no part of a pool that has a limit.
+  bool has_room(int64_t bytes) const { return bytes <= state_.room && pool_limit() == no_pool_limit; }
 
   void pack(State::Entry& entry, const kernels::PackedForm& form, kernels::Packer packer) {
     Tensor copy = empty(uint8, {&form.bytes, 1});

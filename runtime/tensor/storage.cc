@@ -261,7 +261,7 @@ Tensor named_view(const Tensor& base, Role role, std::string_view name) {
 }
 
 void require_no_write_access(const Tensor& tensor, std::string_view reader) {
-  if (tensor.body().owner->version % detail::shared_with_host == 0) return;
+  if (tensor.body().owner->version % detail::known_to_host == 0) return;
   op::fail("{} needs a {} that is still being written; end the scope of its write() or EigenMap first", reader, tensor);
 }
 

@@ -123,7 +123,7 @@ inline std::string& name_in(Body& body) { return *reinterpret_cast<std::string*>
 inline uint64_t version_of(const Tensor& tensor) { return tensor.body().owner->version & -detail::one_write; }
 /// Whether the elements still have that version. It is false while a `WriteAccess` is open, which can change them.
 inline bool is_unchanged(const Tensor& tensor, uint64_t version) {
-  return (tensor.body().owner->version & ~detail::shared_with_host) == version;
+  return (tensor.body().owner->version & ~(detail::shared_with_host | detail::known_to_host)) == version;
 }
 inline bool belongs_to_parameter(const Tensor& tensor) {
   return tensor.is_parameter() || viewed_parameter(tensor.body());
@@ -133,7 +133,9 @@ inline bool belongs_to_parameter(const Tensor& tensor) {
 inline bool may_change_unseen(const Tensor& tensor) {
   return (tensor.body().owner->version & detail::shared_with_host) && !belongs_to_parameter(tensor);
 }
-inline void share_with_host(const Tensor& tensor) { tensor.body().owner->version |= detail::shared_with_host; }
+inline void share_with_host(const Tensor& tensor) {
+  tensor.body().owner->version |= detail::shared_with_host | detail::known_to_host;
+}
 /// Throws, for `reader`, if a `WriteAccess` to the elements is open.
 void require_no_write_access(const Tensor& tensor, std::string_view reader);
 

@@ -45,6 +45,11 @@ TEST_F(Images, APngGivesItsColoursExactlyWhateverItsChannels) {
   EXPECT_THAT(error_of([&] { read(png_file(grey), {.channels = 4}); }), HasSubstr("1 or 3 channels, but not 4"));
 }
 
+TEST_F(Images, SoDoesAnInterlacedPngOfSixteenBits) {
+  const Tensor colours = noise(3);
+  EXPECT_TRUE(same_bits(read(deep_interlaced_png_file(colours)), colours));
+}
+
 TEST_F(Images, AJpegGivesItsColoursButForRounding) {
   const Tensor colours = noise(3), grey = noise(1);
   EXPECT_EQ(read(jpeg_file(colours)).shape(), colours.shape());
@@ -107,6 +112,15 @@ TEST_F(Images, AFolderHasAClassForEachFolderAndSkipsWhatIsNoImage) {
   EXPECT_THAT(doubles(x), ElementsAre(120, 40));
   EXPECT_TRUE(same_bits(y, tensor({1, 0})));
   EXPECT_THAT(error_of([&] { images.item(3); }), HasSubstr("there is no image 3 among 3"));
+}
+
+TEST_F(Images, AFolderFollowsLinksUnlessTheyGoRound) {
+  put(".store/tom.png", 10);
+  put("cat/kit.png", 20);
+  std::filesystem::create_directory_symlink("../.store", folder.path() + "/cat/more");
+  EXPECT_EQ(ImageFolder(folder.path()).name(1), "cat/more/tom.png");
+  std::filesystem::create_directory_symlink(".", folder.path() + "/cat/again");
+  EXPECT_THAT(error_of([&] { ImageFolder(folder.path()); }), HasSubstr("cannot be listed"));
 }
 
 TEST_F(Images, AFolderThatIsWrongSaysWhy) {

@@ -126,6 +126,7 @@ TEST_F(Tables, ADecimalMarkIsNeverGuessed) {
   EXPECT_THAT(column_x(open, {.decimal = ','}), ElementsAre(1234, 5678));
   EXPECT_THAT(column_x("x,y\n1.234,1\n5.678,2\n"), ElementsAre(1.234, 5.678));
   EXPECT_THAT(refusal("x;y\n1,5;1\n2.5;2\n"), HasSubstr("'2.5' is no number with this column's decimal mark, ','"));
+  EXPECT_THAT(refusal("x,rooms\n1.234,\"1,2\"\n2.500,3\n"), HasSubstr("give the decimal mark"));
   EXPECT_THAT(refusal(open, {.decimal = ';'}), HasSubstr("must be '.' or ','"));
 }
 
@@ -133,6 +134,19 @@ TEST_F(Tables, ALastRowThatIsCalledATotalButIsNoneIsNotDroppedUnseen) {
   const std::string text = "name,x\na,1\nb,2\nTotal,7\n";
   EXPECT_THAT(refusal(text), HasSubstr("row 4, column 1: 'Total' may be data or a row of totals"));
   EXPECT_THAT(column_x(text, {.skip_rows = Ints{}}), ElementsAre(1, 2, 7));
+  EXPECT_THAT(refusal("name,x\na,1\nb,2\nTotal,3\nAverage,1.5\n"), HasSubstr("row 4, column 1: 'Total' may be data"));
+}
+
+TEST_F(Tables, ARowThatMayBeATitleOrTheHeaderIsNotGuessed) {
+  for (const std::string text : {"x,\ngood,yes\nbad,no\n", "x,,,,\n1,2,3,4,5\n6,7,8,9,0\n", "x\nhello, you\nand, so\n",
+                                 "Sales,\nx,2024\n1,5\n2,6\n"}) {
+    EXPECT_THAT(refusal(text), HasSubstr("row 1 may be a title or the header")) << text;
+  }
+  EXPECT_THAT(column_x("x,,,,\n1,2,3,4,5\n6,7,8,9,0\n", {.skip_rows = Ints{}}), ElementsAre(1, 6));
+  EXPECT_THAT(column_x("Sales,\nx,2024\n1,5\n2,6\n", {.skip_rows = Ints{1}}), ElementsAre(1, 2));
+  EXPECT_THAT(column_x("Sales,\n\nx,2024\n1,5\n2,6\n"), ElementsAre(1, 2));
+  EXPECT_THAT(column_x("Sales,\nx,y\n1,5\n2,6\n"), ElementsAre(1, 2));
+  EXPECT_THAT(column_x("x,y,\n1,5,7\n2,6,8\n"), ElementsAre(1, 2));
 }
 
 TEST_F(Tables, EveryColumnHasANameOfItsOwn) {
@@ -151,6 +165,8 @@ TEST_F(Tables, LabelsThatAreNumbersAreSortedByValue) {
   EXPECT_THAT(doubles(indices), ElementsAre(1, 0, 0, -1));
   EXPECT_THAT(names, ElementsAre("2", "10"));
   EXPECT_EQ(read("x\n9007199254740992\n9007199254740993\n").labels("x").names.size(), 2);
+  EXPECT_THAT(read("x\n1.1\n1.10\n").labels("x").names, ElementsAre("1.1", "1.10"));
+  EXPECT_THAT(read("x\n01\n1\n").labels("x").names, ElementsAre("01", "1"));
 }
 
 TEST_F(Tables, RandomNumbersComeBackWithTheirBits) {

@@ -198,6 +198,17 @@ PROGRAMS = {
             if child == 0: x.copy_from(2), os._exit(int(x.sum()) - 6)
             assert os.waitpid(child, 0)[1] == 0
     """,
+    "a fork and an exit while one thread traces and another waits for it": """
+        def start_two_calls():
+            slow = tc.jit(lambda x: (time.sleep(0.3), x + 1)[1])
+            for _ in range(2): threading.Thread(target=slow, args=(x,), daemon=True).start(), time.sleep(0.05)
+            return slow
+        slow = start_two_calls()
+        child = os.fork()
+        if child == 0: slow(x), os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        start_two_calls()
+    """,
 }
 
 

@@ -49,6 +49,29 @@ def test_jit_refuses_what_a_graph_would_keep() -> None:
         tc.jit(tc.Tensor.item)(tc.ones(1))
 
 
+def test_a_jitted_child_keeps_its_parameters_and_its_mode() -> None:
+    child = tc.nn.Linear(2, 2)
+    net = tc.nn.Sequential(tc.jit(child), tc.nn.Linear(2, 1))
+    net.fast = tc.jit(net)
+    assert list(net.state()) == ["0.weight", "0.bias", "1.weight", "1.bias"]
+    net.eval()
+    assert not child.is_training()
+
+
+def test_a_shallow_copy_runs_its_own_jitted_method() -> None:
+    class Scale(tc.nn.Module):
+        @tc.jit
+        def forward(self, x):
+            return x * self.weight
+
+    original = Scale()
+    original.weight = tc.parameter(tc.ones(1))
+    original(tc.ones(1))
+    copied = copy.copy(original)
+    copied.weight = tc.parameter(tc.zeros(1))
+    assert (original(tc.ones(1)).item(), copied(tc.ones(1)).item()) == (1, 0)
+
+
 def test_a_jitted_method_follows_its_own_instance() -> None:
     net, x = Dropping(), tc.tensor(3.0)
     assert net(x).item() == 0

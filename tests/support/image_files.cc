@@ -22,6 +22,26 @@ std::string png_file(const Tensor& image) {
   return bytes.substr(0, size);
 }
 
+std::string deep_interlaced_png_file(const Tensor& image) {
+  // Each byte is written twice, which multiplies it by 257.
+  std::vector<uint8_t> pixels = image.permute({1, 2, 0}).unsqueeze(3).tile({1, 1, 1, 2}).to_vector<uint8_t>();
+  const int height = image.size(1), width = image.size(2);
+  std::vector<png_bytep> rows(height);
+  for (int64_t y = 0; y < height; ++y) rows[y] = &pixels[y * width * 6];
+  std::string bytes;
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  const auto append = [](png_structp writer, png_bytep data, size_t size) {
+    static_cast<std::string*>(png_get_io_ptr(writer))->append(data, data + size);
+  };
+  png_set_write_fn(png, &bytes, append, [](png_structp) {});
+  png_set_IHDR(png, info, width, height, 16, PNG_COLOR_TYPE_RGB, PNG_INTERLACE_ADAM7, 0, 0);
+  png_set_rows(png, info, rows.data());
+  png_write_png(png, info, PNG_TRANSFORM_IDENTITY, nullptr);
+  png_destroy_write_struct(&png, &info);
+  return bytes;
+}
+
 std::string jpeg_file(const Tensor& image, bool is_progressive) {
   const std::vector<uint8_t> pixels = image.permute({1, 2, 0}).to_vector<uint8_t>();
   const int channels = image.size(0), height = image.size(1), width = image.size(2);

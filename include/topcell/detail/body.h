@@ -19,9 +19,11 @@ enum class Role : uint8_t {
 };
 
 /// A version is `one_write` times the writes so far, plus the `WriteAccess`es that are open. It also has the bit
-/// `shared_with_host` if a host may write the elements without telling.
+/// `shared_with_host` if a host may write the elements without telling. `known_to_host` is set with that, and stays if
+/// the host promises not to write while a tape needs them.
 inline constexpr uint64_t one_write = uint64_t{1} << 24;
 inline constexpr uint64_t shared_with_host = one_write / 2;
+inline constexpr uint64_t known_to_host = one_write / 4;
 
 /// What a `Tensor` points to. One block holds it and the elements that it owns, so a result costs one allocation.
 struct alignas(64) Body {

@@ -93,12 +93,14 @@ TEST(PackedWeights, FollowAWriteWithinTheFunction) {
 
 TEST(PackedWeights, AreNeverKeptOfAHostsMemory) {
   std::vector<double> elements(600, 1.0);
-  const Tensor w = parameter(wrap(elements.data(), {20, 30})), x = ones({4, 30}, float64);
-  const auto layer = [&](const Tensor& input) { return linear(input, w); };
-  const auto jitted = jit(layer);
-  for (double& element : std::span(elements).first(3)) {
-    expect_as_unpacked(jitted, layer, x);
-    element = 5;
+  const auto wrapped = [&] { return wrap(elements.data(), {20, 30}); };
+  for (const Tensor& w : {parameter(wrapped()), promise_unchanged(wrapped())}) {
+    const auto layer = [&](const Tensor& input) { return linear(input, w); };
+    const auto jitted = jit(layer);
+    for (double& element : std::span(elements).first(3)) {
+      expect_as_unpacked(jitted, layer, ones({4, 30}, float64));
+      element += 5;
+    }
   }
 }
 
@@ -121,12 +123,13 @@ TEST(PackedWeights, AreKeptOnlyWithoutATapeAndUntilTheyAreReplacedOrCleared) {
   EXPECT_EQ(copies_after_calls(second, 0), 0);
 }
 
-TEST(PackedWeights, AreNotMadeNearThePoolsLimit) {
+TEST(PackedWeights, LeaveALimitedPoolToTheProgram) {
   const Tensor w = parameter(ones({1024, 1024})), x = ones({2, 1024});
   const auto layer = [&](const Tensor& input) { return linear(input, w); };
   const auto jitted = jit(layer);
-  set_pool_limit(bytes_in_use() + (2 << 20));
+  set_pool_limit(bytes_in_use() + (6 << 20));
   expect_as_unpacked(jitted, layer, x);
+  EXPECT_NO_THROW(clone(w));
   set_pool_limit(no_pool_limit);
 }
 
