@@ -35,7 +35,8 @@ function(topcell_isolated_build target isa sources)
   topcell_add_to_core(${objects}_joined ${joined})
 endfunction()
 
-# Adds `sources` to the core, once for each instruction set of the platform. `target` chooses among them.
+# Adds `sources` to the core, once for each instruction set of the platform. `target` chooses among them, and so
+# may the targets that link it.
 function(topcell_wide_sources target sources)
   target_compile_options(${target} PRIVATE ${topcell_kernel_optimisation})
   if(TOPCELL_THREE_ISAS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
@@ -49,6 +50,7 @@ function(topcell_wide_sources target sources)
     topcell_wide_objects(${target}_for_tools avx2 "${sources}" -mavx2 -mfma -mf16c)
     set_target_properties(${target}_for_tools PROPERTIES EXCLUDE_FROM_ALL ON)
   else()
+    target_compile_definitions(${target} PUBLIC TOPCELL_ONE_ISA)
     topcell_wide_objects(${target}_baseline baseline "${sources}")
     set_target_properties(${target}_baseline PROPERTIES CXX_VISIBILITY_PRESET hidden)
     topcell_add_to_core(${target}_baseline $<TARGET_OBJECTS:${target}_baseline>)

@@ -15,7 +15,7 @@ if(TOPCELL_SCIENCE AND science_sources)
   target_compile_options(topcell_science_kernels PRIVATE -fno-math-errno)
   # Under their own name, the linker would merge Eigen's functions with a host's, which may be built otherwise.
   target_compile_definitions(topcell_science_kernels PRIVATE Eigen=topcell_eigen)
-  target_link_libraries(topcell_science_kernels PRIVATE Eigen3::Eigen)
+  target_link_libraries(topcell_science_kernels PRIVATE Eigen3::Eigen topcell_kernels)
   topcell_add_to_core(topcell_science_kernels $<TARGET_OBJECTS:topcell_science_kernels>)
 endif()
 

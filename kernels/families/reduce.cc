@@ -189,14 +189,16 @@ void reduce_runs(Reduction reduction, void* out, const View& in, unsigned dims);
 void reduce_gathered(Reduction reduction, void* out, const View& in) {
   const ReduceLoops loops = loops_for(reduction, in.dtype);
   const int64_t count = element_count(in), item = item_size(in.dtype), blocks = pieces(count, row_block), step = 1;
-  const int64_t piece = round_up(std::max(least_quick_range(in), 8 * row_block), row_block);
+  const int64_t piece = round_up(8 * row_block, least_quick_range(in));
   Layout dense(in);
   dense.make_contiguous(in.rank);
   const Scratch partial(blocks * item);
   for_ranges(count, piece, static_cast<double>(count) / 8, [&](int64_t begin, int64_t end) {
+    // A piece has the blocks that start in it, so it reads on to the end of its last one.
+    end = std::min(count, round_up(end, row_block));
     const Scratch gathered((end - begin) * item);
     copy_range(gathered.as<void>(), in, dense.over(nullptr, in), begin, end - begin);
-    for (int64_t first = begin; first < end; first += row_block) {
+    for (int64_t first = round_up(begin, row_block); first < end; first += row_block) {
       char* to = blocks == 1 ? static_cast<char*>(out) : partial.as<char>() + first / row_block * item;
       loops.rows(to, gathered.as<char>() + (first - begin) * item, 1, std::min(row_block, end - first));
     }

@@ -25,7 +25,8 @@ inline int isa_index() {
 
 }  // namespace topcell::kernels
 
-/// Declares each build's table, and `name_table()`, which gives the one in use.
+/// Declares each build's table, and `name_table()`, which gives the one in use. A file that was not told which builds
+/// there are does not get this macro, since it would run the baseline's kernels unnoticed.
 #ifdef TOPCELL_THREE_ISAS
 #define TOPCELL_DECLARE_WIDE(Table, name)                                                                \
   extern "C" [[gnu::visibility("hidden")]] const Table topcell_##name##_baseline, topcell_##name##_avx2, \
@@ -35,7 +36,7 @@ inline int isa_index() {
                                               &topcell_##name##_avx512};                                 \
     return *tables[isa_index()];                                                                         \
   }
-#else
+#elif defined(TOPCELL_ONE_ISA) || defined(TOPCELL_WIDE_ISA)
 #define TOPCELL_DECLARE_WIDE(Table, name)           \
   extern "C" const Table topcell_##name##_baseline; \
   inline const Table& name##_table() { return topcell_##name##_baseline; }
