@@ -13,3 +13,7 @@ endif()
 add_executable(consumer consumer.cc)
 set_target_properties(consumer PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(consumer PRIVATE topcell::topcell)
+
+# The script `run` copies this program from the README.
+add_executable(fit fit.cc)
+target_link_libraries(fit PRIVATE topcell::topcell)
