@@ -101,6 +101,7 @@ void PackedWeights::run(std::span<const Tensor> weights, void (*work)(const void
   work(context);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only defined tensors are asked for their body
 void PackedWeights::keep_only(std::span<const Tensor> weights) const noexcept {
   // Freeing a weight may call a host's deleter, so that waits until the lock is released.
   decltype(state_->entries) dropped;

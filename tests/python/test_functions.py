@@ -52,7 +52,7 @@ def test_jit_refuses_what_a_graph_would_keep() -> None:
 def test_a_jitted_child_keeps_its_parameters_and_its_mode() -> None:
     child = tc.nn.Linear(2, 2)
     net = tc.nn.Sequential(tc.jit(child), tc.nn.Linear(2, 1))
-    net.fast = tc.jit(net)
+    vars(net)["fast"] = tc.jit(net)
     assert list(net.state()) == ["0.weight", "0.bias", "1.weight", "1.bias"]
     net.eval()
     assert not child.is_training()
@@ -60,8 +60,10 @@ def test_a_jitted_child_keeps_its_parameters_and_its_mode() -> None:
 
 def test_a_shallow_copy_runs_its_own_jitted_method() -> None:
     class Scale(tc.nn.Module):
+        weight: tc.Tensor
+
         @tc.jit
-        def forward(self, x):
+        def forward(self, x: tc.Tensor) -> tc.Tensor:
             return x * self.weight
 
     original = Scale()

@@ -138,9 +138,9 @@ TEST(PackedWeights, ServeSeveralThreadsAtOnce) {
   const Tensor weights[] = {parameter(draw.reals({90, 70})), parameter(draw.reals({90, 70}))};
   const Tensor x = draw.reals({6, 70});
   const auto jitted = jit([](const Tensor& input, const Tensor& w) { return linear(input, w); });
-  std::vector<std::jthread> threads;
+  std::jthread threads[3];
   for (int thread = 0; thread < 3; ++thread) {
-    threads.emplace_back([&, &w = weights[thread % 2]] {
+    threads[thread] = std::jthread([&, &w = weights[thread % 2]] {
       const Tensor expected = linear(x, w);
       for (int call = 0; call < 200; ++call) ASSERT_TRUE(same_bits(jitted(x, w), expected));
     });
