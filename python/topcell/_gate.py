@@ -1,7 +1,7 @@
 """Makes a fork or an exit wait for the jitted calls of other threads.
 
-A trace needs the GIL to end, and other calls of its function wait for it inside the library. The library's own wait at a
-fork or an exit holds the GIL, so this one comes first, and lets go of it.
+A trace needs the GIL to end, and other calls of its function wait for it inside the library. The library's own wait at
+a fork or an exit holds the GIL, so this one comes first, and lets go of it.
 """
 
 import atexit
