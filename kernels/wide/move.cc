@@ -9,8 +9,11 @@ namespace {
 template <class T>
 constexpr int least_side = 16 / sizeof(T);
 
+// Unlike `memcpy`, a store through this cannot change a pointer or a stride, so those stay in registers.
 template <class T, int count>
-using UnalignedVector [[gnu::vector_size(count * sizeof(T)), gnu::aligned(alignof(T))]] = T;
+struct [[gnu::packed]] Unaligned {
+  typename VectorOf<T, count>::type vector;
+};
 
 // Transposes the squares of 16 bytes that lie side by side in `least_side` rows.
 template <class T, int side, class Row>
@@ -48,7 +51,7 @@ void transpose_square(T* to, int64_t to_stride, const T* from, int64_t from_stri
   unrolled<side>([&](int r) { std::memcpy(&rows[r], from + r * from_stride, sizeof rows[r]); });
   unrolled<side / least_side<T>>([&](int band) { transpose_least_squares<T, side>(rows + band * least_side<T>); });
   swap_quarters<side, least_side<T>>(rows);
-  unrolled<side>([&](int r) { *reinterpret_cast<UnalignedVector<T, side>*>(to + r * to_stride) = rows[r]; });
+  unrolled<side>([&](int r) { reinterpret_cast<Unaligned<T, side>*>(to + r * to_stride)->vector = rows[r]; });
 }
 
 // Calls `body(start)` for pieces of size `step` that cover [begin, end). The last may overlap what comes before it.
