@@ -12,6 +12,9 @@
 namespace topcell::detail {
 namespace {
 
+/// Enough for a weight that is used in both directions, by two kernels. Slices of many lengths would each add a copy.
+constexpr int max_forms_of_a_weight = 4;
+
 /// Searches from `position` round to it again, and leaves it at what it finds. Weights mostly come in their order.
 template <class Matches>
 const Tensor* find_weight(std::span<const Tensor> weights, size_t& position, Matches matches) {
@@ -41,6 +44,16 @@ struct PackedWeights::State : Pooled {
     entry.copy = {};
   }
 
+  /// Null if the weight has too many other forms.
+  Entry* entry_for(const Body& weight, const kernels::PackedForm& form) {
+    int forms = 0;
+    for (auto at = entries.lower_bound(Key(&weight, {})); at != entries.end() && at->first.first == &weight; ++at) {
+      if (at->first.second == form) return &at->second;
+      ++forms;
+    }
+    return forms < max_forms_of_a_weight ? &entries[{&weight, form}] : nullptr;
+  }
+
   explicit State(int64_t most_bytes) : room(most_bytes) {}
 
   std::mutex mutex;
@@ -63,7 +76,9 @@ class PackedWeights::Keeper final : public kernels::PackingKeeper {
 
     const std::lock_guard lock(state_.mutex);
     if (work_ == 0) work_ = ++state_.works;
-    State::Entry& entry = state_.entries[{&weight->body(), form}];
+    State::Entry* const found = state_.entry_for(weight->body(), form);
+    if (!found) return nullptr;
+    State::Entry& entry = *found;
     if (!entry.weight.defined() || entry.version != version || entry.isa != kernels::isa_index()) {
       state_.drop_copy(entry);
       entry = {*weight, version, kernels::isa_index(), work_};
@@ -109,7 +124,9 @@ void PackedWeights::keep_only(std::span<const Tensor> weights) const noexcept {
   size_t position = 0;
   for (auto next = state_->entries.begin(); next != state_->entries.end();) {
     const auto entry = next++;
-    if (find_weight(weights, position, [&](const Body& body) { return &body == entry->first.first; })) continue;
+    const Body* kept = entry->first.first;
+    const bool is_a_weight = find_weight(weights, position, [&](const Body& body) { return &body == kept; }) != nullptr;
+    if (is_a_weight && kept->owner->version == entry->second.version) continue;
     state_->drop_copy(entry->second);
     dropped.insert(state_->entries.extract(entry));
   }

@@ -20,7 +20,7 @@ class PackedWeights {
   void keep_during(std::span<const Tensor> weights, const Work& work) const {
     run(weights, [](const void* context) { (*static_cast<const Work*>(context))(); }, &work);
   }
-  /// Lets go of all other weights, and of their copies.
+  /// Lets go of all other weights and their copies, and of the copies that a write has outdated.
   void keep_only(std::span<const Tensor> weights) const noexcept;
 
  private:

@@ -123,6 +123,19 @@ TEST(PackedWeights, AreKeptOnlyWithoutATapeAndUntilTheyAreReplacedOrCleared) {
   EXPECT_EQ(copies_after_calls(second, 0), 0);
 }
 
+TEST(PackedWeights, AreFewForSlicesOfManyLengthsAndGoWithAWrite) {
+  constexpr int64_t weight_bytes = 512 * 512 * 4;
+  const Tensor table = parameter(ones({512, 512}));
+  const auto scores = [&](const Tensor& x) { return linear(slice(x, 0, 0, 2), slice(table, 0, 0, size_of(x, 0))); };
+  const auto jitted = jit(scores);
+  const int64_t before = bytes_in_use();
+  for (int64_t length = 512; length > 490; --length) expect_as_unpacked(jitted, scores, ones({length, 512}));
+  EXPECT_EQ((bytes_in_use() - before) / weight_bytes, 4);
+  table.copy_from(2);
+  jitted(ones({500, 512}));
+  EXPECT_EQ((bytes_in_use() - before) / weight_bytes, 0);
+}
+
 TEST(PackedWeights, LeaveALimitedPoolToTheProgram) {
   const Tensor w = parameter(ones({1024, 1024})), x = ones({2, 1024});
   const auto layer = [&](const Tensor& input) { return linear(input, w); };
