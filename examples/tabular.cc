@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
+#include <set>
 #include <sstream>
 
 #include "support/program.h"
@@ -39,6 +40,18 @@ bool has_too_many_texts(const tc::Table& table, const tc::Labels& labels) {
   return std::ssize(labels.names) > std::min<int64_t>(100, table.size() / 2);
 }
 
+/// Among texts, these are labels like any other. But R and spreadsheets write them for a target that is missing.
+tc::Labels without_missing(const tc::Labels& labels) {
+  const std::set<std::string> missing{"NA", "N/A", "#N/A"};
+  std::vector<std::string> names;
+  std::vector<int64_t> new_indices{-1};
+  for (const std::string& name : labels.names) {
+    new_indices.push_back(missing.contains(name) ? -1 : std::ssize(names));
+    if (!missing.contains(name)) names.push_back(name);
+  }
+  return {tc::tensor(new_indices)(labels.indices + 1), names};
+}
+
 /// The column to predict.
 struct Target {
   tc::Tensor values;  // the indices of classes, or numbers
@@ -48,7 +61,7 @@ struct Target {
 
 /// Unless the task is given, text is classes, and so are up to ten different whole numbers.
 Target read_target(const tc::Table& table, const std::string& name, const std::string& task) {
-  const tc::Labels labels = table.labels(name);
+  const tc::Labels labels = without_missing(table.labels(name));
   Target as_classes{labels.indices, labels.indices >= 0, labels.names};
   if (task == "classify") return as_classes;
   if (task == "auto" && !table.is_numeric(name)) {
@@ -71,6 +84,12 @@ tc::Tensor standardized(const tc::Tensor& column, const tc::Tensor& training) {
 
 /// What the net sees of a column: one input for numbers, and one for each different text. It may be nothing.
 tc::Tensor inputs_of(const tc::Table& table, const std::string& name, const tc::Tensor& training) {
+  // In a file that is sorted by the target, the number of a row would give the target away.
+  const std::set<std::string> names_of_row_numbers{"#1", "Unnamed: 0", "index", "id", "Id", "ID"};
+  if (names_of_row_numbers.contains(name) && std::ssize(table.labels(name).names) == table.size()) {
+    std::cout << name << ": left out, since it numbers the rows\n";
+    return tc::zeros({table.size(), 0});
+  }
   if (table.is_numeric(name)) {
     const tc::Tensor numbers = table.numbers(name, {tc::float64});
     const int64_t empty = table.size() - count_true(tc::isfinite(numbers));

@@ -63,8 +63,8 @@ struct CsvOptions {
   std::string encoding = {};
   /// If false, the columns are named `#1`, `#2` and so on.
   bool header = true;
-  /// The rows to leave out, numbered from 1 as in a spreadsheet. If left out: any titles above the header, and a last
-  /// row of totals.
+  /// The rows to leave out, numbered from 1 as in a spreadsheet. If left out: any titles above the header. A last row
+  /// of totals that add up is left out too, unless the list is empty.
   std::optional<Ints> skip_rows = {};
 };
 

@@ -12,10 +12,11 @@ namespace {
 
 constexpr std::string_view words_for_no_value[] = {"", "na", "n/a", "#n/a", "null", "none", "?"};
 constexpr std::string_view minus_signs[] = {"-", "−"};
-constexpr std::string_view currency_signs[] = {"$", "€", "£", "¥"};
+// In each of these lists, the single bytes at the end are the same signs as Excel saves them, in Windows-1252.
+constexpr std::string_view currency_signs[] = {"$", "€", "£", "¥", "\x80", "\xa3", "\xa5"};
 /// The plain, the no-break and the narrow no-break one.
-constexpr std::string_view number_spaces[] = {" ", "\u00a0", "\u202f"};
-constexpr std::string_view apostrophes[] = {"'", "’"};
+constexpr std::string_view number_spaces[] = {" ", "\u00a0", "\u202f", "\xa0"};
+constexpr std::string_view apostrophes[] = {"'", "’", "\x92"};
 
 std::optional<double> plain_number(std::string_view text) {
   double number = 0;

@@ -6,6 +6,7 @@
 #include "interop/bytes.h"
 #include "interop/data/cell_numbers.h"
 #include "interop/data/csv_rows.h"
+#include "interop/data/text_file.h"
 
 namespace topcell::formats {
 namespace {
@@ -19,15 +20,15 @@ struct RowOutline {
   bool starts_empty;
 };
 
-/// Of the first rows that have a value.
-std::vector<RowOutline> outline_rows(const std::string& path, const CsvOptions& options, char separator) {
+/// Of the first rows that have a value, if the file is laid out so.
+std::vector<RowOutline> outline_rows(const std::string& path, const CsvOptions& options, CsvLayout layout) {
   constexpr size_t sampled_rows = 200;
   const std::set<int64_t> skipped = skipped_rows(options);
   std::vector<RowOutline> rows;
   try {
-    for_each_csv_row(path, options.encoding, separator, [&](const CsvRow& row) {
+    for_each_csv_row(path, options.encoding, layout.separator, [&](const CsvRow& row) {
       const int64_t cells = std::ssize(row.cells), values = cells - std::ranges::count(row.cells, "");
-      if (values == 0 || skipped.contains(row.number)) return true;
+      if (values == 0 || row.number < layout.first_row || skipped.contains(row.number)) return true;
       rows.push_back({row.number, cells, values, std::ranges::count_if(row.cells, holds_number), row.cells[0].empty()});
       return rows.size() < sampled_rows;
     });
@@ -57,14 +58,25 @@ int64_t header_among(const std::string& path, const std::vector<RowOutline>& row
   const RowOutline& above = *std::prev(full);
   // Names over numbers are a header, whatever stands above them.
   if (full->numbers == 0 && std::ranges::any_of(full, rows.end(), &RowOutline::numbers)) return full->number;
+  const bool is_adjacent = above.number + 1 == full->number;
+  // Numbers right under a row that is mostly full are data, and that row is a header which lacks some names.
+  if (is_adjacent && full->numbers > 0 && 2 * above.values > values) return above.number;
+  // A half-full row may be such a header too, and so may a few texts right over nothing but numbers.
   const bool is_half_full = 2 * above.values >= values;
-  // One text over two columns, or a few over nothing but numbers, could be a title or a header that lacks names.
-  const bool is_in_doubt = is_half_full ? above.values == 1 : full->numbers == full->values;
-  if (is_in_doubt && above.number + 1 == full->number) {
+  const bool is_in_doubt = is_adjacent ? is_half_full || full->numbers == full->values
+                                       : is_half_full && above.values > 1 && full->numbers > 0;
+  if (is_in_doubt) {
     refuse(path, "row {} may be a title or the header; give skip_rows, with or without it", above.number);
   }
-  // Numbers under a row that is at least half full are data, and that row is a header which lacks some names.
-  return full->numbers > 0 && is_half_full && !is_in_doubt ? above.number : full->number;
+  return full->number;
+}
+
+/// For Excel, a first line such as `sep=;` names the separator.
+std::optional<char> declared_separator(const std::string& path, const CsvOptions& options) {
+  TextFile file(path, options.encoding);
+  const std::string_view start = file.next();
+  if (!start.starts_with("sep=") || start.find_first_of("\r\n") != 5) return std::nullopt;
+  return start[4];
 }
 
 }  // namespace
@@ -75,13 +87,15 @@ std::set<int64_t> skipped_rows(const CsvOptions& options) {
 }
 
 CsvLayout find_csv_layout(const std::string& path, const CsvOptions& options) {
+  const std::optional<char> declared = declared_separator(path, options);
+  const std::optional<char> known = options.separator ? options.separator : declared;
   // The comma is last and so loses a tie, since it is also a decimal mark and a part of names.
-  const std::string separators = options.separator ? std::string(1, *options.separator) : "\t;|,";
-  CsvLayout layout{separators.back()};
+  const std::string separators = known ? std::string(1, *known) : "\t;|,";
+  CsvLayout layout{separators.back(), declared ? 2 : 1};
   int64_t most_even_rows = 0;
   std::vector<RowOutline> outline;
   for (const char separator : separators) {
-    std::vector<RowOutline> rows = outline_rows(path, options, separator);
+    std::vector<RowOutline> rows = outline_rows(path, options, {separator, layout.first_row});
     if (rows.empty()) continue;
     const int64_t cells = usual(rows, &RowOutline::cells);
     const int64_t even_rows = std::ranges::count(rows, cells, &RowOutline::cells);

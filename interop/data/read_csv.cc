@@ -90,8 +90,8 @@ void find_decimal_marks(std::vector<detail::TableColumn>& columns, char separato
   }
   for (detail::TableColumn& column : columns) {
     if (column.decimal) continue;
-    // Between commas, a cell such as "1,2" may as well be a list, and must not make thousands of 1.234 elsewhere.
-    const bool is_in_doubt = separator == ',' && shown.contains(',') && column.cells.has('.');
+    // Between commas, a cell such as "1,2" may as well be a list, and must not decide on 1.234 or "1,234" elsewhere.
+    const bool is_in_doubt = separator == ',' && shown.contains(',');
     if (shown.size() == 1 && !is_in_doubt) column.decimal = *shown.begin();
     // Between commas, a point is a decimal one unless something says otherwise.
     if (shown.empty() && separator == ',' && !column.cells.has(',')) column.decimal = '.';
@@ -124,14 +124,14 @@ bool ends_in_its_sum(const detail::TableColumn& column) {
 }
 
 /// A last row that is called a total is dropped if its numbers bear that out. If they do not, or if a few rows follow
-/// it, such as an average, it may be either.
-void drop_totals(detail::TableCells& table) {
+/// it, such as an average, it may be either, unless the user has chosen the rows.
+void drop_totals(detail::TableCells& table, bool are_rows_chosen) {
   bool has_total = false;
   for (size_t i = 0; i < table.columns.size(); ++i) {
     const std::optional<size_t> below = rows_below_total(table.columns[i].cells);
     if (!below) continue;
     has_total = *below == 0 && (has_total || std::ranges::any_of(table.columns, ends_in_its_sum));
-    if (has_total) continue;
+    if (has_total || are_rows_chosen) continue;
     refuse(table.path, "row {}, column {}: '{}' may be data or a row of totals; give skip_rows, with or without it",
            table.row_numbers.rbegin()[*below], i + 1, table.columns[i].cells.last(*below + 1).back());
   }
@@ -160,7 +160,7 @@ Table read_csv(const std::string& path, const CsvOptions& options) {
   } else {
     formats::find_decimal_marks(table->columns, layout.separator);
   }
-  if (!options.skip_rows) formats::drop_totals(*table);
+  if (!options.skip_rows || !options.skip_rows->empty()) formats::drop_totals(*table, options.skip_rows.has_value());
   return Table(table);
 }
 

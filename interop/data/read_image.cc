@@ -13,8 +13,25 @@ void apply_black_ink(const WriteAccess<uint8_t>& pixels) {
   }
 }
 
+/// A scan's header ends with the range of its coefficients, which in a baseline JPEG can only be all 64. Some phones
+/// write zeros there. The decoder does not use the range, but warns of it, and we take warnings for damage.
+void mend_scan_header(std::string& jpeg) {
+  constexpr uint8_t marker_start = 0xff, baseline_frame = 0xc0, scan = 0xda;
+  const auto byte = [&](size_t position) { return static_cast<uint8_t>(jpeg[position]); };
+  bool is_baseline = false;
+  // Each segment has two bytes of a marker, and then a length that counts its own two bytes.
+  for (size_t start = 2, end = 0; start + 4 <= jpeg.size() && byte(start) == marker_start; start = end) {
+    end = start + 2 + (byte(start + 2) << 8 | byte(start + 3));
+    is_baseline |= byte(start + 1) == baseline_frame;
+    if (byte(start + 1) != scan) continue;
+    if (is_baseline && end <= jpeg.size()) jpeg.replace(end - 3, 3, {0, 63, 0});
+    return;
+  }
+}
+
 Tensor jpeg_pixels(const InputFile& file) {
-  const std::string bytes = image_bytes(file);
+  std::string bytes = image_bytes(file);
+  mend_scan_header(bytes);
   const auto* jpeg = reinterpret_cast<const unsigned char*>(bytes.data());
   const std::unique_ptr<void, int (*)(tjhandle)> decoder(tjInitDecompress(), tjDestroy);
   if (!decoder) throw std::bad_alloc();

@@ -20,6 +20,9 @@ example_test(PolicyGradient "${one_rebuild}chance of going right: 0.[56]" policy
 set(parcels ${PROJECT_SOURCE_DIR}/examples/parcels.csv)
 example_test(TabularClasses "dropped 2 rows.*weight: filled 5 .*one of 'no' 'yes'.*test accuracy: (0.9|1.0)[0-9]+\n$"
              tabular ${parcels} --target late)
+example_test(TabularFromR "dropped 1 rows.*#1: left out.*one of 'no' 'yes'\n" sh -ec [[
+  (echo '"","x","y"' && seq -f '"%g",1,"no"' 6 && seq -f '"%g",2,"yes"' 7 12 && echo '"13",3,NA') >from_r.csv
+  "$0" from_r.csv --target y --epochs 1]] $<TARGET_FILE:tabular>)
 example_test(TabularNumbers "id: left out.*a number.*test R squared: 0.9[0-9]+\n$" tabular ${parcels} --target Price)
 example_test(EmbedC "${one_rebuild}loss: [0-9.]+ before, 0.00[0-9]+ after" embed_c)
 

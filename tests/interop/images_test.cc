@@ -59,6 +59,14 @@ TEST_F(Images, AJpegGivesItsColoursButForRounding) {
   EXPECT_LE(distance(read(jpeg_file(cat({colours, full_like(grey, 128)}))), colours * (128 / 255.0)), 3);
 }
 
+TEST_F(Images, AJpegWhoseScanHeaderEndsInZerosIsReadAsPhonesMeanIt) {
+  const std::string clean = jpeg_file(noise(3));
+  std::string from_phone = clean;
+  const size_t last_coefficient = clean.find("\xff\xda") + 12;
+  ASSERT_EQ(std::exchange(from_phone[last_coefficient], 0), 63);
+  EXPECT_TRUE(same_bits(read(from_phone), read(clean)));
+}
+
 TEST_F(Images, AFileThatIsCutOffAnywhereIsRefusedByName) {
   // A PNG's last 12 bytes only mark its end.
   const std::string png = png_file(noise(3));

@@ -72,6 +72,7 @@ TEST_F(Tables, AreTheSameHoweverTheyWereSaved) {
            "Sales, by name\nMarch\n\nname,x,y\nb c,1.5,2000\na,-0.25,N/A\n",
            "Sales;;\n;;\nname;x;y\nb c;1.5;2000\na;-0.25;\n",
            "name,x,y,,\nb c,150%,$2000,,\na,(0.25),,,\n",
+           "name;x;y\nb c;1,5 \x80;\xa3\x32\xa0\x30\x30\x30\na;-0,25;\n",
            "name,x,y\nb c,1.5,2000\na,-0.25,\nTotal,1.25,2000\n",
        }) {
     SCOPED_TRACE(text);
@@ -127,6 +128,7 @@ TEST_F(Tables, ADecimalMarkIsNeverGuessed) {
   EXPECT_THAT(column_x("x,y\n1.234,1\n5.678,2\n"), ElementsAre(1.234, 5.678));
   EXPECT_THAT(refusal("x;y\n1,5;1\n2.5;2\n"), HasSubstr("'2.5' is no number with this column's decimal mark, ','"));
   EXPECT_THAT(refusal("x,rooms\n1.234,\"1,2\"\n2.500,3\n"), HasSubstr("give the decimal mark"));
+  EXPECT_THAT(refusal("x,rooms\n\"1,234\",\"1,2\"\n\"2,500\",3\n"), HasSubstr("give the decimal mark"));
   EXPECT_THAT(refusal(open, {.decimal = ';'}), HasSubstr("must be '.' or ','"));
 }
 
@@ -135,11 +137,21 @@ TEST_F(Tables, ALastRowThatIsCalledATotalButIsNoneIsNotDroppedUnseen) {
   EXPECT_THAT(refusal(text), HasSubstr("row 4, column 1: 'Total' may be data or a row of totals"));
   EXPECT_THAT(column_x(text, {.skip_rows = Ints{}}), ElementsAre(1, 2, 7));
   EXPECT_THAT(refusal("name,x\na,1\nb,2\nTotal,3\nAverage,1.5\n"), HasSubstr("row 4, column 1: 'Total' may be data"));
+  EXPECT_THAT(column_x("Sales,\nname,x\na,1\nb,2\nTotal,3\n", {.skip_rows = Ints{1}}), ElementsAre(1, 2));
+  EXPECT_THAT(column_x("Sales,\n" + text, {.skip_rows = Ints{1}}), ElementsAre(1, 2, 7));
+}
+
+TEST_F(Tables, AFirstLineMayNameTheSeparator) {
+  EXPECT_THAT(read("sep=;\r\ntext;label\r\ngood, fine;yes\r\n").names(), ElementsAre("text", "label"));
+  EXPECT_THAT(column_x("sep=;\nx\n1,5\n2\n"), ElementsAre(1.5, 2));
+  EXPECT_THAT(column_x("sep=:\nSales\n\nx:y\n1:2\n3:4\n"), ElementsAre(1, 3));
 }
 
 TEST_F(Tables, ARowThatMayBeATitleOrTheHeaderIsNotGuessed) {
   for (const std::string text : {"x,\ngood,yes\nbad,no\n", "x,,,,\n1,2,3,4,5\n6,7,8,9,0\n", "x\nhello, you\nand, so\n",
-                                 "Sales,\nx,2024\n1,5\n2,6\n"}) {
+                                 "Sales,\nx,2024\n1,5\n2,6\n", "x,label,\ngood,yes,a\nbad,no,b\n",
+                                 "Updated,June,,\nx,2021,2022,2023\n1,2,3,4\n5,6,7,8\n",
+                                 "Updated,June,,\n\nx,2021,2022,2023\n1,2,3,4\n5,6,7,8\n"}) {
     EXPECT_THAT(refusal(text), HasSubstr("row 1 may be a title or the header")) << text;
   }
   EXPECT_THAT(column_x("x,,,,\n1,2,3,4,5\n6,7,8,9,0\n", {.skip_rows = Ints{}}), ElementsAre(1, 6));
