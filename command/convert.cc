@@ -15,7 +15,11 @@ void copy_model_settings(const std::filesystem::path& from, const std::filesyste
     const bool is_setting =
         extension == ".json" || extension == ".txt" || extension == ".model" || extension == ".jinja";
     if (is_setting && is_regular_file(file) && !file.string().ends_with(".index.json")) {
-      copy_file(file, to / file.filename(), std::filesystem::copy_options::overwrite_existing);
+      const std::filesystem::path copy = to / file.filename();
+      if (exists(copy) && equivalent(file, copy)) continue;
+      // In Hugging Face's cache, other revisions share the file at a link's end.
+      if (is_symlink(copy)) remove(copy);
+      copy_file(file, copy, std::filesystem::copy_options::overwrite_existing);
     }
   }
 }

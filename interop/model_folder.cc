@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <set>
 
 #include "interop/formats.h"
@@ -145,6 +146,21 @@ struct StagingFolder {
   std::filesystem::path path;
 };
 
+struct FileMove {
+  std::filesystem::path from, to;
+};
+
+/// Makes all the moves in their order, or after a failure none.
+void move_files(const std::vector<FileMove>& moves) {
+  size_t done = 0;
+  try {
+    for (; done < moves.size(); ++done) std::filesystem::rename(moves[done].from, moves[done].to);
+  } catch (...) {
+    for (std::error_code ignored; done-- > 0;) std::filesystem::rename(moves[done].to, moves[done].from, ignored);
+    throw;
+  }
+}
+
 }  // namespace
 
 std::string weights_in_folder(const std::string& folder) {
@@ -193,15 +209,21 @@ TensorFile open_shards(const InputFile& index) {
 void write_model_folder(const std::string& path, const NamedTensors& tensors, const WriteOptions& options) try {
   const std::filesystem::path folder = path;
   create_directories(folder);
-  std::set<std::string> earlier = earlier_model_files(folder);
+  const std::set<std::string> earlier = earlier_model_files(folder);
   const StagingFolder staging(folder);
-  for (const std::string& name : write_model_files(staging.path, tensors, options)) {
+  const std::vector<std::string> names = write_model_files(staging.path, tensors, options);
+  // The old index goes first and the new one comes last, so that a kill between them leaves no model that loads. A lone
+  // file takes the place of its namesake in one step.
+  std::vector<FileMove> moves;
+  for (const std::string& name : earlier | std::views::reverse) {
+    if (names != std::vector{name}) moves.push_back({folder / name, staging.path / ("earlier-" + name)});
+  }
+  for (const std::string& name : names) {
     if (exists(folder / name)) permissions(staging.path / name, status(folder / name).permissions());
     // A link is replaced, since in Hugging Face's cache other revisions share the file at its end.
-    std::filesystem::rename(staging.path / name, folder / name);
-    earlier.erase(name);
+    moves.push_back({staging.path / name, folder / name});
   }
-  for (const std::string& name : earlier) std::filesystem::remove(folder / name);
+  move_files(moves);
 } catch (const std::filesystem::filesystem_error& error) {
   refuse(path, "cannot be written: {}", error.code().message());
 }

@@ -107,6 +107,9 @@ TEST_F(Command, ConvertGoesFromEachFormatToTheNext) {
             "config.json\nmodel-00001-of-00002.safetensors\nmodel-00002-of-00002.safetensors\n"
             "model.safetensors.index.json\n");
   EXPECT_EQ(topcell("show --json cut").out, listing);
+  folder.write("blob", "shared");
+  EXPECT_EQ(shell("ln -sf ../blob cut/config.json && \"$TOPCELL\" convert whole cut && cat blob cut/config.json").out,
+            "shared{}");
   EXPECT_THAT(topcell("convert a.pt a.h5").err, HasSubstr("must end in"));
   EXPECT_THAT(topcell("convert a.pt ./a.pt").err, HasSubstr("would overwrite the input"));
   EXPECT_EQ(shell("\"$TOPCELL\" convert cut cut && LC_ALL=C ls cut").out, "config.json\nmodel.safetensors\n");
