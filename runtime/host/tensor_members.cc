@@ -1,3 +1,4 @@
+#include <topcell/detail/tensors.h>
 #include <topcell/tensor.h>
 
 #include <cstring>
@@ -47,6 +48,10 @@ const Tensor& read_on_host(const Tensor& tensor) {
   if (thread_state.tracer) thread_state.tracer->read_elements(read);
   if (thread_state.audit) thread_state.audit->read_on_host(read);
   return read;
+}
+
+bool detail::needs_derivative(const Tensor& tensor) {
+  return is_tracked(resolved(tensor)) || (is_mapped(tensor) && is_tracked(unmapped_stack(tensor)));
 }
 
 void detail::fail_to_rebind(const Tensor& state, const char* assignment) {

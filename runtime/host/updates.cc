@@ -1,5 +1,6 @@
 #include <topcell/updates.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/families/update.h"
@@ -153,12 +154,29 @@ void update(const Tensor& given, const Tensor& rows, const Tensor& gradient, con
   rows.defined() ? for_each_row(arrays, rows, run) : run(arrays);
 }
 
+/// `float16` holds the squares of few gradients. If a mean square became 0 beside a mean that did not, the next step
+/// would be divided by eps alone. So outside the normal range it is stored as minus its root, which the kernels also
+/// read. `means` is given if that root is of the variance.
+void fit_squares_to_float16(void* squares, const void* means, int64_t count) {
+  constexpr float least = 0x1p-24F, least_normal = 0x1p-14F, largest = 65504;
+  for (int64_t i = 0; i < count; ++i) {
+    float& stored = static_cast<float*>(squares)[i];
+    if (stored == 0 || (stored >= least_normal && stored <= largest) || !std::isfinite(stored)) continue;
+    const float mean = means ? static_cast<const float*>(means)[i] : 0;
+    const float root = stored < 0 ? -stored : std::sqrt(std::max(stored - mean * mean, 0.0F));
+    stored = -std::clamp(root, least, largest);
+  }
+}
+
 void update_by_moments(const Tensor& weights, const Tensor& gradient, const Tensor& exp_avg, const Tensor& exp_avg_sq,
                        const kernels::AdamStep& step, const Tensor& rows = {}) {
   require_step(step.step);
   update(
       weights, rows, gradient,
-      [&](kernels::Weights dense, const auto& state) { kernels::adam_update(dense, state[0], state[1], step); },
+      [&](kernels::Weights dense, const auto& state) {
+        kernels::adam_update(dense, state[0], state[1], step);
+        if (weights.dtype() == float16) fit_squares_to_float16(state[1], nullptr, dense.count);
+      },
       State{"exp_avg", &exp_avg}, State{"exp_avg_sq", &exp_avg_sq});
 }
 
@@ -227,6 +245,7 @@ void rmsprop_update(Input weights, const Tensor& gradient, const Tensor& square_
       weights, {}, gradient,
       [&](kernels::Weights dense, const auto& state) {
         kernels::rmsprop_update(dense, state[0], state[1], state[2], rule);
+        if (weights->dtype() == float16) fit_squares_to_float16(state[0], state[1], dense.count);
       },
       State{"square_avg", &square_avg}, State{"grad_avg", centered ? &grad_avg : nullptr},
       State{"momentum_buffer", momentum != 0 ? &momentum_buffer : nullptr});

@@ -257,6 +257,22 @@ TEST_F(TwoWeights, AUsersOptimizerOverridesUpdate) {
   EXPECT_EQ(summing.state().back().name, "[b].sum");
 }
 
+TEST(Updates, OfFloat16TakeTheStepsOfFloat32ForSmallAndLargeGradients) {
+  const auto weights_after = [](DType dtype, const auto& make) {
+    const Tensor w = parameter(zeros(4, {dtype}));
+    auto optimizer = make(w);
+    const Tensor gradient = tensor({1e-4, 1e-3, 1.0, 3e4}, {float16}).to(dtype);
+    for (const int factor : {1, 0, 1}) optimizer.step(Gradients(w, gradient * factor));
+    return w.to(float64);
+  };
+  const auto expect_alike = [&](const auto& make) {
+    EXPECT_TRUE(allclose(weights_after(float16, make), weights_after(float32, make), {.rtol = 0.02}));
+  };
+  expect_alike([](const Tensor& w) { return optim::Adam(w); });
+  expect_alike([](const Tensor& w) { return optim::RMSprop(w); });
+  expect_alike([](const Tensor& w) { return optim::RMSprop(w, {.centered = true}); });
+}
+
 TEST(Updates, CheckTheirStateAndStep) {
   const Tensor w = ones(3);
   EXPECT_THAT(error_of([&] { adam_update(w, ones(3), zeros(3), zeros(2), 1); }), HasSubstr("exp_avg_sq must be"));

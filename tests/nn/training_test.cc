@@ -27,6 +27,27 @@ TEST(Clipping, ScalesEachGradientOfASumOnce) {
   EXPECT_FALSE(gradients.reached(unused));
 }
 
+TEST(Clipping, HasADerivativeThroughTheNorm) {
+  const auto clipped = [](const Tensor& x) {
+    Gradients gradients({x, x}, {x * x, x * x});
+    EXPECT_NEAR(clip_grad_norm(gradients, 2), vector_norm(x * x).item<double>(), 1e-12);
+    return gradients[0];
+  };
+  const auto expected = [](const Tensor& x) { return x * x * 2 / (vector_norm(x * x) + 1e-6); };
+  const Tensor x = tensor({3.0, -1.0}, {float64}), direction = tensor({1.0, 2.0}, {float64});
+  EXPECT_TRUE(close_to(vjp(clipped, x, direction).product, vjp(expected, x, direction).product));
+  EXPECT_TRUE(close_to(jvp(clipped, x, direction).product, jvp(expected, x, direction).product));
+}
+
+TEST(Accumulator, LosesNothingOfManyHalves) {
+  for (const DType dtype : {float16, bfloat16}) {
+    const Tensor w = parameter(zeros(1, {dtype})), gradient = full(1, 20, {dtype});
+    Accumulator accumulator(w);
+    for (int batch = 0; batch < 600; ++batch) accumulator.add(Gradients(w, gradient), 4096);
+    EXPECT_TRUE(same_bits(accumulator.take()[w], gradient));
+  }
+}
+
 TEST(Accumulator, GivesTheWholeBatchsGradient) {
   const Tensor x = Draw().reals({7, 3}), w = parameter(Draw(2).reals(3));
   auto step = value_and_grad([&](const Tensor& rows) { return mean(square(matmul(rows, w))); }, w);
