@@ -98,11 +98,12 @@ std::optional<Tensor> by_slopes(detail::Primitive op, op::Inputs inputs, const T
 }
 
 /// Any seed would do for a rule that is linear in it. But a user's code may stop early, or skip its work, on zeros,
-/// and may clip a seed that is not small.
+/// and may clip a seed that is not small. A seed's fourth power is still a normal `float32`, for a norm's derivatives.
 Tensor probe_for(const detail::Definition& definition, const Tensor& result) {
   const Pause pause;
   const bool is_users = definition.has_effect || !is_built_in(definition);
-  return expand(scalar(is_users ? 0x1p-12 : 0, {result.dtype()}), shape_of(result));
+  const double small = result.dtype() == float16 ? 0x1p-14 : 0x1p-30;
+  return expand(scalar(is_users ? small : 0, {result.dtype()}), shape_of(result));
 }
 
 Tensors by_transposition(detail::Primitive op, op::Inputs inputs, std::span<const Tensor> results,

@@ -203,8 +203,8 @@ Blocks batched_jacobian(const ListFunction& function, const Tensors& inputs, boo
   const Rules rules = rules_of(rows.at());
   if (rules == Rules::built_in || (rules == Rules::users && !thread_state.tracer)) {
     try {
-      if (may_take_columns && rules == Rules::built_in && prefers_columns(rows.at())) {
-        // Where 0 meets an infinite slope, the two directions put their NaNs in different places.
+      // Where 0 meets an infinite slope, the two directions put their NaNs in different places. A trace cannot look.
+      if (may_take_columns && rules == Rules::built_in && !thread_state.tracer && prefers_columns(rows.at())) {
         if (Blocks blocks = by_columns(rows.at()); are_finite(blocks)) return blocks;
       }
       return rows.blocks();

@@ -51,6 +51,10 @@ class TakenBy final : public Transform {
       const bool is_cut = runs_users_code && is_differentiable(operand.dtype());
       operands.push_back(is_cut ? where(flag_, operand, detach(operand)) : operand);
     }
+    if (op.definition->gives_view && operands[0].id() != inputs[0].id()) {
+      // The view will be of a copy, through which a write would be lost.
+      unmapped_stack(operands[0]).body().owner->role = Role::index_copy;
+    }
     std::ranges::copy(execute_on(op, operands, results.size()), results.begin());
   }
 

@@ -37,7 +37,7 @@ class SubgraphTracer final : public Tracer {
     Graph graph;
     try {
       graph = finish(all_resolved(function(parameters)));
-    } catch (const Error&) {
+    } catch (...) {
       report_needs();
       throw;
     }

@@ -7,9 +7,11 @@
 #include "dynamic/jit/graph_node.h"
 #include "dynamic/jit/saved_phases.h"
 #include "runtime/graph/run_as_ops.h"
+#include "runtime/host/writes.h"
 #include "runtime/io/log.h"
 #include "runtime/modes/profile_span.h"
 #include "runtime/modes/transform.h"
+#include "runtime/ops/primitives.h"
 #include "runtime/tensor/mapped.h"
 
 namespace topcell {
@@ -24,9 +26,14 @@ bool is_in_checkpoint() {
 /// As one node, the graph would keep all that its gradient reads, and a checkpoint could drop none of it. Nor
 /// could a transform see its ops.
 Tensors run_op_by_op(const Graph& graph, const Tensors& inputs) {
+  const auto check_writes = [](const TypedNode& node, std::span<Tensor> values) {
+    if (node.definition == &op::write_definition()) require_untracked_source(values[node.inputs[1]]);
+    return false;
+  };
   Tensors outputs;
-  for (const Tensor& output : run_as_ops(graph, inputs))
+  for (const Tensor& output : run_as_ops(graph, inputs, check_writes)) {
     outputs.push_back(is_sole_holder(output) ? output : clone(output));
+  }
   return outputs;
 }
 

@@ -82,6 +82,13 @@ void Phase::describe_miss(Miss& miss, Extents sizes) const {
 const char* Phase::reason_for_function(const Tensors& arguments) const {
   if (!captured_storage_) return nullptr;
   if (thread_state.substitution) return "it has a tape, a closure or a write, and runs under a substitution";
+  const auto views_another = [&](const Tensor& argument) {
+    const uint64_t viewed = viewed_parameter(argument.body());
+    return viewed != 0 && viewed != argument.id() && std::ranges::count(arguments, viewed, &Tensor::id) != 0;
+  };
+  if (std::ranges::any_of(arguments, views_another)) {
+    return "it has a tape, a closure or a write, and is given both a parameter and a view of it";
+  }
   const auto is_captured = [&](const Tensor& argument) {
     return captured_storage_->find(argument.body().owner->id) != IdMap::absent;
   };

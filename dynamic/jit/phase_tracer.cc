@@ -1,10 +1,12 @@
 // Makes a `Phase`: traces the function, and sorts out the real tensors that it has met.
 
+#include <topcell/ops/copies.h>
 #include <topcell/random.h>
 
 #include <map>
 
 #include "dynamic/jit/phase.h"
+#include "dynamic/jit/viewed_input.h"
 #include "runtime/graph/tracer.h"
 #include "runtime/host/thread_streams.h"
 #include "runtime/modes/promotion.h"
@@ -63,10 +65,14 @@ class PhaseTracer final : public Tracer {
   void write(const Tensor& target, const Tensor& source) override {
     if (target.body().role != Role::buffer) op::fail("a jitted function may write only to a buffer");
     target.mark_written();
+    // A placeholder has a version of its own, by which a tape inside the function must notice the write.
+    for (const size_t view : views_of_buffer_[target.id()]) placeholders_[view].mark_written();
     meet(target).is_written = true;
     require_identities();
+    // Each call refuses a source that its tapes track, as `copy_from` does unless it is paused.
+    const Tensor written = is_paused() ? detach(source) : source;
     const Pause pause;
-    op::write_buffer(target, source);
+    op::write_buffer(target, written);
   }
 
   Graph run(const Jit::Function& function, const Tensors& arguments, std::span<const op::Size> sizes) {
@@ -85,8 +91,8 @@ class PhaseTracer final : public Tracer {
       // Another thread may set the default meanwhile.
       const DefaultDType of_the_phase(phase_.signature_.default_dtype());
       outputs = function(parameters);
-    } catch (const Error&) {
-      // The error may come of what the trace has left undone.
+    } catch (...) {
+      // The error may come of what the trace has left undone. A host may have passed it on as one of its own.
       if (!unrepeatable_deed()) throw;
     }
     return finish(outputs);
@@ -161,6 +167,20 @@ class PhaseTracer final : public Tracer {
 
   void note_placeholder(const Tensor& placeholder) override { placeholders_.push_back(placeholder); }
 
+  void note_node(const TypedNode& node, op::Inputs inputs) override {
+    for (int32_t result = 0; result < node.result_count; ++result) {
+      const std::optional<size_t> viewed = viewed_input(node, result);
+      if (!viewed) continue;
+      const Tensor& base = inputs[*viewed];
+      const auto known = buffer_behind_.find(base.id());
+      if (known == buffer_behind_.end() && base.body().role != Role::buffer) continue;
+      const uint64_t buffer = known != buffer_behind_.end() ? known->second : base.id();
+      const size_t view = placeholders_.size() - node.result_count + result;
+      buffer_behind_[placeholders_[view].id()] = buffer;
+      views_of_buffer_[buffer].push_back(view);
+    }
+  }
+
   bool has_leaked_placeholder() const {
     return std::ranges::any_of(placeholders_, [](const Tensor& tensor) { return tensor.body().references != 1; });
   }
@@ -199,6 +219,8 @@ class PhaseTracer final : public Tracer {
   PoolVector<Met> met_;
   int32_t input_count_ = 0;
   PoolVector<Tensor> placeholders_;
+  std::map<uint64_t, uint64_t> buffer_behind_;  // its id, by that of a placeholder which may be a view of it
+  std::map<uint64_t, std::vector<size_t>> views_of_buffer_;  // their positions in `placeholders_`
 };
 
 Phase::Phase(const Jit::Function& function, const Tensors& arguments, const CallSignature& signature,

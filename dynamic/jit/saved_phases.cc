@@ -66,7 +66,9 @@ SavedPhases::SizePattern SavedPhases::pattern_for(const Query& query, bool is_de
 Phase SavedPhases::trace(const Query& query, const Phase::SizeMaker& make_sizes) const {
   try {
     return {query.function, query.arguments, query.signature, make_sizes, integers_vary_};
-  } catch (const Error&) {
+  } catch (const Phase::NeedsFunction&) {
+    throw;
+  } catch (...) {  // a host may have passed our error on as one of its own
     if (!integers_vary_) throw;
   }
   return {query.function, query.arguments, query.signature, make_sizes, false};

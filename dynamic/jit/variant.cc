@@ -3,8 +3,10 @@
 #include <topcell/ops/copies.h>
 #include <topcell/ops/views.h>
 
+#include "dynamic/jit/viewed_input.h"
 #include "grad/passes/passes.h"
 #include "runtime/graph/run_as_ops.h"
+#include "runtime/host/writes.h"
 #include "runtime/ops/primitives.h"
 #include "runtime/tensor/host_memory.h"
 
@@ -28,7 +30,6 @@ int32_t append(Tensors& list, Tensor tensor) {
 
 /// For each parameter, itself and the values that may be views of it.
 std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) {
-  const detail::Definition* clone = &op::clone_definition();
   std::map<ValueId, std::vector<ValueId>> views;
   std::vector<ValueId> base(graph.values.size(), nowhere);
   for (const ValueId parameter : graph.parameters) {
@@ -36,10 +37,10 @@ std::map<ValueId, std::vector<ValueId>> views_of_parameters(const Graph& graph) 
     views[parameter] = {parameter};
   }
   for (const TypedNode& node : graph.nodes) {
-    const bool may_be_view = node.definition->produce && node.definition != clone && !node.inputs.empty();
-    if (!may_be_view || base[node.inputs[0]] == nowhere) continue;
     for (ValueId value = node.first_result; value < node.first_result + node.result_count; ++value) {
-      base[value] = base[node.inputs[0]];
+      const std::optional<size_t> viewed = viewed_input(node, value - node.first_result);
+      if (!viewed || base[node.inputs[*viewed]] == nowhere) continue;
+      base[value] = base[node.inputs[*viewed]];
       views[base[value]].push_back(value);
     }
   }
@@ -90,6 +91,7 @@ Tensors Variant::record_forward(const Tensors& inputs, Tensors& residuals) {
   const auto views = views_of_parameters(*graph_);
   const Tensors outputs = run_as_ops(*graph_, inputs, [&](const TypedNode& node, std::span<Tensor> values) {
     if (is_write(node)) {
+      require_untracked_source(values[node.inputs[1]]);
       // A rule that reads the buffer's old elements, even through a view, must fail.
       for (const ValueId view : views.at(node.inputs[0])) values[view].mark_written();
     }

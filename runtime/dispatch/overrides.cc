@@ -2,6 +2,7 @@
 
 #include "runtime/dispatch/audit.h"
 #include "runtime/dispatch/dtype_rules.h"
+#include "runtime/graph/tracer.h"
 
 namespace topcell {
 
@@ -85,7 +86,7 @@ Tensors Redirection::results_of_override() const {
     const op::Call::Suspension suspension;
     given = (*link.function)(OpCall(call));
   };
-  if (is_recording()) {
+  if (may_be_differentiated()) {
     audit.follow(run);
   } else {
     run();

@@ -140,6 +140,7 @@ void Tracer::emit(detail::Primitive op, op::Inputs inputs, std::span<Tensor> res
     results[k] = placeholder(dtype, shape.rank(), parameter_behind(*op.definition, inputs, dtype));
     add_value(results[k], std::move(results_[k]));
   }
+  note_node(node, inputs);
   graph_.nodes.push_back(std::move(node));
   effect_count_ += op.definition->has_effect;
 }

@@ -65,6 +65,8 @@ class detail::Tracer {
   /// The tensor that stands for a real one in the graph: itself for a constant, or a placeholder.
   virtual Tensor capture(const Tensor& real, bool /*may_be_sizes*/) { return real; }
   virtual void note_placeholder(const Tensor& /*placeholder*/) {}
+  /// Is told of each new node, after its placeholders.
+  virtual void note_node(const TypedNode& /*node*/, op::Inputs /*inputs*/) {}
   bool is_made_inside(const Tensor& real) const { return is_made_since(first_id_, real); }
 
  private:

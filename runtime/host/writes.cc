@@ -44,6 +44,10 @@ void require_writable(const Tensor& target) {
   require_not_computed(body);
 }
 
+void require_untracked_source(const Tensor& source) {
+  if (is_tracked(source)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
+}
+
 void begin_write(const Tensor& target) {
   require_writable(target);
   target.mark_written();
@@ -59,7 +63,7 @@ void Tensor::copy_from(Operand source) const {
   const op::Call call("copy_from", source.location(), *this, source);
   const Tensor given = source.tensor() ? *source.tensor() : scalar(source.number(), {dtype()});
   const Tensor& from = resolved(given);
-  if (is_tracked(from)) op::fail("no gradient flows through a write; detach the source, or use an op instead");
+  require_untracked_source(from);
   const Tensor& target = resolved_for_host(*this);
   if (thread_state.audit) thread_state.audit->write(target, from);
   if (thread_state.transform) {

@@ -151,9 +151,10 @@ Tensor ge(Operand input, Operand other) { return call_elementwise(detail::defini
 
 Tensor where(Input condition, Operand input, Operand other) {
   return public_op("where", condition, input, other).run([&] {
-    const DType dtype = result_type({input, other});
-    const Tensor chosen = fitted(input, dtype);
-    return call(Where{}, *condition, chosen, fitted(other, dtype));
+    // A condition that is no number makes the result a tensor. One that is no mask is refused below.
+    const ResultType type({*condition, input, other});
+    const Tensor chosen = fitted(input, type.dtype());
+    return type.given(call(Where{}, *condition, chosen, fitted(other, type.dtype())));
   });
 }
 

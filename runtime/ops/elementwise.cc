@@ -42,14 +42,20 @@ bool is_beyond(const Operand& operand, DType dtype, bool compares) {
   return std::ranges::all_of(operands, is_number) && std::ranges::any_of(operands, &Operand::tensor);
 }
 
+DType widest_dtype(std::initializer_list<Operand> operands) {
+  DType dtype = boolean;
+  for (const Operand& operand : operands) {
+    dtype = promote_types(dtype, operand.tensor() ? operand.tensor()->dtype() : operand.number().dtype());
+  }
+  return dtype;
+}
+
 /// As in C++, an op on numbers has their full precision and gives a number.
 template <class... Operands>
 [[gnu::noinline]] Tensor call_on_numbers(const detail::Definition& definition, Promotion promotion,
                                          const Operands&... operands) {
-  DType dtype = promotion == Promotion::to_floating ? float64 : boolean;
-  for (const Operand& operand : {operands...}) {
-    dtype = promote_types(dtype, operand.tensor() ? operand.tensor()->dtype() : operand.number().dtype());
-  }
+  const DType least = promotion == Promotion::to_floating ? float64 : boolean;
+  const DType dtype = promote_types(least, widest_dtype({operands...}));
   Tensor result = execute_on(definition, promoted(operands, dtype)...);
   thread_state.numbers->add(result);
   return result;
@@ -103,6 +109,15 @@ DType result_type(std::initializer_list<Operand> operands) {
     result = is_floating(result) ? promote_types(result, complex64) : of_scalars;
   }
   if (kind_of(of_numbers) > kind_of(result)) result = of_numbers == float64 ? callers_default_dtype() : of_numbers;
+  return result;
+}
+
+ResultType::ResultType(std::initializer_list<Operand> operands)
+    : is_of_number_(thread_state.numbers && are_number_tensors(operands)),
+      dtype_(is_of_number_ ? widest_dtype(operands) : result_type(operands)) {}
+
+Tensor ResultType::given(Tensor result) const {
+  if (is_of_number_) thread_state.numbers->add(result);
   return result;
 }
 

@@ -51,6 +51,21 @@ Tensor weigh(const Tensor& weight, const Tensor& term);
 /// log(1 + eˣ), with no threshold.
 Tensor log1p_exp(const Tensor& x);
 
+/// `result_type` for an op that only chooses among its operands. If all are numbers of a jitted function, so is its
+/// result.
+class ResultType {
+ public:
+  explicit ResultType(std::initializer_list<Operand> operands);
+
+  DType dtype() const { return dtype_; }
+  /// The op returns its result through this.
+  Tensor given(Tensor result) const;
+
+ private:
+  bool is_of_number_;
+  DType dtype_;
+};
+
 enum class Promotion { usual, to_floating };
 
 /// The whole public function of an elementwise primitive: its scope, the promotion and the call.

@@ -2,6 +2,7 @@
 // pick entries of one dimension, which is merged from all those of the region that they index.
 
 #include <topcell/ops/arithmetic.h>
+#include <topcell/ops/copies.h>
 #include <topcell/ops/indexing.h>
 #include <topcell/ops/slices.h>
 #include <topcell/ops/views.h>
@@ -324,8 +325,7 @@ void index_put(Input target, Indices indices, Operand values, IndexPutOptions op
   if (is_tracked(source)) fail("no gradient flows through a write; detach the values, or use index_update");
   if (is_mapping()) {
     // Only `copy_from` can write to a stack.
-    const Pause pause;
-    return target->copy_from(index_update(target, indices, values, options));
+    return target->copy_from(index_update(detach(target), indices, values, options));
   }
   if (lacks_elements(source) && !thread_state.tracer) fail_without_elements(source);
   const Tensor& written = resolved_for_host(*target);

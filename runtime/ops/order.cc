@@ -88,6 +88,7 @@ Tensors call_position_of_extreme(const Arguments& a) {
 template <bool largest>
 Tensors call_extreme(const Arguments& a) {
   if (a.has(1)) return both(extreme_along<largest>(a.tensor(0), a.integer(1), a.flag(2)));
+  if (a.flag(2)) fail("keepdim needs a dim");
   return largest ? max(a.tensor(0)) : min(a.tensor(0));
 }
 

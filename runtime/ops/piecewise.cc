@@ -142,10 +142,10 @@ Tensor limit_in(const Operand& limit, DType dtype) {
 
 /// `input` where it `wins` or `other` is NaN, and otherwise `other`.
 Tensor choose_number(const Operand& input, Tensor (*wins)(Operand, Operand), const Operand& other) {
-  const DType dtype = result_type({input, other});
-  const Tensor a = fitted(input, dtype);
-  const Tensor b = fitted(other, dtype);
-  return where(wins(a, b) | isnan(b), a, b);
+  const ResultType type({input, other});
+  const Tensor a = fitted(input, type.dtype());
+  const Tensor b = fitted(other, type.dtype());
+  return type.given(where(wins(a, b) | isnan(b), a, b));
 }
 
 double largest_finite(DType floating) {
@@ -222,7 +222,8 @@ Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional
   const Operand high = max.value_or(*input);
   return public_op("clamp", input).with(min, max).run([&] {
     require(min || max, "needs a lower or an upper limit");
-    const DType dtype = result_type({*input, low, high});
+    const ResultType type({*input, low, high});
+    const DType dtype = type.dtype();
     Tensor x = promoted(*input, dtype);
     if (min) {
       Tensor limit = limit_in(low, dtype);
@@ -230,7 +231,7 @@ Tensor clamp(Input input, const std::optional<Operand>& min, const std::optional
       if (max && low.tensor() && is_floating(dtype)) limit = where(limit == high, detach(limit), limit);
       x = call(Limit<true>{}, x, limit);
     }
-    return max ? call(Limit<false>{}, x, limit_in(high, dtype)) : x;
+    return type.given(max ? call(Limit<false>{}, x, limit_in(high, dtype)) : x);
   });
 }
 

@@ -124,6 +124,21 @@ TEST(Jacobians, FallBackToOnePassForEachRow) {
   EXPECT_TRUE(close_to(jvp(of_rank_8, x, x).product, matmul(jacobian_by_loop(of_rank_8, x), x)));
 }
 
+TEST(Jacobians, AreFiniteUnderJitWhereTheRowsAre) {
+  const auto tall = [](const Tensor& v) { return expand(sqrt(relu(v)), {5, 2}); };
+  const auto jitted = jit([&](const Tensor& v) { return jacobian(tall, v); });
+  EXPECT_TRUE(same_bits(jitted(tensor({-1.0, 1.0})), jacobian_by_loop(tall, tensor({-1.0, 1.0}))));
+}
+
+TEST(ForwardMode, IsNotClippedByAHook) {
+  const UnaryFunction clips[] = {[](const Tensor& dy) { return clamp(dy, -1e-6, 1e-6); },
+                                 [](const Tensor& dy) { return dy * clamp(1e-3 / sqrt(sum(dy * dy)), {}, 1.0); }};
+  for (const UnaryFunction& clip : clips) {
+    const Tensor x = ones(1000);
+    EXPECT_TRUE(same_bits(jvp([&](const Tensor& v) { return hook(v, clip) * 3; }, x, x).product, 3 * x));
+  }
+}
+
 TEST(ForwardMode, NeedsNoMoreMemoryForALongerProgram) {
   const Tensor x = ones({1 << 14});
   const auto bytes_after = [&](int length) {

@@ -117,6 +117,17 @@ TEST(Vmap, AWriteThroughAViewArrivesOrIsRefused) {
               HasSubstr("would write to this one target"));
 }
 
+TEST(Vmap, AWriteThroughAViewIsNotLostInABranch) {
+  const auto writes_if_positive = vmap([](const Tensor& x, const Tensor& state) {
+    const auto writes = [&](const Tensors&) {
+      state(0).copy_from(1);
+      return x;
+    };
+    return cond(x > 0, writes, [&](const Tensors&) { return x; })[0];
+  });
+  EXPECT_THAT(error_of([&] { writes_if_positive(tensor({1.0, -1.0}), zeros({2, 3})); }), HasSubstr("write"));
+}
+
 TEST(Vmap, AddsTheGradientsOfPartsInPlace) {
   const auto by_rows = [](const Tensor& x) {
     Tensor total = sum(slice(x, 0, 1));

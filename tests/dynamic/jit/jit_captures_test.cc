@@ -63,6 +63,84 @@ TEST(JitCaptures, TracesAgainOnlyForIntegersWhoseValuesItNeeds) {
   EXPECT_EQ(loss.traces(), 1);
 }
 
+TEST(JitCaptures, LetsNoGradientGetLostInAWrite) {
+  const Tensor kept = buffer(scalar(0.0)), w = parameter(scalar(3.0));
+  const auto writes = jit([&](const Tensor& x) {
+    kept.copy_from(x * x);
+    return kept + x;
+  });
+  const auto writes_paused = jit([&](const Tensor& x) {
+    const Tensor squared = x * x;
+    {
+      const Pause pause;
+      kept.copy_from(squared);
+    }
+    return kept + x;
+  });
+  const std::function<Tensor(const UnaryFunction&)> derivatives[] = {
+      [&](const UnaryFunction& f) { return grad(f)(w); },
+      [&](const UnaryFunction& f) { return jvp(f, w, scalar(1.0)).product; },
+      [&](const UnaryFunction& f) { return grad([&](const Tensor& x) { return checkpoint(f, x); })(w); },
+  };
+  for (const auto& derivative : derivatives) {
+    EXPECT_THAT(error_of([&] { derivative(std::cref(writes)); }), HasSubstr("no gradient flows through a write"));
+    EXPECT_EQ(derivative(std::cref(writes_paused)).item<double>(), 1);
+  }
+  EXPECT_EQ(writes(w).item<double>(), 12);
+}
+
+TEST(JitCaptures, NoticesAWriteUnderAnyViewThatAGradientReads) {
+  const UnaryFunction views[] = {
+      [](const Tensor& b) { return reshape(b, {1})(0); },
+      [](const Tensor& b) { return detach(b); },
+      [](const Tensor& b) { return hook(b, [](const Tensor& gradient) { return gradient; }); },
+  };
+  for (const UnaryFunction& view : views) {
+    const Tensor factor = buffer(scalar(2.0));
+    const auto overwrites = [&](const Tensor& x) {
+      Tensor product = x * view(factor);
+      factor.copy_from(0);
+      return product;
+    };
+    const auto around = jit([&](const Tensor& x) { return grad(overwrites)(x); });
+    const auto inside = jit(overwrites);
+    EXPECT_THAT(error_of([&] { grad(overwrites)(scalar(1.0)); }), HasSubstr("written"));
+    EXPECT_THAT(error_of([&] { around(scalar(1.0)); }), HasSubstr("written"));
+    EXPECT_THAT(error_of([&] { grad(std::cref(inside))(scalar(1.0)); }), HasSubstr("written"));
+  }
+}
+
+TEST(JitCaptures, RefusesWhatTheFunctionItselfRefuses) {
+  const Tensor state = buffer(zeros({2, 1})), w = parameter(ones(2));
+  const auto puts = vmap([](const Tensor& x, const Tensor& row) {
+    index_put(row, {0}, x * x);
+    return row(0) + x;
+  });
+  const std::pair<UnaryFunction, const char*> mistakes[] = {
+      {[&](const Tensor& x) { return sum(puts(x, state)); }, "no gradient flows through a write"},
+      {[](const Tensor& x) {
+         const OpOverride unrecorded("relu", [](const OpCall& call) {
+           const Pause pause;
+           return abs(call.tensor("input"));
+         });
+         return sum(relu(x) + x);
+       },
+       "has no derivative"},
+  };
+  for (const auto& [function, message] : mistakes) {
+    const auto jitted = jit(function);
+    for (const UnaryFunction& called : {function, UnaryFunction(std::cref(jitted))}) {
+      EXPECT_THAT(error_of([&] { grad(called)(w); }), HasSubstr(message));
+    }
+  }
+  const auto by_first = jit([](const Tensor& weight, const Tensor& view) {
+    Tape tape;
+    tape.watch(weight);
+    return tape.gradient(sum(weight * weight) + sum(view), weight)[0];
+  });
+  EXPECT_THAT(error_of([&] { by_first(w, unsqueeze(w, 0)); }), HasSubstr("before this tape opened"));
+}
+
 TEST(JitCaptures, HasASecondDerivativeThoughItWritesABufferTwice) {
   nn::BatchNorm1d norm(2, {.dtype = float64});
   const UnaryFunction plain = [&](const Tensor& x) { return sin(norm(x)); };

@@ -55,6 +55,17 @@ TEST(JitNumbers, AreWorkedOnInFullPrecisionAndStayNumbers) {
   }
 }
 
+TEST(JitNumbers, StayNumbersWhenOneIsChosen) {
+  const auto scaled = jit([](const Tensor& x, const Tensor& rate, const Tensor& step) {
+    return x * clamp(rate, 0.0, 1.0) * where(step < 5, rate, 0.3) * fmin(rate, 0.7) * fmax(rate, 0.7);
+  });
+  for (const Tensor& x : {scalar(0.7), tensor({0.7}, float64)}) {
+    EXPECT_TRUE(same_bits(scaled(x, 0.1, 9), x * 0.1 * 0.3 * 0.1 * 0.7));
+  }
+  const auto masked = jit([](const Tensor& mask, const Tensor& rate) { return where(mask, rate, 0.0); });
+  EXPECT_TRUE(same_bits(masked(tensor({true, false}), 0.1), tensor({0.1, 0.0})));
+}
+
 TEST(JitNumbers, StayNumbersWhereverTheFunctionRuns) {
   const auto scaled = jit([](const Tensor& x, const Tensor& factor) { return x * factor; });
   const Tensor x = scalar(3.0);
