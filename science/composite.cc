@@ -95,7 +95,12 @@ Tensor Independent::draw(const Tensor& shape, const SampleOptions& options) cons
   return draw_from(*base_, Sizes{shape, trailing_sizes(base_->batch_shape(), dims_)}.tensor(), options);
 }
 
-Tensor Independent::find_log_prob(const Tensor& value) const { return sum_of_last(base_->log_prob(value), dims_); }
+Tensor Independent::find_log_prob(const Tensor& value) const {
+  const Tensor total = sum_of_last(base_->log_prob(value), dims_);
+  // One element outside the support leaves the others no gradient either.
+  return where(total == -INFINITY, -INFINITY, total);
+}
+
 Tensor Independent::find_mean() const { return base_->mean(); }
 Tensor Independent::find_variance() const { return base_->variance(); }
 Tensor Independent::find_entropy() const { return sum_of_last(base_->entropy(), dims_); }
@@ -185,7 +190,7 @@ Tensor TransformedDistribution::find_log_prob(const Tensor& value) const {
   }
   const Tensor of_base = base_->log_prob(x);
   const Tensor inside = of_base - sum_of_last(log_slope, event_rank());
-  return where(all_of_last(~outside, event_rank()), inside, -INFINITY);
+  return where(all_of_last(~outside, event_rank()) & (of_base != -INFINITY), inside, -INFINITY);
 }
 
 Tensor TransformedDistribution::find_mean() const { return transformed_moments(*this).mean; }

@@ -1,8 +1,10 @@
 #include <topcell/creation.h>
+#include <topcell/detail/tensors.h>
 #include <topcell/distributions.h>
 
 #include <algorithm>
 
+#include "runtime/graph/tracer.h"
 #include "science/densities.h"
 #include "science/sampling.h"
 
@@ -120,12 +122,26 @@ Tensor kl_independents(const Independent& p, const Independent& q) {
   return sum_of_last(kl_divergence(p.base_dist(), q.base_dist()), p.event_rank() - p.base_dist().event_rank());
 }
 
+/// The transforms drop out of the divergence only while they stay equal, which a gradient by one of them would undo.
+void require_one_or_constant(const Tensor& a, const Tensor& b) {
+  if (a.id() == b.id()) return;
+  for (const Tensor& parameter : {a, b}) {
+    op::require(!detail::needs_derivative(parameter),
+                "a tensor of an AffineTransform that is tracked must be the very same one in both; or else detach it");
+    if (thread_state.tracer && (lacks_elements(parameter) || parameter.is_parameter())) {
+      thread_state.tracer->require_function("takes a divergence between AffineTransforms of different tensors");
+    }
+  }
+}
+
 Tensor kl_transformeds(const TransformedDistribution& p, const TransformedDistribution& q) {
   using Kind = Transform::Identity::Kind;
   const auto is_alike = [](const Transform& a, const Transform& b) {
     const auto& [kind, loc, scale] = a.identity();
     if (kind != b.identity().kind || kind == Kind::own) return false;
     if (kind == Kind::affine) {
+      require_one_or_constant(loc, b.identity().loc);
+      require_one_or_constant(scale, b.identity().scale);
       const Tensor same_loc = loc == b.identity().loc;
       const Tensor same = same_loc & (scale == b.identity().scale);
       op::require_everywhere(same, same, "kl_divergence", "each AffineTransform must be the same in both");

@@ -209,6 +209,7 @@ OpFamily statistic_ops() {
            reduction_entry<nanmean>("nanmean"),
            {"median", "input, dim, keepdim",
             [](A a) -> Tensors {
+              if (!a.has(1) && a.flag(2)) fail("keepdim needs a dim");
               return a.has(1) ? both(median(a.tensor(0), a.integer(1), a.flag(2))) : median(a.tensor(0));
             }},
            {"quantile", "input, q, dim, keepdim, interpolation",

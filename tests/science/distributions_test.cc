@@ -250,6 +250,30 @@ TEST(Distributions, StayInsideTheirSupportForExtremeParameters) {
   }
 }
 
+TEST(Distributions, ThatHoldOthersHaveNoGradientOutsideTheSupport) {
+  const UnaryFunction log_probs[] = {
+      [](const Tensor& x) { return dist::Independent(dist::Exponential(x), 1).log_prob(tensor({-1.0, 2.0})); },
+      [](const Tensor& x) {
+        return sum(dist::TransformedDistribution(dist::Exponential(1), dist::AffineTransform(0, x)).log_prob(-1));
+      },
+  };
+  for (const UnaryFunction& log_prob : log_probs) EXPECT_TRUE(equal(grad(log_prob)(full(2, 3.0)), zeros(2)));
+}
+
+TEST(Distributions, RefuseADivergenceThatWouldLoseATransformsGradient) {
+  const auto divergence = [](const Tensor& first, const Tensor& second) {
+    return dist::kl_divergence(dist::TransformedDistribution(dist::Normal(1, 1), dist::AffineTransform(first, 1)),
+                               dist::TransformedDistribution(dist::Normal(0, 1), dist::AffineTransform(second, 1)));
+  };
+  const UnaryFunction apart = [&](const Tensor& loc) { return divergence(scalar(0.0), loc); };
+  const auto jitted = jit(apart);
+  for (const UnaryFunction& function : {apart, UnaryFunction(std::cref(jitted))}) {
+    EXPECT_EQ(function(scalar(0.0)).item<double>(), 0.5);
+    EXPECT_THAT(error_of([&] { grad(function)(scalar(0.0)); }), HasSubstr("the very same one"));
+  }
+  EXPECT_EQ(grad([&](const Tensor& loc) { return divergence(loc, loc) + loc; })(scalar(0.0)).item<double>(), 1);
+}
+
 TEST(Distributions, NameABadParameterAndItsIndex) {
   const Tensor x = tensor({{1.0, 2.0}, {-3.0, NAN}});
   EXPECT_EQ(error_of([&] { return dist::Normal(0, x); }),
