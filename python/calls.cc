@@ -119,6 +119,17 @@ PyObject* exception_type(topcell_error_kind kind) {
   }
 }
 
+/// Whether the exception that is being handled is one that ends a program, such as `KeyboardInterrupt` or `SystemExit`.
+bool is_handling_interrupt() {
+  try {
+    throw;
+  } catch (const nb::python_error& error) {
+    return !error.matches(PyExc_Exception);
+  } catch (...) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Visit::Visit(Access access)
@@ -154,12 +165,15 @@ void Visit::end(topcell_status status) {
 topcell_status Visit::call_back(const std::function<void()>& body) noexcept {
   Visit* visit = latest_visit;
   if (!visit) return topcell_fail("a Python function must run on the thread that called the library");
+  // `jit` may answer a failed trace by calling the function again, which must not swallow a Ctrl-C.
+  if (visit->is_interrupted_) return topcell_fail("it was interrupted");
   visit->return_to_python();
   topcell_status status = TOPCELL_OK;
   try {
     body();
   } catch (...) {
     visit->failure_ = std::current_exception();
+    visit->is_interrupted_ = is_handling_interrupt();
     status = topcell_fail("it raised an exception");
   }
   visit->leave_python(true);

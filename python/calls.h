@@ -47,6 +47,7 @@ class Visit {
   Access access_;
   PyThreadState* thread_ = nullptr;
   std::exception_ptr failure_;
+  bool is_interrupted_ = false;
 };
 
 template <Access Needs = Access::read, class Function, class... Given>

@@ -35,7 +35,9 @@ nb::typed<nb::dict, nb::str, Tensor> adopt_named(topcell_list* list) {
   const std::unique_ptr<topcell_list, Releaser> held(list);
   nb::dict named;
   for (size_t i = 0; i < list->count; ++i) {
-    named[decoded(list->names[i])] = adopt(topcell_tensor_retain(list->tensors[i]));
+    const nb::str name = decoded(list->names[i]);
+    if (named.contains(name)) fail(PyExc_ValueError, "two tensors have names that read as %R in UTF-8", name.ptr());
+    named[name] = adopt(topcell_tensor_retain(list->tensors[i]));
   }
   return named;
 }

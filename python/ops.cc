@@ -44,11 +44,17 @@ nb::object run_operator(const OpObject& op, PyObject* self, PyObject* other) {
   return run(op, arguments);
 }
 
+/// NumPy's dtypes have fields, and its numbers do not.
+bool stands_for_dtype(PyObject* given) {
+  if (PyLong_Check(given)) return false;
+  return PyUnicode_Check(given) || PyType_Check(given) || given == Py_None || nb::hasattr(given, "fields");
+}
+
 /// A list may have a dtype after it, and so may one size.
 bool is_spread(const OpObject& op, PyObject* const* given, Py_ssize_t count) {
   if (op.spread_from < 0 || count < op.spread_from + 2) return false;
   return !PyTuple_Check(given[op.spread_from]) && !PyList_Check(given[op.spread_from]) &&
-         !PyUnicode_Check(given[count - 1]);
+         !stands_for_dtype(given[count - 1]);
 }
 
 nb::object run_function(const OpObject& op, PyObject* const* given, Py_ssize_t count, PyObject* keywords) {

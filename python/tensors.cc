@@ -92,8 +92,9 @@ std::vector<int64_t> sizes_of(const Tensor& tensor) {
   return sizes;
 }
 
-nb::typed<nb::dict, nb::str, nb::any> describe(const Tensor& tensor) {
-  const topcell_tensor_info info = result_of(topcell_tensor_describe, handle_of(tensor));
+template <topcell_status (*Ask)(topcell_tensor*, topcell_tensor_info*)>
+nb::typed<nb::dict, nb::str, nb::any> info_of(const Tensor& tensor) {
+  const topcell_tensor_info info = result_of(Ask, handle_of(tensor));
   nb::dict described;
   described["address"] = reinterpret_cast<uintptr_t>(info.data);
   described["strides"] = std::vector<int64_t>(info.strides, info.strides + info.rank);
@@ -171,7 +172,8 @@ void add_tensors(nb::module_& module) {
   module.def("dtype_and_rank", dtype_and_rank);
   module.def("size", size_along);
   module.def("sizes", sizes_of);
-  module.def("describe", describe);
+  module.def("describe", info_of<topcell_tensor_describe>);
+  module.def("inspect", info_of<topcell_tensor_inspect>);
   module.def("text", bound<topcell_tensor_text, Tensor>);
   module.def("item", bound<topcell_tensor_item, Tensor>);
   module.def("read", [](const Tensor& tensor, topcell_dtype dtype, size_t count, uintptr_t address) {
@@ -185,6 +187,7 @@ void add_tensors(nb::module_& module) {
 
   module.def("parameter", bound<topcell_parameter, Tensor, Text>);
   module.def("buffer", bound<topcell_buffer, Tensor, Text>);
+  module.def("set_name", writing<topcell_tensor_set_name, Tensor, Text>);
   module.def("set_trainable", writing<topcell_parameter_set_trainable, Tensor, bool>);
 
   module.def("from_memory", [](uintptr_t address, topcell_dtype dtype, const std::vector<int64_t>& shape) {

@@ -108,7 +108,7 @@ typedef struct topcell_tensor_info {
   int64_t strides[TOPCELL_MAX_RANK];  ///< In elements.
   const char* name;                   ///< Of a parameter or a buffer; otherwise empty.
   topcell_dtype dtype;                ///< Of the elements.
-  bool is_contiguous;                 ///< Whether they are dense and row-major.
+  bool is_contiguous;                 ///< Whether they are known to be dense and row-major.
   bool is_read_only;                  ///< Whether they are a host's constant memory.
   bool is_parameter;                  ///< Whether it is a parameter, frozen or not.
   bool is_trainable;                  ///< Whether it is one that is not frozen.
@@ -137,9 +137,11 @@ topcell_tensor* topcell_tensor_retain(topcell_tensor* tensor);
 /// Lets go of one handle.
 void topcell_tensor_release(topcell_tensor* tensor);
 
-/// All that is known of a tensor.
+/// All that is known of a tensor. It gives `data`, so it counts as a read of the elements.
 topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_info* result);
-/// Its dtype and its rank. Unlike topcell_tensor_describe, it also answers while a function is being traced.
+/// The same, with 0 for `data`, `numel`, `shape` and `strides`. It is no read, and also answers for a traced tensor.
+topcell_status topcell_tensor_inspect(topcell_tensor* tensor, topcell_tensor_info* result);
+/// Just its dtype and its rank.
 topcell_status topcell_tensor_type(topcell_tensor* tensor, topcell_dtype* dtype, size_t* rank);
 /// The size of a dimension; a negative one counts from the end. In a trace, that ties the phase to this size.
 topcell_status topcell_tensor_size(topcell_tensor* tensor, int64_t dim, int64_t* result);

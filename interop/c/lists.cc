@@ -24,7 +24,10 @@ List named_list_of(const NamedTensors& tensors) {
   Tensors values;
   for (const NamedTensor& entry : tensors) values.push_back(entry.tensor);
   auto list = std::make_unique<ListBody>(std::move(values));
-  for (const NamedTensor& entry : tensors) list->texts.push_back(entry.name);
+  for (const NamedTensor& entry : tensors) {
+    if (entry.name.find('\0') != std::string::npos) op::fail("a tensor's name has a zero byte, which C cannot hold");
+    list->texts.push_back(entry.name);
+  }
   for (const std::string& name : list->texts) list->pointers.push_back(name.c_str());
   list->names = list->pointers.data();
   return {list.release(), topcell_list_release};

@@ -1,6 +1,7 @@
 #include <topcell/optim/first_order.h>
 #include <topcell/optim/lbfgs.h>
 
+#include "interop/c/callbacks.h"
 #include "interop/c/gradients.h"
 #include "interop/c/json.h"
 
@@ -144,7 +145,10 @@ topcell_status topcell_optimizer_set_lr(topcell_optimizer* optimizer, size_t gro
 topcell_status topcell_optimizer_state(topcell_optimizer* optimizer, topcell_state_function visit, void* context) {
   return guarded([&] {
     checked(visit, "visit");
-    for (const auto& [name, tensor] : state_of(optimizer)) visit(context, name.c_str(), lend(tensor));
+    for (const auto& [name, tensor] : state_of(optimizer)) {
+      const CallbackScope scope;
+      visit(context, name.c_str(), lend(tensor));
+    }
   });
 }
 

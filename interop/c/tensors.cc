@@ -6,12 +6,30 @@
 #include <cstring>
 
 #include "interop/c/callbacks.h"
-#include "runtime/dispatch/audit.h"
 #include "runtime/host/host_reads.h"
+#include "runtime/modes/observer.h"
 #include "runtime/tensor/storage.h"
 
 using namespace topcell;
 using namespace topcell::detail::c;
+
+namespace {
+
+topcell_tensor_info info_without_layout(const Tensor& tensor) {
+  topcell_tensor_info info{};
+  info.id = tensor.id();
+  info.rank = tensor.rank();
+  info.name = tensor.name().empty() ? "" : tensor.name().data();
+  info.dtype = static_cast<topcell_dtype>(tensor.dtype());
+  info.is_contiguous = tensor.is_contiguous();
+  const Tensor& seen = resolved_for_host(tensor);
+  info.is_read_only = !lacks_elements(seen) && is_read_only(seen);
+  info.is_parameter = tensor.is_parameter();
+  info.is_trainable = tensor.is_trainable();
+  return info;
+}
+
+}  // namespace
 
 topcell_status topcell_tensor_from_memory(const void* elements, topcell_dtype dtype, const int64_t* shape, size_t rank,
                                           topcell_tensor** result) {
@@ -82,22 +100,18 @@ void topcell_tensor_release(topcell_tensor* tensor) { adopt(tensor); }
 topcell_status topcell_tensor_describe(topcell_tensor* tensor, topcell_tensor_info* result) {
   return guarded([&] {
     const Tensor described = tensor_from(tensor, "tensor");
-    topcell_tensor_info info{};
-    std::ranges::copy(described.strides(), info.strides);
-    std::ranges::copy(described.shape(), info.shape);
-    info.id = described.id();
-    if (thread_state.audit) thread_state.audit->read_on_host(described);
-    info.data = described.body().data;
-    info.numel = described.numel();
-    info.rank = described.rank();
-    info.name = described.name().empty() ? "" : described.name().data();
-    info.dtype = static_cast<topcell_dtype>(described.dtype());
-    info.is_contiguous = described.is_contiguous();
-    info.is_read_only = is_read_only(described);
-    info.is_parameter = described.is_parameter();
-    info.is_trainable = described.is_trainable();
+    const Tensor& read = read_on_host(described);
+    topcell_tensor_info info = info_without_layout(described);
+    std::ranges::copy(read.strides(), info.strides);
+    std::ranges::copy(read.shape(), info.shape);
+    info.data = read.body().data;
+    info.numel = read.numel();
     *checked(result, "result") = info;
   });
+}
+
+topcell_status topcell_tensor_inspect(topcell_tensor* tensor, topcell_tensor_info* result) {
+  return guarded([&] { *checked(result, "result") = info_without_layout(tensor_from(tensor, "tensor")); });
 }
 
 topcell_status topcell_tensor_type(topcell_tensor* tensor, topcell_dtype* dtype, size_t* rank) {

@@ -34,6 +34,11 @@ def vmap(function: Function, in_dims: Dims = 0, out_dims: Dims = 0, *, randomnes
         dims = _dim_numbers(in_dims if isinstance(in_dims, Sequence) else [in_dims] * len(arguments))
         if len(dims) != len(arguments):
             raise ValueError(f"in_dims has {len(dims)} entries, but there are {len(arguments)} arguments")
+        # An array or a list of numbers would reach the function whole, and broadcast.
+        flatten_tensors(
+            [argument for dim, argument in zip(dims, arguments, strict=True) if dim != _UNMAPPED],
+            "the arguments that vmap maps",
+        )
         of_tensors = [dim for dim, argument in zip(dims, arguments, strict=True) for _ in flatten(argument)[1]]
         options = {"in_dims": of_tensors, "out_dims": _dim_numbers(out_dims), "randomness": randomness}
         call = FlatCall(functools.partial(function, **keywords), arguments)

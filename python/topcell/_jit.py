@@ -45,6 +45,7 @@ class Jit(Generic[_Parameters, _Result]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name = name
+        self._key = f"_jit_{id(self)}"  # under which an instance keeps this as its method
         self._inputs: list[Spec] = []
         self._graphs: dict[Layout, _Graphs] = {}
 
@@ -60,11 +61,15 @@ class Jit(Generic[_Parameters, _Result]):
             _core.jit_set_inputs(graphs.handle, numbered(self._inputs))
         return graphs
 
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        """Unlike an `id`, this key finds the method of an instance that another process has pickled."""
+        self._key = f"_jit_{owner.__module__}.{owner.__qualname__}.{attribute}"
+
     def __get__(self, instance: object, owner: type | None = None) -> "Jit[..., _Result]":
         """As a method, it has graphs of its own for each instance."""
         if instance is None:
             return self
-        key = f"_jit_{self._function.__qualname__}"
+        key = self._key
         # A shallow copy of the instance comes with the entry of its original.
         if key not in vars(instance) or vars(instance)[key].__wrapped__.__self__ is not instance:
             vars(instance)[key] = Jit(self._function.__get__(instance), self._name)

@@ -60,7 +60,7 @@ class Tensor(_ops.Methods):
         return tuple(_core.describe(self)["strides"])
 
     def is_contiguous(self) -> builtins.bool:
-        return bool(_core.describe(self)["is_contiguous"])
+        return bool(_core.inspect(self)["is_contiguous"])
 
     def is_parameter(self) -> builtins.bool:
         """Whether it is a parameter, frozen or not."""
@@ -68,7 +68,7 @@ class Tensor(_ops.Methods):
 
     def is_trainable(self) -> builtins.bool:
         """Whether it is a parameter that is not frozen."""
-        return self.is_parameter() and _core.describe(self)["is_trainable"]
+        return self.is_parameter() and _core.inspect(self)["is_trainable"]
 
     def set_trainable(self, trainable: builtins.bool) -> None:
         """Freezes or thaws a parameter."""
@@ -206,7 +206,7 @@ class Tensor(_ops.Methods):
         shared = self.clone() if copy else self
         if max_version is not None and max_version >= _DLPACK_VERSION:
             return _core.to_versioned_capsule(shared)
-        if _core.describe(shared)["is_read_only"]:
+        if _core.inspect(shared)["is_read_only"]:
             raise BufferError("read-only elements can be shared only through DLPack 1; clone them first")
         return _core.to_capsule(shared)
 
@@ -232,7 +232,7 @@ class Variable(Tensor):
     __imatmul__ = __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _refuse_rebinding
 
     def _settings(self) -> tuple[str, bool, bool]:
-        return _core.describe(self)["name"], self.is_parameter(), self.is_trainable()
+        return _core.inspect(self)["name"], self.is_parameter(), self.is_trainable()
 
     def __deepcopy__(self, memo: object) -> Tensor:
         return _restored(self.detach().clone(), *self._settings())
@@ -249,7 +249,7 @@ class Parameter(Variable):
 
 def as_variable(value: Tensor) -> Tensor:
     """Gives its class to a parameter or a buffer that comes from the core."""
-    value.__class__ = Parameter if _core.describe(value)["is_parameter"] else Variable
+    value.__class__ = Parameter if _core.inspect(value)["is_parameter"] else Variable
     return value
 
 

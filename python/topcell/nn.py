@@ -33,6 +33,12 @@ def _held_in(name: str, value: object) -> Iterator[tuple[str, "Tensor | Module"]
             yield from _held_in(f"{name}.{key}", item)
 
 
+def _variables_in(name: str, member: "Tensor | Module") -> dict[str, Tensor]:
+    if isinstance(member, Module):
+        return {f"{name}.{key}": value for key, value in member.state().items()}
+    return {name: member}
+
+
 class Module:
     """A model with a `forward`. Its attributes hold its parameters, buffers and children, also in lists and dicts."""
 
@@ -47,19 +53,29 @@ class Module:
     def __call__(self, *arguments: object, **keywords: object) -> Any:  # noqa: ANN401
         return self.forward(*arguments, **keywords)
 
+    def __setattr__(self, attribute: str, value: object) -> None:
+        """Names each variable by its path from the outermost module, since an optimizer saves its state by name."""
+        for name, member in self._members_in(attribute, value):
+            for path, variable in _variables_in(name, member).items():
+                known = _core.inspect(variable)["name"]
+                # Any other name is the user's, or the first path of a variable that is shared.
+                if not known or path.endswith(f".{known}"):
+                    _core.set_name(variable, path)
+        super().__setattr__(attribute, value)
+
+    def _members_in(self, attribute: str, value: object) -> Iterator[tuple[str, "Tensor | Module"]]:
+        # A module may hold a jitted form of itself.
+        return ((name, member) for name, member in _held_in(attribute, value) if member is not self)
+
     def _members(self) -> Iterator[tuple[str, "Tensor | Module"]]:
-        for name, value in vars(self).items():
-            # A module may hold a jitted form of itself.
-            yield from ((path, member) for path, member in _held_in(name, value) if member is not self)
+        for attribute, value in vars(self).items():
+            yield from self._members_in(attribute, value)
 
     def state(self) -> dict[str, Tensor]:
         """The parameters and buffers under dotted names, as in PyTorch's `state_dict`."""
         tensors = {}
         for name, member in self._members():
-            if isinstance(member, Module):
-                tensors.update({f"{name}.{key}": value for key, value in member.state().items()})
-            else:
-                tensors[name] = member
+            tensors.update(_variables_in(name, member))
         return tensors
 
     def named_parameters(self) -> dict[str, Tensor]:
@@ -115,9 +131,9 @@ class Sequential(Module):
     def __init__(self, *layers: Callable[[Tensor], Tensor]) -> None:
         self.layers = list(layers)
 
-    def _members(self) -> Iterator[tuple[str, Tensor | Module]]:
+    def _members_in(self, attribute: str, value: object) -> Iterator[tuple[str, Tensor | Module]]:
         """As in PyTorch, a layer's name is just its position."""
-        return ((name.removeprefix("layers."), member) for name, member in super()._members())
+        return ((name.removeprefix("layers."), member) for name, member in super()._members_in(attribute, value))
 
     def forward(self, input: Tensor) -> Tensor:
         for layer in self.layers:

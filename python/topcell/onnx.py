@@ -24,8 +24,8 @@ class Model(Module):
         self.inputs = {entry["name"]: Spec(entry["dtype"], entry["shape"]) for entry in described["inputs"]}
         self.outputs: list[str] = described["outputs"]
 
-    def _members(self) -> Iterator[tuple[str, Tensor]]:
-        return iter(self._initializers.items())
+    def _members_in(self, attribute: str, value: object) -> Iterator[tuple[str, Tensor | Module]]:
+        return ((name.removeprefix("_initializers."), member) for name, member in super()._members_in(attribute, value))
 
     def train(self, training: bool = True) -> None:
         super().train(training)
@@ -57,6 +57,8 @@ def save(
         named = dict(inputs)
         _core.onnx_export(path, function, named, numbered(named.values()), options)
     elif isinstance(model, Model):
+        if outputs:
+            raise TypeError("a loaded model keeps its outputs: choose them in `load`, or give `inputs` as well")
         _core.onnx_save(path, model._handle, {"external_data": external_data})
     else:
         raise TypeError('saving a function needs its inputs, such as {"x": Spec("float32", ["batch", 784])}')

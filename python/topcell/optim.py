@@ -26,6 +26,8 @@ class _Rule:
 class Optimizer(_Rule):
     """Updates groups of parameters from their gradients. Those that it is made with are group 0."""
 
+    _group_count = 1
+
     def step(self, gradients: Gradients) -> None:
         """Skips the parameters that are frozen or were not reached."""
         _core.optimizer_apply(self._handle, _handle_of(gradients))
@@ -33,12 +35,15 @@ class Optimizer(_Rule):
     def add_group(self, parameters: Iterable[Tensor], **options: float) -> None:
         """Adds parameters with options of their own. What is left out is what group 0 has now."""
         _core.optimizer_add_group(self._handle, parameters, options)
+        self._group_count += 1
 
     def lr(self, group: int = 0) -> float:
         return _core.optimizer_lr(self._handle, group)
 
-    def set_lr(self, lr: float, group: int = 0) -> None:
-        _core.optimizer_set_lr(self._handle, group, lr)
+    def set_lr(self, lr: float, group: int | None = None) -> None:
+        """Sets the learning rate of one group, or else of all."""
+        for position in range(self._group_count) if group is None else [group]:
+            _core.optimizer_set_lr(self._handle, position, lr)
 
 
 class SGD(Optimizer):

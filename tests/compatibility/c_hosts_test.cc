@@ -40,6 +40,9 @@ TEST_F(KeptC, ChangingAndSharingAParameter) {
   size_t rank = 0;
   ok(topcell_tensor_type(shared, &dtype, &rank));
   EXPECT_TRUE(dtype == TOPCELL_FLOAT64 && rank == 1);
+  topcell_tensor_info info{};
+  ok(topcell_tensor_inspect(w, &info));
+  EXPECT_STREQ(info.name, "w");
 }
 
 TEST_F(KeptC, Generators) {

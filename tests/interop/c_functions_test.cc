@@ -125,6 +125,11 @@ TEST_F(CFunctions, AJittedFunctionFollowsModesParametersAndGenerators) {
     size_t rank = 0;
     ok(topcell_tensor_type(inputs[0], &dtype, &rank));
     EXPECT_TRUE(dtype == TOPCELL_FLOAT64 && rank == 1);
+    topcell_tensor_info info{};
+    ok(topcell_tensor_inspect(inputs[0], &info));
+    EXPECT_TRUE(info.rank == 1 && !info.is_read_only);
+    ok(topcell_tensor_inspect(w, &info));
+    EXPECT_TRUE(info.is_trainable && !info.data);
     bool is_noisy = false;
     ok(topcell_mode_get(noisy, &is_noisy));
     return Handles{is_noisy ? call("rand_like", {arg(inputs[0]), topcell_arg_generator("generator", generator)})
@@ -143,15 +148,39 @@ TEST_F(CFunctions, AJittedFunctionFollowsModesParametersAndGenerators) {
   EXPECT_EQ(calls, 2);
 }
 
+TEST_F(CFunctions, AJittedFunctionFollowsElementsThatItReadsThroughTheirAddress) {
+  Handle scale = vector({2}), x = vector({1, 10});
+  topcell_function* f = jitted(host([&](const Handles& inputs) {
+    return Handles{call("mul", {arg(inputs[0]), arg(*static_cast<const double*>(info_of(scale).data))})};
+  }));
+  EXPECT_THAT(elements_of(run(f, {x})), ElementsAre(2, 20));
+  ok(topcell_tensor_copy_from(scale, vector({5})));
+  EXPECT_THAT(elements_of(run(f, {x})), ElementsAre(5, 50));
+}
+
+TEST_F(CFunctions, ABodyThatPassesOnTheRefusalOfATraceIsCalledInstead) {
+  topcell_function* draws = host([this](const Handles& x) {
+    return Handles{call("add", {arg(x[0]), arg(call("ceil", {arg(call("rand_like", {arg(x[1])}))}))})};
+  });
+  const topcell_function_body loop = [](void* turn, const Handle* x, size_t, topcell_list** results) {
+    return topcell_scan(static_cast<topcell_function*>(turn), x, 1, x + 1, 1, false, results);
+  };
+  topcell_function* f = jitted(made(topcell_function_create, loop, draws, nullptr));
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    EXPECT_THAT(elements_of(run(f, {vector({10}), vector({0, 0, 0})})), ElementsAre(13));
+  }
+}
+
 TEST_F(CFunctions, AFailingBodyIsReportedByEveryCallerAndLeaksNothing) {
   enum Way : uint8_t { by_status, by_exception, by_number };
   struct Failing {
     Way way;
-    int released = 0;
+    int calls = 0, released = 0;
   };
   // Each gives a list before it fails.
   const topcell_function_body body = [](void* context, const Handle*, size_t, topcell_list** list) {
-    auto& [way, released] = *static_cast<Failing*>(context);
+    auto& [way, calls, released] = *static_cast<Failing*>(context);
+    ++calls;
     static constexpr float element = 1;
     Handle given = nullptr;
     ok(topcell_tensor_wrap(&element, TOPCELL_FLOAT32, nullptr, nullptr, 0, true, &released, count_release, &given));
@@ -179,7 +208,9 @@ TEST_F(CFunctions, AFailingBodyIsReportedByEveryCallerAndLeaksNothing) {
       expect_kind(status, TOPCELL_ERROR_CALLBACK, way == by_number ? "threw an exception" : "no luck");
       EXPECT_EQ(status, way == by_status ? TOPCELL_CALLBACK_FAILED : TOPCELL_ERROR);
     }
-    EXPECT_EQ(failing.released, std::ssize(callers));
+    // The body wraps memory, which no graph can repeat, so `jit` calls it once more after the trace has failed.
+    EXPECT_EQ(failing.calls, std::ssize(callers) + 1);
+    EXPECT_EQ(failing.released, failing.calls);
   }
   EXPECT_EQ(step(new_cell(), 2), TOPCELL_OUTCOME_RECORDED);
 }

@@ -19,6 +19,8 @@ MISTAKES = [
     ("x & x", TypeError, "float32"),
     ("x[2]", IndexError, "2"),
     ("x.sum(5)", IndexError, "5"),
+    ("x.max(keepdim=True)", ValueError, "keepdim needs a dim"),
+    ("x.median(keepdim=True)", ValueError, "keepdim needs a dim"),
     ("x[1.5]", IndexError, "1.5"),
     ("x[2**70]", IndexError, "fit"),
     ("x + 'text'", TypeError, "unsupported operand"),

@@ -171,3 +171,53 @@ def test_an_exception_comes_out_as_it_is_and_keeps_nothing(caller: Callable[...,
 def test_a_result_that_is_no_tensor_is_an_error(caller: Callable[..., object]) -> None:
     with pytest.raises(TypeError):
         caller(lambda *arguments: 1.5, tc.ones(2))
+
+
+def test_jit_follows_a_captured_length_and_stays_interruptible() -> None:
+    length, interrupts = tc.tensor(2), []
+
+    @tc.jit
+    def counted(x: tc.Tensor) -> tc.Tensor:
+        if interrupts:
+            raise interrupts.pop()
+        return x * tc.arange(length).size(0)
+
+    for count in (2, 3, 4):
+        length.copy_from(count)
+        assert counted(tc.ones(1)).item() == count
+    length.copy_from(5)
+    interrupts.append(KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        counted(tc.ones(1))
+
+
+def test_asking_about_a_tensor_reads_no_element() -> None:
+    w, traces = tc.parameter(tc.ones(2)), []
+
+    @tc.jit
+    def scaled(x: tc.Tensor) -> tc.Tensor:
+        traces.append((x.is_contiguous(), w.is_trainable()))
+        return x * w
+
+    for value in (2, 3):
+        w.copy_from(value)
+        assert scaled(tc.ones(2)).tolist() == [value, value]
+    assert traces == [(False, True)]
+
+
+def test_jitted_methods_of_one_name_stay_apart() -> None:
+    class Scales:
+        twice = tc.jit(lambda self, x: x * 2)
+        thrice = tc.jit(lambda self, x: x * 3)
+
+    scales = Scales()
+    assert [scales.twice(tc.ones(1)).item(), scales.thrice(tc.ones(1)).item()] == [2, 3]
+
+
+def test_vmap_leaves_no_array_whole_unasked() -> None:
+    def dot(a: tc.Tensor, b: tc.Tensor) -> tc.Tensor:
+        return (a * b).sum()
+
+    with pytest.raises(TypeError, match="vmap maps must be tensors"):
+        tc.vmap(dot)(tc.ones(3, 2), np.ones((3, 2), np.float32))
+    assert tc.vmap(dot, (0, None))(tc.ones(3, 2), np.ones(2, np.float32)).tolist() == [2, 2, 2]

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -169,12 +170,49 @@ def test_a_run_resumes_with_the_same_bits(tmp_path: Path) -> None:
     assert ends[0] == ends[1]
 
 
+def test_an_optimizers_state_follows_layers_that_are_reordered(tmp_path: Path) -> None:
+    class Pair(tc.nn.Module):
+        def __init__(self, order: str) -> None:
+            for name in order:
+                setattr(self, name, tc.nn.Sequential(tc.nn.Linear(3, 1)))
+
+        def forward(self, x: tc.Tensor) -> tc.Tensor:
+            return self.a(x) - 2 * self.b(x)
+
+    saved, loaded = Pair("ab"), Pair("ba")
+    first, second = tc.optim.Adam(saved.parameters()), tc.optim.Adam(loaded.parameters())
+    step(saved, first, tc.Cell())
+    tc.Checkpoint(model=saved, optimizer=first).save(tmp_path / "run")
+    tc.Checkpoint(model=loaded, optimizer=second).load(tmp_path / "run")
+    assert "[b.0.weight].exp_avg" in first.state()
+    for net, adam in ((saved, first), (loaded, second)):
+        tc.manual_seed(1)
+        step(net, adam, tc.Cell())
+    assert elements(loaded.state()) == elements(saved.state())
+
+
+def test_names_that_would_become_one_are_refused(tmp_path: Path) -> None:
+    tc.write_tensors(tmp_path / "plain.pt", {"aX": tc.ones(1), "aY": tc.ones(1)})
+    with zipfile.ZipFile(tmp_path / "plain.pt") as plain, zipfile.ZipFile(tmp_path / "latin.pt", "w") as latin:
+        for name in plain.namelist():
+            latin.writestr(name, plain.read(name).replace(b"aX", b"a\xe9").replace(b"aY", b"a\xe8"))
+    with pytest.raises(ValueError, match="two tensors"):
+        tc.read_tensors(tmp_path / "latin.pt")
+    tc.write_tensors(tmp_path / "plain.safetensors", {"a123456": tc.ones(1)})
+    zero = (tmp_path / "plain.safetensors").read_bytes().replace(b"123456", b"\\u0000")
+    (tmp_path / "zero.safetensors").write_bytes(zero)
+    with pytest.raises(ValueError, match="zero byte"):
+        tc.read_tensors(tmp_path / "zero.safetensors")
+
+
 def test_a_model_goes_through_onnx_and_trains_further(tmp_path: Path) -> None:
     net, x = tc.nn.Sequential(tc.nn.Linear(3, 4), tc.tanh, tc.nn.Linear(4, 1)), tc.randn(64, 3)
     tc.onnx.save(tmp_path / "net.onnx", net, {"x": tc.Spec(tc.float32, ["batch", 3])}, outputs=["y"])
     model = tc.onnx.load(tmp_path / "net.onnx")
     assert (model.inputs, model.outputs) == ({"x": ("float32", ["batch", 3])}, ["y"])
     np.testing.assert_allclose(model(x).numpy(), net(x).numpy(), atol=1e-6)
+    with pytest.raises(TypeError, match="keeps its outputs"):
+        tc.onnx.save(tmp_path / "other.onnx", model, outputs=["z"])
 
     adam, cell = tc.optim.Adam(model.parameters(), lr=0.05), tc.Cell()
     for rows in range(20, 60):
@@ -183,3 +221,11 @@ def test_a_model_goes_through_onnx_and_trains_further(tmp_path: Path) -> None:
     tuned = tc.onnx.load(tmp_path / "tuned.onnx")
     assert cell.stats().rebuilt == 0
     assert tc.mse_loss(tuned(x), x.sum(1, True)) < tc.mse_loss(net(x), x.sum(1, True)) / 4
+
+
+def test_a_rate_is_set_for_all_groups_unless_one_is_named() -> None:
+    sgd = tc.optim.SGD([tc.parameter(tc.ones(1))], lr=1)
+    sgd.add_group([tc.parameter(tc.ones(1))])
+    sgd.set_lr(0.5)
+    sgd.set_lr(0.25, 0)
+    assert (sgd.lr(0), sgd.lr(1)) == (0.25, 0.5)
