@@ -96,7 +96,7 @@ class detail::JitState {
   Tensors call_with_packed_weights(const Choice& choice, size_t argument_count) const {
     PoolVector<Tensor> weights(choice.inputs.size());
     for (size_t i = 0; i < weights.size(); ++i) {
-      const Tensor& input = resolved(choice.inputs[i]);
+      const Tensor& input = resolved(choice.inputs.begin()[i]);
       if (i >= argument_count || input.body().role >= Role::buffer) weights[i] = input;
     }
     packed_weights_.keep_only(weights);
