@@ -174,7 +174,8 @@ def test_a_result_that_is_no_tensor_is_an_error(caller: Callable[..., object]) -
 
 
 def test_jit_follows_a_captured_length_and_stays_interruptible() -> None:
-    length, interrupts = tc.tensor(2), []
+    length = tc.tensor(2)
+    interrupts: list[type[BaseException]] = []
 
     @tc.jit
     def counted(x: tc.Tensor) -> tc.Tensor:
@@ -206,9 +207,12 @@ def test_asking_about_a_tensor_reads_no_element() -> None:
 
 
 def test_jitted_methods_of_one_name_stay_apart() -> None:
+    def times(factor: int) -> Callable[[object, tc.Tensor], tc.Tensor]:
+        return tc.jit(lambda self, x: x * factor)
+
     class Scales:
-        twice = tc.jit(lambda self, x: x * 2)
-        thrice = tc.jit(lambda self, x: x * 3)
+        twice = times(2)
+        thrice = times(3)
 
     scales = Scales()
     assert [scales.twice(tc.ones(1)).item(), scales.thrice(tc.ones(1)).item()] == [2, 3]

@@ -149,7 +149,9 @@ def test_every_op_has_its_documentation_and_signature() -> None:
 
 
 def test_a_dtype_may_follow_one_size() -> None:
-    for dtype in (np.float64, np.dtype("float64"), "float64", tc.float64):
+    dtypes: list[Any] = [np.float64, np.dtype("float64"), "float64", tc.float64]
+    for dtype in dtypes:
         assert (tc.zeros(3, dtype).shape, tc.zeros(3, dtype).dtype) == ((3,), tc.float64)
     assert tc.zeros(3, None).shape == (3,)
-    assert tc.zeros(3, np.int64(2)).shape == (3, 2)
+    second_size: Any = np.int64(2)
+    assert tc.zeros(3, second_size).shape == (3, 2)

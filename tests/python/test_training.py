@@ -172,12 +172,16 @@ def test_a_run_resumes_with_the_same_bits(tmp_path: Path) -> None:
 
 def test_an_optimizers_state_follows_layers_that_are_reordered(tmp_path: Path) -> None:
     class Pair(tc.nn.Module):
+        a: tc.nn.Sequential
+        b: tc.nn.Sequential
+
         def __init__(self, order: str) -> None:
             for name in order:
                 setattr(self, name, tc.nn.Sequential(tc.nn.Linear(3, 1)))
 
         def forward(self, x: tc.Tensor) -> tc.Tensor:
-            return self.a(x) - 2 * self.b(x)
+            difference: tc.Tensor = self.a(x) - 2 * self.b(x)
+            return difference
 
     saved, loaded = Pair("ab"), Pair("ba")
     first, second = tc.optim.Adam(saved.parameters()), tc.optim.Adam(loaded.parameters())
