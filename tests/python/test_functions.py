@@ -208,7 +208,10 @@ def test_asking_about_a_tensor_reads_no_element() -> None:
 
 def test_jitted_methods_of_one_name_stay_apart() -> None:
     def times(factor: int) -> Callable[[object, tc.Tensor], tc.Tensor]:
-        return tc.jit(lambda self, x: x * factor)
+        def scaled(_: object, x: tc.Tensor) -> tc.Tensor:
+            return x * factor
+
+        return tc.jit(scaled)
 
     class Scales:
         twice = times(2)

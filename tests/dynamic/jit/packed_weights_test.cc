@@ -1,6 +1,7 @@
 #include <topcell/machine.h>
 
 #include <thread>
+#include <vector>
 
 #include "tests/kernels/each_isa.h"
 #include "tests/support/tensors.h"
@@ -151,9 +152,9 @@ TEST(PackedWeights, ServeSeveralThreadsAtOnce) {
   const Tensor weights[] = {parameter(draw.reals({90, 70})), parameter(draw.reals({90, 70}))};
   const Tensor x = draw.reals({6, 70});
   const auto jitted = jit([](const Tensor& input, const Tensor& w) { return linear(input, w); });
-  std::jthread threads[3];
-  for (int thread = 0; thread < 3; ++thread) {
-    threads[thread] = std::jthread([&, &w = weights[thread % 2]] {
+  std::vector<std::jthread> threads;
+  for (const int which : {0, 1, 0}) {
+    threads.emplace_back([&, &w = weights[which]] {
       const Tensor expected = linear(x, w);
       for (int call = 0; call < 200; ++call) ASSERT_TRUE(same_bits(jitted(x, w), expected));
     });
