@@ -1,3 +1,12 @@
+# Most of a file's compile time goes on headers, and files that are compiled together read them once. These variables
+# last only for this project's folder, and a host that has made its own choice keeps it.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+endif()
+
 # Flags go on our own targets, so that a host which adds this project keeps its own.
 function(topcell_options target)
   target_compile_features(${target} PRIVATE cxx_std_20)

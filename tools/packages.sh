@@ -6,7 +6,7 @@ build_packages=(g++ cmake ninja-build ccache libeigen3-dev libtbb-dev libfmt-dev
 onnx_packages=(libonnx-dev libprotobuf-dev)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-numpy libopenmpi-dev openmpi-bin
   "${onnx_packages[@]}")
-clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
+clang_packages=(clang-19 libclang-rt-19-dev lld-19 llvm-19)
 aarch64_packages=(g++-aarch64-linux-gnu qemu-user mmdebstrap)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 python_lint_packages=(mypy python3-numpy python3-pytest git)
