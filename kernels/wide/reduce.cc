@@ -129,10 +129,10 @@ template <class T, Reduction reduction>
   for (int i = 0; body > 0 && i < step; ++i) {
     columns<T, reduction>(partial.as<T>() + i * width, in + i * stride, count, body / step, step * stride);
   }
+  // The other lanes would hold the identity.
+  const int64_t used = std::clamp<int64_t>(length, 1, lanes<T>);
+  P results[lanes<T>] = {};
   for_packets<T>(count, [&](auto cursor) {
-    // The other lanes would hold the identity.
-    const int64_t used = std::clamp<int64_t>(length, 1, lanes<T>);
-    P results[lanes<T>];
     for (int lane = 0; lane < used; ++lane) {
       const auto part = [&](int k) { return cursor.load(partial.as<T>() + (k * lanes<T> + lane) * width); };
       P result = body > 0 ? both(both(part(0), part(1)), both(part(2), part(3))) : broadcast(identity<T, reduction>);
