@@ -42,7 +42,7 @@ if(TOPCELL_FUZZ)
   target_link_libraries(fuzz_image PRIVATE PNG::PNG PkgConfig::libturbojpeg)
   target_sources(fuzz_onnx PRIVATE ../interop/onnx/model_files.cc)
   set(sources answer.cc evaluator.cc made_up_ops.cc output.cc player.cc shared_inputs.cc table.cc trace_line.cc
-              trace_reader.cc report/findings.cc report/page.cc report/path_outline.cc)
+              trace_reader.cc transformed_steps.cc report/findings.cc report/page.cc report/path_outline.cc)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/command/)
   target_sources(fuzz_trace PRIVATE ${sources})
   target_link_libraries(fuzz_trace PRIVATE nlohmann_json::nlohmann_json)
