@@ -18,12 +18,26 @@ Packet<T> load_strided(const T* from) {
   }(std::make_integer_sequence<int, lanes<T>>{});
 }
 
-// Calls `tap(row, column)` in order for the window of output (y, x), but for rows that are padding.
+// The taps of one window along an axis, from position `least` to the input's end. A window may be far larger than the
+// input, and its time must not grow with the padding.
+struct Taps {
+  Taps(const WindowAxis& axis, int64_t output, int64_t least)
+      : first(output * axis.stride - axis.padding),
+        end(std::min(first + (axis.kernel - 1) * axis.dilation + 1, axis.input)) {
+    if (first < least) first += round_up(least - first, axis.dilation);
+  }
+
+  int64_t first;
+  int64_t end;
+};
+
+// Calls `tap(row, column)` in order for the window of output (y, x). It leaves out the padding, but for the `reach`
+// columns before the input.
 template <class Tap>
-void for_taps(const WindowAxis& h, const WindowAxis& w, int64_t y, int64_t x, Tap tap) {
-  for (int64_t i = 0, row = y * h.stride - h.padding; i < h.kernel; ++i, row += h.dilation) {
-    if (row < 0 || row >= h.input) continue;
-    for (int64_t j = 0, column = x * w.stride - w.padding; j < w.kernel; ++j, column += w.dilation) tap(row, column);
+void for_taps(const WindowAxis& h, const WindowAxis& w, int64_t y, int64_t x, int64_t reach, Tap tap) {
+  const Taps rows(h, y, 0), columns(w, x, -reach);
+  for (int64_t row = rows.first; row < rows.end; row += h.dilation) {
+    for (int64_t column = columns.first; column < columns.end; column += w.dilation) tap(row, column);
   }
 }
 
@@ -33,8 +47,7 @@ template <class T>
     for (int64_t x = 0; x < w.output; ++x) {
       T best = -infinity<T>;
       int64_t position = -1;
-      for_taps(h, w, y, x, [&](int64_t row, int64_t column) {
-        if (column < 0 || column >= w.input) return;
+      for_taps(h, w, y, x, 0, [&](int64_t row, int64_t column) {
         const int64_t at = row * w.input + column;
         if (std::isnan(in[at]) || position < 0) [[unlikely]] {
           best = in[at];
@@ -79,7 +92,7 @@ template <class T, int stride, bool halving = false>
         });
         position += lane_numbers<Packet<T>>() * 2 + static_cast<Lane>(corner);
       } else {
-        for_taps(h, w, y, outputs.at, [&](int64_t row, int64_t column) {
+        for_taps(h, w, y, outputs.at, stride * lanes<T>, [&](int64_t row, int64_t column) {
           const Packet<T> value = load_strided<stride>(in + row * w.input + column);
           const Mask columns = lane_numbers<Packet<T>>() * stride + static_cast<Lane>(column);
           const Mask inside = (columns >= 0) & (columns < static_cast<Lane>(w.input));

@@ -49,6 +49,13 @@ TEST(Extremes, AClassLossOfNoTargetsIsZeroWhateverTheBatch) {
   EXPECT_EQ(slope.shape(), x.shape());
 }
 
+TEST(Extremes, AMaxPoolDoesNotWalkThroughVastPadding) {
+  const Tensor x = randn({1, 4096, 7});
+  const int64_t width = 1 << 30;
+  EXPECT_TRUE(same_bits(max_pool1d(x, width, {.ceil_mode = true}), amax(x, -1, true)));
+  EXPECT_TRUE(same_bits(max_pool1d(x, width + 1, {.padding = width / 2}), amax(x, -1, true)));
+}
+
 TEST(Extremes, APoolWithNoWindowsHasAZeroGradient) {
   const Tensor x = ones({1, 2, 2});
   for (const Ints& size : {Ints{0, vast}, Ints{vast, 0}}) {
