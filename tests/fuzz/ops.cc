@@ -14,7 +14,7 @@ namespace {
 /// These would read all of a vast tensor for a small result, which takes as long as it should.
 constexpr std::string_view reading_ops =
     "sum mean sum_to_size amax amin max min all any logsumexp var std matmul linear einsum "
-    "dot tensordot trace cdist scaled_dot_product_attention lstm gru";
+    "dot tensordot trace cdist masked_scatter scaled_dot_product_attention lstm gru";
 
 /// Ends the checks of a call whose results are vast, or do not fit in the pool or in a shape.
 struct TooLarge {};

@@ -64,6 +64,12 @@ inline std::string_view forms_of(std::string_view op) {
       {"image_summary", "* a3bc"},
       {"view_as_complex", "*2"},
       {"stft", "a8+ * * * 4"},
+      {"cholesky cholesky_ex det slogdet eigh eigvalsh inv inv_ex lu_factor lu_factor_ex", "*aa"},
+      {"matrix_exp matrix_power", "*aa"},
+      {"solve solve_ex solve_triangular", "*aa *ab"},
+      {"cholesky_solve", "*ab *aa"},
+      {"lu_solve", "*aa *a *ab"},
+      {"qr svd svdvals pinv matrix_norm lstsq", "*ab *ac"},
   };
   const auto* found = std::ranges::find_if(forms, [&](const auto& entry) { return is_among(op, entry.first); });
   return found == std::end(forms) ? "" : found->second;
@@ -115,6 +121,9 @@ class ArgumentDraw {
       return dice_.one_in(4) ? Argument(number()) : tensor(dtype_);
     }
     if (is_among(name, "x1 x2 a b tensor vec2 grid var q weights sorted_sequence log_probs")) return tensor(dtype_);
+    if (is_among(name, "A B LU input2")) return tensor(dtype_);
+    if (name == "pivots") return tensor(int32);
+    if (is_among(name, "upper left adjoint unitriangular full_matrices enable_gqa")) return Scalar(dice_.one_in(2));
     if (is_among(name, "indices targets input_lengths target_lengths")) return tensor(int64);
     if (entry_.name == std::string_view("bincount") && name == "input") return tensor(int64);
     if (entry_.name == std::string_view("movedim") && name != "input") return dim();
@@ -138,7 +147,7 @@ class ArgumentDraw {
       return tensor(dtype_);
     }
     if (name == "end" && entry_.name == std::string_view("lerp")) return tensor(dtype_);
-    if (is_among(name, "min_val max_val rtol atol nan posinf neginf")) return Scalar(dice_.real());
+    if (is_among(name, "min_val max_val rtol atol rcond nan posinf neginf")) return Scalar(dice_.real());
     if (name == "equal_nan") return Scalar(dice_.one_in(2));
     if (is_among(name, "tensors operands")) return tensors();
     if (is_among(name, "shape sizes size output_size normalized_shape")) return sizes();
@@ -186,6 +195,8 @@ class ArgumentDraw {
     if (name == "reduce") return dice_.one_of({"sum", "prod", "mean", "amax", "amin"});
     if (name == "interpolation") return dice_.one_of({"linear", "lower", "higher", "midpoint", "nearest"});
     if (name == "padding_mode") return dice_.one_of({"zeros", "border", "reflection"});
+    if (name == "UPLO") return dice_.one_of({"L", "U"});
+    if (name == "mode" && entry_.name == std::string_view("qr")) return dice_.one_of({"reduced", "complete", "r"});
     if (name == "mode" && entry_.name != std::string_view("pad"))
       return dice_.one_of({"nearest", "bilinear", "bicubic", "nearest-exact", "area"});
     if (name == "mode") return dice_.one_of({"constant", "reflect", "replicate", "circular"});
