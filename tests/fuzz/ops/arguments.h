@@ -121,9 +121,7 @@ class ArgumentDraw {
       return dice_.one_in(4) ? Argument(number()) : tensor(dtype_);
     }
     if (is_among(name, "x1 x2 a b tensor vec2 grid var q weights sorted_sequence log_probs")) return tensor(dtype_);
-    if (is_among(name, "A B LU input2")) return tensor(dtype_);
     if (name == "pivots") return tensor(int32);
-    if (is_among(name, "upper left adjoint unitriangular full_matrices enable_gqa")) return Scalar(dice_.one_in(2));
     if (is_among(name, "indices targets input_lengths target_lengths")) return tensor(int64);
     if (entry_.name == std::string_view("bincount") && name == "input") return tensor(int64);
     if (entry_.name == std::string_view("movedim") && name != "input") return dim();
@@ -143,7 +141,7 @@ class ArgumentDraw {
     if (name == "target" && entry_.name == std::string_view("cross_entropy")) form_ = "ab+*";
     if (is_among(name,
                  "input other target weight bias pos_weight src source query key value attn_mask running_mean "
-                 "running_var gates offsets state gradient")) {
+                 "running_var gates offsets state gradient A B LU input2")) {
       return tensor(dtype_);
     }
     if (name == "end" && entry_.name == std::string_view("lerp")) return tensor(dtype_);
@@ -181,7 +179,7 @@ class ArgumentDraw {
     }
     if (is_among(name,
                  "keepdim is_causal log_target training descending largest ceil_mode count_include_pad replacement "
-                 "align_corners accumulate")) {
+                 "align_corners accumulate enable_gqa upper left adjoint unitriangular full_matrices")) {
       return Scalar(dice_.one_in(2));
     }
     return text(name);
