@@ -120,17 +120,12 @@ class ArgumentDraw {
         is_among(entry_.name, "add sub mul div pow where clamp lt remainder")) {
       return dice_.one_in(4) ? Argument(number()) : tensor(dtype_);
     }
-    if (is_among(name, "x1 x2 a b tensor vec2 grid var q weights sorted_sequence log_probs")) return tensor(dtype_);
     if (name == "pivots") return tensor(int32);
     if (is_among(name, "indices targets input_lengths target_lengths")) return tensor(int64);
     if (entry_.name == std::string_view("bincount") && name == "input") return tensor(int64);
     if (entry_.name == std::string_view("movedim") && name != "input") return dim();
     if (entry_.name == std::string_view("index_fill") && name == "value") return number();
     if (is_among(name, "repeats minlength blank upscale_factor downscale_factor")) return index(0, 3);
-    if (is_among(name,
-                 "include_self use_input_stats return_inverse return_counts right full log_input zero_infinity")) {
-      return Scalar(dice_.one_in(2));
-    }
     if (name == "index" && entry_.name == std::string_view("select")) return index(-3, 3);
     if (name == "index" || (name == "input" && is_among(entry_.name, "embedding one_hot")) ||
         (name == "target" && is_among(entry_.name, "cross_entropy nll_loss") && !dice_.one_in(4))) {
@@ -141,12 +136,11 @@ class ArgumentDraw {
     if (name == "target" && entry_.name == std::string_view("cross_entropy")) form_ = "ab+*";
     if (is_among(name,
                  "input other target weight bias pos_weight src source query key value attn_mask running_mean "
-                 "running_var gates offsets state gradient A B LU input2")) {
+                 "running_var gates offsets state gradient A B LU input2 "
+                 "x1 x2 a b tensor vec2 grid var q weights sorted_sequence log_probs real imag")) {
       return tensor(dtype_);
     }
     if (name == "end" && entry_.name == std::string_view("lerp")) return tensor(dtype_);
-    if (is_among(name, "min_val max_val rtol atol rcond nan posinf neginf")) return Scalar(dice_.real());
-    if (name == "equal_nan") return Scalar(dice_.one_in(2));
     if (is_among(name, "tensors operands")) return tensors();
     if (is_among(name, "shape sizes size output_size normalized_shape")) return sizes();
     if (is_among(name, "dim dim0 dim1 dim2 start_dim end_dim")) return dice_.one_in(8) ? Argument(dims()) : dim();
@@ -164,22 +158,21 @@ class ArgumentDraw {
     if (is_among(name, "decimals ignore_index chunks")) return Scalar(dice_.integer(-1, 4));
     if (is_among(name, "step length k n m steps num_classes num_samples high")) return index(0, 5);
     if (name == "fill_value") return number();
-    if (is_among(name, "real imag")) return tensor(dtype_);
     if (name == "s") return dice_.one_in(2) ? Argument() : list(1, -1, 5);
-    if (name == "d") return Scalar(dice_.real());
     if (name == "norm") return std::string(dice_.one_of({"backward", "ortho", "forward"}));
     if (name == "pad_mode") return std::string(dice_.one_of({"constant", "reflect"}));
     if (name == "window") return dice_.one_in(2) ? Argument() : tensor(dtype_);
     if (is_among(name, "n_fft hop_length win_length")) return Scalar(dice_.one_in(4) ? dice_.integer(0, 6) : 4);
-    if (is_among(name, "center normalized onesided")) return Scalar(dice_.one_in(2));
     if (is_among(name,
                  "alpha beta threshold negative_slope scale dropout_p label_smoothing delta eps momentum p ord "
-                 "correction scale_factor lr")) {
+                 "correction scale_factor lr min_val max_val rtol atol rcond nan posinf neginf d")) {
       return Scalar(dice_.real());
     }
     if (is_among(name,
                  "keepdim is_causal log_target training descending largest ceil_mode count_include_pad replacement "
-                 "align_corners accumulate enable_gqa upper left adjoint unitriangular full_matrices")) {
+                 "align_corners accumulate enable_gqa upper left adjoint unitriangular full_matrices equal_nan center "
+                 "normalized onesided include_self use_input_stats return_inverse return_counts right full log_input "
+                 "zero_infinity")) {
       return Scalar(dice_.one_in(2));
     }
     return text(name);
